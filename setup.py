@@ -1,0 +1,49 @@
+"""Builds the extensions. docs/contributing.md explains the switches in the environment."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+SANITIZERS = os.environ.get("CACHECORE_SANITIZE", "")
+COVERAGE = os.environ.get("CACHECORE_COVERAGE") == "1"
+
+compile_flags = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden"]
+link_flags = []
+macros: list[tuple[str, str | None]] = [("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")]
+if SANITIZERS:
+    link_flags = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=undefined"]
+    compile_flags += [*link_flags, "-O1", "-g1", "-fno-omit-frame-pointer"]
+if COVERAGE:
+    macros += [("CYTHON_TRACE_NOGIL", "1"), ("CYTHON_USE_SYS_MONITORING", "0")]
+
+extensions = [
+    Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()],
+        include_dirs=["cachecore/_engine", numpy.get_include()],
+        depends=[header.as_posix() for header in Path("cachecore").rglob("*.h")],
+        define_macros=macros,
+        extra_compile_args=compile_flags,
+        extra_link_args=link_flags,
+    )
+    for source in sorted(Path("cachecore").rglob("*.pyx"))
+]
+
+setup(
+    ext_modules=cythonize(
+        extensions,
+        force=COVERAGE,
+        compiler_directives={
+            "language_level": 3,
+            "binding": True,
+            "auto_pickle": False,
+            "freethreading_compatible": True,
+            "linetrace": COVERAGE,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
