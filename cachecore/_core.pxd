@@ -3,9 +3,17 @@
 
 from cpython.object cimport PyObject
 
-cdef struct cc_cache  # Borrowed from a cache object, which the caller keeps alive.
-cdef struct cc_key    # Immutable and hashed. Any number of threads and caches may share one.
-cdef struct cc_pin    # Keeps one value alive and undisposed. Any thread may release it.
+# Borrowed from a cache object, which the caller keeps alive.
+cdef struct cc_cache:
+    char _opaque
+
+# Immutable and hashed. Any number of threads and caches may share one.
+cdef struct cc_key:
+    char _opaque
+
+# Keeps one value alive and undisposed. Any thread may release it.
+cdef struct cc_pin:
+    char _opaque
 
 
 # With the GIL. Failure raises.

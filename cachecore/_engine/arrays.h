@@ -1,0 +1,64 @@
+/* The corner of NumPy's C API that we use. Nothing but np_load may be called before np_load. */
+#ifndef CACHECORE_ARRAYS_H
+#define CACHECORE_ARRAYS_H
+
+#include <float.h>
+#include <numpy/arrayobject.h>
+#include <numpy/arrayscalars.h>
+
+#define np_load _import_array
+
+#define NP_ARRAY(object) ((PyArrayObject *)(object))
+#define np_is_array(object) PyArray_Check(object)
+#define np_is_plain_array(object) PyArray_CheckExact(object)
+#define np_is_dtype(object) PyArray_DescrCheck(object)
+#define np_is_scalar(object) PyArray_IsScalar(object, Generic)
+#define np_is_number(object) (PyArray_IsScalar(object, Number) || PyArray_IsScalar(object, Bool))
+#define np_dtype(array) Py_NewRef(PyArray_DESCR(NP_ARRAY(array)))
+#define np_data(array) PyArray_BYTES(NP_ARRAY(array))
+#define np_nbytes(array) PyArray_NBYTES(NP_ARRAY(array))
+#define np_ndim(array) PyArray_NDIM(NP_ARRAY(array))
+#define np_dim(array, axis) PyArray_DIM(NP_ARRAY(array), axis)
+#define np_contiguous(array) ((PyObject *)PyArray_GETCONTIGUOUS(NP_ARRAY(array)))
+
+/* x87 long doubles fill ten bytes of their slot; the rest is whatever was there before. */
+#define NP_LONG_DOUBLE_BYTES (LDBL_MANT_DIG == 64 ? 10 : sizeof(long double))
+
+/* Whether it is a number type in which every byte counts. */
+static inline int np_is_dense(PyArray_Descr *dtype) {
+    int type = dtype->type_num;
+    return PyTypeNum_ISNUMBER(type) && type != NPY_LONGDOUBLE && type != NPY_CLONGDOUBLE;
+}
+
+#define np_has_dense_dtype(array) np_is_dense(PyArray_DESCR(NP_ARRAY(array)))
+
+/* Whether it is the one object that NumPy keeps for a number type. */
+static inline int np_is_singleton(PyObject *dtype) {
+    int type = ((PyArray_Descr *)dtype)->type_num;
+    if (!PyTypeNum_ISNUMBER(type) && !PyTypeNum_ISUSERDEF(type)) return 0;
+    PyObject *singleton = (PyObject *)PyArray_DescrFromType(type);
+    if (!singleton) return -1;
+    Py_DECREF(singleton);
+    return singleton == dtype;
+}
+
+/* Copies out the bits of a scalar, if it is dense and they fit. */
+static inline int np_scalar_bits(PyObject *scalar, unsigned long long *bits) {
+    PyArray_Descr *dtype = PyArray_DescrFromScalar(scalar);
+    if (!dtype) return -1;
+    int fits = np_is_dense(dtype) && (size_t)PyDataType_ELSIZE(dtype) <= sizeof *bits;
+    Py_DECREF(dtype);
+    *bits = 0;
+    if (fits) PyArray_ScalarAsCtype(scalar, bits);
+    return fits;
+}
+
+/* A new copy of an array of no dimensions that holds no objects. */
+static inline PyObject *np_copy_scalar_array(PyObject *array) {
+    PyArray_Descr *dtype = (PyArray_Descr *)np_dtype(array);
+    PyObject *copy = PyArray_NewFromDescr(&PyArray_Type, dtype, 0, NULL, NULL, NULL, 0, NULL);
+    if (copy) memcpy(np_data(copy), np_data(array), (size_t)PyArray_ITEMSIZE(NP_ARRAY(array)));
+    return copy;
+}
+
+#endif

@@ -1,0 +1,67 @@
+# Disposing and freeing what a write unlinked. No lock is held here.
+
+import logging
+
+cdef object logger = logging.getLogger("cachecore")
+
+
+cdef object disposer_of(Table* table, PyObject* label):
+    if table.disposes_by_label:
+        return (<tuple>label)[0]
+    return None if table.dispose == NULL else <object>table.dispose
+
+
+cdef int dispose_garbage(Table* table, Entry* garbage, bint raising) except -1:
+    cdef Entry* in_order = NULL
+    cdef Entry* entry
+    cdef list errors = None
+    while garbage != NULL:
+        entry = garbage
+        garbage = entry.chain
+        push(&in_order, entry)
+    while in_order != NULL:
+        entry = in_order
+        in_order = entry.chain
+        if disposes(table) and entry.value != NULL and entry.generation == <uint16_t>pf_generation:
+            errors = try_dispose(
+                disposer_of(table, extra_of(entry).label if table.has_extras else NULL),
+                <object>entry.value,
+                errors,
+            )
+        entry_free(table, entry)
+    return 0 if errors is None else report(errors, raising)
+
+
+cdef inline bint disposes(Table* table) noexcept nogil:
+    return table.dispose != NULL or table.disposes_by_label
+
+
+cdef int dispose_unstored(Table* table, object value, object label) except -1:
+    cdef list errors = try_dispose(disposer_of(table, <PyObject*>label), value, None)
+    return 0 if errors is None else report(errors, False)
+
+
+cdef list try_dispose(object dispose, object value, list errors):
+    if dispose is not None:
+        try:
+            dispose(value)
+        except BaseException as error:
+            if errors is None:
+                errors = []
+            errors.append(error)
+    return errors
+
+
+cdef int report(list errors, bint raising) except -1:
+    # An interrupt or an exit always goes on to the caller. What is not raised is logged.
+    raised = errors[0] if raising else None
+    for error in errors:
+        if not isinstance(error, Exception):
+            raised = error
+            break
+    for error in errors:
+        if error is not raised:
+            logger.error("dispose failed", exc_info=error)
+    if raised is not None:
+        raise raised
+    return 0

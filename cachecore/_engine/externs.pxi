@@ -1,0 +1,111 @@
+# Declarations of the C that the other parts use. Objects go as PyObject* where no GIL is held.
+
+cimport cython
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
+from cpython.object cimport PyObject, PyTypeObject, inquiry, traverseproc, visitproc
+from libc.math cimport INFINITY
+from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport qsort
+from libc.string cimport memcmp, memcpy, memset
+
+ctypedef int (*Comparison)(const void*, const void*) noexcept nogil
+ctypedef object (*Vectorcall)(object, PyObject**, size_t, PyObject*)
+
+cdef extern from "Python.h" nogil:
+    ctypedef uint32_t digit
+    ctypedef void* PyThread_type_lock
+    PyTypeObject PyBytes_Type, PyComplex_Type, PyFloat_Type, PyLong_Type, PyTuple_Type
+    PyTypeObject PyUnicode_Type
+    const unsigned long Py_TPFLAGS_HEAPTYPE, Py_TPFLAGS_METHOD_DESCRIPTOR
+    const int PyBUF_READ, PY_LOCK_ACQUIRED, Py_EQ
+
+    PyTypeObject* type_of "Py_TYPE"(PyObject*)
+    Py_ssize_t size_of "Py_SIZE"(PyObject*)
+    char* PyBytes_AS_STRING(PyObject*)
+    # Only an attached thread may call it, but it runs no Python, so it is fit for use under a lock.
+    void incref "Py_INCREF"(PyObject*)
+    void* PyMem_RawCalloc(size_t, size_t)
+    Py_ssize_t PyVectorcall_NARGS(size_t)
+
+    PyThread_type_lock PyThread_allocate_lock()
+    void PyThread_free_lock(PyThread_type_lock)
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
+    void PyThread_release_lock(PyThread_type_lock)
+
+cdef extern from "Python.h":
+    void decref "Py_XDECREF"(PyObject*)
+    Py_hash_t PyObject_Hash(PyObject*) except? -1
+    bint PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
+    bint PyObject_CheckBuffer(object)
+    bint PyIter_Check(object)
+    object PyObject_GenericGetDict(object, void*)
+    int PyObject_GenericSetDict(object, object, void*) except -1
+    object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
+    object PyVectorcall_Call(object, object, object)
+    object PyMethod_New(object, object)
+    object PyMemoryView_FromMemory(char*, Py_ssize_t, int)
+    str PyUnicode_FromObject(object)
+    int PyUnicode_Compare(PyObject*, PyObject*)
+    int Py_EnterRecursiveCall(const char*) except *
+    void Py_LeaveRecursiveCall()
+
+cdef extern from "platform.h" nogil:
+    ctypedef struct pf_thread_state:
+        PyObject* step
+    const uint32_t pf_generation
+
+    bint pf_likely(bint)
+    uint8_t pf_load8(uint8_t*)
+    void pf_store8(uint8_t*, uint8_t)
+    uint32_t pf_load32(uint32_t*)
+    uint32_t pf_add32(uint32_t*, int)
+    void* pf_load(void**)
+    void pf_store(void**, void*)
+    void* pf_exchange(void**, void*)
+    bint pf_cas(void**, void*, void*)
+    void pf_lock(uint32_t*)
+    void pf_unlock(uint32_t*)
+    pf_thread_state* pf_thread()
+    uint32_t pf_thread_serial()
+    bint pf_thread_was_left_in_parent(uint32_t)
+    int pf_watch_forks()
+
+cdef extern from "objects.h" nogil:
+    const bint PY_FREE_THREADED
+    bint py_is_finalizing()
+    double py_monotonic()
+    Py_hash_t py_cached_hash(PyObject*)
+    bint py_same_text(PyObject*, PyObject*)
+    Py_ssize_t py_int_size(PyObject*)
+    digit* py_int_digits(PyObject*)
+    double* py_float_value(PyObject*)
+    double* py_complex_value(PyObject*)
+    PyObject** py_tuple_items(PyObject*)
+
+cdef extern from "objects.h":
+    object py_steal(PyObject*)
+    bint py_is_callable(object)
+    bint py_type_defines(object, object name)
+    bint py_compares_like(object, object base)
+    void py_set_collector_slots(object, traverseproc, inquiry)
+    void py_enable_vectorcall(object sample, void* field, unsigned long more_flags)
+
+cdef extern from "arrays.h":
+    const Py_ssize_t NP_LONG_DOUBLE_BYTES
+    int np_load() except -1
+    bint np_is_array(object)
+    bint np_is_plain_array(object)
+    bint np_is_dtype(object)
+    bint np_is_scalar(object)
+    bint np_is_number(object)
+    bint np_is_singleton(object) except -1
+    bint np_has_dense_dtype(object)
+    bint np_scalar_bits(object, unsigned long long*) except -1
+    object np_dtype(object)
+    char* np_data(object)
+    Py_ssize_t np_nbytes(object)
+    int np_ndim(object)
+    Py_ssize_t np_dim(object, int)
+    object np_contiguous(object)
+    object np_copy_scalar_array(object)

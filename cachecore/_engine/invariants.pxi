@@ -1,0 +1,76 @@
+# What must hold of a table whenever its lock is free. The tests check it after every test.
+
+# Most tables die with their test, so the tests have each one checked as it closes, too.
+cdef bint checks_on_close = False
+
+
+def _check_tables_on_close():
+    global checks_on_close
+    checks_on_close = True
+
+
+cdef int check_invariants(Table* table) except -1:
+    write_lock(table)
+    cdef const char* broken = broken_invariant_locked(table)
+    write_unlock(table)
+    if broken != NULL:
+        raise AssertionError(broken.decode())
+    return 0
+
+
+cdef const char* broken_invariant_locked(Table* table) noexcept nogil:
+    cdef int64_t linked = 0, entries = 0, weight = 0, queued = 0
+    cdef Entry* entry = next_entry(table, NULL)
+    cdef Link* link = table.retired.next
+    while entry != NULL:
+        if entry.state == ENDED or entry.state == VOID or pf_load32(&entry.pins) == 0:
+            return "a linked entry has ended"
+        if entry.state != DOOMED and (entry.state >= READY) != (entry.value != NULL):
+            return "an entry's state and value disagree"
+        if entry.holds == 0 and (entry.state <= ANCHOR or table.policy == COUNTED):
+            return "nobody holds a placeholder, an anchor or an instance"
+        if table.policy == IDLE and (entry.holds == 0) != (entry.state == COLD):
+            return "the idle queue and the holds disagree"
+        if entry.link.next.prev != &entry.link or entry.link.prev.next != &entry.link:
+            return "a list is torn"
+        linked += 1
+        entries += entry.value != NULL
+        queued += entry.state > READY
+        weight += weight_of(table, entry)
+        entry = next_entry(table, entry)
+    if linked != table.linked or entries != table.entries or weight != table.bytes:
+        return "the totals and the buckets disagree"
+    if not (queue_adds_up(table, &table.cold, COLD) and queue_adds_up(table, &table.hot, HOT)):
+        return "a queue and its totals disagree"
+    if queued != table.cold.count + table.hot.count:
+        return "an entry is missing from its queue"
+    if queued > table.max_count or table.cold.bytes + table.hot.bytes > table.max_bytes:
+        return "a bound is exceeded"
+    if table.status != OPENED and linked > 0:
+        return "a table that is not open has entries"
+    while link != &table.retired:
+        if (<Entry*>link).state != ENDED and (<Entry*>link).state != VOID:
+            return "a retired entry has not ended"
+        link = link.next
+    return NULL
+
+
+cdef bint queue_adds_up(Table* table, Queue* queue, State state) noexcept nogil:
+    cdef int64_t count = 0, weight = 0
+    cdef Link* link = queue.head.next
+    while link != &queue.head and (<Entry*>link).state == state:
+        count += 1
+        weight += weight_of(table, <Entry*>link)
+        link = link.next
+    return link == &queue.head and count == queue.count and weight == queue.bytes
+
+
+def _count_waiters():
+    cdef Py_ssize_t count = 0
+    graph_lock()
+    cdef Waiter* waiter = graph.waiters
+    while waiter != NULL:
+        count += 1
+        waiter = waiter.next
+    pf_unlock(&graph.lock)
+    return count

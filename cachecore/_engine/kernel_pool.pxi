@@ -1,0 +1,214 @@
+# A lease is a hold on the kernel's entry. The label is the key as the user gave it.
+
+import numbers
+import types
+import warnings
+
+cdef int64_t MAX_WEIGHT = <int64_t>1 << 48
+
+
+cdef class KernelPool(Cache):
+    cdef object loader
+    cdef object weigher
+
+    def __cinit__(self):
+        self.table.policy = IDLE
+        self.table.has_extras = True
+
+    def _start(self, load, dispose, max_idle, idle_ttl, max_idle_bytes, weigh, name):
+        self._open(name, dispose=dispose, max_count=max_idle, max_bytes=max_idle_bytes, ttl=idle_ttl)
+        self.loader = load
+        self.weigher = weigh
+
+    def lease(self, key, timeout=None):
+        """Borrow the key's kernel, loading it if need be. Use the lease in a `with` statement.
+
+        `timeout` bounds, in seconds, the wait for a load by another thread.
+        """
+        cdef Key exact
+        cdef Entry* entry
+        cdef double seconds = FOREVER if timeout is None else as_timeout(timeout)
+        cdef Lease lease = Lease.__new__(Lease)
+        lease.pool = self
+        key_init(&exact)
+        try:
+            key_add(&exact, key, HASHABLE, "key", 0)
+            lock_and_find(self.table, &exact, &entry)
+            if pf_likely(entry != NULL and entry.state >= READY):
+                self.table.home.hits += 1
+                hold_locked(self.table, entry)
+                lease.entry = entry
+            write_unlock(self.table)
+            if lease.entry == NULL:
+                lease.entry = self.load(&exact, key, seconds)
+        finally:
+            key_free(&exact)
+        return lease
+
+    @cython.final
+    cdef Entry* load(self, Key* exact, object key, double timeout) except NULL:
+        # Returns the entry with a hold on it.
+        cdef Claim claim
+        claim_init(&claim)
+        try:
+            claim_key(self.table, exact, &claim, NULL, timeout)
+            if claim.builds:
+                kernel = self.loader(key)
+                publish(self.table, &claim, kernel, key, self.weigh(kernel))
+        except BaseException:
+            claim_drop(self.table, &claim)
+            raise
+        return claim.entry
+
+    @cython.final
+    cdef int64_t weigh(self, object kernel) except -1:
+        if self.weigher is None:
+            return 0
+        try:
+            weight = self.weigher(kernel)
+            if not isinstance(weight, numbers.Integral):
+                raise wrong_type("what weigh returns", "an int", weight)
+            if not 0 <= weight <= MAX_WEIGHT:
+                raise InvalidArgumentError(f"weigh must return 0 to 2**48 bytes, not {weight}")
+            return weight
+        except BaseException:
+            dispose_unstored(self.table, kernel, None)
+            raise
+
+    def invalidate(self, key):
+        """Have the next lease load anew. Returns whether the key had a kernel.
+
+        That kernel is disposed now, or by the last of its leases.
+        """
+        cdef Key exact
+        key_init(&exact)
+        try:
+            key_add(&exact, key, HASHABLE, "key", 0)
+            return table_remove(self.table, &exact)
+        finally:
+            key_free(&exact)
+
+    def clear(self):
+        """Invalidate every key. Raises the first error from `dispose`."""
+        table_clear(self.table)
+
+    def _close(self, bint raising):
+        table_close(self.table, raising)
+
+    def leases(self):
+        """The number of leases that are out, by key, those on invalidated kernels included."""
+        cdef Py_ssize_t count, i
+        write_lock(self.table)
+        count = list_leased_locked(self.table, NULL)
+        cdef Leased* leased = <Leased*>PyMem_RawMalloc(count * sizeof(Leased))
+        if leased != NULL:
+            list_leased_locked(self.table, leased)
+        try:
+            write_unlock(self.table)
+            if leased == NULL:
+                raise MemoryError
+            totals = {}
+            for i in range(count):
+                key = <object>leased[i].key
+                totals[key] = totals.get(key, 0) + leased[i].leases
+            return totals
+        finally:
+            for i in range(count if leased != NULL else 0):
+                decref(leased[i].key)
+            PyMem_RawFree(leased)
+
+
+cdef struct Leased:
+    PyObject* key
+    uint32_t leases
+
+
+cdef Py_ssize_t list_leased_locked(Table* table, Leased* out) noexcept nogil:
+    # Returns how many entries are leased. With `out`, it lists them too, with new references.
+    cdef Py_ssize_t count = 0
+    cdef Entry* entry = next_entry(table, NULL)
+    cdef Link* link = table.retired.next
+    while entry != NULL:
+        count = note_leased_locked(entry, out, count)
+        entry = next_entry(table, entry)
+    while link != &table.retired:
+        count = note_leased_locked(<Entry*>link, out, count)
+        link = link.next
+    return count
+
+
+cdef Py_ssize_t note_leased_locked(Entry* entry, Leased* out, Py_ssize_t count) noexcept nogil:
+    if entry.holds == 0 or entry.value == NULL:
+        return count
+    if out != NULL:
+        incref(extra_of(entry).label)
+        out[count] = Leased(extra_of(entry).label, entry.holds)
+    return count + 1
+
+
+cdef double as_timeout(object timeout) except -1:
+    if type(timeout) is not float and (
+        type(timeout) is bool or not isinstance(timeout, numbers.Real)
+    ):
+        raise wrong_type("timeout", "a number of seconds or None", timeout)
+    if not timeout >= 0:
+        raise InvalidArgumentError(f"timeout must be 0 or more, not {timeout}")
+    return min(timeout, 1e300)
+
+
+@cython.final
+cdef class Lease:
+    """The use of one kernel, which is not disposed before the lease is released."""
+
+    # Both are guarded by the lease's critical section, and cleared on release.
+    cdef KernelPool pool
+    cdef Entry* entry
+
+    def __init__(self):
+        raise TypeError("a Lease comes from KernelPool.lease()")
+
+    @property
+    def value(self):
+        """The kernel. Raises FailedPreconditionError once the lease is released."""
+        return self.kernel()
+
+    def release(self):
+        """Give the kernel back. Calling it again does nothing."""
+        self.give_back()
+
+    def __enter__(self):
+        return self.kernel()
+
+    def __exit__(self, _kind, _error, _traceback, /):
+        self.give_back()
+
+    def __del__(self):
+        if self.entry != NULL:
+            key = <object>extra_of(self.entry).label
+            self.give_back()
+            warnings.warn(f"the lease on {key!r} was never released", ResourceWarning)
+
+    def __reduce__(self):
+        raise TypeError("a Lease can't be pickled or copied: send the pool and the key")
+
+    @classmethod
+    def __class_getitem__(cls, item):
+        return types.GenericAlias(cls, item)
+
+    cdef inline object kernel(self):
+        with cython.critical_section(self):
+            if self.entry != NULL:
+                return <object>self.entry.value
+        raise FailedPreconditionError("this lease has been released")
+
+    cdef inline int give_back(self) except -1:
+        cdef KernelPool pool
+        cdef Entry* entry
+        with cython.critical_section(self):
+            pool, entry = self.pool, self.entry
+            self.pool, self.entry = None, NULL
+        if entry == NULL:
+            return 0
+        write_lock(pool.table)
+        drop_hold_locked(pool.table, entry)
+        return write_unlock(pool.table)

@@ -1,0 +1,232 @@
+# A memoized function. As a method it keeps no results itself: each instance gets a Memoized of its
+# own, which leaves `self` out of its keys and lives in the instance's __dict__, where the collector
+# can follow a result back to the instance.
+
+cdef str INSTANCE_CACHES = "_cachecore_caches"
+
+
+@cython.final
+@cython.trashcan(True)
+cdef class Memoized(Cache):
+    cdef Vectorcall vectorcall
+    cdef object function
+    cdef Signature signature
+    cdef object recipe            # The facade's record of the function and its settings.
+    cdef bint copies
+    cdef bint is_method           # Called through its class, it takes an instance first.
+    cdef Memoized method          # For an instance's own: what it was made from.
+    cdef dict instance_caches     # For a method: those, weakly.
+    cdef dict __dict__
+
+    def __cinit__(self, recipe, Memoized method=None):
+        settings = recipe.settings
+        self.vectorcall = <Vectorcall>call_memoized
+        self.table.policy = LIRS
+        self.table.has_extras = settings["max_bytes"] is not None or settings["ttl"] is not None
+        self.function = recipe.function
+        self.signature = recipe.signature if method is None else recipe.method_signature
+        if self.signature is None:
+            raise TypeError("recipe has no signature")
+        self.recipe = recipe
+        self.copies = settings["copy"]
+        self.is_method = method is None and recipe.is_method
+        self.method = method
+        self.instance_caches = {}
+        self._open(
+            settings["name"],
+            max_count=settings["maxsize"],
+            max_bytes=settings["max_bytes"],
+            ttl=settings["ttl"],
+            listed=method is None,
+        )
+
+    def __call__(self, *args, **kwargs):
+        return PyVectorcall_Call(self, args, kwargs)
+
+    def __set_name__(self, owner, _name):
+        if self.method is None and self.recipe.is_defined_in(owner):
+            self.is_method = True
+
+    def __get__(self, instance, _owner):
+        if instance is None:
+            return self
+        # Before Python 3.13, classmethod comes this way with a class.
+        if self.method is not None or isinstance(instance, type) and not self.is_method:
+            return PyMethod_New(self, instance)
+        return PyMethod_New(self.cache_of(instance), instance)
+
+    def __del__(self):
+        # The method's counts don't go down when an instance dies.
+        if self.method is not None:
+            stats = table_stats(self.table)
+            add_counts(self.method.table, stats.hits, stats.misses, stats.evictions)
+
+    cdef Memoized cache_of(self, object instance):
+        cdef dict caches = caches_of_instance(instance)
+        cache = caches.get(self)
+        if cache is None:
+            fresh = Memoized(self.recipe, self)
+            PyObject_GenericSetDict(fresh, PyObject_GenericGetDict(self, NULL), NULL)
+            cache = caches.setdefault(self, fresh)
+            remember(self.instance_caches, cache)
+        return cache
+
+    cdef object build(self, Key* key, PyObject** args, size_t count, PyObject* keywords):
+        cdef Claim claim
+        cdef int64_t weight = 0
+        cdef Py_ssize_t given = PyVectorcall_NARGS(count), i
+        given += 0 if keywords == NULL else size_of(keywords)
+        claim_init(&claim)
+        try:
+            claim_key(self.table, key, &claim, NULL, FOREVER)
+            if claim.builds:
+                result = call_through(self.function, args, count, keywords)
+                if not is_atom(result):
+                    result = protected(result, [<object>args[i] for i in range(given)])
+                if self.table.max_bytes < INT64_MAX:
+                    weight = entry_bytes(self.table, key.size) + bytes_kept_alive(
+                        [result, *key_parts(key)], None if self.method is None else <object>args[0]
+                    )
+                publish(self.table, &claim, result, None, weight)
+            return <object>claim.entry.value
+        finally:
+            claim_drop(self.table, &claim)
+
+    def invalidate(self, /, *args, **kwargs):
+        """Forget the result of this call. Returns whether there was one."""
+        cdef Key key
+        if self.is_method and args:
+            return self.cache_of(args[0]).invalidate(*args[1:], **kwargs)
+        values, names = (*args, *kwargs.values()), tuple(kwargs)
+        key_init(&key)
+        try:
+            self.signature.add_call(
+                &key, py_tuple_items(<PyObject*>values), len(args), <PyObject*>names
+            )
+            return table_remove(self.table, &key)
+        finally:
+            key_free(&key)
+
+    def stats(self):
+        """The counts at this moment. Through a class, those of all its instances together."""
+        total = table_stats(self.table)
+        for cache in still_alive(self.instance_caches):
+            total += cache.stats()
+        return total
+
+    def cache_info(self):
+        """The hits, misses, maxsize and currsize, as functools gives them."""
+        stats = self.stats()
+        return CacheInfo(stats.hits, stats.misses, self.recipe.settings["maxsize"], stats.entries)
+
+    def cache_clear(self):
+        """Drop the results and zero the counts. Through a class, those of all its instances."""
+        table_reset(self.table)
+        for cache in still_alive(self.instance_caches):
+            cache.cache_clear()
+
+    def __repr__(self):
+        return f"<memoized {self.function!r}>"
+
+    def __reduce__(self):
+        return self.recipe.reduce(self)
+
+    def __copy__(self):
+        return self
+
+    def __deepcopy__(self, _memo):
+        return self
+
+
+cdef void add_counts(Table* table, uint64_t hits, uint64_t misses,
+                     uint64_t evictions) noexcept nogil:
+    lock_all(table)
+    table.home.hits += hits
+    table.home.misses += misses
+    table.evictions += evictions
+    unlock_all(table)
+
+
+cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject* keywords):
+    cdef Key key
+    cdef PyObject* found
+    cdef Py_ssize_t skipped = self.method is not None
+    if not pf_likely(not self.is_method and PyVectorcall_NARGS(count) >= skipped):
+        return call_unbound_method(self, args, count, keywords)
+    key_init(&key)
+    try:
+        self.signature.add_call(&key, args + skipped, PyVectorcall_NARGS(count) - skipped, keywords)
+        if pf_likely(self.table.ttl == INFINITY):
+            found = try_hit(self.table, &key)
+        else:
+            found = try_fresh_hit(self.table, &key)
+        if pf_likely(found != NULL and not self.copies):
+            return py_steal(found)
+        result = self.build(&key, args, count, keywords) if found == NULL else py_steal(found)
+        return writable(result) if self.copies else result
+    finally:
+        key_free(&key)
+
+
+cdef object call_unbound_method(Memoized self, PyObject** args, size_t count, PyObject* keywords):
+    if PyVectorcall_NARGS(count) == 0:
+        raise TypeError("a memoized method takes its instance as the first positional argument")
+    return call_memoized(self.cache_of(<object>args[0]), args, count, keywords)
+
+
+@cython.final
+@cython.internal
+cdef class InstanceCaches:
+    # A copy of the instance inherits this object, so it has to know whose it is.
+    cdef object owner
+    cdef bint weakly
+    cdef dict caches
+
+    def __cinit__(self, instance):
+        self.caches = {}
+        self.weakly = type(instance).__weakrefoffset__ != 0
+        self.owner = instance
+        if self.weakly:
+            self.owner = weakref.ref(instance, functools.partial(_empty_caches, self.caches))
+
+    def __reduce__(self):
+        return type(None), ()
+
+
+def _empty_caches(caches, _owner):
+    caches.clear()
+
+
+cdef inline bint belongs_to(object holder, object instance) except -1:
+    if type(holder) is not InstanceCaches:
+        return False
+    owner = (<InstanceCaches>holder).owner
+    return (owner() if (<InstanceCaches>holder).weakly else owner) is instance
+
+
+cdef dict caches_of_instance(object instance):
+    if type_of(<PyObject*>instance).tp_dictoffset == 0 or isinstance(instance, type):
+        raise TypeError(
+            f"a memoized method keeps its cache in the instance's __dict__, and a "
+            f"{type(instance).__name__} has no writable one"
+        )
+    cdef dict attributes = PyObject_GenericGetDict(instance, NULL)
+    holder = attributes.get(INSTANCE_CACHES)
+    if not belongs_to(holder, instance):
+        fresh = InstanceCaches(instance)
+        with cython.critical_section(attributes):
+            holder = attributes.get(INSTANCE_CACHES)
+            if not belongs_to(holder, instance):
+                attributes[INSTANCE_CACHES] = fresh
+                holder = fresh
+    return (<InstanceCaches>holder).caches
+
+
+cdef Memoized memoized_sample = Memoized(
+    types.SimpleNamespace(
+        function=id, signature=Signature((), {}, 0, 0), is_method=False,
+        settings=dict.fromkeys(("maxsize", "max_bytes", "ttl", "copy", "name")),
+    )
+)
+py_enable_vectorcall(memoized_sample, &memoized_sample.vectorcall, 0)
+memoized_sample = None

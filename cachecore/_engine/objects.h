@@ -1,0 +1,73 @@
+/* What Cython can't say about CPython: the layout of immutable objects, and type slots.
+ * The accessors only read memory that never changes, so they need no GIL. */
+#ifndef CACHECORE_OBJECTS_H
+#define CACHECORE_OBJECTS_H
+
+#include <string.h>
+
+#ifdef Py_GIL_DISABLED
+#define PY_FREE_THREADED 1
+#define py_cached_hash(text) _Py_atomic_load_ssize_relaxed(&((PyASCIIObject *)(text))->hash)
+#else
+#define PY_FREE_THREADED 0
+#define py_cached_hash(text) (((PyASCIIObject *)(text))->hash)
+#endif
+
+#if PY_VERSION_HEX >= 0x030D0000
+#define py_is_finalizing Py_IsFinalizing
+static inline double py_monotonic(void) {
+    PyTime_t now = 0;
+    (void)PyTime_MonotonicRaw(&now);
+    return (double)now * 1e-9;
+}
+#else
+#define py_is_finalizing _Py_IsFinalizing
+#define py_monotonic() ((double)_PyTime_GetMonotonicClock() * 1e-9)
+#endif
+
+/* The number of digits, with the sign of the value. */
+static inline Py_ssize_t py_int_size(PyObject *number) {
+#if PY_VERSION_HEX >= 0x030C0000
+    uintptr_t tag = ((PyLongObject *)number)->long_value.lv_tag;
+    return (1 - (Py_ssize_t)(tag & _PyLong_SIGN_MASK)) * (Py_ssize_t)(tag >> _PyLong_NON_SIZE_BITS);
+#else
+    return Py_SIZE(number);
+#endif
+}
+
+#if PY_VERSION_HEX >= 0x030C0000
+#define py_int_digits(number) (((PyLongObject *)(number))->long_value.ob_digit)
+#else
+#define py_int_digits(number) (((PyLongObject *)(number))->ob_digit)
+#endif
+
+#define py_float_value(number) (&((PyFloatObject *)(number))->ob_fval)
+#define py_complex_value(number) (&((PyComplexObject *)(number))->cval.real)
+#define py_tuple_items(tuple) (((PyTupleObject *)(tuple))->ob_item)
+#define py_is_callable(object) (Py_TYPE(object)->tp_call != NULL)
+#define py_type_defines(object, name) (_PyType_Lookup(Py_TYPE(object), name) != NULL)
+#define py_compares_like(object, base) \
+    (Py_TYPE(object)->tp_richcompare == ((PyTypeObject *)(base))->tp_richcompare)
+#define py_steal(object) (object)
+
+static inline int py_same_text(PyObject *a, PyObject *b) {
+    Py_ssize_t length = PyUnicode_GET_LENGTH(a);
+    return length == PyUnicode_GET_LENGTH(b) && PyUnicode_KIND(a) == PyUnicode_KIND(b) &&
+           memcmp(PyUnicode_DATA(a), PyUnicode_DATA(b), (size_t)length * PyUnicode_KIND(a)) == 0;
+}
+
+/* Lets the collector see references that `type` keeps in C memory. */
+static inline void py_set_collector_slots(PyObject *type, traverseproc traverse, inquiry clear) {
+    ((PyTypeObject *)type)->tp_traverse = traverse;
+    ((PyTypeObject *)type)->tp_clear = clear;
+}
+
+/* Makes calls to instances of `sample`'s type go through the function pointer at `field`. */
+static inline void py_enable_vectorcall(PyObject *sample, void *field, unsigned long more_flags) {
+    PyTypeObject *type = Py_TYPE(sample);
+    type->tp_vectorcall_offset = (char *)field - (char *)sample;
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL | more_flags;
+    PyType_Modified(type);
+}
+
+#endif

@@ -1,0 +1,101 @@
+# A session is an anchor with the key (handle), and a kernel an entry with the key (handle, name)
+# on that anchor's list. A hit probes once and never looks at the session.
+
+from cachecore.errors import NotFoundError
+
+
+cdef class OpSegment(Cache):
+    def add_hold(self, session_handle):
+        """Hold a session, creating it if nobody holds it yet."""
+        cdef Key key
+        cdef Entry* session
+        handle = as_text(session_handle, "session_handle")
+        key_of_text(&key, handle)
+        lock_and_link(self.table, &key, ANCHOR, &session)
+        hold_locked(self.table, session)
+        write_unlock(self.table)
+
+    def remove_hold(self, session_handle):
+        """Drop one hold, if there is any. The last one disposes the session's kernels."""
+        cdef Key key
+        handle = as_text(session_handle, "session_handle")
+        key_of_text(&key, handle)
+        drop_anchor_hold(self.table, &key, False)
+
+    def find_or_create(self, session_handle, node_name, create_fn):
+        """The session's kernel of that name. If there is none, `create_fn()` builds it, once.
+
+        Raises NotFoundError if nobody holds the session, or its last hold goes during the build.
+        """
+        cdef Key key
+        cdef PyObject* kernel
+        if type(session_handle) is str and type(node_name) is str and py_is_callable(create_fn):
+            key_of_text(&key, session_handle)
+            key_push_text(&key, node_name)
+            kernel = try_hit(self.table, &key)
+            if pf_likely(kernel != NULL):
+                return py_steal(kernel)
+        return create_kernel(
+            self.table,
+            as_text(session_handle, "session_handle"),
+            as_text(node_name, "node_name"),
+            create_fn,
+        )
+
+    def close(self):
+        """End all holds and dispose all kernels. Raises the first error from `dispose`."""
+        table_close(self.table, True)
+
+
+cdef int drop_anchor_hold(Table* table, Key* key, bint raising) except -1:
+    write_lock(table)
+    cdef Entry* anchor = probe_locked(table, key)
+    if anchor != NULL:
+        drop_hold_locked(table, anchor)
+    return write_unlock(table, raising)
+
+
+cdef object create_kernel(Table* table, str handle, str name, object create_fn):
+    cdef Key key, session
+    cdef Claim claim
+    if not py_is_callable(create_fn):
+        raise wrong_type("create_fn", "callable", create_fn)
+    key_of_text(&session, handle)
+    key_of_text(&key, handle)
+    key_push_text(&key, name)
+    claim_init(&claim)
+    try:
+        if claim_key(table, &key, &claim, &session, FOREVER) and claim.builds:
+            publish(table, &claim, create_fn(), None, 0)
+        if not is_still_stored(table, &claim):
+            raise no_such_session(handle)
+        return <object>claim.entry.value
+    finally:
+        claim_drop(table, &claim)
+
+
+cdef object no_such_session(object handle):
+    return NotFoundError(f"nobody holds the session {handle!r}")
+
+
+cdef void doom_session_locked(Table* table, Entry* session) noexcept nogil:
+    # Ends a session without touching a list or a reference. The order of the stores leaves a child
+    # that is forked halfway through with a table that it can use.
+    cdef Link* kernel = session.link.next
+    while kernel != &session.link:
+        wake_locked(<Entry*>kernel)
+        pf_store8(&(<Entry*>kernel).state, DOOMED)
+        kernel = kernel.next
+    pf_store8(&session.state, DOOMED)
+    target_of(session)[0] = table.doomed
+    pf_store(<void**>&table.doomed, session)
+
+
+cdef void unlink_doomed_locked(Table* table) noexcept nogil:
+    cdef Entry* session
+    while table.doomed != NULL:
+        session = table.doomed
+        table.doomed = target_of(session)[0]
+        target_of(session)[0] = NULL
+        session.state = ANCHOR
+        unlink_locked(table, session)

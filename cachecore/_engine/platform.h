@@ -1,0 +1,137 @@
+/* Atomics, the lock word, thread identity and fork generations, for GCC, clang and MSVC. */
+#ifndef CACHECORE_PLATFORM_H
+#define CACHECORE_PLATFORM_H
+
+#include <stdint.h>
+
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#else
+#include <pthread.h>
+#include <sched.h>
+#include <time.h>
+#endif
+
+/* Loads acquire, stores release, and the rest do both. */
+#if defined(_MSC_VER) && !defined(__clang__)
+
+#define PF_THREAD_LOCAL __declspec(thread)
+#define PF_COLD __declspec(noinline)
+#define pf_likely(test) (test)
+#define pf_pause() YieldProcessor()
+#define pf_load8(at) ((uint8_t)ReadAcquire8((CHAR volatile *)(at)))
+#define pf_store8(at, value) WriteRelease8((CHAR volatile *)(at), (CHAR)(value))
+#define pf_load32(at) ((uint32_t)ReadAcquire((LONG volatile *)(at)))
+#define pf_store32(at, value) WriteRelease((LONG volatile *)(at), (LONG)(value))
+#define pf_add32(at, by) ((uint32_t)InterlockedAdd((LONG volatile *)(at), (LONG)(by)))
+#define pf_load(at) ReadPointerAcquire((PVOID volatile *)(at))
+#define pf_store(at, value) WritePointerRelease((PVOID volatile *)(at), (value))
+#define pf_exchange(at, value) InterlockedExchangePointer((PVOID volatile *)(at), (value))
+
+static inline int pf_cas32(uint32_t *at, uint32_t from, uint32_t to) {
+    return InterlockedCompareExchange((LONG volatile *)at, (LONG)to, (LONG)from) == (LONG)from;
+}
+
+static inline int pf_cas(void **at, void *from, void *to) {
+    return InterlockedCompareExchangePointer(at, to, from) == from;
+}
+
+#else
+
+#define PF_THREAD_LOCAL __thread
+#define PF_COLD __attribute__((noinline, cold))
+#define pf_likely(test) __builtin_expect(!!(test), 1)
+#if defined(__x86_64__) || defined(__i386__)
+#define pf_pause() __builtin_ia32_pause()
+#elif defined(__aarch64__)
+#define pf_pause() __asm__ __volatile__("yield")
+#else
+#define pf_pause() ((void)0)
+#endif
+#define pf_load8(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
+#define pf_store8(at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
+#define pf_load32 pf_load8
+#define pf_store32 pf_store8
+#define pf_add32(at, by) __atomic_add_fetch(at, (uint32_t)(by), __ATOMIC_ACQ_REL)
+#define pf_load pf_load8
+#define pf_store pf_store8
+#define pf_exchange(at, value) __atomic_exchange_n(at, value, __ATOMIC_ACQ_REL)
+
+static inline int pf_cas32(uint32_t *at, uint32_t from, uint32_t to) {
+    return __atomic_compare_exchange_n(at, &from, to, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
+
+static inline int pf_cas(void **at, void *from, void *to) {
+    return __atomic_compare_exchange_n(at, &from, to, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+}
+
+#endif
+
+/* ---- Threads and fork ---- */
+
+typedef struct {
+    uint32_t serial; /* 0 until asked for. Unlike an OS id, it is not reused after a fork. */
+    PyObject *step;  /* See captured_function.pxi. */
+} pf_thread_state;
+
+static PF_THREAD_LOCAL pf_thread_state pf_this_thread;
+static uint32_t pf_last_serial;
+
+/* Written only in a new child, while it has one thread. */
+static uint32_t pf_generation = 1, pf_forking_thread, pf_last_serial_at_fork;
+
+#define pf_thread() (&pf_this_thread)
+
+static inline uint32_t pf_thread_serial(void) {
+    pf_thread_state *thread = pf_thread();
+    while (!pf_likely(thread->serial)) thread->serial = pf_add32(&pf_last_serial, 1);
+    return thread->serial;
+}
+
+static inline int pf_thread_was_left_in_parent(uint32_t serial) {
+    return serial && serial <= pf_last_serial_at_fork && serial != pf_forking_thread;
+}
+
+#ifdef _WIN32
+#define pf_watch_forks() 0
+#define pf_yield() SwitchToThread()
+#define pf_nap() Sleep(1)
+#else
+static void pf_enter_child(void) {
+    pf_generation++;
+    pf_forking_thread = pf_this_thread.serial;
+    pf_last_serial_at_fork = pf_last_serial;
+}
+
+/* This handler runs before any that Python code registers, and those may use a cache. */
+#define pf_watch_forks() pthread_atfork(NULL, NULL, pf_enter_child)
+#define pf_yield() sched_yield()
+
+static void pf_nap(void) {
+    struct timespec span = {0, 50000};
+    nanosleep(&span, NULL);
+}
+#endif
+
+/* ---- The lock word ----
+ * 0 when free, else the generation of its holder: a lock taken before a fork reads as free. */
+
+static PF_COLD void pf_lock_contended(uint32_t *word) {
+    for (unsigned tries = 0;; tries += tries < 200) {
+        uint32_t seen = pf_load32(word);
+        if (seen != pf_generation && pf_cas32(word, seen, pf_generation)) return;
+        /* Holders never block, so a long wait means that the holder needs this core. */
+        if (tries < 100) pf_pause();
+        else if (tries < 200) pf_yield();
+        else pf_nap();
+    }
+}
+
+static inline void pf_lock(uint32_t *word) {
+    if (!pf_likely(pf_cas32(word, 0, pf_generation))) pf_lock_contended(word);
+}
+
+#define pf_unlock(word) pf_store32(word, 0)
+
+#endif
