@@ -1,0 +1,58 @@
+"""Build a thing once, share it between threads, and free it when nobody uses it."""
+
+from cachecore import errors
+from cachecore._cancellation import CancellationManager
+from cachecore._core import caches
+from cachecore._lru_cache import cache, lru_cache
+from cachecore._memoize import memoize
+from cachecore._stats import Stats
+from cachecore._step import ScopedStepContainer, Step, current_step
+from cachecore.captured_function import CapturedFunction, IteratorContext
+from cachecore.eager_context import EagerContext
+from cachecore.function_handle_cache import FunctionHandleCache
+from cachecore.function_library_runtime import (
+    FunctionLibraryRuntime,
+    InstantiateOptions,
+    canonicalize,
+)
+from cachecore.kernel_pool import KernelPool, Lease
+from cachecore.op_segment import OpSegment
+from cachecore.session_state import (
+    SessionState,
+    TensorAndKey,
+    TensorId,
+    TensorStore,
+    parse_tensor_name,
+)
+from cachecore.tensor_handle_cache import TensorHandleCache
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CancellationManager",
+    "CapturedFunction",
+    "EagerContext",
+    "FunctionHandleCache",
+    "FunctionLibraryRuntime",
+    "InstantiateOptions",
+    "IteratorContext",
+    "KernelPool",
+    "Lease",
+    "OpSegment",
+    "ScopedStepContainer",
+    "SessionState",
+    "Stats",
+    "Step",
+    "TensorAndKey",
+    "TensorHandleCache",
+    "TensorId",
+    "TensorStore",
+    "cache",
+    "caches",
+    "canonicalize",
+    "current_step",
+    "errors",
+    "lru_cache",
+    "memoize",
+    "parse_tensor_name",
+]

@@ -1,0 +1,187 @@
+"""The `memoize` decorator: what it reads from a function, and how the result is pickled."""
+
+import enum
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+
+from cachecore import _core, _travel
+from cachecore._checks import as_bound, as_seconds, check_callable, check_text, wrong_type
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+if TYPE_CHECKING:
+    from cachecore._protocols import Memoized
+
+_SCRIPTS = ("__main__", "__mp_main__")
+_PORTABLE = "._portable"
+
+
+@overload
+def memoize(
+    maxsize: Callable[P, R],
+    *,
+    max_bytes: int | None = None,
+    ttl: float | None = None,
+    copy: bool = False,
+    name: str | None = None,
+) -> "Memoized[P, R]": ...
+@overload
+def memoize(
+    maxsize: int | None = 1024,
+    *,
+    max_bytes: int | None = None,
+    ttl: float | None = None,
+    copy: bool = False,
+    name: str | None = None,
+) -> "Callable[[Callable[P, R]], Memoized[P, R]]": ...
+def memoize(
+    maxsize: Any = 1024,
+    *,
+    max_bytes: int | None = None,
+    ttl: float | None = None,
+    copy: bool = False,
+    name: str | None = None,
+) -> Any:
+    """Cache a function by the exact content of its arguments, NumPy arrays included.
+
+    Concurrent calls with the same arguments run it once. At most `maxsize` results and `max_bytes`
+    bytes are kept, each for `ttl` seconds; None lifts a bound. Arrays in a result come back
+    read-only, or with `copy=True` as writable copies. On a method, each instance has its own cache.
+    """
+    is_bare = callable(maxsize) or isinstance(maxsize, classmethod)
+    if not isinstance(copy, bool):
+        raise wrong_type("copy", "a bool", copy)
+    if name is not None:
+        check_text(name, "name")
+    settings = {
+        "maxsize": 1024 if is_bare else as_bound(maxsize, "maxsize"),
+        "max_bytes": as_bound(max_bytes, "max_bytes"),
+        "ttl": as_seconds(ttl, "ttl"),
+        "copy": copy,
+        "name": name,
+    }
+
+    def decorate(function: Any) -> Any:
+        _check_function(function)
+        recipe = _Recipe(function, _travel.new_token(), settings)
+        memoized = recipe.make()
+        _travel.announce(recipe.token, memoized)
+        return memoized
+
+    return decorate(maxsize) if is_bare else decorate
+
+
+def _check_function(function: Any) -> None:
+    if isinstance(function, classmethod | staticmethod):
+        raise TypeError(f"put @memoize below @{type(function).__name__}, not above it")
+    check_callable(function, "the function")
+    tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(test(body) for test in tests for body in (function, type(function).__call__)):
+        raise TypeError(
+            "memoize can't cache an async or generator function: its result works only once"
+        )
+
+
+class _Recipe:
+    """All that the core needs to make a Memoized: for the function, or for one instance."""
+
+    def __init__(self, function: Any, token: str, settings: dict[str, Any]) -> None:
+        self.function = function
+        self.token = token
+        self.settings = settings
+        self.qualname: str = getattr(function, "__qualname__", "").removesuffix(_PORTABLE)
+        parameters = _named_parameters(function)
+        self.signature = _signature(parameters)
+        takes_instance = bool(parameters) and parameters[0].kind != inspect.Parameter.KEYWORD_ONLY
+        self.method_signature = _signature(parameters[takes_instance:])
+        # Under @property, nothing else tells us that this is a method.
+        self.is_method = (
+            takes_instance
+            and parameters[0].name == "self"
+            and self.qualname.split(".")[-2:-1] not in ([], ["<locals>"])
+        )
+
+    def is_defined_in(self, owner: type) -> bool:
+        return not inspect.ismethod(self.function) and (
+            self.qualname.rpartition(".")[0] == owner.__qualname__
+        )
+
+    def make(self) -> Any:
+        memoized: Any = _core.Memoized(self)
+        functools.update_wrapper(memoized, self.function)
+        if self.qualname:
+            memoized.__qualname__ = self.qualname
+        if isinstance(self.function, types.FunctionType) and self.function.__module__ in _SCRIPTS:
+            memoized._portable = _renamed(self.function, self.qualname + _PORTABLE)
+        return memoized
+
+    def reduce(self, memoized: Any) -> str | tuple[Any, ...]:
+        function = self.function
+        if _look_up(function, self.qualname) is memoized:
+            if function.__module__ not in _SCRIPTS:
+                return self.qualname
+            # A worker may have no copy of the script, so we send the function and let the pickler
+            # choose how. Plain pickle goes by name, and the function's own now leads to `memoized`.
+            function = getattr(memoized, "_portable", function)
+        return _restore, (self.token, function, self.settings)
+
+
+# Stored pickles name this function and have these arguments.
+def _restore(token: str, function: Any, settings: dict[str, Any]) -> Any:
+    def make() -> Any:
+        owner = _look_up(function, getattr(function, "__qualname__", "").removesuffix(_PORTABLE))
+        if getattr(owner, "_portable", None) is function:
+            return owner  # This process ran the script too.
+        return _Recipe(function, token, settings).make()
+
+    return _travel.arrive(token, make)
+
+
+def _look_up(function: Any, qualname: str) -> Any:
+    found: Any = sys.modules.get(getattr(function, "__module__", ""))
+    for name in qualname.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _renamed(function: types.FunctionType, qualname: str) -> types.FunctionType:
+    twin = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    twin.__name__, twin.__qualname__, twin.__doc__ = function.__name__, qualname, function.__doc__
+    twin.__module__ = function.__module__
+    vars(twin).update(vars(function))
+    return twin
+
+
+def _named_parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        # A wrapper may pass its arguments on in another way than it got them.
+        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def _signature(parameters: list[inspect.Parameter]) -> _core.Signature:
+    return _core.Signature(
+        [p.name for p in parameters],
+        {p.name: p.default for p in parameters if _is_constant(p.default)},
+        sum(p.kind == p.POSITIONAL_ONLY for p in parameters),
+        sum(p.kind != p.KEYWORD_ONLY for p in parameters),
+    )
+
+
+def _is_constant(default: Any) -> bool:
+    """Whether leaving the argument out is for ever the same as passing this value."""
+    if type(default) is tuple:
+        return all(map(_is_constant, default))
+    if isinstance(default, type | enum.Enum):
+        return default is not inspect.Parameter.empty
+    return default is None or type(default) in (bool, int, float, complex, str, bytes)

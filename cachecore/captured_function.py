@@ -1,0 +1,200 @@
+"""A function with captured inputs, run in steps."""
+
+import copy
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any
+
+from cachecore import _core
+from cachecore._cancellation import CancellationManager
+from cachecore._checks import check_callable, check_text, wrong_type
+from cachecore._mixins import Closing, StaysInProcess
+from cachecore._step import step_ids
+from cachecore.function_library_runtime import FunctionLibraryRuntime
+
+__all__ = ["CapturedFunction", "IteratorContext"]
+
+# Made on first use. `setdefault` settles a race without a lock, which a fork could leave held.
+_default_lib: dict[None, FunctionLibraryRuntime] = {}
+_default_runner: dict[None, Executor] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_default_runner.clear)
+
+
+class IteratorContext(_core.IteratorContext, StaysInProcess):
+    """Where functions run: a runtime, a `runner` of threads, and definitions to try first.
+
+    The default `lib` and `runner` are process-wide.
+    """
+
+    __slots__ = ("__weakref__", "_function_library", "_runner")
+    _send_instead = "the names and definitions"
+
+    def __init__(
+        self,
+        lib: FunctionLibraryRuntime | None = None,
+        *,
+        runner: Executor | None = None,
+        function_library: Mapping[str, Callable[..., Any]] | None = None,
+    ) -> None:
+        if runner is not None and not isinstance(runner, Executor):
+            raise wrong_type("runner", "a concurrent.futures.Executor", runner)
+        if function_library is not None and not isinstance(function_library, Mapping):
+            raise wrong_type("function_library", "a mapping", function_library)
+        if lib is None and not _default_lib:
+            _default_lib.setdefault(None, FunctionLibraryRuntime())
+        self._attach(_default_lib[None] if lib is None else lib)
+        self._runner = runner
+        self._function_library = function_library
+
+    @property
+    def runner(self) -> Executor:
+        """The executor that `run_async` uses."""
+        if self._runner is not None:
+            return self._runner
+        if not _default_runner:
+            _default_runner.setdefault(None, ThreadPoolExecutor(thread_name_prefix="cachecore"))
+        return _default_runner[None]
+
+    @property
+    def function_library(self) -> Mapping[str, Callable[..., Any]] | None:
+        """The overlay: definitions by name, tried before the runtime's."""
+        return self._function_library
+
+
+class CapturedFunction(_core.CapturedFunction, Closing):
+    """Calls `func(*args, *captured_inputs)`, each time in a step of its own.
+
+    `func` is a callable, whose keywords are `attrs`, or the name of a function to instantiate
+    with them. `ret_types` checks the number and dtypes of the results. The first call that gets as
+    far as the function binds its context's runtime.
+    """
+
+    __slots__ = ("_arguments", "_cancellation", "_func")
+
+    def __init__(
+        self,
+        func: str | Callable[..., Any],
+        captured_inputs: Iterable[Any] = (),
+        *,
+        attrs: Mapping[str, Any] | None = None,
+        ret_types: Sequence[Any] | None = None,
+    ) -> None:
+        if isinstance(captured_inputs, str | bytes) or not isinstance(captured_inputs, Iterable):
+            raise wrong_type("captured_inputs", "a sequence of inputs", captured_inputs)
+        if attrs is not None and not isinstance(attrs, Mapping):
+            raise wrong_type("attrs", "a mapping", attrs)
+        attrs = dict(attrs or {})
+        for attr in attrs:
+            check_text(attr, "each name in attrs")
+        target: str | Callable[..., Any]
+        if isinstance(func, str):
+            _, _, target, *_ = _core.instance_key(func, attrs, None)  # Also checks the attrs.
+            attrs = copy.deepcopy(attrs)
+        elif callable(func):
+            target = functools.partial(func, **attrs) if attrs else func
+        else:
+            raise wrong_type("func", "callable, or the name of a function", func)
+        check = None
+        if ret_types is not None:
+            from cachecore._return_types import ReturnTypes  # Loads NumPy.
+
+            check = ReturnTypes(ret_types)
+            ret_types = check.dtypes
+        cancellation = CancellationManager()
+        self._capture(target, tuple(captured_inputs), attrs, check, cancellation)
+        self._func = func
+        self._arguments = {"attrs": attrs, "ret_types": ret_types}
+        self._cancellation = cancellation
+
+    @staticmethod
+    def generate_step_id() -> int:
+        """A negative number that no other step in this process has."""
+        return next(step_ids)
+
+    def run_async(
+        self,
+        ctx: IteratorContext,
+        args: list[Any],
+        done: Callable[["Future[Any]"], object] | None = None,
+    ) -> "Future[Any]":
+        """`run` on the context's runner. The future gets the result, or any error.
+
+        `done(future)` is called once, after the step has been cleaned up.
+        """
+        check_callable(done, "done", optional=True)
+        future: Future[Any] = Future()
+        if done is not None:
+            future.add_done_callback(done)
+        try:
+            if not isinstance(ctx, IteratorContext):
+                raise wrong_type("ctx", "an IteratorContext", ctx)
+            if not isinstance(args, list | tuple):
+                raise wrong_type("args", "a list or a tuple", args)
+            _AsyncCall(self, ctx, future).submit(args)
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def close(self) -> None:
+        """Cancel the running steps and release the instance, which is disposed when they end."""
+        try:
+            self._close()
+        finally:
+            if hasattr(self, "_cancellation"):
+                self._cancellation.start_cancel()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {getattr(self, '_func', None)!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The copy is bound to no runtime yet.
+        return functools.partial(type(self), **self._arguments), (self._func, self.captured_inputs)
+
+
+class _AsyncCall:
+    """Lets go of the arguments before it completes the future, and of everything after."""
+
+    def __init__(self, function: CapturedFunction, ctx: IteratorContext, future: "Future[Any]"):
+        self.runner = ctx.runner
+        self.args: list[Any] = []
+        # Emptied by whichever comes first: the call, or the news that the runner won't make it.
+        self.pending = [(function, ctx, future)]
+
+    def submit(self, args: list[Any]) -> None:
+        self.args.extend(args)
+        if isinstance(args, list):
+            args.clear()
+        try:
+            self.runner.submit(self.run).add_done_callback(self.after_runner)
+        except Exception:
+            if isinstance(args, list):
+                args.extend(self.args)
+            self.args.clear()
+            raise
+
+    def run(self) -> None:
+        function, ctx, future = self.pending.pop()
+        if not future.set_running_or_notify_cancel():
+            self.args.clear()
+            return
+        try:
+            result = function.run(ctx, self.args)
+        except BaseException as error:
+            self.args.clear()
+            future.set_exception(error)
+            del future  # The error's traceback holds this frame.
+        else:
+            future.set_result(result)
+
+    def after_runner(self, submitted: "Future[None]") -> None:
+        if not self.pending:
+            return
+        _, _, future = self.pending.pop()
+        self.args.clear()
+        if submitted.cancelled():
+            future.cancel()
+        if future.set_running_or_notify_cancel():
+            future.set_exception(submitted.exception())

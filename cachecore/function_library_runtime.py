@@ -1,0 +1,109 @@
+"""Functions that are specialised by their attrs once, and counted by reference."""
+
+import collections
+import functools
+import struct
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from cachecore import _core
+from cachecore._mixins import Closing, Described, StaysInProcess
+
+__all__ = ["FunctionLibraryRuntime", "InstantiateOptions", "canonicalize"]
+
+
+class InstantiateOptions(_core.InstantiateOptions):
+    """What keeps instances with the same name and attrs apart. Immutable.
+
+    Instances with different `state_handle`s share no state. `overlay_lib` maps names to
+    definitions; it is tried before the registered ones, and matches by identity.
+    """
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        fields = f"state_handle={self.state_handle!r}, overlay_lib={self.overlay_lib!r}"
+        return f"InstantiateOptions({fields})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = {"state_handle": self.state_handle, "overlay_lib": self.overlay_lib}
+        return functools.partial(type(self), **fields), ()
+
+
+class FunctionLibraryRuntime(_core.FunctionLibraryRuntime, Described, Closing, StaysInProcess):
+    """Builds one instance of a function for each set of attrs, and ends it on its last release."""
+
+    _send_instead = "the names and definitions"
+
+    def __init__(self, *, name: str | None = None) -> None:
+        self._open(name)
+
+
+def canonicalize(
+    name: str, attrs: Mapping[str, Any] | None = None, options: InstantiateOptions | None = None
+) -> str:
+    """Text that is equal for two requests exactly when they would share an instance.
+
+    It is for people to read, and may change between releases and processes.
+    """
+    # Writing out the runtime's own key is what keeps the two in step.
+    overlay, state_handle, function, *pairs = _core.instance_key(name, attrs, options)
+    fields = [
+        f"{_plain(attr)}={_written(value)}"
+        for attr, value in zip(pairs[::2], pairs[1::2], strict=True)
+    ]
+    text = f"{_plain(function)}[{','.join(fields)}]"
+    if state_handle:
+        text += f" state_handle={state_handle!r}"
+    if overlay is not None:
+        text += f" overlay_lib={id(overlay):#x}"
+    return text
+
+
+def _plain(name: str) -> str:
+    return name if name.isidentifier() else repr(name)
+
+
+def _written(part: Any) -> str:
+    """A part of a key: an atom, or a list of a container's type and its items."""
+    if type(part) is list and len(part) == 2 and type(part[1]) is int and _is_numpy(part[0]):
+        scalar = sys.modules["numpy"].frombuffer(struct.pack("Q", part[1]), part[0])[0]
+        bits = "" if scalar == scalar else f":{part[1]:x}"
+        return f"{_class_name(part[0])}({scalar.item()!r}{bits})"
+    if type(part) is list:
+        return _container(part[0], list(map(_written, part[1:])))
+    if isinstance(part, type):
+        return _class_name(part)
+    if type(part) is complex:
+        return f"<{_written(part.real)},{_written(part.imag)}j>"
+    if type(part) is float and part != part:
+        return f"nan:{struct.pack('>d', part).hex()}"
+    if type(part) is int and part.bit_length() > 64:
+        return hex(part)  # Python refuses to write a very long int in decimal.
+    if _is_numpy(type(part)):
+        return f"dtype:{_class_name(part.type)}"
+    return repr(part)
+
+
+def _is_numpy(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] == "numpy"
+
+
+def _container(kind: type, items: list[str]) -> str:
+    if kind is list:
+        return f"[{','.join(items)}]"
+    if kind is tuple:
+        return f"({','.join(items)})"
+    if kind in (dict, collections.OrderedDict):
+        pairs = [f"{key}:{value}" for key, value in zip(items[::2], items[1::2], strict=True)]
+        if kind is dict:
+            return f"{{{','.join(sorted(pairs))}}}"
+        items = pairs
+    return f"{_class_name(kind)}({','.join(items)})"
+
+
+def _class_name(kind: type) -> str:
+    name = f"{kind.__module__}.{kind.__qualname__}"
+    is_importable = getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is kind
+    return name if is_importable else f"{name}@{id(kind):#x}"

@@ -1,0 +1,86 @@
+"""The counts of every named cache, for Prometheus. Needs the `metrics` extra."""
+
+import collections
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import REGISTRY, Collector, CollectorRegistry
+
+from cachecore._core import caches
+from cachecore._stats import Stats
+
+__all__ = ["CacheCollector", "register"]
+
+_COUNTERS = {
+    "hits": "Lookups that found their value.",
+    "misses": "Lookups that did not find their value.",
+    "evictions": "Entries dropped for room or age.",
+}
+_GAUGES = {
+    "entries": "Values that are stored now.",
+    "bytes": "Their weight, where the cache weighs them.",
+}
+
+
+class CacheCollector(Collector):
+    """Reads the caches at each scrape, so it costs a lookup nothing.
+
+    Caches with the same name are added up under one `cache` label. Its counters never go down,
+    also when one of those caches dies or is reset.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._seen: dict[int, tuple[weakref.ref[Any], Stats]] = {}
+        self._totals: dict[str, collections.Counter[str]] = {}
+
+    def describe(self) -> Iterator[Metric]:
+        return _families({})
+
+    def collect(self) -> Iterator[Metric]:
+        with self._lock:
+            return _families(self._read())
+
+    def _read(self) -> dict[str, collections.Counter[str]]:
+        seen = {}
+        totals: dict[str, collections.Counter[str]] = {}
+        for cache in caches():
+            if cache.name is None:
+                continue
+            label = cache.name.encode(errors="backslashreplace").decode()
+            if label not in totals:
+                earlier = self._totals.get(label, collections.Counter())
+                totals[label] = collections.Counter({field: earlier[field] for field in _COUNTERS})
+            now = cache.stats()
+            before = self._last_reading(cache, now)
+            for field in _COUNTERS:
+                totals[label][field] += getattr(now, field) - getattr(before, field)
+            for field in _GAUGES:
+                totals[label][field] += getattr(now, field)
+            seen[id(cache)] = (weakref.ref(cache), now)
+        self._seen, self._totals = seen, totals
+        return totals
+
+    def _last_reading(self, cache: object, now: Stats) -> Stats:
+        reference, before = self._seen.get(id(cache), (None, Stats()))
+        was_reset = any(getattr(now, field) < getattr(before, field) for field in _COUNTERS)
+        return Stats() if reference is None or reference() is not cache or was_reset else before
+
+
+def _families(totals: dict[str, collections.Counter[str]]) -> Iterator[Metric]:
+    for kind, fields in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
+        for field, description in fields.items():
+            family = kind(f"cachecore_{field}", description, labels=["cache"])
+            for label, counts in totals.items():
+                family.add_metric([label], counts[field])
+            yield family
+
+
+def register(registry: CollectorRegistry = REGISTRY) -> CacheCollector:
+    """Add a CacheCollector to a registry, by default the one that `start_http_server` serves."""
+    collector = CacheCollector()
+    registry.register(collector)
+    return collector
