@@ -1,0 +1,19 @@
+"""Cython finds cachecore's .pxd on sys.path. There is no header to include or library to link."""
+
+import sys
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# Apple's compiler has no OpenMP, so there prange runs on one thread.
+compile_flags = {"win32": ["/openmp"], "darwin": []}.get(sys.platform, ["-fopenmp"])
+
+extension = Extension(
+    "nogil_kernels._batch",
+    ["src/nogil_kernels/_batch.pyx"],
+    include_dirs=[numpy.get_include()],
+    extra_compile_args=compile_flags,
+    extra_link_args=[] if sys.platform == "win32" else compile_flags,
+)
+setup(ext_modules=cythonize([extension]))

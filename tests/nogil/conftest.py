@@ -1,0 +1,87 @@
+"""Compiles Cython code against whichever cachecore the tests import."""
+
+import importlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import child_environment
+
+HERE = Path(__file__).parent
+CYTHONIZE = ["-m", "Cython.Build.Cythonize", "--inplace"]
+
+
+def _python(arguments, folder, **variables):
+    """Runs Python in `folder`, where it finds that folder's modules and our cachecore."""
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=folder,
+        env={**child_environment(folder), **variables},
+        capture_output=True,
+        text=True,
+        timeout=110,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def _build(arguments, folder):
+    """Compiles quickly rather than well, and with the sanitizers that cachecore was built with."""
+    pytest.importorskip("Cython")
+    pytest.importorskip("setuptools")
+    sanitizers = os.environ.get("CACHECORE_SANITIZE")
+    flags = f"-O0 -g1 -fsanitize={sanitizers}" if sanitizers else "-O0 -g0"
+    _python(arguments, folder, CFLAGS=flags, LD_PRELOAD="")
+
+
+@pytest.fixture(scope="session")
+def python_in():
+    return _python
+
+
+@pytest.fixture(scope="session")
+def driver_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    for name in ("api_driver.pyx", "pinner.pxi"):
+        shutil.copy(HERE / name, folder)
+    _build([*CYTHONIZE, "api_driver.pyx"], folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def example_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example")
+    project = shutil.copytree(HERE.parents[1] / "examples" / "nogil_kernels", folder / "project")
+    _build(["setup.py", "build", "--build-lib", folder, "--build-temp", "temp"], project)
+    return folder
+
+
+def _import_from(folder, name):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        return importlib.import_module(name)
+
+
+@pytest.fixture(scope="session")
+def manual(tmp_path_factory):
+    """The Cython blocks of docs/cython-api.md, as one module."""
+    folder = tmp_path_factory.mktemp("manual")
+    page = (HERE.parents[1] / "docs" / "cython-api.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"^```cython\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    (folder / "manual.pyx").write_text("\n".join(blocks), encoding="utf-8")
+    _build([*CYTHONIZE, "manual.pyx"], folder)
+    return _import_from(folder, "manual")
+
+
+@pytest.fixture(scope="session")
+def api(driver_folder):
+    return _import_from(driver_folder, "api_driver")
+
+
+@pytest.fixture(scope="session")
+def example(example_folder):
+    return _import_from(example_folder, "nogil_kernels")
