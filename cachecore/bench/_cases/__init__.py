@@ -1,0 +1,15 @@
+"""Every case, in the order in which they run. Importing this loads no peer and no framework."""
+
+from cachecore.bench._cases import decorators, handles, pools, runtime, scale, segment
+
+_ALL = [
+    *segment.CASES,
+    *handles.CASES,
+    *runtime.CASES,
+    *decorators.CASES,
+    *pools.CASES,
+    *scale.CASES,
+]
+
+HEADLINES = ("segment-hit", "handle-hit")
+CASES = {case.name: case for case in sorted(_ALL, key=lambda case: case.name not in HEADLINES)}

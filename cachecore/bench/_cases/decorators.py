@@ -1,0 +1,91 @@
+"""lru_cache and memoize, beside the peers' decorators."""
+
+import functools
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from cachecore.bench._adapters import Adapter, function_adapter, our_lru_cache, our_memoize
+from cachecore.bench._hit_rates import hit_rates
+from cachecore.bench._keys import ONE_STRING, TWO_STRINGS, Shape
+from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
+from cachecore.bench._peers import FUNCTOOLS, decorator_peers, functools_peer
+from cachecore.bench._workloads import evictions, race, race_hits
+
+_DIGESTING = "cachetools + xxh3-128"
+_KEYWORDS = replace(TWO_STRINGS, arguments="name=session, device=node")
+
+
+def _hit(ours: Adapter, shape: Shape, settings: Settings) -> list[Row]:
+    peers = decorator_peers(shape, settings.packages)
+    return race_hits([ours, *peers], shape, settings, shape.fields)
+
+
+def _hit_case(
+    name: str, title: str, ours: Callable[[Shape], Adapter], shape: Shape, speedup: float
+) -> Case:
+    measure = functools.partial(_hit, ours(shape), shape)
+    return Case(name, title, measure, [Target(Kind.SPEED, speedup, FUNCTOOLS)], threads=1)
+
+
+def _lru_miss(settings: Settings) -> list[Row]:
+    adapters = [our_lru_cache(TWO_STRINGS), functools_peer(TWO_STRINGS)]
+    return race(evictions, adapters, TWO_STRINGS, settings)
+
+
+def _digest_key(array: Any) -> object:
+    return array.dtype, array.shape, xxhash.xxh3_128_digest(array)
+
+
+def _array_hit(nbytes: int, count: int, settings: Settings) -> list[Row]:
+    def arrays(numbers: range) -> list[Any]:
+        return [np.random.default_rng(number).random(nbytes // 8) for number in numbers]
+
+    shape = Shape(arrays, "array", "array", "array")
+    adapters = [our_memoize(shape)]
+    if "cachetools" in settings.packages:
+        cachetools = import_module("cachetools")
+
+        def decorator(size: int) -> Any:
+            return cachetools.cached(cachetools.LRUCache(size), _digest_key, threading.Lock())
+
+        adapters.append(function_adapter(_DIGESTING, Role.PEER, shape, decorator))
+    return race_hits(adapters, shape, settings, "array", count=count)
+
+
+def _array_case(name: str, size: str, nbytes: int, count: int, speedup: float) -> Case:
+    return Case(
+        name,
+        f"memoize hit on an array of {size}",
+        functools.partial(_array_hit, nbytes, count),
+        [Target(Kind.SPEED, speedup, _DIGESTING)],
+        threads=1,
+    )
+
+
+def _passes(settings: Settings) -> list[Row]:
+    return hit_rates(list(range(2000)) * 20, 1000, settings.packages)
+
+
+CASES = [
+    _hit_case("lru-hit-1", "lru_cache hit on one string", our_lru_cache, ONE_STRING, 1.5),
+    _hit_case("lru-hit-2", "lru_cache hit on two strings", our_lru_cache, TWO_STRINGS, 1.5),
+    _hit_case("lru-keywords", "lru_cache hit on two keywords", our_lru_cache, _KEYWORDS, 1),
+    Case("lru-miss", "lru_cache miss that evicts", _lru_miss, [Target(Kind.SPEED, 1, FUNCTOOLS)]),
+    _hit_case("memoize-hit", "memoize hit on two strings", our_memoize, TWO_STRINGS, 1.2),
+    _array_case("memoize-array-small", "128 bytes", 128, 1000, 3),
+    _array_case("memoize-array-large", "64 KiB", 65536, 100, 1.2),
+    Case(
+        "eviction-passes",
+        "20 passes over 2,000 keys with room for 1,000",
+        _passes,
+        [Target(Kind.AT_LEAST, 40)],
+        Unit.HIT_RATE,
+        quick=True,
+    ),
+]

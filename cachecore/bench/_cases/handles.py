@@ -1,0 +1,119 @@
+"""TensorHandleCache, and EagerContext.constant on top of it."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+import cachecore
+from cachecore.bench._adapters import HANDLES, Adapter, Instance
+from cachecore.bench._keys import KEYS, SCALAR, Shape
+from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
+from cachecore.bench._peers import FUNCTOOLS, all_peers, bounded_peers
+from cachecore.bench._timing import Contender, alternate, compile_loop, require, time_pass
+from cachecore.bench._workloads import FLOOR, absent_reads, evictions, race, race_hits
+
+
+def _hit(settings: Settings) -> list[Row]:
+    adapters = [HANDLES, *all_peers(SCALAR, settings.packages)]
+    return race_hits(adapters, SCALAR, settings, SCALAR.arguments)
+
+
+def _miss(settings: Settings) -> list[Row]:
+    peers = [peer for peer in all_peers(SCALAR, settings.packages) if peer.get]
+    return race(absent_reads, [HANDLES, *peers], SCALAR, settings)
+
+
+def _evict(settings: Settings) -> list[Row]:
+    return race(evictions, [HANDLES, *bounded_peers(SCALAR, settings.packages)], SCALAR, settings)
+
+
+def _zipf(settings: Settings) -> list[Row]:
+    population = SCALAR.make(range(10 * KEYS))
+    weights = 1 / np.arange(1, len(population) + 1)
+    draws = np.random.default_rng(0).choice(len(population), (200, KEYS), p=weights / weights.sum())
+    batches = [[population[index] for index in batch] for batch in draws.tolist()]
+
+    def mix(adapter: Adapter, shape: Shape) -> Contender:
+        instance = Instance(adapter, shape, KEYS)
+        loop, stream = instance.loop(adapter.fetch), itertools.cycle(batches)
+        for batch in batches[-10:]:
+            loop(batch)
+
+        def check() -> str:
+            before = instance.builds()
+            for batch in itertools.islice(stream, 20):
+                loop(batch)
+            rate = 1 - (instance.builds() - before) / (20 * KEYS)
+            require(0 < rate < 1, adapter.name, "did not both hit and miss")
+            instance.close()
+            return f"{rate:.0%} hits"
+
+        return Contender(adapter.name, adapter.role, lambda: time_pass(loop, next(stream)), check)
+
+    return race(mix, [HANDLES, *bounded_peers(SCALAR, settings.packages)], SCALAR, settings)
+
+
+def _constant(framework: str, module: str, function: str, settings: Settings) -> list[Row]:
+    convert: Callable[[float], Any] = getattr(import_module(module), function)
+    context = cachecore.EagerContext(framework)  # type: ignore[arg-type]
+    values = SCALAR.make(range(KEYS))
+    names = {"context": context, "convert": convert}
+    ours = compile_loop("value", "found = context.constant(value)", names)
+    theirs = compile_loop("value", "found = convert(value)", names)
+
+    def check() -> None:
+        for value in values:
+            made, expected = context.constant(value), convert(value)
+            same = type(made) is type(expected) and made.dtype == expected.dtype
+            require(same and float(made) == value, "constant", f"differs from {function}")
+        require(context.stats().misses <= KEYS, "constant", "did not hit")
+
+    contenders = [
+        Contender("EagerContext.constant", Role.OURS, lambda: time_pass(ours, values), check),
+        Contender(f"{module}.{function}", Role.PEER, lambda: time_pass(theirs, values)),
+    ]
+    return alternate(contenders, settings)
+
+
+def _constant_case(framework: str, module: str, function: str, speedup: float) -> Case:
+    return Case(
+        f"constant-{framework}",
+        f"EagerContext.constant hit for {framework}",
+        functools.partial(_constant, framework, module, function),
+        [Target(Kind.SPEED, speedup, f"{module}.{function}")],
+        needs=[framework],
+    )
+
+
+CASES = [
+    Case(
+        "handle-hit",
+        "TensorHandleCache.lookup hit",
+        _hit,
+        [
+            Target(Kind.SPEED, 3, FUNCTOOLS, free_threaded=False),
+            Target(Kind.SPEED, 1.5, FUNCTOOLS, free_threaded=True),
+            Target(Kind.SPEED, 1),
+            Target(Kind.COST, 1.3, FLOOR),
+        ],
+        threads=1,
+        quick=True,
+    ),
+    Case("handle-threads", "lookup hits on disjoint keys", _hit, threads=2),
+    Case("handle-miss", "lookup that finds nothing", _miss),
+    Case(
+        "handle-evict",
+        "insert into a full TensorHandleCache",
+        _evict,
+        [Target(Kind.SPEED, 1, FUNCTOOLS)],
+        quick=True,
+    ),
+    Case("handle-zipf", "Zipf reads of 10,000 keys in 1,000 places; misses write", _zipf),
+    _constant_case("numpy", "numpy", "asarray", 1),
+    _constant_case("torch", "torch", "tensor", 1.5),
+    _constant_case("jax", "jax.numpy", "asarray", 20),
+]

@@ -1,0 +1,17 @@
+"""What a call from Python into Cython costs before the method has done anything."""
+
+
+cdef class Floor:
+    """Empty methods, named for their number of arguments."""
+
+    def one(self, a):
+        pass
+
+    def two(self, a, b):
+        pass
+
+    def three(self, a, b, c):
+        pass
+
+    def four(self, a, b, c, d):
+        pass

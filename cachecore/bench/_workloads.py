@@ -1,0 +1,126 @@
+"""Ways to exercise any cache behind an Adapter, each with a check that it did that work."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from typing import Any
+
+from cachecore.bench._adapters import Adapter, Instance
+from cachecore.bench._floor import Floor
+from cachecore.bench._keys import KEYS, Shape
+from cachecore.bench._model import Role, Row, Settings
+from cachecore.bench._timing import (
+    Contender,
+    alternate,
+    compile_loop,
+    require,
+    time_pass,
+    time_threads,
+)
+
+FLOOR = "empty Cython method"
+
+
+def race(
+    workload: Callable[[Adapter, Shape], Contender],
+    adapters: Iterable[Adapter],
+    shape: Shape,
+    settings: Settings,
+) -> list[Row]:
+    return alternate([workload(adapter, shape) for adapter in adapters], settings)
+
+
+def race_hits(
+    adapters: Iterable[Adapter],
+    shape: Shape,
+    settings: Settings,
+    floor_arguments: str,
+    *,
+    copies: bool = False,
+    count: int = KEYS,
+) -> list[Row]:
+    """Each thread reads `count` keys of its own. With `copies`, equal keys in other objects."""
+
+    def make_parts() -> list[list[Any]]:
+        return [shape.make(range(i * count, (i + 1) * count)) for i in range(settings.threads)]
+
+    stored = make_parts()
+    asked = make_parts() if copies else stored
+    contenders = [hits(adapter, shape, stored, asked) for adapter in adapters]
+    return alternate([*contenders, _floor(shape, floor_arguments, asked)], settings)
+
+
+def hits(
+    adapter: Adapter, shape: Shape, stored: Sequence[list[Any]], asked: Sequence[list[Any]]
+) -> Contender:
+    keys = list(itertools.chain(*stored))
+    instance = Instance(adapter, shape, 2 * len(keys))  # spare room: some policies evict early
+    values = instance.fill(keys)
+
+    def check() -> None:
+        found = instance.loop(adapter.hit, collect=True)(list(itertools.chain(*asked)))
+        require(found == values and instance.builds() == len(keys), adapter.name, "did not hit")
+        instance.close()
+
+    trial = functools.partial(time_threads, instance.loop(adapter.hit), asked)
+    return Contender(adapter.name, adapter.role, trial, check)
+
+
+def _floor(shape: Shape, arguments: str, parts: Sequence[list[Any]]) -> Contender:
+    method = ("one", "two", "three", "four")[arguments.count(",")]
+    names = {**shape.constants, "cache": Floor(), "build": object()}
+    loop = compile_loop(shape.fields, f"found = cache.{method}({arguments})", names)
+    return Contender(FLOOR, Role.FLOOR, functools.partial(time_threads, loop, parts))
+
+
+def absent_reads(adapter: Adapter, shape: Shape) -> Contender:
+    instance = Instance(adapter, shape, 2 * KEYS)
+    instance.fill(shape.make(range(KEYS)))
+    keys = shape.make(range(KEYS, 2 * KEYS))
+
+    def check() -> None:
+        found = instance.loop(adapter.get, collect=True)(keys)
+        require(found == [None] * KEYS, adapter.name, "found a key that was never stored")
+        instance.close()
+
+    trial = functools.partial(time_pass, instance.loop(adapter.get), keys)
+    return Contender(adapter.name, adapter.role, trial, check)
+
+
+def misses(adapter: Adapter, shape: Shape) -> Contender:
+    """Every call looks for a new key, builds and stores, in a new cache with room."""
+    keys = shape.make(range(KEYS))
+
+    def trial() -> tuple[int, int]:
+        with closing(Instance(adapter, shape, 2 * KEYS)) as instance:
+            adapter.admit(instance.cache, keys)
+            timing = time_pass(instance.loop(adapter.fetch), keys)
+            require(instance.builds() == KEYS, adapter.name, "did not miss")
+            return timing
+
+    return Contender(adapter.name, adapter.role, trial)
+
+
+def evictions(adapter: Adapter, shape: Shape) -> Contender:
+    """Every call stores a new key in a full cache. Keys that came round again could hit."""
+    # Twice the size, so that a policy's history of evicted keys is in use too.
+    earlier, keys = shape.make(range(2 * KEYS)), shape.make(range(2 * KEYS, 6 * KEYS))
+
+    def trial() -> tuple[int, int]:
+        with closing(Instance(adapter, shape, KEYS)) as instance:
+            instance.fill(earlier)
+            timing = time_pass(instance.loop(adapter.insert), keys)
+            require(instance.builds() == 6 * KEYS, adapter.name, "did not miss")
+            # Some peers evict in batches, and are over their bound in between.
+            require(adapter.entries(instance.cache) < 2 * KEYS, adapter.name, "did not evict")
+            return timing
+
+    return Contender(adapter.name, adapter.role, trial)
+
+
+def hit_rate(adapter: Adapter, shape: Shape, keys: Sequence[Any], size: int) -> float:
+    """The percentage of `keys` that a cache of this size, starting empty, did not build."""
+    with closing(Instance(adapter, shape, size)) as instance:
+        instance.loop(adapter.fetch)(keys)
+        return 100 * (1 - instance.builds() / len(keys))

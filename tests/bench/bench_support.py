@@ -1,0 +1,50 @@
+"""What the benchmark's tests share."""
+
+import contextlib
+import io
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+from cachecore.bench.__main__ import main
+
+FIXTURE = Path(__file__).with_name("run_v1.json")
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def cells(self, start):
+        """The words that follow `start` on the first line that begins with it."""
+        lines = (line.strip() for line in self.out.splitlines())
+        return next(line.removeprefix(start).split() for line in lines if line.startswith(start))
+
+    def refused(self, cause):
+        return self.status == 2 and not self.out and self.err.count("\n") == 1 and cause in self.err
+
+
+def bench(*arguments):
+    """Runs the command in this process, 80 columns wide."""
+    out, err = io.StringIO(), io.StringIO()
+    with (
+        mock.patch.dict(os.environ, COLUMNS="80", TTY_COMPATIBLE="0", FORCE_COLOR=""),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+    ):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+    return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def edited_fixture(path, edit):
+    document = json.loads(FIXTURE.read_text())
+    edit(document)
+    path.write_text(json.dumps(document))
+    return path

@@ -1,0 +1,133 @@
+"""Every case runs, and a contender that does the wrong work is caught."""
+
+import os
+import sys
+from dataclasses import replace
+
+import pytest
+
+from cachecore.bench import _environment, _runner, _workloads
+from cachecore.bench._adapters import HANDLES, SEGMENT
+from cachecore.bench._cases import CASES
+from cachecore.bench._isolation import in_fresh_process
+from cachecore.bench._keys import SCALAR, TWO_STRINGS
+from cachecore.bench._model import BenchError, Role, Settings, Unit
+from cachecore.bench._peers import FUNCTOOLS, functools_peer
+from cachecore.bench._timing import Contender, alternate
+
+BRIEF = Settings(rounds=2, sample_ns=100_000, packages=frozenset(), many=20_000)
+PIPELINE_PEERS = {"tensorflow": "tf.data", "grain": "grain", "torchdata": "torchdata"}
+
+
+@pytest.fixture(scope="module")
+def packages():
+    return _environment.usable_packages()[0]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
+    case = CASES[name]
+    if not packages.issuperset(case.needs):
+        pytest.skip(f"needs {case.needs}")
+    # The pipeline peers take seconds to import, and the memory cases start a process for each peer.
+    usable = packages - set(PIPELINE_PEERS) if case.unit is not Unit.BYTES else frozenset()
+    result = in_fresh_process(_runner.measure, name, replace(BRIEF, packages=usable))
+    assert result.ours.role is Role.OURS
+    assert len({row.name for row in result.rows}) == len(result.rows)
+    assert len(f"{name}: {result.title}") <= 80
+    for verdict in result.verdicts:
+        if "cachetools" in usable or "cachetools" not in (verdict.target.against or ""):
+            assert verdict.met is not None
+        if case.unit in (Unit.BUILDS, Unit.REQUESTS, Unit.HIT_RATE):  # counts, not timings
+            assert verdict.met
+
+
+def test_every_installed_cache_peer_takes_part(packages):
+    result = in_fresh_process(_runner.measure, "handle-hit", replace(BRIEF, packages=packages))
+    expected = {FUNCTOOLS, "dict + lock", *(packages & _environment.CACHE_PEERS.keys())}
+    assert {row.name for row in result.rows if row.role is Role.PEER} == expected
+    assert result.rows[-1].role is Role.FLOOR
+
+
+def test_the_safety_case_can_see_a_closed_model():
+    assert _runner.measure("pool-safety", BRIEF).row("LRU, close on eviction").median > 0
+
+
+def test_contenders_take_turns_in_alternating_order():
+    order = []
+
+    def contender(name):
+        return Contender(name, Role.PEER, lambda: (order.append(name) or 500, 10))
+
+    rows = alternate([contender("a"), contender("b")], replace(BRIEF, rounds=3, sample_ns=0))
+    assert "".join(order) == "ab" + "ab" + "ba" + "ab"
+    assert [row.samples for row in rows] == [[50, 50, 50]] * 2
+
+
+def cramped(adapter):
+    return replace(adapter, make=lambda size, build: adapter.make(10, build))
+
+
+@pytest.mark.parametrize(
+    "adapter",
+    [
+        cramped(HANDLES),
+        cramped(functools_peer(SCALAR)),
+        replace(HANDLES, hit=HANDLES.hit.replace("value", "0.5")),
+    ],
+    ids=["finds nothing", "builds again", "finds another key"],
+)
+def test_a_contender_that_does_not_hit_is_caught(adapter):
+    with pytest.raises(BenchError, match="did not hit"):
+        _workloads.race_hits([adapter], SCALAR, BRIEF, "value")
+
+
+def test_a_contender_that_does_not_evict_is_caught():
+    roomy = replace(HANDLES, make=lambda size, build: HANDLES.make(100 * size, build))
+    with pytest.raises(BenchError, match="did not evict"):
+        _workloads.race(_workloads.evictions, [roomy], SCALAR, BRIEF)
+
+
+def test_a_contender_that_does_not_miss_is_caught():
+    one_node = replace(SEGMENT, fetch=SEGMENT.fetch.replace("node", "'node'"))
+    with pytest.raises(BenchError, match="did not miss"):
+        _workloads.race(_workloads.misses, [one_node], TWO_STRINGS, BRIEF)
+
+
+@pytest.mark.parametrize(("free_threaded", "bound"), [(False, 2), (True, 1.5)])
+def test_targets_follow_the_interpreter(monkeypatch, free_threaded, bound):
+    monkeypatch.setattr(_environment, "FREE_THREADED", free_threaded)
+    targets = _runner.measure("segment-hit", BRIEF).targets
+    assert [target.bound for target in targets if target.against == FUNCTOOLS] == [bound]
+
+
+def test_a_peer_that_turns_the_gil_on_is_left_out_with_a_note(monkeypatch, tmp_path):
+    (tmp_path / "lru.py").write_text("import sys\nsys._is_gil_enabled = lambda: True\n")
+    (tmp_path / "theine.py").write_text("import sys\nsys._is_gil_enabled = lambda: False\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(_environment, "gil_enabled", lambda: False)
+    monkeypatch.setattr(_environment, "versions", lambda: {"lru-dict": "1", "theine": "1"})
+    usable, notes = _environment.usable_packages()
+    assert usable - {_environment.LINUX} == {"theine"}
+    assert notes == ["lru-dict is left out: importing it turns the GIL back on."]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ((int, "x"), "ValueError: invalid literal"),
+        ((os._exit, 7), "ended with status 7"),
+        ((sys.exit, "last words"), "status 1: last words"),
+    ],
+)
+def test_a_failure_in_the_other_process_is_reported(call, message):
+    with pytest.raises(BenchError, match=message):
+        in_fresh_process(*call)
+
+
+def test_the_other_process_ignores_a_checkout_in_the_working_directory(monkeypatch, tmp_path):
+    (tmp_path / "cachecore").mkdir()
+    (tmp_path / "cachecore/__init__.py").write_text("raise ImportError('not built')")
+    monkeypatch.setattr(sys, "path", [os.path.abspath(entry) for entry in sys.path])
+    monkeypatch.chdir(tmp_path)
+    assert in_fresh_process(abs, -3) == 3

@@ -1,0 +1,117 @@
+"""`cachecore-bench replay`."""
+
+import sys
+
+import pytest
+from bench_support import bench
+
+from cachecore.bench import _environment
+from cachecore.bench._replay import read_log
+
+LOG = "café\nb\ncafé\nc d\nb\ncafé\ncafé\nc d\n"
+KEYS = [0, 1, 0, 2, 1, 0, 0, 2]
+
+
+@pytest.fixture(autouse=True)
+def no_optional_peers(monkeypatch):
+    monkeypatch.setattr(_environment, "versions", dict)
+
+
+@pytest.fixture
+def log(tmp_path):
+    path = tmp_path / "keys.log"
+    path.write_text(LOG, encoding="utf-8")
+    return path
+
+
+def test_hit_rates_by_size(log):
+    shown = bench("replay", log, "--sizes", "3,1, 2,1,1000000000000")
+    assert shown.status == 0
+    assert "8 accesses, 3 distinct keys" in " ".join(shown.out.split())
+    assert shown.cells("functools.lru_cache") == ["12.5%", "25.0%", "62.5%", "62.5%"]
+    for ours in ("memoize", "TensorHandleCache"):
+        assert shown.cells(ours)[2:] == ["62.5%", "62.5%"]
+
+
+def test_default_sizes_follow_the_number_of_keys(log):
+    log.write_text("\n".join(map(str, range(1000))))
+    assert bench("replay", log).cells("hit rate at size") == ["10", "50", "100", "200", "500"]
+
+
+@pytest.mark.parametrize("first", [1, 10**11])
+def test_many_sizes_are_all_shown_in_full(log, first):
+    sizes = range(first, first + 20)
+    shown = bench("replay", log, "--sizes", ",".join(map(str, sizes)))
+    assert {f"{size:,}" for size in sizes} <= set(shown.out.split())
+    assert shown.out.count("%") == 1 + 3 * len(sizes)
+
+
+def test_a_dash_reads_standard_input(log, monkeypatch):
+    with log.open() as piped:
+        monkeypatch.setattr(sys, "stdin", piped)
+        assert bench("replay", "-").out.startswith("standard input: 8 accesses, 3 distinct keys")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        LOG.replace("\n", "\r\n").encode("utf-8-sig"),
+        LOG.replace("\n", "\r\n").encode("cp1252"),
+        LOG.replace("\n", "\r").encode(),
+        LOG.rstrip().encode(),
+        LOG.replace("\n", " \t\n\n", 3).encode(),
+    ],
+    ids=["notepad", "ansi", "old mac", "no last newline", "blanks"],
+)
+def test_a_log_as_people_save_it_reads_like_a_clean_one(log, content):
+    log.write_bytes(content)
+    assert read_log(str(log), "utf-8-sig").keys == KEYS
+
+
+def test_keys_that_differ_in_a_byte_outside_utf8_stay_apart(log):
+    log.write_bytes("é\nè\né\n".encode("cp1252"))
+    assert read_log(str(log), "utf-8-sig").keys == [0, 1, 0]
+
+
+def test_utf16_is_read_when_named_and_the_message_says_so(log):
+    clean = bench("replay", log)
+    log.write_text(LOG, encoding="utf-16", newline="\r\n")
+    assert bench("replay", log).refused("--encoding utf-16")
+    assert bench("replay", log, "--encoding", "utf-16") == clean
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        (b"", [], "has no keys"),
+        (b"\xef\xbb\xbf\r\n \r\n", [], "has no keys"),
+        (b"a\n\x1f\x8b\x08\x00", [], "is binary (line 2)"),
+        (b"a\n" + b"k" * 65_537, [], "line 2 of"),
+        (b"a\n", ["--encoding", "klingon"], "'klingon' is not a text encoding"),
+        (b"abc", ["--encoding", "utf-16"], "is not utf-16 text"),
+    ],
+    ids=["empty", "blank", "binary", "long line", "unknown encoding", "wrong encoding"],
+)
+def test_a_bad_log_gets_one_line(log, content, options, cause):
+    log.write_bytes(content)
+    assert bench("replay", log, *options).refused(cause)
+
+
+def test_a_missing_log_gets_one_line(tmp_path):
+    assert bench("replay", tmp_path / "absent.log").refused("absent.log: No such file")
+
+
+@pytest.mark.parametrize("sizes", ["0", "", "1,,2", "-5", "1e3", "1,000"])
+def test_bad_sizes_are_refused(log, sizes):
+    shown = bench("replay", log, f"--sizes={sizes}")
+    assert shown.status == 2
+    assert "is not a whole number from 1" in shown.err
+
+
+def test_the_name_of_the_log_stays_text(log, monkeypatch):
+    pytest.importorskip("matplotlib")
+    monkeypatch.chdir(log.parent)
+    name = "[bold]$a_$.log"
+    log.rename(name)
+    assert bench("replay", name, "--plot", "rates.svg").out.startswith(name)
+    assert name in (log.parent / "rates.svg").read_text(encoding="utf-8")
