@@ -8,6 +8,7 @@ import sysconfig
 from importlib import metadata
 from pathlib import Path
 
+import cachecore
 from cachecore.bench._isolation import in_fresh_process
 
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
@@ -20,7 +21,7 @@ CACHE_PEERS = {
     "moka-py": "moka_py",
     "theine": "theine",
 }
-_OTHERS = ("cachecore", "numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
+_OTHERS = ("numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
 _TENSORFLOWS = ("tensorflow-cpu", "tensorflow")
 
 # Cases name it among their needs, like a package: they read resident memory from /proc.
@@ -33,7 +34,7 @@ def gil_enabled() -> bool:
 
 def versions() -> dict[str, str]:
     """The installed packages that matter to a run, found without importing them."""
-    found = {}
+    found = {"cachecore": cachecore.__version__}
     for name in (*_OTHERS, *CACHE_PEERS, *_TENSORFLOWS):
         try:
             found[name.removesuffix("-cpu")] = metadata.version(name)

@@ -15,7 +15,7 @@ from cachecore.bench._model import BenchError, Role, Settings, Unit
 from cachecore.bench._peers import FUNCTOOLS, functools_peer
 from cachecore.bench._timing import Contender, alternate
 
-BRIEF = Settings(rounds=2, sample_ns=100_000, packages=frozenset(), many=20_000)
+BRIEF = Settings(rounds=1, sample_ns=100_000, packages=frozenset(), many=100_000)
 PIPELINE_PEERS = {"tensorflow": "tf.data", "grain": "grain", "torchdata": "torchdata"}
 
 

@@ -1,13 +1,13 @@
 """The command line, as a user meets it."""
 
 import json
-import os
 import platform
 import subprocess
 import sys
 
 import pytest
 from bench_support import bench
+from support import child_environment
 
 from cachecore.bench import _environment, _runner
 from cachecore.bench._cases import CASES
@@ -15,7 +15,7 @@ from cachecore.bench._model import BenchError
 
 
 def python(*arguments, **environment):
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
+    environment = {**child_environment(), **environment}
     command = [sys.executable, "-P", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
 

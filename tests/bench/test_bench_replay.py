@@ -25,7 +25,7 @@ def log(tmp_path):
 
 
 def test_hit_rates_by_size(log):
-    shown = bench("replay", log, "--sizes", "3,1, 2,1,1000000000000")
+    shown = bench("replay", log, "--sizes", "3,1, 2,1,1000000000")
     assert shown.status == 0
     assert "8 accesses, 3 distinct keys" in " ".join(shown.out.split())
     assert shown.cells("functools.lru_cache") == ["12.5%", "25.0%", "62.5%", "62.5%"]

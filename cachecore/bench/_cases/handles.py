@@ -59,7 +59,7 @@ def _zipf(settings: Settings) -> list[Row]:
 
 def _constant(framework: str, module: str, function: str, settings: Settings) -> list[Row]:
     convert: Callable[[float], Any] = getattr(import_module(module), function)
-    context = cachecore.EagerContext(framework)  # type: ignore[arg-type]
+    context = cachecore.EagerContext(framework)
     values = SCALAR.make(range(KEYS))
     names = {"context": context, "convert": convert}
     ours = compile_loop("value", "found = context.constant(value)", names)
