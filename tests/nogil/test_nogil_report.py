@@ -1,0 +1,39 @@
+"""bench/nogil/report.py judges each target by the right pair of timings."""
+
+import runpy
+from pathlib import Path
+
+report = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "nogil" / "report.py"))
+
+
+def case(tensorflow, ours, hashing):
+    # The machine ran at half speed in the second round, and a pause hit only us in the third.
+    times = {"tensorflow": [tensorflow, 2 * tensorflow, tensorflow]}
+    for name, time in {"": ours, "_equal": ours + 1, "_hashing": hashing}.items():
+        times["cachecore" + name] = [time, 2 * time, 9 * time]
+    return times
+
+
+ROUNDS = {
+    "1 thread": case(60, 20, 120),
+    "2 threads, disjoint keys": case(160, 16, 80),
+    "2 threads, one hot key": case(5, 10, 50),
+}
+
+
+def test_each_target_takes_the_median_ratio_of_its_rounds():
+    verdicts = [(v["ratio"], v["ratio_with_hashing"], v["met"]) for v in report["judge"](ROUNDS)]
+    assert verdicts == [(3, 0.5, True), (1.25, 1.5, False), (10, 2, True), (0.5, 0.1, False)]
+
+
+def test_the_page_shows_the_spread_and_a_missed_target():
+    page = report["markdown"](
+        {
+            "environment": dict.fromkeys(["machine", "python", "cachecore", "tensorflow"], "x"),
+            "settings": {"keys": 1000, "sessions": 10, "rounds": 3},
+            "ns_per_hit": ROUNDS,
+            "targets": report["judge"](ROUNDS),
+        }
+    )
+    assert "| 1 thread | 60.0 (60.0 to 120.0) | 40.0 (20.0 to 180.0) |" in page
+    assert "| cachecore, 1 thread | 1.6x | 1.25x | **no** | 1.50x |" in page
