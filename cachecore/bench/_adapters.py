@@ -26,6 +26,7 @@ class Adapter:
     insert: str  # builds and stores the value of a new key
     get: str = ""  # reads a key, None if it is absent; empty where a miss always builds
     clear: str = "cache.clear()"
+    settle: str = ""  # finishes evictions that were put off
     entries: Callable[[Any], int] = len
     admit: Callable[[Any, Sequence[Any]], None] = lambda cache, keys: None  # before their first use
     close: Callable[[Any], None] = lambda cache: None

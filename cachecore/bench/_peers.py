@@ -27,6 +27,7 @@ class _Peer:
     hit: str = "cache[{}]"
     get: str = "cache.get({})"
     put: str = "cache[{}] = found"
+    settle: str = ""
     needs_lock: bool = False
     entries: Callable[[Any], int] = len
     close: Callable[[Any], None] = lambda cache: None
@@ -59,6 +60,7 @@ _OPTIONAL = {
         lambda module, size, once: module.cached(size, wait_concurrent=once),
         hit="cache.get({})",
         put="cache.set({}, found)",
+        settle="cache.run_pending_tasks()",
         entries=_moka_entries,
     ),
     "theine": _Peer(
@@ -88,6 +90,7 @@ def _mapping_adapter(name: str, peer: _Peer, module: Any, shape: Shape) -> Adapt
         ),
         insert=guarded(f"found = build()\n{peer.put.format(shape.key)}"),
         clear=guarded("cache.clear()"),
+        settle=peer.settle,
         entries=peer.entries,
         close=peer.close,
     )

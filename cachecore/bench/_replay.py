@@ -31,7 +31,7 @@ def read_log(path: str, encoding: str) -> Log:
     try:
         # Keys are only compared, so a byte that the encoding lacks can stand for itself.
         with open(
-            sys.stdin.fileno() if piped else path,
+            0 if piped else path,
             encoding=encoding,
             errors="surrogateescape",
             closefd=not piped,

@@ -50,7 +50,7 @@ def run_cases(
 ) -> Run:
     """A case that fails is recorded, and the others go on."""
     packages, notes = _environment.usable_packages()
-    settings = Settings(7, 5_000_000, packages) if quick else Settings(21, 8_000_000, packages)
+    settings = Settings(7, 5_000_000, packages) if quick else Settings(15, 8_000_000, packages)
     skipped = {
         case.name: f"needs {' and '.join(missing)}"
         for case in cases

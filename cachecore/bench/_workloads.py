@@ -122,5 +122,6 @@ def evictions(adapter: Adapter, shape: Shape) -> Contender:
 def hit_rate(adapter: Adapter, shape: Shape, keys: Sequence[Any], size: int) -> float:
     """The percentage of `keys` that a cache of this size, starting empty, did not build."""
     with closing(Instance(adapter, shape, size)) as instance:
-        instance.loop(adapter.fetch)(keys)
+        # A cache that is over its bound would be credited with hits that its size cannot give.
+        instance.loop(f"{adapter.fetch}\n{adapter.settle}")(keys)
         return 100 * (1 - instance.builds() / len(keys))

@@ -1,11 +1,15 @@
 """`cachecore-bench replay`."""
 
+import subprocess
 import sys
 
 import pytest
 from bench_support import bench
+from support import child_environment
 
 from cachecore.bench import _environment
+from cachecore.bench._environment import versions
+from cachecore.bench._hit_rates import hit_rates
 from cachecore.bench._replay import read_log
 
 LOG = "café\nb\ncafé\nc d\nb\ncafé\ncafé\nc d\n"
@@ -46,10 +50,16 @@ def test_many_sizes_are_all_shown_in_full(log, first):
     assert shown.out.count("%") == 1 + 3 * len(sizes)
 
 
-def test_a_dash_reads_standard_input(log, monkeypatch):
-    with log.open() as piped:
-        monkeypatch.setattr(sys, "stdin", piped)
-        assert bench("replay", "-").out.startswith("standard input: 8 accesses, 3 distinct keys")
+def test_a_dash_reads_standard_input():
+    command = [sys.executable, "-P", "-m", "cachecore.bench", "replay", "-"]
+    done = subprocess.run(command, input=LOG.encode(), env=child_environment(), capture_output=True)
+    assert done.stdout.startswith(b"standard input: 8 accesses, 3 distinct keys")
+
+
+def test_a_peer_that_evicts_late_is_held_to_its_size():
+    if "moka-py" not in versions():
+        pytest.skip("needs moka-py")
+    assert hit_rates(list(range(10)) * 10, 1, {"moka-py"})[-1].median <= 10
 
 
 @pytest.mark.parametrize(

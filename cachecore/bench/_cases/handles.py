@@ -85,7 +85,7 @@ def _constant_case(framework: str, module: str, function: str, speedup: float) -
         f"EagerContext.constant hit for {framework}",
         functools.partial(_constant, framework, module, function),
         [Target(Kind.SPEED, speedup, f"{module}.{function}")],
-        needs=[framework],
+        needs=[] if framework == "numpy" else [framework],
     )
 
 

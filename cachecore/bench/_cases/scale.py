@@ -2,7 +2,9 @@
 
 import functools
 import gc
+import itertools
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,11 +70,13 @@ def _growing(packages: Collection[str]) -> list[tuple[Adapter, Shape]]:
 
 
 def _memory(lineup: _Lineup, settings: Settings) -> list[Row]:
-    rows = []
-    for index, (adapter, _) in enumerate(lineup(settings.packages)):
+    def measure(index: int, adapter: Adapter) -> Row:
         cost = in_fresh_process(_fill, lineup, settings.packages, index, settings.many)
-        rows.append(Row(adapter.name, adapter.role, [cost.bytes]))
-    return rows
+        return Row(adapter.name, adapter.role, [cost.bytes])
+
+    adapters = [adapter for adapter, _ in lineup(settings.packages)]
+    with ThreadPoolExecutor(2) as pool:  # nothing is timed, so the processes may overlap
+        return list(pool.map(measure, itertools.count(), adapters))
 
 
 def _growth(figure: str, rounds: int, settings: Settings) -> list[Row]:
