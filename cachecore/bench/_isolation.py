@@ -19,11 +19,12 @@ _TIMEOUT_S = 300
 
 def in_fresh_process(function: Callable[[*_Args], _T], *args: *_Args) -> _T:
     """Returns `function(*args)`. An exception, a crash or a hang there is a BenchError here."""
-    with tempfile.TemporaryDirectory(prefix="cachecore-bench-") as folder:
+    with tempfile.TemporaryDirectory(prefix="cachecore-", ignore_cleanup_errors=True) as folder:
         exchange, log = Path(folder, "exchange"), Path(folder, "log")
         exchange.write_bytes(pickle.dumps((function, args)))
         # The child must import the cachecore that we did, even from inside an unbuilt checkout.
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment["TMPDIR"] = folder  # so that what it leaves behind when killed goes too
         with log.open("wb") as output:
             try:
                 status = subprocess.call(
