@@ -1,0 +1,73 @@
+"""Checks of the arguments of stages."""
+
+import operator
+import os
+from typing import Any
+
+import numpy as np
+
+from cachecore import CapturedFunction
+from cachecore.errors import InvalidArgumentError
+
+AUTOTUNE = -1
+INT64_MAX = 2**63 - 1
+MAX_PARALLEL_CALLS = 10_000
+
+
+def integer(value: Any, argument: str, least: int = -INT64_MAX - 1, most: int = INT64_MAX) -> int:
+    try:
+        if isinstance(value, bool | np.bool_):
+            raise TypeError
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{argument} must be an integer, not {type(value).__name__}") from None
+    if number < least:
+        raise InvalidArgumentError(f"{argument} must be at least {least}")
+    if number > most:
+        raise InvalidArgumentError(f"{argument} must be at most {most}")
+    return number
+
+
+def size_or(special: int, label: str, value: Any, argument: str, most: int = INT64_MAX) -> int:
+    """A positive integer, or the one negative value that has a meaning."""
+    number = integer(value, argument, most=most)
+    if number < 1 and number != special:
+        raise InvalidArgumentError(f"{argument} must be positive or {label}, not {number}")
+    return number
+
+
+def batch_size(value: Any) -> int:
+    return integer(value, "batch_size", 1, INT64_MAX - 2 * MAX_PARALLEL_CALLS)
+
+
+def flag(value: Any, argument: str, default: bool = False) -> bool:
+    if value is None:
+        return default
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{argument} must be a bool, not {type(value).__name__}")
+    return bool(value)
+
+
+def function(value: Any, argument: str) -> Any:
+    if not (callable(value) or isinstance(value, CapturedFunction)):
+        raise TypeError(
+            f"{argument} must be callable or a CapturedFunction, not {type(value).__name__}"
+        )
+    return value
+
+
+def name(value: Any) -> None:
+    if value is not None and not isinstance(value, str):
+        raise TypeError(f"name must be a str, not {type(value).__name__}")
+
+
+def processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def parallel_calls(value: Any) -> int:
+    """The number of workers; 0 for none."""
+    if value is None:
+        return 0
+    number = size_or(AUTOTUNE, "AUTOTUNE", value, "num_parallel_calls", MAX_PARALLEL_CALLS)
+    return processors() if number == AUTOTUNE else number

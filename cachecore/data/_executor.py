@@ -1,0 +1,166 @@
+"""Sending the calls of a `map` to an executor, in chunks."""
+
+import concurrent.futures
+import contextlib
+import importlib.util
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from typing import Any
+
+from cachecore import CapturedFunction, IteratorContext
+from cachecore.data._parcels import Outcome, Parcel
+from cachecore.errors import CancelledError, OutOfRangeError
+
+# A chunk should dwarf the executor's cost for a task, and still leave the load easy to balance.
+_CHUNK_SECONDS = 0.03
+_CHUNK_BYTES = 4 << 20
+_MAX_CHUNK_SIZE = 256
+
+_Reply = tuple[Parcel, float]  # the outcomes, and the seconds that they took
+
+
+class _Chunk:
+    """One task. It is opaque, because Dask looks for keys and tasks inside lists and tuples."""
+
+    def __init__(self, function: Parcel, elements: Parcel, pickler: str) -> None:
+        self.function = function
+        self.elements = elements
+        self.pickler = pickler
+        # An executor may run equal submissions only once, as Dask does.
+        self.nonce = uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self.nonce
+
+
+def map_chunk(chunk: _Chunk) -> _Reply:
+    [(unusable, function)] = chunk.function.open()
+    began = time.perf_counter()
+    outcomes: list[Outcome] = []
+    for failed, element in chunk.elements.open():
+        if unusable or failed:
+            outcomes.append((True, function if unusable else element))
+            continue
+        outcomes.append(_call(function, element))
+        if outcomes[-1][0] and isinstance(outcomes[-1][1], OutOfRangeError):
+            break
+    return Parcel(outcomes, chunk.pickler), time.perf_counter() - began
+
+
+def _call(function: Callable[..., Any], element: Any) -> Outcome:
+    try:
+        try:
+            return False, function(*element) if type(element) is tuple else function(element)
+        except StopIteration as error:
+            raise RuntimeError("a function of the pipeline raised StopIteration") from error
+    except BaseException as error:
+        return True, error
+
+
+class _InContext:
+    """Calls a CapturedFunction. In another process, the context is that process's default."""
+
+    def __init__(self, function: CapturedFunction, context: IteratorContext | None = None) -> None:
+        self._function = function
+        self._context = IteratorContext() if context is None else context
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _InContext, (self._function,)
+
+    def __call__(self, *args: Any) -> Any:
+        return self._function.run(self._context, list(args))
+
+
+class Flights(set[Future[_Reply]]):
+    """The futures that are out. A sleeping thread holds this and nothing of the user's."""
+
+    def abandon(self) -> None:
+        concurrent.futures.wait([future for future in self if not future.cancel()])
+        self.clear()
+
+
+class Sender:
+    """One iterator's traffic with an executor. Once that has begun, one thread uses it."""
+
+    def __init__(
+        self,
+        function: Any,
+        executor: Executor,
+        workers: int,
+        chunk_size: int | None,
+        context: IteratorContext,
+    ) -> None:
+        # The standard pool's workers import `__main__`. Other executors' may be anywhere, so
+        # whatever was defined there has to travel by value.
+        by_name = isinstance(executor, ProcessPoolExecutor)
+        has_cloudpickle = not by_name and importlib.util.find_spec("cloudpickle") is not None
+        self._pickler = "cloudpickle" if has_cloudpickle else "pickle"
+        if isinstance(function, CapturedFunction):
+            function = _InContext(function, context)
+        self._function = Parcel([(False, function)], self._pickler)
+        self._executor = executor
+        self._workers = workers
+        self._adapts = chunk_size is None
+        self._sent: dict[Future[_Reply], tuple[list[Any], Parcel]] = {}
+        self.chunk_size = chunk_size or 1
+        self.flights = Flights()
+
+    def prepare(self) -> None:
+        """Makes a pool that forks at its first task do so before the stage has threads."""
+        if isinstance(self._executor, ProcessPoolExecutor):
+            with contextlib.suppress(RuntimeError):  # `send` reports it, element by element
+                self._executor.submit(int)
+
+    def read_ahead(self) -> int:
+        return (2 * self._workers + 1) * self.chunk_size
+
+    def has_idle_worker(self) -> bool:
+        return len(self.flights) < self._workers
+
+    def has_room(self) -> bool:
+        return len(self.flights) < 2 * self._workers
+
+    def send(self, cells: list[Any], elements: list[Any], on_done: Callable[[Any], None]) -> None:
+        parcel = Parcel([(False, element) for element in elements], self._pickler)
+        try:
+            future = self._executor.submit(map_chunk, _Chunk(self._function, parcel, self._pickler))
+        except Exception as error:
+            future = Future()
+            future.set_exception(_as_broken(error))
+        self._sent[future] = cells, parcel
+        self.flights.add(future)
+        future.add_done_callback(on_done)
+
+    def collect(self) -> Iterator[tuple[list[Any], list[Outcome]]]:
+        """The cells of each chunk that is back, with outcomes up to the one that ends the stage."""
+        for future in [future for future in self._sent if future.done()]:
+            self.flights.remove(future)
+            cells, sent = self._sent.pop(future)
+            error = (
+                CancelledError("the executor cancelled the call for this element")
+                if future.cancelled()
+                else future.exception()
+            )
+            if error is not None:
+                yield cells, [(True, error)] * len(cells)
+                continue
+            reply, seconds = future.result()
+            if self._adapts:
+                self._adapt(len(cells), seconds, sent.pickled_bytes() + reply.pickled_bytes())
+            yield cells, reply.open()
+
+    def _adapt(self, count: int, seconds: float, size: int) -> None:
+        load = max(seconds / _CHUNK_SECONDS, size / _CHUNK_BYTES, 1e-9) / count
+        self.chunk_size = max(1, min(int(1 / load), 4 * self.chunk_size, _MAX_CHUNK_SIZE))
+
+
+def _as_broken(error: Exception) -> BrokenExecutor:
+    # Without its traceback, whose frames would tie the stage into a cycle.
+    error.__traceback__ = None
+    if isinstance(error, BrokenExecutor):
+        return error
+    broken = BrokenExecutor(f"the executor takes no more work: {error}")
+    broken.__cause__ = error
+    return broken

@@ -1,0 +1,91 @@
+"""Values that cross to another process one by one, so that one which can't spoils no other.
+
+Left to the executor, a single value that fails to pickle fails its whole chunk, and one that fails
+to unpickle breaks a process pool for good, or leaves a Dask future waiting for ever.
+"""
+
+import importlib
+import pickle
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from cachecore.errors import UnknownError
+
+Outcome = tuple[bool, Any]  # whether it failed, and the exception or the value
+_Sealed = tuple[bytes, str | None]  # a pickle, and the text of the traceback if it is of a failure
+_Dumps = Callable[[Any, int], bytes]
+
+
+class RemoteTraceback(Exception):
+    """The `__cause__` of an exception from another process: where it was raised there."""
+
+
+class Parcel:
+    """Outcomes that are pickled only if the executor pickles the parcel. Threads never do."""
+
+    def __init__(self, outcomes: list[Outcome], pickler: str) -> None:
+        self._outcomes = outcomes
+        self._pickler = pickler
+        self._sealed: list[_Sealed] | None = None
+
+    def __getstate__(self) -> list[_Sealed]:
+        if self._sealed is None:
+            dumps = importlib.import_module(self._pickler).dumps
+            self._sealed = [_seal(failed, value, dumps) for failed, value in self._outcomes]
+        return self._sealed
+
+    def __setstate__(self, sealed: list[_Sealed]) -> None:
+        self._outcomes = []
+        self._sealed = sealed
+
+    def open(self) -> list[Outcome]:
+        return self._outcomes or [_unseal(*item) for item in self._sealed or ()]
+
+    def pickled_bytes(self) -> int:
+        return sum(len(data) for data, _ in self._sealed or ())
+
+
+def _seal(failed: bool, value: Any, dumps: _Dumps) -> _Sealed:
+    if not failed:
+        try:
+            return dumps(value, pickle.HIGHEST_PROTOCOL), None
+        except Exception as error:
+            return _seal(True, error, dumps)
+    text = "".join(traceback.format_exception(value))
+    for candidate in (value, _WithoutInit(value)):
+        try:
+            data = dumps(candidate, pickle.HIGHEST_PROTOCOL)
+            pickle.loads(data)
+        except Exception:
+            continue
+        return data, text
+    summary = traceback.format_exception_only(value)[0].strip()
+    return pickle.dumps(UnknownError(f"an exception could not be pickled: {summary}")), text
+
+
+def _unseal(data: bytes, traceback_text: str | None) -> Outcome:
+    try:
+        value = pickle.loads(data)
+    except Exception as error:
+        return True, error
+    if traceback_text is None:
+        return False, value
+    value.__cause__ = RemoteTraceback(f"\n{traceback_text}")
+    return True, value
+
+
+class _WithoutInit:
+    """Pickles an exception whose `__init__` does not take its own `args`."""
+
+    def __init__(self, error: BaseException) -> None:
+        self._error = error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (type(self._error), self._error.args), vars(self._error)
+
+
+def _revive(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = args
+    return error

@@ -1,0 +1,88 @@
+# Stages that call a function on each element, in the thread that pulls them.
+
+
+@cython.final
+cdef class MapStage(Stage):
+    cdef Call call
+
+    cdef int start(self, Recipe recipe) except -1:
+        self.call = Call(recipe._options[0], self.scope)
+        self.input = self.open(recipe._inputs[0])
+        return 0
+
+    cdef object pull(self):
+        element = self.input.pull()
+        if element is not END:
+            element = self.call.transform(element)
+            if element is not END:
+                return element
+        return self.finish()
+
+
+@cython.final
+cdef class FilterStage(Stage):
+    cdef Call call
+
+    cdef int start(self, Recipe recipe) except -1:
+        self.call = Call(recipe._options[0], self.scope)
+        self.input = self.open(recipe._inputs[0])
+        return 0
+
+    cdef object pull(self):
+        while True:
+            element = self.input.pull()
+            if element is END:
+                return self.finish()
+            verdict = self.call.on_element(element)
+            if verdict is True or verdict is NUMPY_TRUE:
+                return element
+            if verdict is not False and verdict is not NUMPY_FALSE and one_bool(verdict):
+                return element
+            self.keep_going()
+
+
+cdef object NUMPY_TRUE = np.True_
+cdef object NUMPY_FALSE = np.False_
+
+
+cdef class StatefulStage(Stage):
+    cdef Call call
+    cdef object state
+
+    cdef int start(self, Recipe recipe) except -1:
+        self.call = Call(recipe._options[0], self.scope)
+        self.state = snapshot(recipe._options[1])
+        self.input = self.open(recipe._inputs[0])
+        return 0
+
+
+@cython.final
+cdef class ScanStage(StatefulStage):
+    cdef object pull(self):
+        element = self.input.pull()
+        if element is END:
+            return self.finish()
+        try:
+            result = self.call.on_pair(self.state, element)
+        except OutOfRangeError:
+            return self.finish()
+        if not isinstance(result, (tuple, list)) or len(result) != 2:
+            raise InvalidArgumentError(
+                f"scan_func must return (new state, output), not {describe_node(result)}"
+            )
+        self.state, output = result
+        return output
+
+
+@cython.final
+cdef class ReduceStage(StatefulStage):
+    """Its one element is the final state."""
+
+    cdef object pull(self):
+        while True:
+            self.keep_going()
+            element = self.input.pull()
+            if element is END:
+                state, self.state = self.state, self.finish()
+                return state
+            self.state = self.call.on_pair(self.state, element)

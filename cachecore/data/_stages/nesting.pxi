@@ -1,0 +1,158 @@
+# Stages whose function returns a Dataset.
+
+
+cdef Stage open_result(result, str function_name, Scope scope, int depth):
+    if not isinstance(result, Recipe):
+        raise InvalidArgumentError(
+            f"{function_name} must return a Dataset, not {type(result).__name__}"
+        )
+    return open_stage(result, scope, depth)
+
+
+cdef class InterleaveStage(Stage):
+    """Reads a block from each slot in turn. With one slot it is `flat_map`.
+
+    The threaded subclass shares `pull`, and with it the order of elements.
+    """
+
+    cdef Call call
+    cdef list slots
+    cdef Py_ssize_t cursor, block_length, taken
+    cdef bint input_ended
+
+    cdef int start(self, Recipe recipe) except -1:
+        function, cycle_length, self.block_length = recipe._options
+        self.slots = [None] * cycle_length
+        self.call = Call(function, self.scope)
+        self.input = self.open(recipe._inputs[0])
+        return 0
+
+    cdef object fill(self):
+        # What an empty slot is to hold, or END, or PENDING.
+        element = self.input.pull()
+        if element is END:
+            return self.finish()
+        return open_result(self.call.on_element(element), "map_func", self.scope, self.depth + 1)
+
+    cdef object read(self, slot):
+        return (<Stage>slot).pull()
+
+    cdef int stall(self) except -1:
+        # Follows each PENDING.
+        return 0
+
+    @cython.final
+    cdef void move_on(self) noexcept:
+        self.taken = 0
+        self.cursor += 1
+        if self.cursor >= len(self.slots):
+            self.cursor = 0
+
+    @cython.final
+    cdef int drop_empty_slots(self) except -1:
+        before = [slot for slot in self.slots[:self.cursor] if slot is not None]
+        self.slots = [slot for slot in self.slots[self.cursor:] if slot is not None] + before
+        self.cursor = 0
+        return 0
+
+    cdef object pull(self):
+        while self.slots:
+            self.keep_going()
+            slot = self.slots[self.cursor]
+            if slot is None:
+                slot = END if self.input_ended else self.fill()
+                if slot is END:
+                    self.input_ended = True
+                    self.drop_empty_slots()
+                    continue
+                if slot is PENDING:
+                    self.stall()
+                    continue
+                self.slots[self.cursor] = slot
+            element = self.read(slot)
+            if element is PENDING:
+                self.stall()
+            elif element is END:
+                self.slots[self.cursor] = None
+                self.move_on()
+            else:
+                self.taken += 1
+                if self.taken == self.block_length:
+                    self.move_on()
+                return element
+        return END
+
+
+@cython.final
+cdef class GroupStage(Stage):
+    cdef Call key_call, reduce_call, size_call
+    cdef object window_size
+    cdef type dataset_class
+    cdef dict windows, sizes
+    cdef list last_keys  # None until the input has ended; then the keys to flush, largest first
+    cdef Stage output
+
+    cdef int start(self, Recipe recipe) except -1:
+        key_func, reduce_func, self.window_size, size_func = recipe._options
+        self.key_call = Call(key_func, self.scope)
+        self.reduce_call = Call(reduce_func, self.scope)
+        if size_func is not None:
+            self.size_call = Call(size_func, self.scope)
+        self.dataset_class = type(recipe)
+        self.windows = {}
+        self.sizes = {}
+        self.output = ENDED
+        self.input = self.open(recipe._inputs[0])
+        return 0
+
+    cdef object size_of(self, key):
+        if self.size_call is None:
+            return self.window_size
+        size = self.sizes.get(key)
+        if size is None:
+            size = one_integer(self.size_call.on_element(key), "window_size_func")
+            if size <= 0:
+                raise InvalidArgumentError(
+                    f"window_size_func must return a positive size, not {size} for key {key}"
+                )
+            self.sizes[key] = size
+        return size
+
+    cdef int add(self, element) except -1:
+        key = self.key_call.on_element(element)
+        if type(key) is not int:
+            key = one_integer(key, "key_func")
+        size = self.size_of(key)
+        cdef list window = self.windows.get(key)
+        if window is None:
+            window = self.windows[key] = []
+        window.append(element)
+        if len(window) >= size:
+            self.flush(key)
+        return 0
+
+    cdef int flush(self, key) except -1:
+        elements = self.windows.pop(key)
+        window = self.dataset_class._make(ListStage, (), (elements, False), len(elements))
+        result = self.reduce_call.on_pair(key, window)
+        self.output = open_result(result, "reduce_func", self.scope, self.depth + 1)
+        return 0
+
+    cdef object pull(self):
+        while True:
+            element = self.output.pull()
+            if element is not END:
+                return element
+            self.output = ENDED
+            self.keep_going()
+            if self.last_keys is None:
+                element = self.input.pull()
+                if element is END:
+                    self.finish()
+                    self.last_keys = sorted(self.windows, reverse=True)
+                else:
+                    self.add(element)
+            elif self.last_keys:
+                self.flush(self.last_keys.pop())
+            else:
+                return END

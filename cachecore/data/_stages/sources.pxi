@@ -1,0 +1,189 @@
+# Stages that make elements, and `unbatch`, which slices as one of them does.
+
+
+@cython.final
+cdef class RangeStage(Stage):
+    # Unsigned, because the step past the last element may wrap around.
+    cdef uint64_t value, step, remaining
+
+    cdef int start(self, Recipe recipe) except -1:
+        first, step, self.remaining = recipe._options
+        self.value = <uint64_t><int64_t>first
+        self.step = <uint64_t><int64_t>step
+        return 0
+
+    cdef object pull(self):
+        cdef int64_t value = <int64_t>self.value
+        if self.remaining == 0:
+            return END
+        self.remaining -= 1
+        self.value += self.step
+        return value
+
+
+@cython.final
+cdef class SingleStage(Stage):
+    cdef object element
+
+    cdef int start(self, Recipe recipe) except -1:
+        (self.element,) = recipe._options
+        return 0
+
+    cdef object pull(self):
+        element, self.element = self.element, END
+        return snapshot(element)
+
+
+cdef class IterableStage(Stage):
+    """Reads what `function(*args)` returns. Each read is a step, so `close` can cancel it."""
+
+    cdef Call function
+    cdef tuple args
+    cdef object iterator
+
+    cdef int start(self, Recipe recipe) except -1:
+        self.function = Call(recipe._options[0], self.scope)
+        self.args = recipe._options[1]
+        if self.scope.advance is None:
+            self.scope.advance = ADVANCE._bind(DEFAULT_CONTEXT, self.scope.cancellation)
+        return 0
+
+    cdef object pull(self):
+        if self.scope.stopped:
+            raise Stopped
+        if self.iterator is None:
+            if self.function is None:
+                return END
+            function, self.function = self.function, None
+            self.iterator = iter((<Call>function).on_element(self.args))
+        element = self.scope.advance(self.iterator, END)
+        if element is END:
+            self.iterator = None
+        return element
+
+
+cdef object DEFAULT_CONTEXT = IteratorContext()
+cdef object ADVANCE = CapturedFunction(next)
+
+
+@cython.final
+cdef class GeneratorStage(IterableStage):
+    """Copies what is yielded, since generators often fill one buffer again and again."""
+
+    cdef object conform
+
+    cdef int start(self, Recipe recipe) except -1:
+        IterableStage.start(self, recipe)
+        self.args = snapshot(self.args)
+        self.conform = recipe._options[2]
+        return 0
+
+    cdef object pull(self):
+        element = IterableStage.pull(self)
+        if element is END or self.conform is None:
+            return snapshot(element)
+        return self.conform(element)
+
+
+@cython.final
+cdef class ListStage(Stage):
+    """The elements of a list that nobody changes; with `copies`, snapshots of them."""
+
+    cdef list elements
+    cdef bint copies
+    cdef Py_ssize_t index
+
+    cdef int start(self, Recipe recipe) except -1:
+        self.elements, self.copies = recipe._options
+        return 0
+
+    cdef object pull(self):
+        if self.index >= len(self.elements):
+            return END
+        element = self.elements[self.index]
+        self.index += 1
+        return snapshot(element) if self.copies else element
+
+
+@cython.final
+@cython.internal
+cdef class RowCounter(Visitor):
+    cdef Py_ssize_t rows
+
+    cdef object visit(self, leaf, int depth):
+        array = as_array(leaf)
+        if array.ndim == 0:
+            raise InvalidArgumentError(f"cannot slice a single {type(leaf).__name__} into rows")
+        if self.rows >= 0 and len(array) != self.rows:
+            raise InvalidArgumentError(
+                f"cannot slice components of {self.rows} and of {len(array)} rows together"
+            )
+        self.rows = len(array)
+        return array
+
+
+cpdef tuple sliceable(structure):
+    """The structure with arrays for leaves, and the number of rows that they all have."""
+    cdef RowCounter counter = RowCounter()
+    counter.rows = -1
+    arrays = counter.walk(structure, 0)
+    if counter.rows < 0:
+        raise InvalidArgumentError("cannot slice an empty structure into rows")
+    return arrays, counter.rows
+
+
+@cython.final
+@cython.internal
+cdef class Slicer(Visitor):
+    """Hands out copies of the rows, so that a function may write to its argument."""
+
+    cdef object arrays
+    cdef Py_ssize_t row, rows
+
+    cdef object visit(self, leaf, int depth):
+        piece = leaf[self.row - 1]
+        if isinstance(piece, np.void):
+            return piece.copy()
+        return COPIER.walk(piece, depth)
+
+    cdef object next_row(self):
+        if self.row >= self.rows:
+            self.arrays = None
+            return END
+        self.row += 1
+        return self.walk(self.arrays, 0)
+
+
+@cython.final
+cdef class SlicesStage(Stage):
+    cdef Slicer slicer
+
+    cdef int start(self, Recipe recipe) except -1:
+        self.slicer = Slicer()
+        self.slicer.arrays, self.slicer.rows = recipe._options
+        return 0
+
+    cdef object pull(self):
+        return self.slicer.next_row()
+
+
+@cython.final
+cdef class UnbatchStage(Stage):
+    cdef Slicer slicer
+
+    cdef int start(self, Recipe recipe) except -1:
+        self.slicer = Slicer()
+        self.input = self.open(recipe._inputs[0])
+        return 0
+
+    cdef object pull(self):
+        while True:
+            row = self.slicer.next_row()
+            if row is not END:
+                return row
+            self.keep_going()
+            batch = self.input.pull()
+            if batch is END:
+                return self.finish()
+            self.slicer.arrays, self.slicer.rows = sliceable(batch)
+            self.slicer.row = 0

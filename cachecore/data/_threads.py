@@ -1,0 +1,85 @@
+"""Starting the threads of an iterator, waiting for them, and stopping them at exit."""
+
+import atexit
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Protocol
+
+# Python ends a daemon thread wherever it stands, which can abort a process whose C++ library or
+# standard output the thread was in. So running calls get this long to return by themselves.
+_EXIT_GRACE_SECONDS = 0.2
+
+
+class _Scope(Protocol):
+    def cancel(self) -> None: ...
+
+
+def yield_to_interpreter() -> None:
+    """Entering any Python function lets signals, the collector and other threads have a turn."""
+
+
+class _Worker(threading.Thread):
+    def __init__(self, crew: "Crew", target: Callable[..., None], args: tuple[object, ...]) -> None:
+        super().__init__(target=target, args=args, name="cachecore.data", daemon=True)
+        self.crew = crew
+        # The crews whose calls may be waiting for this thread, through nested pipelines.
+        self.serves: frozenset[Crew] = _crews_served() | {crew}
+        # Before Python 3.13, an interrupted `join` marks a running thread as ended.
+        self.finished = threading.Event()
+
+    def run(self) -> None:
+        try:
+            super().run()
+        finally:
+            self.finished.set()
+
+
+def _crews_served() -> "frozenset[Crew]":
+    thread = threading.current_thread()
+    return thread.serves if isinstance(thread, _Worker) else frozenset()
+
+
+def _workers() -> list[_Worker]:
+    return [t for t in threading.enumerate() if isinstance(t, _Worker) and t.ident is not None]
+
+
+class Crew:
+    """All the threads of one iterator."""
+
+    def __init__(self, scope: _Scope) -> None:
+        self._scope = weakref.ref(scope)
+        self._stopped_by_exit = False
+
+    def spawn(self, target: Callable[..., None], *args: object) -> None:
+        _Worker(self, target, args).start()
+
+    def includes_caller(self) -> bool:
+        return self in _crews_served()
+
+    def wait(self) -> None:
+        while workers := [worker for worker in _workers() if worker.crew is self]:
+            for worker in workers:
+                while not worker.finished.wait(0.05):  # in slices, for Ctrl-C on Windows
+                    pass
+                worker.join()
+
+    def stop_for_exit(self) -> None:
+        self._stopped_by_exit = True
+        if (scope := self._scope()) is not None:
+            scope.cancel()
+
+    def is_outlived_by_caller(self) -> bool:
+        """Whether the caller is a daemon thread still reading at exit, which should end quietly."""
+        return self._stopped_by_exit and threading.current_thread().daemon
+
+
+@atexit.register
+def _stop_all() -> None:
+    workers = _workers()
+    for crew in {worker.crew for worker in workers}:
+        crew.stop_for_exit()
+    deadline = time.monotonic() + _EXIT_GRACE_SECONDS
+    for worker in workers:
+        worker.finished.wait(max(0.0, deadline - time.monotonic()))
