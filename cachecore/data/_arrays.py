@@ -59,7 +59,9 @@ def stack(leaves: Sequence[Any], path: Path, depth: int = 0, aim: str = "batch")
     if len(set(map(type, leaves))) == 1:
         if kind is str or kind is bytes:
             return np.array(leaves, object)
-        if kind in _PLAIN_DTYPES or (issubclass(kind, np.number) and kind is not np.timedelta64):
+        if kind in _PLAIN_DTYPES or (
+            issubclass(kind, np.generic) and np.dtype(kind).kind in _NUMBERS
+        ):
             try:
                 return np.array(leaves, _PLAIN_DTYPES.get(kind, kind))
             except OverflowError:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cachecore import CapturedFunction
+from cachecore._checks import check_text, wrong_type
 from cachecore.errors import InvalidArgumentError
 
 AUTOTUNE = -1
@@ -20,7 +21,7 @@ def integer(value: Any, argument: str, least: int = -INT64_MAX - 1, most: int = 
             raise TypeError
         number = operator.index(value)
     except TypeError:
-        raise TypeError(f"{argument} must be an integer, not {type(value).__name__}") from None
+        raise wrong_type(argument, "an integer", value) from None
     if number < least:
         raise InvalidArgumentError(f"{argument} must be at least {least}")
     if number > most:
@@ -44,21 +45,19 @@ def flag(value: Any, argument: str, default: bool = False) -> bool:
     if value is None:
         return default
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{argument} must be a bool, not {type(value).__name__}")
+        raise wrong_type(argument, "a bool", value)
     return bool(value)
 
 
 def function(value: Any, argument: str) -> Any:
     if not (callable(value) or isinstance(value, CapturedFunction)):
-        raise TypeError(
-            f"{argument} must be callable or a CapturedFunction, not {type(value).__name__}"
-        )
+        raise wrong_type(argument, "callable or a CapturedFunction", value)
     return value
 
 
 def name(value: Any) -> None:
-    if value is not None and not isinstance(value, str):
-        raise TypeError(f"name must be a str, not {type(value).__name__}")
+    if value is not None:
+        check_text(value, "name")
 
 
 def processors() -> int:

@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cachecore import CapturedFunction, IteratorContext
+from cachecore._checks import check_callable, wrong_type
 from cachecore.data import _cardinality as counts
 from cachecore.data import _checks as check
 from cachecore.data import _graph, _sources
@@ -97,7 +98,7 @@ class Dataset(stages.Recipe):
         """Copies of what `generator(*args)` yields, converted and checked if types are declared."""
         check.function(generator, "generator")
         if not isinstance(args, Iterable | None):
-            raise TypeError(f"args must be a tuple, not {type(args).__name__}")
+            raise wrong_type("args", "a tuple", args)
         declared = (output_types, output_shapes, output_signature)
         signature = None if all(d is None for d in declared) else _sources.Signature(*declared)
         options = (generator, () if args is None else tuple(args), signature)
@@ -107,7 +108,7 @@ class Dataset(stages.Recipe):
     def from_iterable(iterable: Iterable[Any], *, name: str | None = None) -> Dataset:
         """The very objects that the iterable gives. An iterator is good for one pass."""
         if not (isinstance(iterable, Iterable) or hasattr(type(iterable), "__getitem__")):
-            raise TypeError(f"iterable must be iterable, not {type(iterable).__name__}")
+            raise wrong_type("iterable", "iterable", iterable)
         count = counts.UNKNOWN
         if isinstance(iterable, Dataset):
             count = iterable.cardinality()
@@ -115,7 +116,9 @@ class Dataset(stages.Recipe):
             # Some classes have a length only at times, and a range's may be too large.
             with contextlib.suppress(TypeError, OverflowError):
                 count = len(iterable)
-        return _node(stages.IterableStage, (), (iter, (_sources.rereadable(iterable),)), count, name)
+        return _node(
+            stages.IterableStage, (), (iter, (_sources.rereadable(iterable),)), count, name
+        )
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
@@ -162,10 +165,8 @@ class Dataset(stages.Recipe):
         count = self.cardinality()
         if executor is not None:
             if not isinstance(executor, Executor):
-                raise TypeError(
-                    "executor must be a concurrent.futures.Executor, such as Dask's "
-                    f"client.get_executor(), not {type(executor).__name__}"
-                )
+                expected = "a concurrent.futures.Executor, such as Dask's client.get_executor()"
+                raise wrong_type("executor", expected, executor)
             if chunk_size is not None:
                 chunk_size = check.integer(chunk_size, "chunk_size", 1, _MAX_CHUNK_SIZE)
             workers = workers or check.processors()
@@ -311,7 +312,9 @@ class Dataset(stages.Recipe):
         if seed is None:
             seeds = stages.Seeds(secrets.randbits(64), secrets.randbits(64), reshuffle)
         else:
-            seeds = stages.Seeds(_GRAPH_SEED, check.integer(seed, "seed") % _SEED_MODULUS, reshuffle)
+            seeds = stages.Seeds(
+                _GRAPH_SEED, check.integer(seed, "seed") % _SEED_MODULUS, reshuffle
+            )
         options = (INT64_MAX if size == counts.UNKNOWN else size, seeds)
         return self._then(stages.ShuffleStage, options, self.cardinality(), name)
 
@@ -363,7 +366,7 @@ class Dataset(stages.Recipe):
     def cache(self, filename: str = "", name: str | None = None) -> Dataset:
         """Keeps the first pass that is complete and free of errors in memory, for later ones."""
         if not isinstance(filename, str | bytes | os.PathLike):
-            raise TypeError(f"filename must be a str, not {type(filename).__name__}")
+            raise wrong_type("filename", "a str", filename)
         if filename:
             raise UnimplementedError("cache keeps elements in memory only: leave out filename")
         return self._then(stages.CacheStage, (stages.Recording(),), self.cardinality(), name)
@@ -377,8 +380,7 @@ class Dataset(stages.Recipe):
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
         """`transformation_func(self)`, for chaining."""
-        if not callable(transformation_func):
-            raise TypeError("transformation_func must be callable")
+        check_callable(transformation_func, "transformation_func")
         return _dataset(transformation_func(self), "the result of transformation_func")
 
     def reduce(self, initial_state: Any, reduce_func: _Function, name: str | None = None) -> Any:
@@ -434,5 +436,5 @@ def _node(
 
 def _dataset(value: object, what: str) -> Dataset:
     if not isinstance(value, Dataset):
-        raise TypeError(f"{what} must be a Dataset, not {type(value).__name__}")
+        raise wrong_type(what, "a Dataset", value)
     return value

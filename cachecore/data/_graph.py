@@ -52,6 +52,8 @@ def rows_per_element(recipe: Recipe) -> int | None:
     if recipe._kind in (stages.SingleStage, stages.SlicesStage):
         axis = int(recipe._kind is stages.SlicesStage)
         shapes: list[tuple[int, ...]] = []
-        stages.map_leaves(lambda leaf: shapes.append(getattr(leaf, "shape", ())), recipe._options[0])
+        stages.map_leaves(
+            lambda leaf: shapes.append(getattr(leaf, "shape", ())), recipe._options[0]
+        )
         return shapes[0][axis] if shapes and len(shapes[0]) > axis else None
     return None

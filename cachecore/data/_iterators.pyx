@@ -6,7 +6,7 @@ Pulling
     `Stage.pull` returns an element, or END for good, or raises. An Exception stands in an
     element's place. Any other BaseException may come from an interrupted wait, so a stage lets it
     through and keeps what it has gathered. One thread at a time pulls a stage: the Iterator lets
-    its callers take turns, and whatever lies above a threaded stage belongs to that stage's threads.
+    its callers take turns, and what feeds a threaded stage belongs to that stage's threads.
 
 Threads
     A threaded stage is a front, which only its consumer refers to, and a Window, which its threads

@@ -24,7 +24,10 @@ def own(leaf: Any) -> Any:
 
 
 def own_rows(leaf: Any) -> Any:
-    return own(list(leaf) if isinstance(leaf, range) else leaf)
+    """Like `own`, but the rows of a list of Python numbers are Python numbers again."""
+    if isinstance(leaf, list | range) and set(map(type, leaf)) <= {bool, int, float}:
+        return as_array(list(leaf)).astype(object)
+    return own(leaf)
 
 
 class SinglePass:
@@ -64,7 +67,9 @@ class _Spec:
         array = as_array(list(value) if isinstance(value, tuple | range) else value)
         if self.shape is not None and (
             array.ndim != len(self.shape)
-            or any(size not in (None, got) for size, got in zip(self.shape, array.shape, strict=True))
+            or any(
+                size not in (None, got) for size, got in zip(self.shape, array.shape, strict=True)
+            )
         ):
             raise InvalidArgumentError(
                 f"the generator yielded shape {array.shape} where {self.shape} was declared"
@@ -75,7 +80,9 @@ class _Spec:
 
 def _spec_of(spec: Any) -> _Spec:
     if not (hasattr(spec, "dtype") and hasattr(spec, "shape")):
-        raise TypeError(f"output_signature must be made of specs with shape and dtype, not {spec!r}")
+        raise TypeError(
+            f"output_signature must be made of specs with shape and dtype, not {spec!r}"
+        )
     return _Spec(spec.dtype, spec.shape, "output_signature")
 
 

@@ -143,6 +143,7 @@ cdef class BatchStage(GatheringStage):
         return 0
 
     cdef object pull(self):
+        cdef Seat seat
         try:
             while len(self.rows) < self.size:
                 self.keep_going()
@@ -151,7 +152,8 @@ cdef class BatchStage(GatheringStage):
                     self.finish()
                     break
                 if not is_scalar(element):
-                    element = new_seat(self.blocks, len(self.rows), self.block_rows).walk(element, 0)
+                    seat = new_seat(self.blocks, len(self.rows), self.block_rows)
+                    element = seat.walk(element, 0)
                 self.rows.append(element)
         except Exception:
             self.rows, self.blocks = [], {}

@@ -63,6 +63,11 @@ cdef class ExecutorWindow(Window):
         self.sender.prepare()
         return Window.begin(self)
 
+    cdef int wait(self) except -1:
+        # Taking cells may have made a short chunk worth sending.
+        self.work.ring()
+        return Window.wait(self)
+
     cdef int spawn_worker(self) except -1:
         self.scope.crew.spawn(_serve_executor, weakref.ref(self), self.work, self.sender.flights)
         return 0
@@ -72,8 +77,9 @@ cdef class ExecutorWindow(Window):
         cdef bint starving = self.sender.has_idle_worker()
         cdef list cells = []
         with cython.critical_section(self):
-            # A short chunk is worth its overhead only if the source is what holds things up.
-            if self.backlog >= size or self.input_over or (starving and self.held < self.limit):
+            # A short chunk is worth its overhead only if the consumer is not what holds things up.
+            starving &= self.held < self.limit or self.unclaimed is self.head
+            if self.backlog >= size or self.input_over or starving:
                 while self.unclaimed is not None and len(cells) < size:
                     cells.append(self.claim_locked())
         return cells
@@ -81,10 +87,10 @@ cdef class ExecutorWindow(Window):
     cdef bint do_work(self) except -1:
         cdef Cell cell
         for cells, outcomes in self.sender.collect():
-            for cell, (cell.failed, value) in zip(cells, outcomes):
-                cell.value = value
-                if cell.failed and isinstance(value, OutOfRangeError):
-                    cell.value, cell.failed = END, False
+            for cell, (failed, value) in zip(cells, outcomes):
+                ends = failed and isinstance(value, OutOfRangeError)
+                cell.value = END if ends else value
+                cell.failed = failed and not ends
                 self.publish(cell)
         self.set_limit(self.sender.read_ahead())
         while not self.scope.stopped and self.sender.has_room():
@@ -113,7 +119,8 @@ cdef class Lane:
     """An inner dataset of a parallel interleave, and what has been read from it."""
 
     cdef Stage stage  # belongs to the worker that took the lane from the runnable queue
-    cdef object cells
+    cdef Cell head, tail
+    cdef Py_ssize_t held
     cdef bint resting  # full, and so neither in that queue nor with a worker
 
 
@@ -122,9 +129,13 @@ cdef class Lane:
 cdef class LaneWindow(Window):
     """Its cells turn into lanes, which the same workers then read, one element at a time."""
 
+    cdef int depth
+    # Guarded by the critical section, as are the lanes' cells:
     cdef object runnable
     cdef Py_ssize_t lane_limit
-    cdef int depth
+
+    def __cinit__(self):
+        self.runnable = deque()
 
     cdef object next_job_locked(self):
         # The window's bound makes cells scarce, so putting them first starves no lane.
@@ -141,7 +152,6 @@ cdef class LaneWindow(Window):
 
     cdef int open_lane(self, Cell cell) except -1:
         cdef Lane lane = Lane()
-        lane.cells = deque()
         try:
             result = self.call.on_element(cell.value)
             lane.stage = open_result(result, "map_func", self.scope, self.depth)
@@ -157,12 +167,18 @@ cdef class LaneWindow(Window):
 
     cdef int read_lane(self, Lane lane) except -1:
         cdef Cell cell = read_cell(lane.stage)
-        if cell.value is END:
+        cdef bint last = cell.value is END
+        if last:
             lane.stage = ENDED
         with cython.critical_section(self):
-            lane.cells.append(cell)
-            if cell.value is not END:
-                lane.resting = len(lane.cells) >= self.lane_limit
+            if lane.head is None:
+                lane.head = cell
+            else:
+                lane.tail.next = cell
+            lane.tail = cell
+            lane.held += 1
+            if not last:
+                lane.resting = lane.held >= self.lane_limit
                 if not lane.resting:
                     self.runnable.append(lane)
         self.ready.ring()
@@ -172,10 +188,14 @@ cdef class LaneWindow(Window):
         cdef Cell cell
         cdef bint woken
         with cython.critical_section(self):
-            if not lane.cells:
+            cell = lane.head
+            if cell is None:
                 return PENDING
-            cell = lane.cells.popleft()
-            woken = lane.resting and len(lane.cells) < self.lane_limit
+            lane.head, cell.next = cell.next, None
+            if lane.head is None:
+                lane.tail = None
+            lane.held -= 1
+            woken = lane.resting and lane.held < self.lane_limit
             if woken:
                 lane.resting = False
                 self.runnable.append(lane)
@@ -200,7 +220,6 @@ cdef class ParallelInterleaveStage(InterleaveStage):
         self.slots = [None] * self.cycle_length
         self.pace = Pace(2 * self.block_length * self.cycle_length, True)
         self.window = LaneWindow(self.scope, Pace(self.cycle_length, False), workers, ordered)
-        self.window.runnable = deque()
         self.window.lane_limit = 2 * self.block_length
         self.window.depth = self.depth + 1
         self.window.call = Call(function, self.window.scope)

@@ -75,7 +75,6 @@ cdef class Scope:
     cdef Scope parent
     cdef set children
     cdef tuple bells
-    cdef object advance  # `next`, bound once for all sources
     cdef unsigned long generation
     cdef bint stopped
     cdef object __weakref__

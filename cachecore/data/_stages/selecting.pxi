@@ -111,9 +111,9 @@ cdef class CacheStage(Stage):
 
     cdef int start(self, Recipe recipe) except -1:
         (self.recording,) = recipe._options
-        if self.recording.passes:
-            options = (self.recording.passes[0], True)
-            self.input = self.open(Recipe._make(ListStage, (), options, None))
+        passes = self.recording.passes.copy()
+        if passes:
+            self.input = self.open(Recipe._make(ListStage, (), (passes[0], True), None))
         else:
             self.input = self.open(recipe._inputs[0])
             self.elements = []
@@ -134,9 +134,13 @@ cdef class CacheStage(Stage):
         # A cancelled function may have cut its work short.
         if self.scope.stopped:
             raise Stopped
-        if element is END or len(self.elements) == self.expected:
-            with cython.critical_section(self.recording):
-                if not self.recording.passes:
-                    self.recording.passes.append(self.elements)
+        if element is END:
+            self.recording.passes[:] = self.recording.passes[:1] or [self.elements]
             self.elements = None
+        elif len(self.elements) == self.expected:
+            # A `take` of just this many would never read on to the end.
+            self.recording.passes[:] = self.recording.passes[:1] or [self.elements.copy()]
+        elif len(self.elements) == self.expected + 1:
+            # The source has grown since its length was asked.
+            self.recording.passes.clear()
         return element

@@ -39,13 +39,12 @@ cdef class IterableStage(Stage):
 
     cdef Call function
     cdef tuple args
-    cdef object iterator
+    cdef object iterator, advance
 
     cdef int start(self, Recipe recipe) except -1:
         self.function = Call(recipe._options[0], self.scope)
         self.args = recipe._options[1]
-        if self.scope.advance is None:
-            self.scope.advance = ADVANCE._bind(DEFAULT_CONTEXT, self.scope.cancellation)
+        self.advance = ADVANCE._bind(DEFAULT_CONTEXT, self.scope.cancellation)
         return 0
 
     cdef object pull(self):
@@ -56,7 +55,7 @@ cdef class IterableStage(Stage):
                 return END
             function, self.function = self.function, None
             self.iterator = iter((<Call>function).on_element(self.args))
-        element = self.scope.advance(self.iterator, END)
+        element = self.advance(self.iterator, END)
         if element is END:
             self.iterator = None
         return element

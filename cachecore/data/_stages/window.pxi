@@ -139,7 +139,6 @@ cdef class Window:
         self.room.ring()
         return cell.outcome()
 
-    @cython.final
     cdef int wait(self) except -1:
         if self.scope.stopped or self.scope.left_behind():
             raise Stopped

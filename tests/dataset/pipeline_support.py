@@ -1,0 +1,71 @@
+"""Helpers for the tests of cachecore.data."""
+
+import threading
+import time
+
+from support import PATIENCE
+
+from cachecore.data import Dataset
+
+
+def pulls(dataset, limit=10_000):
+    """Every outcome up to the end: an element, or the type of the exception in its place."""
+    outcomes = []
+    with iter(dataset) as iterator:
+        while len(outcomes) < limit:
+            try:
+                element = next(iterator)
+            except StopIteration:
+                break
+            except Exception as error:
+                outcomes.append(type(error))
+            else:
+                outcomes.append(element.tolist() if hasattr(element, "tolist") else element)
+    return outcomes
+
+
+class FailAt:
+    """The identity, except for some arguments."""
+
+    def __init__(self, *bad, error=KeyError):
+        self.bad, self.error = bad, error
+
+    def __call__(self, x):
+        if x in self.bad:
+            raise self.error(f"bad {x}")
+        return x
+
+
+def failing(count, *bad):
+    return Dataset.range(count).map(FailAt(*bad))
+
+
+def pipeline_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "cachecore.data"]
+
+
+def eventually(condition):
+    """Polls for what no event announces."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+# Each way to run `function` on every element of a dataset, on other threads.
+THREADED = {
+    "map": lambda source, function: source.map(function, 2),
+    "unordered map": lambda source, function: source.map(function, 2, deterministic=False),
+    "map_and_batch": lambda source, function: source.map_and_batch(
+        function, 1, num_parallel_calls=2
+    ).unbatch(),
+    "prefetch": lambda source, function: source.map(function).prefetch(2),
+    "interleave": lambda source, function: source.interleave(
+        lambda x: Dataset.from_tensors(x).map(function), 2, num_parallel_calls=2
+    ),
+    "inner map": lambda source, function: Dataset.range(1).flat_map(
+        lambda _: source.map(function, 2)
+    ),
+}
+ORDERED = {name: stage for name, stage in THREADED.items() if name != "unordered map"}
+ORDERED["sequential map"] = lambda source, function: source.map(function)

@@ -1,0 +1,173 @@
+"""Runs the same seeded random pipelines here and in a live tf.data."""
+
+import collections
+import inspect
+import random
+
+import numpy as np
+import pytest
+
+from cachecore.data import Dataset
+
+tf = pytest.importorskip("tensorflow")
+
+Pair = collections.namedtuple("Pair", "left right")
+
+
+class Ours:
+    Dataset = Dataset
+    arange = staticmethod(np.arange)
+    total = staticmethod(np.sum)
+    int64 = staticmethod(np.int64)
+
+    @staticmethod
+    def fail_on_multiples(x, modulus):
+        if x % modulus == 0:
+            raise ValueError(x)
+        return x
+
+
+class Theirs:
+    Dataset = tf.data.Dataset
+    arange = staticmethod(tf.range)
+    total = staticmethod(tf.reduce_sum)
+
+    @staticmethod
+    def int64(value):
+        return tf.constant(value, tf.int64)
+
+    @staticmethod
+    def fail_on_multiples(x, modulus):
+        with tf.control_dependencies([tf.debugging.Assert(x % modulus != 0, [x])]):
+            return tf.identity(x)
+
+
+def source(api, rng):
+    values = np.array([rng.randrange(-20, 60) for _ in range(rng.randrange(25))], np.int64)
+    bounds = rng.randrange(-5, 5), rng.randrange(-20, 40), rng.choice([1, 1, 2, 3, -1, -2])
+    return rng.choice(
+        [
+            lambda: api.Dataset.range(*bounds),
+            lambda: api.Dataset.range(len(values)),
+            lambda: api.Dataset.from_tensor_slices(values),
+            lambda: api.Dataset.from_tensors(values).unbatch(),
+            lambda: api.Dataset.from_generator(
+                lambda: iter(values), output_signature=tf.TensorSpec((), tf.int64)
+            ),
+        ]
+    )()
+
+
+def middle(api, rng, dataset):
+    """One more stage, or a few, from integers to integers."""
+    a, b, c = rng.randint(1, 4), rng.randint(1, 3), rng.randint(2, 9)
+    flag, calls = rng.random() < 0.5, rng.choice([None, 1, a])
+
+    def inner(x):
+        return api.Dataset.range(x, x + x % c)
+
+    def fold(key, window):
+        return window.batch(c).map(lambda xs: api.total(xs) * 10 + key)
+
+    return rng.choice(
+        [
+            lambda: dataset.map(lambda x: x * a - c, calls),
+            lambda: dataset.filter(lambda x: x % c != b),
+            lambda: dataset.flat_map(inner),
+            lambda: dataset.interleave(inner, a, b, calls),
+            lambda: dataset.group_by_window(lambda x: x % a - 1, fold, b),
+            lambda: dataset.group_by_window(lambda x: x % a, lambda k, w: w, None, lambda k: k + b),
+            lambda: dataset.scan(api.int64(c), lambda s, x: ((s + x) % 97, s - x)),
+            lambda: dataset.batch(a, flag).unbatch(),
+            lambda: dataset.batch(a, flag).map(lambda xs: api.total(xs)),
+            lambda: dataset.repeat(b - 1 + flag),
+            lambda: dataset.take(c + 9).concatenate(api.Dataset.range(1)).repeat().take(a * c),
+            lambda: dataset.take(a * c if flag else -1),
+            lambda: dataset.skip(b),
+            lambda: dataset.shard(a, c % a),
+            lambda: dataset.enumerate(c).map(lambda i, x: i * 3 + x),
+            lambda: dataset.concatenate(source(api, rng)),
+            lambda: api.Dataset.zip(dataset, source(api, rng)).map(lambda x, y: x - y),
+            lambda: dataset.prefetch(b if flag else -1),
+            lambda: dataset.cache(),
+            lambda: dataset.map(lambda x: api.fail_on_multiples(x, c), calls).ignore_errors(),
+        ]
+    )()
+
+
+def ending(api, rng, dataset):
+    size, flag, seed = rng.randint(1, 5), rng.random() < 0.5, rng.randrange(-9, 2**40)
+    nested = dataset.map(lambda x: {"x": x, "pair": Pair(x + 1, (x * 2, x % 2 == 0))})
+    ragged = dataset.map(lambda x: (api.arange(x % 5), x))
+    return rng.choice(
+        [
+            lambda: dataset,
+            lambda: dataset.shuffle(size * 3, seed, flag),
+            lambda: nested.batch(size, flag),
+            lambda: nested.batch(size).batch(1).unbatch().unbatch(),
+            lambda: ragged.padded_batch(size, drop_remainder=flag),
+            lambda: ragged.padded_batch(size, ([6], []), api.int64(-1)),
+            lambda: api.Dataset.zip({"a": dataset, "b": (nested, source(api, rng))}).batch(size),
+        ]
+    )()
+
+
+def pipeline(api, seed):
+    rng = random.Random(seed)
+    dataset = source(api, rng)
+    for _ in range(rng.randint(1, 4)):
+        dataset = middle(api, rng, dataset)
+    return ending(api, rng, dataset)
+
+
+def elements(dataset):
+    def describe(leaf):
+        array = np.asarray(leaf)
+        return f"{array.dtype} {array.shape} {array.tolist()}"
+
+    return [tf.nest.map_structure(describe, element) for element in dataset.as_numpy_iterator()]
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_pipeline_has_the_same_length_and_elements_on_two_passes(seed):
+    ours, theirs = pipeline(Ours, seed), pipeline(Theirs, seed)
+    assert ours.cardinality() == int(theirs.cardinality())
+    assert [elements(ours), elements(ours)] == [elements(theirs), elements(theirs)]
+
+
+@pytest.mark.parametrize("reshuffle", [True, False])
+@pytest.mark.parametrize("buffer_size", [1, 7, 100, -2])
+def test_seeded_shuffle_before_repeat_has_the_same_order(buffer_size, reshuffle):
+    ours, theirs = (
+        api.Dataset.range(30).shuffle(buffer_size, 0, reshuffle).repeat(3) for api in (Ours, Theirs)
+    )
+    assert elements(ours) == elements(theirs)
+
+
+def parameters(function):
+    return [(p.name, p.default, p.kind) for p in inspect.signature(function).parameters.values()]
+
+
+# TensorFlow's `range` hides its keywords in **kwargs, and the others are our own.
+OWN = {"range", "from_iterable", "map_and_batch", "make_iterator"}
+METHODS = {name for name in vars(Dataset) if not name.startswith("_")} - OWN
+
+
+@pytest.mark.parametrize("name", sorted(METHODS))
+def test_signature_is_tensorflows_with_only_keywords_added(name):
+    ours, theirs = parameters(getattr(Dataset, name)), parameters(getattr(tf.data.Dataset, name))
+    assert ours[: len(theirs)] == theirs
+    assert all(kind is inspect.Parameter.KEYWORD_ONLY for *_, kind in ours[len(theirs) :])
+
+
+def test_tensorflows_dtypes_and_shapes_are_understood():
+    def rows():
+        yield [1, 2], "a"
+        yield [3], "b"
+
+    shapes = (tf.TensorShape([None]), tf.TensorShape(None))
+    dataset = Dataset.from_generator(rows, (tf.float32, tf.string), shapes)
+    [(numbers, words)] = dataset.padded_batch(2, shapes, (tf.constant(0.5), ""))
+    assert (numbers.dtype, numbers.tolist()) == (np.float32, [[1, 2], [3, 0.5]])
+    assert words.tolist() == ["a", "b"]
+    assert type(next(iter(Dataset.range(1, output_type=tf.int32)))) is np.int32
