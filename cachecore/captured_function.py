@@ -106,7 +106,7 @@ class CapturedFunction(_core.CapturedFunction, Closing):
         cancellation = CancellationManager()
         self._capture(target, tuple(captured_inputs), attrs, check, cancellation)
         self._func = func
-        self._arguments = {"attrs": attrs, "ret_types": ret_types}
+        self._arguments: dict[str, Any] = {"attrs": attrs, "ret_types": ret_types}
         self._cancellation = cancellation
 
     @staticmethod

@@ -59,7 +59,7 @@ class OpError(Exception):
     def __init__(self, message: str) -> None: ...
     @overload
     def __init__(self, node_def: Any, op: Any, message: str) -> None: ...
-    def __init__(self, *args: Any, **kwargs: Any) -> None:  # type: ignore[misc]
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         fields = ("message",) if len(args) + len(kwargs) == 1 else ("node_def", "op", "message")
         given = dict(zip(fields, args, strict=False), **kwargs)
         if len(args) + len(kwargs) != len(fields) or given.keys() != set(fields):

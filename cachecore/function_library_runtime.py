@@ -27,7 +27,10 @@ class InstantiateOptions(_core.InstantiateOptions):
         return f"InstantiateOptions({fields})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = {"state_handle": self.state_handle, "overlay_lib": self.overlay_lib}
+        fields: dict[str, Any] = {
+            "state_handle": self.state_handle,
+            "overlay_lib": self.overlay_lib,
+        }
         return functools.partial(type(self), **fields), ()
 
 

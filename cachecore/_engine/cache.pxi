@@ -76,18 +76,29 @@ def caches():
     return still_alive(live_caches)
 
 
-cdef object table_stats(Table* table):
-    cdef uint64_t hits = 0, misses = 0
+cdef struct Counts:
+    uint64_t hits
+    uint64_t misses
+    uint64_t evictions
+    int64_t entries
+    int64_t bytes
+
+
+cdef int read_counts(Table* table, Counts* counts) except -1:
     cdef Stripe* stripe = &table.home
     write_lock(table)
-    cdef uint64_t evictions = table.evictions
-    cdef int64_t entries = table.entries, weight = table.bytes
+    counts[0] = Counts(0, 0, table.evictions, table.entries, table.bytes)
     while stripe != NULL:
-        hits += stripe.hits
-        misses += stripe.misses
+        counts.hits += stripe.hits
+        counts.misses += stripe.misses
         stripe = stripe.next
-    write_unlock(table)
-    return Stats(hits, misses, evictions, entries, weight)
+    return write_unlock(table)
+
+
+cdef object table_stats(Table* table):
+    cdef Counts counts
+    read_counts(table, &counts)
+    return Stats(counts.hits, counts.misses, counts.evictions, counts.entries, counts.bytes)
 
 
 cdef int table_reset(Table* table) except -1:

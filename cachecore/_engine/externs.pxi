@@ -40,7 +40,6 @@ cdef extern from "Python.h":
     bint PyObject_CheckBuffer(object)
     bint PyIter_Check(object)
     object PyObject_GenericGetDict(object, void*)
-    int PyObject_GenericSetDict(object, object, void*) except -1
     object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
     object PyVectorcall_Call(object, object, object)
     object PyMethod_New(object, object)
@@ -48,6 +47,7 @@ cdef extern from "Python.h":
     str PyUnicode_FromObject(object)
     int PyUnicode_Compare(PyObject*, PyObject*)
     int Py_EnterRecursiveCall(const char*) except *
+    int PyErr_ResourceWarning(PyObject*, Py_ssize_t, const char*, PyObject*) except -1
     void Py_LeaveRecursiveCall()
 
 cdef extern from "platform.h" nogil:

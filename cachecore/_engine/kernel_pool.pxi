@@ -2,7 +2,6 @@
 
 import numbers
 import types
-import warnings
 
 cdef int64_t MAX_WEIGHT = <int64_t>1 << 48
 
@@ -16,7 +15,9 @@ cdef class KernelPool(Cache):
         self.table.has_extras = True
 
     def _start(self, load, dispose, max_idle, idle_ttl, max_idle_bytes, weigh, name):
-        self._open(name, dispose=dispose, max_count=max_idle, max_bytes=max_idle_bytes, ttl=idle_ttl)
+        self._open(
+            name, dispose=dispose, max_count=max_idle, max_bytes=max_idle_bytes, ttl=idle_ttl
+        )
         self.loader = load
         self.weigher = weigh
 
@@ -186,7 +187,7 @@ cdef class Lease:
         if self.entry != NULL:
             key = <object>extra_of(self.entry).label
             self.give_back()
-            warnings.warn(f"the lease on {key!r} was never released", ResourceWarning)
+            PyErr_ResourceWarning(NULL, 1, "the lease on %R was never released", <PyObject*>key)
 
     def __reduce__(self):
         raise TypeError("a Lease can't be pickled or copied: send the pool and the key")

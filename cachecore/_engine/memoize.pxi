@@ -57,16 +57,17 @@ cdef class Memoized(Cache):
 
     def __del__(self):
         # The method's counts don't go down when an instance dies.
+        cdef Counts counts
         if self.method is not None:
-            stats = table_stats(self.table)
-            add_counts(self.method.table, stats.hits, stats.misses, stats.evictions)
+            read_counts(self.table, &counts)
+            add_counts(self.method.table, &counts)
 
     cdef Memoized cache_of(self, object instance):
         cdef dict caches = caches_of_instance(instance)
         cache = caches.get(self)
         if cache is None:
             fresh = Memoized(self.recipe, self)
-            PyObject_GenericSetDict(fresh, PyObject_GenericGetDict(self, NULL), NULL)
+            vars(fresh).update(vars(self))
             cache = caches.setdefault(self, fresh)
             remember(self.instance_caches, cache)
         return cache
@@ -138,12 +139,11 @@ cdef class Memoized(Cache):
         return self
 
 
-cdef void add_counts(Table* table, uint64_t hits, uint64_t misses,
-                     uint64_t evictions) noexcept nogil:
+cdef void add_counts(Table* table, Counts* counts) noexcept nogil:
     lock_all(table)
-    table.home.hits += hits
-    table.home.misses += misses
-    table.evictions += evictions
+    table.home.hits += counts.hits
+    table.home.misses += counts.misses
+    table.evictions += counts.evictions
     unlock_all(table)
 
 

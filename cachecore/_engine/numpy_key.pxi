@@ -35,7 +35,7 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
     # Returns False if the value is not NumPy's, or is an array where only hashables are taken.
     cdef unsigned long long bits
     if np_is_dtype(value):
-        key_add_dtype(key, value, scheme, argument, depth)
+        key_add_dtype(key, value, argument, depth)
         return True
     if np_is_array(value):
         if scheme == HASHABLE:
@@ -59,7 +59,7 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
     return True
 
 
-cdef int key_add_dtype(Key* key, object dtype, Scheme scheme, str argument, int depth) except -1:
+cdef int key_add_dtype(Key* key, object dtype, str argument, int depth) except -1:
     if np_is_singleton(dtype):
         return key_push_identity(key, dtype)
     key_own(key)
@@ -71,13 +71,13 @@ cdef int key_add_dtype(Key* key, object dtype, Scheme scheme, str argument, int 
     key_open(key, type(dtype), argument, depth)
     key_push_text(key, str(dtype))
     if dtype.metadata is not None:
-        key_add(key, dict(dtype.metadata), ATTR if scheme == ATTR else ARGUMENT, argument, depth + 1)
+        key_add(key, dict(dtype.metadata), ATTR, argument, depth + 1)
     return key_push_identity(key, CLOSE)
 
 
 cdef int key_add_array(Key* key, object array, str argument, int depth) except -1:
     cdef int axis
-    key_add_dtype(key, np_dtype(array), ATTR, argument, depth)
+    key_add_dtype(key, np_dtype(array), argument, depth)
     for axis in range(np_ndim(array)):
         key_push(key, np_dim(array, axis), np_dim(array, axis))
     if np_has_dense_dtype(array):

@@ -104,5 +104,7 @@ cdef int64_t bytes_kept_alive(list pending, object instance) except -1:
         elif py_type_defines(value, "nbytes") and not isinstance(value, memoryview):
             total += int(value.nbytes)
             continue
+        elif isinstance(value, dict):
+            pending.extend(dict.keys(value))  # The collector skips keys that are all strings.
         pending.extend(gc.get_referents(value))
     return min(total, MAX_WEIGHT)

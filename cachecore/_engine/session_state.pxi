@@ -20,10 +20,9 @@ cdef int add_named(Table* table, str name, object value, str argument) except -1
 
 
 cdef int64_t count_entries(Table* table) except -1:
-    write_lock(table)
-    cdef int64_t entries = table.entries
-    write_unlock(table)
-    return entries
+    cdef Counts counts
+    read_counts(table, &counts)
+    return counts.entries
 
 
 cdef object no_such_tensor(object handle):
