@@ -1,0 +1,158 @@
+"""Every cache class behind one interface, so that the contract tests can run on each."""
+
+import threading
+
+import pytest
+
+import cachecore
+
+# Most classes take their factory at construction, so the factory asks here what to run.
+current = threading.local()
+
+
+def run_current_build(*args, **kwargs):
+    return current.build()
+
+
+class Subject:
+    builds_once = False
+    disposes = False
+    bounded = False
+    takes_any_key = False
+    takes_name = True
+
+    def get(self, key, build):
+        current.build = build
+        return self.fetch(key)
+
+    def flush(self):
+        """Drop what is stored, and call off the builds."""
+        self.cache.clear()
+
+    def counts(self):
+        stats = self.cache.stats()
+        return stats.hits, stats.misses, stats.entries
+
+
+class Segment(Subject):
+    builds_once = disposes = True
+
+    def __init__(self, dispose=None, **options):
+        self.cache = cachecore.OpSegment(dispose=dispose, **options)
+        self.cache.add_hold("session")
+
+    def fetch(self, key):
+        return self.cache.find_or_create("session", key, run_current_build)
+
+    def flush(self):
+        self.cache.remove_hold("session")
+        self.cache.add_hold("session")
+
+
+class Runtime(Subject):
+    builds_once = disposes = True
+
+    def __init__(self, dispose=None, **options):
+        self.cache = cachecore.FunctionLibraryRuntime(**options)
+        self.cache.register("f", run_current_build, dispose=dispose)
+        self.handles = []
+
+    def fetch(self, key):
+        handle = self.cache.instantiate("f", {"key": key})
+        self.handles.append(handle)
+        return self.cache.get_function_body(handle)
+
+    def flush(self):
+        while self.handles:
+            self.cache.release_handle(self.handles.pop())
+
+
+class Handles(Subject):
+    builds_once = disposes = True
+
+    def __init__(self, dispose=None, **options):
+        lib = cachecore.FunctionLibraryRuntime()
+        lib.register("f", run_current_build, dispose=dispose)
+        self.cache = cachecore.FunctionHandleCache(lib, **options)
+
+    def fetch(self, key):
+        return self.cache.lib.get_function_body(self.cache.instantiate("f", {"key": key}))
+
+
+class Pool(Subject):
+    builds_once = disposes = bounded = takes_any_key = True
+
+    def __init__(self, dispose=None, bound=None, **options):
+        self.cache = cachecore.KernelPool(
+            run_current_build, dispose=dispose, max_idle=bound, **options
+        )
+
+    def fetch(self, key):
+        with self.cache.lease(key) as kernel:
+            return kernel
+
+
+class Memoize(Subject):
+    builds_once = bounded = takes_any_key = True
+
+    def __init__(self, bound=None, **options):
+        self.cache = cachecore.memoize(bound, **options)(run_current_build)
+
+    def fetch(self, key):
+        return self.cache(key)
+
+    def flush(self):
+        self.cache.cache_clear()
+
+
+class Constants(Subject):
+    bounded = takes_any_key = True
+
+    def __init__(self, bound=None, **options):
+        self.cache = cachecore.TensorHandleCache(maxsize=bound, **options)
+
+    def fetch(self, key):
+        found = self.cache.lookup(1.0, key, None, "cpu")
+        return found or self.cache.insert(1.0, key, None, "cpu", run_current_build())
+
+
+class State(Subject):
+    def __init__(self, **options):
+        self.cache = cachecore.SessionState(**options)
+        self.added = []
+
+    def fetch(self, key):
+        try:
+            return self.cache.get_tensor(key)
+        except cachecore.errors.InvalidArgumentError:
+            tensor = run_current_build()
+        try:
+            self.cache.add_tensor(key, tensor)
+        except cachecore.errors.InvalidArgumentError:
+            return self.cache.get_tensor(key)
+        self.added.append(key)
+        return tensor
+
+    def flush(self):
+        while self.added:
+            self.cache.delete_tensor(self.added.pop())
+
+
+class Lru(Memoize):
+    builds_once = takes_name = False
+
+    def __init__(self, bound=None):
+        self.cache = cachecore.lru_cache(bound)(run_current_build)
+
+    def counts(self):
+        info = self.cache.cache_info()
+        return info.hits, info.misses, info.currsize
+
+
+ALL = (Segment, Runtime, Handles, Pool, Memoize, Constants, State, Lru)
+
+
+def each(*traits, but=()):
+    """Runs a test on each class that has those traits."""
+    kinds = [k for k in ALL if all(getattr(k, trait) for trait in traits) and k not in but]
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)

@@ -1,0 +1,260 @@
+import operator
+import pickle
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import PATIENCE, Background, Gate, Thing, await_waiters, collector_off, on_threads
+
+from cachecore import (
+    CancellationManager,
+    CapturedFunction,
+    FunctionLibraryRuntime,
+    IteratorContext,
+    current_step,
+)
+from cachecore.errors import (
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+)
+
+RUNS = {
+    "run": CapturedFunction.run,
+    "borrowed": CapturedFunction.run_with_borrowed_args,
+    "async": lambda function, ctx, args: function.run_async(ctx, args).result(PATIENCE),
+}
+each_way = pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+
+
+@pytest.fixture
+def ctx():
+    return IteratorContext(FunctionLibraryRuntime())
+
+
+@each_way
+def test_arguments_come_before_captured_inputs(run, ctx):
+    function = CapturedFunction(lambda *args, k: (args, k), range(20), attrs={"k": 1})
+    assert run(function, ctx, ["a"]) == (("a", *range(20)), 1)
+    assert function.captured_inputs == tuple(range(20))
+
+
+@each_way
+def test_only_a_borrowed_list_is_left_alone(run, ctx):
+    args = [1]
+    assert run(CapturedFunction(lambda x: x + 1), ctx, args) == 2
+    assert args == ([1] if run is RUNS["borrowed"] else [])
+
+
+@pytest.mark.parametrize("way", ["run", "async"])
+@pytest.mark.parametrize("function", [id, int])
+def test_no_argument_outlives_the_call(ctx, way, function):
+    with collector_off():
+        args = [Thing()]
+        argument = weakref.ref(args[0])
+        try:
+            outcome = RUNS[way](CapturedFunction(function), ctx, args)
+        except TypeError as error:
+            outcome = error
+        assert argument() is None
+        assert isinstance(outcome, int if function is id else TypeError)
+
+
+def test_a_function_may_empty_a_borrowed_list(ctx):
+    args = [lambda *rest: (args.clear(), rest)[1], str(10**30)]
+    function = CapturedFunction(operator.call)
+    assert function.run_with_borrowed_args(ctx, args) == (str(10**30),)
+
+
+@each_way
+def test_a_named_function_gets_state_of_its_own_and_is_released(run, ctx):
+    disposed = []
+    ctx.lib.register(
+        "count", lambda start: iter(range(start, 99)).__next__, dispose=disposed.append
+    )
+    first, second = (CapturedFunction("count", attrs={"start": 5}) for _ in range(2))
+    assert [run(function, ctx, []) for function in (first, first, second)] == [5, 6, 5]
+    first.close()
+    first.close()
+    with pytest.raises(FailedPreconditionError):
+        run(first, ctx, [])
+    assert (len(disposed), ctx.lib.stats().entries) == (1, 1)
+
+
+def test_dropping_a_function_releases_its_instance(ctx):
+    ctx.lib.register("f", lambda: int)
+    assert CapturedFunction("f").run(ctx, []) == 0
+    assert ctx.lib.stats().entries == 0
+
+
+def test_concurrent_first_calls_share_one_instance(ctx):
+    ctx.lib.register("f", lambda: (await_waiters(3), Thing())[1])
+    with CapturedFunction("f") as function:
+        assert len(set(on_threads(4, lambda _: function.run(ctx, [])))) == 1
+    assert ctx.lib.stats().entries == 0
+
+
+@each_way
+def test_only_a_successful_instantiation_binds_the_runtime(run, ctx):
+    function = CapturedFunction("f")
+    with pytest.raises(NotFoundError):
+        run(function, ctx, [])
+    other = IteratorContext(FunctionLibraryRuntime(), function_library={"f": lambda: int})
+    assert run(function, other, []) == 0
+    with pytest.raises(InternalError):
+        run(function, ctx, [])
+
+
+def test_close_cancels_a_running_call_and_disposes_when_it_ends(ctx):
+    gate, disposed, cancelled = Gate(), [], threading.Event()
+
+    def body():
+        manager = current_step().cancellation_manager
+        manager.register_callback(cancelled.set)
+        return gate.pass_through(manager).is_cancelled()
+
+    ctx.lib.register("f", lambda: body, dispose=disposed.append)
+    function = CapturedFunction("f")
+    call = Background(function.run, ctx, [])
+    gate.await_entry()
+    function.close()
+    assert (cancelled.is_set(), disposed) == (True, [])
+    gate.open()
+    assert (call.result(), disposed) == (True, [body])
+
+
+@pytest.mark.parametrize(
+    ("result", "ret_types", "problem"),
+    [
+        (np.float32(1), [np.float32], None),
+        ((1.0, "ab", np.zeros(2, bool)), (float, str, "bool"), None),
+        (None, [], None),
+        ([1.0, 2.0], [float, float], None),
+        (1.0, [np.float32], "float64"),
+        ((1.0, b""), [float, str], "result 1"),
+        ([[1.0], []], [float], "object"),
+        ((1.0, 2.0), [float], "2 results"),
+        (1.0, [float, float], "1 results"),
+    ],
+)
+def test_ret_types(ctx, result, ret_types, problem):
+    function = CapturedFunction(lambda: result, ret_types=ret_types)
+    if problem is None:
+        assert function.run(ctx, []) is result
+    else:
+        with pytest.raises(InvalidArgumentError, match=problem):
+            function.run(ctx, [])
+
+
+@each_way
+@pytest.mark.parametrize("error", [None, KeyError, KeyboardInterrupt])
+def test_the_container_is_cleaned_however_the_call_ends(run, ctx, error):
+    disposed, steps = [], []
+
+    def body():
+        steps.append(current_step())
+        for name in "aba":
+            steps[0].container.lookup_or_create(name, name.upper, disposed.append)
+        if error:
+            raise error
+
+    if error:
+        with pytest.raises(error):
+            run(CapturedFunction(body), ctx, [])
+    else:
+        run(CapturedFunction(body), ctx, [])
+    assert disposed == ["B", "A"]
+    with pytest.raises(FailedPreconditionError):
+        steps[0].container.lookup_or_create("c", Thing)
+    with pytest.raises(FailedPreconditionError):
+        current_step()
+
+
+def test_nested_and_concurrent_calls_each_see_their_own_step(ctx):
+    inner, together = CapturedFunction(current_step), threading.Barrier(4)
+
+    def body():
+        before = current_step()
+        together.wait(PATIENCE)
+        nested = inner.run(ctx, [])
+        assert current_step() is before
+        return before.id, nested.id
+
+    outer = CapturedFunction(body)
+    ids = [number for pair in on_threads(4, lambda _: outer.run(ctx, [])) for number in pair]
+    ids.append(CapturedFunction.generate_step_id())
+    assert len(set(ids)) == 9
+    assert max(ids) < 0
+
+
+def test_a_finished_step_is_not_kept_or_cancelled(ctx):
+    function = CapturedFunction(lambda: current_step().cancellation_manager)
+    manager = function.run(ctx, [])
+    function.close()
+    assert not manager.is_cancelled()
+
+
+def test_done_is_called_once_after_the_clean_up(ctx):
+    events, finished = [], threading.Event()
+
+    def done(future):
+        events.append(future.result())
+        finished.set()
+
+    function = CapturedFunction(
+        lambda: current_step().container.lookup_or_create(
+            "r", int, lambda _: events.append("clean")
+        )
+    )
+    function.run_async(ctx, [], done)
+    assert finished.wait(PATIENCE)
+    assert events == ["clean", 0]
+
+
+def test_run_async_reports_bad_arguments_and_a_dead_runner_through_its_future(ctx):
+    runner, done, args = ThreadPoolExecutor(1), [], [1]
+    runner.shutdown()
+    function = CapturedFunction(int)
+    requests = [(None, []), (ctx, None), (IteratorContext(runner=runner), args)]
+    futures = [function.run_async(*request, done.append) for request in requests]
+    assert [type(future.exception(0)) for future in futures] == [TypeError, TypeError, RuntimeError]
+    assert (done, args) == (futures, [1])
+
+
+@pytest.mark.parametrize("by_runner", [False, True])
+def test_a_queued_call_can_be_cancelled(by_runner):
+    gate, calls = Gate(), []
+    with ThreadPoolExecutor(1) as runner:
+        runner.submit(gate.pass_through)
+        gate.await_entry()
+        future = CapturedFunction(calls.append).run_async(IteratorContext(runner=runner), [1])
+        if by_runner:
+            runner.shutdown(wait=False, cancel_futures=True)
+        else:
+            future.cancel()
+        gate.open()
+    assert (future.cancelled(), calls) == (True, [])
+
+
+def test_a_function_pickles_unbound(ctx):
+    function = CapturedFunction(round, [1], attrs={}, ret_types=[float])
+    function.run(ctx, [1.0])
+    twin = pickle.loads(pickle.dumps(function))
+    assert twin.run(IteratorContext(), [1.26]) == 1.3
+    with pytest.raises(InvalidArgumentError):
+        twin.run(IteratorContext(), [1])
+
+
+def test_cancellation_callbacks_run_once_unless_withdrawn(caplog):
+    manager, calls = CancellationManager(), []
+    manager.register_callback(lambda: 1 / 0)
+    kept = manager.register_callback(lambda: calls.append("kept"))
+    assert manager.deregister_callback(manager.register_callback(lambda: calls.append("no")))
+    manager.start_cancel()
+    manager.start_cancel()
+    manager.register_callback(lambda: calls.append("late"))
+    assert (calls, manager.deregister_callback(kept)) == (["kept", "late"], False)
+    assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]

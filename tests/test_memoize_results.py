@@ -1,0 +1,149 @@
+"""Stored results: their protection, weight and expiry."""
+
+import collections
+import dataclasses
+import random
+import time
+
+import numpy as np
+import pytest
+from support import Thing
+
+from cachecore import memoize
+
+Pair = collections.namedtuple("Pair", "left right")
+
+
+def test_arrays_come_back_read_only_also_inside_containers():
+    other = Thing()
+    result = memoize(
+        lambda: {"a": [Pair(np.zeros(2), other)], "b": (np.ones((2, 2), order="F"),)}
+    )()
+    for array in result["a"][0].left, result["b"][0]:
+        with pytest.raises(ValueError, match="read-only"):
+            array += 5
+        with pytest.raises(ValueError):
+            array.setflags(write=True)
+    assert result["a"][0].right is other
+    assert result["b"][0].flags.f_contiguous
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x[:2], lambda x: x[0]])
+def test_an_argument_is_neither_frozen_nor_shared(part):
+    argument, cached = np.zeros(3, "f8,f8"), memoize(part)
+    cached(argument)
+    argument["f0"] = 7
+    assert not np.any(cached(np.zeros(3, "f8,f8"))["f0"])
+
+
+def test_a_global_array_is_not_frozen():
+    table = np.zeros(2)
+    cached = memoize(lambda: table)
+    cached()
+    table += 1
+    assert cached().tolist() == [0, 0]
+
+
+def test_a_list_that_was_an_argument_is_not_shared():
+    argument, cached = [[1], bytearray(1)], memoize(lambda x: tuple(x))
+    cached(argument)
+    argument[0].append(2)
+    argument[1][0] = 9
+    assert cached([[1], bytearray(1)]) == ([1], bytearray(1))
+
+
+def test_other_results_keep_their_identity():
+    registry = [Thing()]
+    registry.append(registry)
+    assert memoize(lambda: registry)() is registry
+
+
+def test_a_masked_result_keeps_a_mask_that_cannot_change():
+    result = memoize(lambda: np.ma.masked_array([1, 2], [True, False]))()
+    with pytest.raises(ValueError):
+        result.mask.__setitem__(0, False)
+    assert result.tolist() == [None, 2]
+
+
+def test_a_read_only_file_mapping_is_not_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", np.zeros(2))
+    mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
+    assert memoize(lambda: mapped)() is mapped
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, lambda array: [array]])
+def test_copies_are_writable_and_independent(wrap):
+    cached = memoize(copy=True)(lambda: wrap(np.zeros((1, 1))))
+    for _ in range(3):
+        result = cached()
+        result[0] += 5
+        assert np.sum(result) == 5
+    assert cached.stats().misses == 1
+
+
+def test_a_generator_is_refused_as_a_result():
+    with pytest.raises(TypeError, match="only once"):
+        memoize(lambda: (item for item in "ab"))()
+
+
+def test_the_byte_bound_holds_after_every_call():
+    cached = memoize(None, max_bytes=100_000)(lambda size: np.zeros(size, "u1"))
+    sizes = random.Random(0)
+    for _ in range(2000):
+        size = sizes.choice([10, 1000, 20_000, 95_000]) + sizes.randrange(5)
+        result = cached(size)
+        assert size <= cached.stats().bytes <= 100_000
+        if sizes.random() < 0.5:
+            assert cached(size) is result
+    assert cached.stats().evictions > 0
+
+
+def test_a_result_above_the_bound_is_returned_uncached_and_evicts_nothing():
+    cached = memoize(max_bytes=10_000)(lambda size: np.zeros(size, "u1"))
+    small = cached(10)
+    assert cached(20_000) is not cached(20_000)
+    assert (cached(10) is small, cached.stats().entries) == (True, 1)
+
+
+@dataclasses.dataclass
+class Model:
+    weights: object
+
+
+class Tensor:
+    nbytes = 10**6
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: bytes(10**6),
+        lambda: [np.zeros(10**6, "u1")] * 3,
+        lambda: Model(np.zeros(10**6, "u1")[:1]),
+        lambda: np.array([bytes(10**6), None], object),
+        lambda: {"x" * 10**6: 1},
+        lambda: memoryview(bytes(10**6))[:1],
+        Tensor,
+    ],
+)
+def test_what_a_result_keeps_alive_is_weighed_once(make):
+    cached = memoize(max_bytes=10**9)(lambda: make())
+    cached()
+    assert 10**6 < cached.stats().bytes < 10**6 + 5000
+
+
+def test_keys_are_weighed_too():
+    cached = memoize(max_bytes=10**9)(len)
+    cached("x" * 10**6)
+    assert cached.stats().bytes > 10**6
+
+
+def test_a_result_expires_from_when_it_was_stored_however_often_it_is_hit():
+    cached = memoize(ttl=0.05)(Thing)
+    cached("never asked for again")
+    start = time.monotonic()
+    first = cached("a")
+    while cached("a") is first:
+        assert time.monotonic() - start < 20
+    assert time.monotonic() - start >= 0.05
+    assert cached.stats().evictions >= 2
