@@ -109,8 +109,8 @@ def child_environment(*paths):
     return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, found))}
 
 
-def run_script(source, *args, timeout=60):
-    """What a program prints. It has to end well, and write nothing to standard error."""
+def run_script(source, *args, timeout=60, quiet=True):
+    """What a program prints. It has to end well and, if `quiet`, with no word on stderr."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.py")
         script.write_text(textwrap.dedent(source), encoding="utf-8")
@@ -122,5 +122,6 @@ def run_script(source, *args, timeout=60):
             cwd=folder,
             env=child_environment(),
         )
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0, done.stderr
+    assert not (quiet and done.stderr), done.stderr
     return done.stdout

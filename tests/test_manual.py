@@ -1,0 +1,49 @@
+"""Every Python example in the README and the docs runs, and so does the session runtime."""
+
+import importlib.util
+import re
+
+import pytest
+from support import TESTS, run_script
+
+ROOT = TESTS.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def can_run(example):
+    needs = re.match(r"# needs: (.*)", example)
+    return not needs or all(map(importlib.util.find_spec, re.findall(r"\w+", needs[1])))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order(page):
+    script = "\n".join([*filter(can_run, examples(page)), "print('the end')"])
+    assert "the end" in run_script(script, timeout=110, quiet=False)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_session_runtime_builds_once_keeps_state_and_frees_all():
+    assert run_script((ROOT / "examples" / "session_runtime.py").read_text()).splitlines() == [
+        "compiling polynomial[0, 0, 1]",
+        "first run: [1. 4.] kept as kept;0;cpu",
+        "second run: [2. 8.]",
+        "compiling polynomial[0, 0, 1]",
+        "another session: [1. 4.]",
+        "disposing a function",
+        "disposing an accumulator",
+        "compiling polynomial[0, 2]",
+        "kept tensor, doubled: [2. 8.]",
+        "disposing a function",
+        "disposing a function",
+        "disposing an accumulator",
+        "entries left: 0",
+    ]
