@@ -51,8 +51,10 @@ def compile_loop(
         "    return results\n"
     )
     scope: dict[str, Any] = dict(names)
-    exec(source, scope)
-    loop: Loop = scope.pop("loop")  # popped, or the cache would wait for the collector
+    # Under this module's globals: free-threaded 3.14.7 can collect a dict that is made to be a
+    # function's globals while that function runs.
+    exec(source, globals(), scope)
+    loop: Loop = scope["loop"]
     return loop
 
 
