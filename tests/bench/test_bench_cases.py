@@ -1,5 +1,6 @@
 """Every case runs, and a contender that does the wrong work is caught."""
 
+import gc
 import os
 import sys
 from dataclasses import replace
@@ -8,12 +9,13 @@ import pytest
 
 from cachecore.bench import _environment, _runner, _workloads
 from cachecore.bench._adapters import HANDLES, SEGMENT
-from cachecore.bench._cases import CASES
+from cachecore.bench._cases import CASES, pipelines
 from cachecore.bench._isolation import in_fresh_process
 from cachecore.bench._keys import SCALAR, TWO_STRINGS
 from cachecore.bench._model import BenchError, Role, Settings, Unit
 from cachecore.bench._peers import FUNCTOOLS, functools_peer
-from cachecore.bench._timing import Contender, alternate
+from cachecore.bench._pipeline_peers import Job
+from cachecore.bench._timing import Contender, alternate, compile_loop
 
 BRIEF = Settings(rounds=1, sample_ns=100_000, packages=frozenset(), many=100_000)
 PIPELINE_PEERS = {"tensorflow": "tf.data", "grain": "grain", "torchdata": "torchdata"}
@@ -49,6 +51,19 @@ def test_every_installed_cache_peer_takes_part(packages):
     assert result.rows[-1].role is Role.FLOOR
 
 
+@pytest.mark.parametrize("package", PIPELINE_PEERS)
+def test_a_pipeline_peer_gives_the_same_batches(package, packages):
+    if package not in packages:
+        pytest.skip(f"needs {package}")
+    settings = replace(BRIEF, packages=frozenset([package]))
+    assert in_fresh_process(_runner.measure, "map-and-batch", settings).row(PIPELINE_PEERS[package])
+
+
+def test_a_pipeline_with_wrong_elements_is_caught():
+    with pytest.raises(BenchError, match="gave wrong elements"):
+        pipelines._contender("backwards", lambda job, n: lambda: range(n)[::-1], Job(abs), 1)
+
+
 def test_the_safety_case_can_see_a_closed_model():
     assert _runner.measure("pool-safety", BRIEF).row("LRU, close on eviction").median > 0
 
@@ -62,6 +77,12 @@ def test_contenders_take_turns_in_alternating_order():
     rows = alternate([contender("a"), contender("b")], replace(BRIEF, rounds=3, sample_ns=0))
     assert "".join(order) == "ab" + "ab" + "ba" + "ab"
     assert [row.samples for row in rows] == [[50, 50, 50]] * 2
+
+
+def test_a_loop_survives_a_collection_while_it_runs():
+    statement = "collect(); litter = [[] for _ in keys]; found = type(key)"
+    names = {"collect": gc.collect}
+    assert compile_loop("key", statement, names, collect=True)([1] * 5) == [int] * 5
 
 
 def cramped(adapter):

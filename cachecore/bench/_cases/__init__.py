@@ -1,6 +1,6 @@
 """Every case, in the order in which they run. Importing this loads no peer and no framework."""
 
-from cachecore.bench._cases import decorators, handles, pools, runtime, scale, segment
+from cachecore.bench._cases import decorators, handles, pipelines, pools, runtime, scale, segment
 
 _ALL = [
     *segment.CASES,
@@ -8,6 +8,7 @@ _ALL = [
     *runtime.CASES,
     *decorators.CASES,
     *pools.CASES,
+    *pipelines.CASES,
     *scale.CASES,
 ]
 
