@@ -10,6 +10,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from typing import Any
 
 from cachecore import CapturedFunction, IteratorContext
+from cachecore.data._dask import submitter
 from cachecore.data._parcels import Outcome, Parcel
 from cachecore.errors import CancelledError, OutOfRangeError
 
@@ -101,6 +102,7 @@ class Sender:
             function = _InContext(function, context)
         self._function = Parcel([(False, function)], self._pickler)
         self._executor = executor
+        self._submit = submitter(executor)
         self._workers = workers
         self._adapts = chunk_size is None
         self._sent: dict[Future[_Reply], tuple[list[Any], Parcel]] = {}
@@ -125,7 +127,7 @@ class Sender:
     def send(self, cells: list[Any], elements: list[Any], on_done: Callable[[Any], None]) -> None:
         parcel = Parcel([(False, element) for element in elements], self._pickler)
         try:
-            future = self._executor.submit(map_chunk, _Chunk(self._function, parcel, self._pickler))
+            future = self._submit(map_chunk, _Chunk(self._function, parcel, self._pickler))
         except Exception as error:
             future = Future()
             future.set_exception(_as_broken(error))

@@ -21,6 +21,7 @@ Locking
 
 cimport cython
 cimport numpy as cnp
+from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport PyObject
 from cpython.pythread cimport (
@@ -53,7 +54,9 @@ from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OutO
 
 cdef extern from "Python.h":
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
-    object PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
+    PyObject* PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
+    # Takes over a new reference; for NULL, raises the pending exception.
+    object result_of "(PyObject*)"(PyObject* result)
     PyObject** tuple_items "PySequence_Fast_ITEMS"(object items)
     PyLockStatus PyThread_acquire_lock_timed(PyThread_type_lock, long long, int) nogil
     unsigned long PyThread_get_thread_ident()
@@ -71,5 +74,6 @@ include "_stages/combining.pxi"
 include "_stages/shuffling.pxi"
 include "_stages/window.pxi"
 include "_stages/parallel.pxi"
+include "_stages/blocks.pxi"
 include "_stages/batching.pxi"
 include "_stages/iterator.pxi"

@@ -69,3 +69,20 @@ THREADED = {
 }
 ORDERED = {name: stage for name, stage in THREADED.items() if name != "unordered map"}
 ORDERED["sequential map"] = lambda source, function: source.map(function)
+
+
+class TwoPartError(Exception):
+    """Pickles, and then fails to unpickle."""
+
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
+        self.second = second
+
+
+def awkward(kind):
+    """Returns or raises something that has trouble crossing between processes."""
+    if kind == "error":
+        raise ValueError(threading.Lock())
+    if kind == "two-part error":
+        raise TwoPartError("a", "b")
+    return {"result": threading.Lock(), "arrival": TwoPartError("a", "b")}.get(kind, kind)

@@ -38,6 +38,9 @@ cdef class Iterator:
             element = END if self.scope.stopped else self.root.pull()
         except Stopped:
             raise self.refusal() from None
+        except StopIteration as error:
+            # Elements have methods too, and batching calls some.
+            raise RuntimeError("an element of the pipeline raised StopIteration") from error
         else:
             if self.scope.stopped:
                 raise self.refusal()

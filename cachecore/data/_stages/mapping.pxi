@@ -62,9 +62,8 @@ cdef class ScanStage(StatefulStage):
         element = self.input.pull()
         if element is END:
             return self.finish()
-        try:
-            result = self.call.on_pair(self.state, element)
-        except OutOfRangeError:
+        result = self.call.on_pair(self.state, element, True)
+        if result is END:
             return self.finish()
         if not isinstance(result, (tuple, list)) or len(result) != 2:
             raise InvalidArgumentError(

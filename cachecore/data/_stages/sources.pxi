@@ -141,9 +141,7 @@ cdef class Slicer(Visitor):
 
     cdef object visit(self, leaf, int depth):
         piece = leaf[self.row - 1]
-        if isinstance(piece, np.void):
-            return piece.copy()
-        return COPIER.walk(piece, depth)
+        return piece if is_scalar(piece) else COPIER.walk(piece, depth)
 
     cdef object next_row(self):
         if self.row >= self.rows:

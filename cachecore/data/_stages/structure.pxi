@@ -71,11 +71,12 @@ cdef class Copier(Visitor):
             return leaf.copy("K")
         if type(leaf) is list:
             return [item if is_scalar(item) else self.walk(item, depth + 1) for item in <list>leaf]
-        if type(leaf) is bytearray or type(leaf) is set:
+        if type(leaf) is bytearray or type(leaf) is set or type(leaf) is NUMPY_RECORD:
             return leaf.copy()
         return leaf
 
 
+cdef object NUMPY_RECORD = np.void  # a row of a structured array, and a view of it
 cdef Copier COPIER = Copier()
 
 

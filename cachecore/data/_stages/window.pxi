@@ -116,7 +116,10 @@ cdef class Window:
         # The next outcome, or PENDING.
         cdef Cell cell, previous = None
         if not self.started:
-            self.begin()
+            try:
+                self.begin()
+            except (RuntimeError, MemoryError) as error:
+                self.abort(error)
             self.started = True
         with cython.critical_section(self):
             cell = self.head
@@ -172,7 +175,7 @@ cdef class Window:
 
     @cython.final
     cdef int abort(self, error) except -1:
-        # A thread ran out of memory or threads. The consumer gets that error and then the end.
+        # Memory or threads ran out. The consumer gets that error and then the end.
         cdef Cell failure = Cell(), end = Cell()
         failure.value, failure.failed, failure.next = error, True, end
         end.value = END

@@ -1,0 +1,45 @@
+"""Submitting to the client behind Dask's `get_executor()`.
+
+That executor's own futures never complete if fetching a result fails or the client closes, and
+cancelling one blocks and logs tracebacks. These complete whatever happens, and cancel quietly.
+"""
+
+import asyncio
+import functools
+import sys
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
+from typing import Any
+
+from cachecore.errors import CancelledError
+
+_STATUS_CHECK_SECONDS = 0.5
+
+
+def submitter(executor: Executor) -> Callable[..., Future[Any]]:
+    """The executor's `submit`, or for Dask's a stand-in."""
+    if type(executor) is getattr(sys.modules.get("distributed.cfexecutor"), "ClientExecutor", None):
+        return functools.partial(_submit, executor)
+    return executor.submit
+
+
+def _submit(executor: Any, function: Callable[..., Any], *args: Any) -> Future[Any]:
+    client = executor._client
+    if executor._shutdown or client.status != "running":
+        raise RuntimeError("the Dask client or its executor has been shut down")
+    task = client.submit(function, *args, **{**executor._kwargs, "pure": False})
+    return asyncio.run_coroutine_threadsafe(_fetch(client, task), client.loop.asyncio_loop)
+
+
+async def _fetch(client: Any, task: Any) -> Any:
+    fetching = asyncio.ensure_future(client.gather(task, asynchronous=True))
+    try:
+        while not fetching.done():
+            if client.status in ("closing", "closed"):
+                raise CancelledError("the Dask client was closed before this element came back")
+            await asyncio.wait([fetching], timeout=_STATUS_CHECK_SECONDS)
+        return fetching.result()
+    finally:
+        fetching.cancel()
+        fetching.add_done_callback(lambda done: done.cancelled() or done.exception())
+        task.release()

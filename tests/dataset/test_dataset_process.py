@@ -1,0 +1,135 @@
+"""Signals, forks and exit, each in a program of its own."""
+
+import pytest
+from pipeline_support import THREADED
+from support import needs_fork, needs_signals, run_script
+
+stages = pytest.mark.parametrize("stage", THREADED)
+
+
+@needs_signals
+@stages
+def test_ctrl_c_is_answered_while_calls_run_and_loses_nothing(stage):
+    script = """
+        import os, signal, sys, threading
+        from dataset.pipeline_support import THREADED
+        from cachecore.data import Dataset
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        reading, release = threading.Event(), threading.Event()
+
+        def function(x):
+            if x == 2:
+                reading.wait()
+                os.kill(os.getpid(), signal.SIGINT)
+                release.wait()
+            return x
+
+        source = THREADED[sys.argv[1]](Dataset.range(6), function)
+        iterator = iter(Dataset.zip(Dataset.range(9), source).ignore_errors().batch(6))
+        threading.Timer(0.05, reading.set).start()
+        try:
+            next(iterator)
+        except KeyboardInterrupt:
+            release.set()
+            print([sorted(part.tolist()) for part in next(iterator)])
+    """
+    assert run_script(script, stage).strip() == str([list(range(6))] * 2)
+
+
+@needs_signals
+def test_ctrl_c_interrupts_close_a_with_block_and_a_loop_without_python():
+    output = run_script("""
+        import signal, threading
+        from cachecore.data import Dataset
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        entered = threading.Event()
+        stuck = Dataset.range(9).map(lambda x: x and (entered.set(), threading.Event().wait()), 2)
+
+        def close():
+            iterator = iter(stuck)
+            next(iterator)
+            entered.wait()
+            iterator.close()
+
+        def block():
+            with iter(stuck) as iterator:
+                list(iterator)
+
+        for wait in (close, block, lambda: next(iter(Dataset.range(2**62).filter(callable)))):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.2)
+                wait()
+            except KeyboardInterrupt:
+                print("interrupted")
+    """)
+    assert output.split() == ["interrupted"] * 3
+
+
+@stages
+def test_exit_is_prompt_and_quiet_with_iterators_in_flight(stage):
+    script = """
+        import sys, threading, time
+        from dataset.pipeline_support import THREADED
+        from cachecore.data import Dataset
+
+        stage, endless = THREADED[sys.argv[1]], Dataset.range(2**62)
+        idle = iter(stage(endless, abs))
+        stuck = iter(stage(endless, lambda x: x and time.sleep(1000) or x))
+        noisy = iter(stage(endless, lambda x: print(end="", flush=True) or x))
+        next(idle), next(stuck), next(noisy)
+        threading.Thread(target=sum, args=[noisy], daemon=True).start()
+        print("done")
+    """
+    assert run_script(script, stage, timeout=30) == "done\n"
+
+
+@needs_fork
+@stages
+def test_forked_child_refuses_a_threaded_iterator_and_can_start_anew(stage):
+    script = """
+        import os, sys
+        from dataset.pipeline_support import THREADED
+        from cachecore.data import Dataset
+        from cachecore.errors import FailedPreconditionError
+
+        dataset = THREADED[sys.argv[1]](Dataset.range(2000), abs)
+        threaded, plain = iter(dataset.ignore_errors()), iter(Dataset.range(4).map(abs))
+        total = next(threaded) + next(plain)
+        if os.fork() == 0:
+            try:
+                next(threaded)
+            except FailedPreconditionError:
+                threaded.close()
+                del threaded
+                print(list(plain), sum(dataset))
+            sys.exit()
+        print(os.wait()[1], list(plain), total + sum(threaded))
+    """
+    assert run_script(script, stage).splitlines() == ["[1, 2, 3] 1999000", "0 [1, 2, 3] 1999000"]
+
+
+@needs_fork
+def test_forked_child_refuses_an_iterator_that_another_thread_was_reading():
+    output = run_script("""
+        import os
+        from support import Background, Gate
+        from cachecore.data import Dataset
+        from cachecore.errors import FailedPreconditionError
+
+        gate = Gate()
+        iterator = iter(Dataset.range(3).map(gate.pass_through))
+        reader = Background(list, iterator)
+        gate.await_entry()
+        if os.fork() == 0:
+            try:
+                next(iterator)
+            except FailedPreconditionError:
+                iterator.close()
+                os._exit(0)
+            os._exit(1)
+        gate.open()
+        print(os.wait()[1], reader.result())
+    """)
+    assert output == "0 [0, 1, 2]\n"

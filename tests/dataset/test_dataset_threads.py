@@ -1,0 +1,337 @@
+"""Threaded stages: order, read-ahead, and how they stop."""
+
+import gc
+import itertools
+import queue
+import random
+import threading
+import time
+import tracemalloc
+import weakref
+
+import pytest
+from pipeline_support import ORDERED, THREADED, FailAt, eventually, pipeline_threads, pulls
+from support import PATIENCE, Background, Gate, Thing, collector_off, on_threads
+
+import cachecore
+from cachecore.data import AUTOTUNE, Dataset
+from cachecore.errors import FailedPreconditionError, OutOfRangeError
+
+threaded = pytest.mark.parametrize("stage", THREADED.values(), ids=THREADED)
+ordered = pytest.mark.parametrize("stage", ORDERED.values(), ids=ORDERED)
+ENDLESS = Dataset.range(2**62)
+
+
+@pytest.fixture(autouse=True)
+def no_thread_is_left():
+    yield
+    gc.collect()
+    eventually(lambda: not pipeline_threads())
+
+
+@ordered
+def test_order_is_kept_around_errors(stage):
+    bad = range(7, 3000, 101)
+    expected = [KeyError if x in bad else x for x in range(3000)]
+    assert pulls(stage(Dataset.range(3000), FailAt(*bad))) == expected
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_parallel_interleave_equals_the_sequential_one(seed):
+    rng = random.Random(seed)
+    sizes = [rng.choice([0, 1, 3, 40, -1]) for _ in range(rng.randrange(30))]
+    cycle, block, calls = rng.randint(1, 6), rng.randint(1, 4), rng.randint(1, 5)
+
+    def inner(index, size):
+        return Dataset.range(index * 100, index * 100 + FailAt(-1)(size)).map(FailAt(102, 301))
+
+    source = Dataset.from_iterable(sizes).enumerate()
+    expected = pulls(source.interleave(inner, cycle, block))
+    assert pulls(source.interleave(inner, cycle, block, calls)) == expected
+    unordered = pulls(source.interleave(inner, cycle, block, calls, deterministic=False))
+    assert sorted(unordered, key=str) == sorted(expected, key=str)
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda source, f: source.map(f, 4),
+        lambda source, f: source.map_and_batch(f, 3, num_parallel_calls=4).unbatch(),
+        lambda source, f: source.interleave(lambda x: Dataset.range(x, x + 1).map(f), 4, 1, 4),
+    ],
+)
+def test_exactly_num_parallel_calls_run_at_once(stage):
+    barrier, threads = threading.Barrier(4), set()
+
+    def meet(x):
+        barrier.wait(PATIENCE)
+        threads.add(threading.get_ident())
+        return x
+
+    assert list(stage(Dataset.range(24), meet)) == list(range(24))
+    assert len(threads) == 4
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda source, f: source.map(f, 2, deterministic=False),
+        lambda source, f: source.interleave(lambda x: Dataset.from_tensors(f(x)), 2, 1, 2, False),
+        lambda source, f: source.interleave(
+            lambda x: Dataset.from_tensors(x).map(f), 2, 1, 2, False
+        ),
+    ],
+)
+def test_unordered_stage_overtakes_a_slow_element(stage):
+    gate = Gate()
+    iterator = iter(stage(Dataset.range(20), lambda x: x or gate.pass_through(0)))
+    assert sorted(itertools.islice(iterator, 19)) == list(range(1, 20))
+    gate.open()
+    assert list(iterator) == [0]
+
+
+def test_unordered_map_ends_only_after_the_elements_before_the_end():
+    ended = threading.Event()
+
+    def function(x):
+        if x >= 1:
+            ended.set()
+            raise OutOfRangeError("enough")
+        return ended.wait(PATIENCE)
+
+    assert pulls(ENDLESS.map(function, 2, deterministic=False)) == [True]
+
+
+@threaded
+def test_source_that_waits_for_each_answer_is_not_starved(stage):
+    requests = queue.SimpleQueue()
+    iterator = iter(stage(Dataset.from_iterable(iter(requests.get, None)), abs))
+    for number in range(5):
+        requests.put(-number)
+        assert Background(next, iterator).result() == number
+    requests.put(None)
+    assert list(iterator) == []
+
+
+@threaded
+def test_generator_runs_and_ends_on_one_thread(stage):
+    threads = []
+
+    def generate():
+        try:
+            while True:
+                threads.append(threading.get_ident())
+                yield 1
+        finally:
+            threads.append(threading.get_ident())
+            threads.append("ended")
+
+    with iter(stage(Dataset.from_generator(generate), abs)) as iterator:
+        assert sum(itertools.islice(iterator, 500)) == 500
+    assert threads.pop() == "ended"
+    assert len(set(threads)) == 1
+
+
+@pytest.mark.parametrize(
+    ("stage", "ahead"),
+    [
+        (lambda source: source.prefetch(5), 5),
+        (lambda source: source.prefetch(AUTOTUNE), 2),
+        (lambda source: source.map(abs, 3), 6),
+        (lambda source: source.map_and_batch(abs, 1, num_parallel_calls=3), 7),
+        (lambda source: source.interleave(lambda _: ENDLESS, 3, 5, 2), 3),
+        (lambda source: Dataset.range(1).interleave(lambda _: source, 3, 5, 2), 10),
+    ],
+)
+def test_read_ahead_fills_its_bound_and_stops(stage, ahead):
+    read = []
+    with iter(stage(ENDLESS.map(lambda x: read.append(x) or x))) as iterator:
+        next(iterator)
+        eventually(lambda: len(read) >= 1 + ahead)
+        time.sleep(0.02)  # room for a read too many
+    assert len(read) == 1 + ahead
+
+
+def test_read_ahead_of_quick_elements_has_a_bound_too():
+    read = itertools.count(1)
+    latest = [0]
+    dataset = ENDLESS.map(lambda x: latest.__setitem__(0, next(read)) or x).map(abs, 2)
+    assert max(latest[0] - (x + 1) for x in dataset.take(30_000)) <= 256
+
+
+@threaded
+def test_close_cancels_steps_and_waits_for_running_calls(stage):
+    started, finished = [], []
+
+    def until_cancelled(x):
+        cancelled = threading.Event()
+        cachecore.current_step().cancellation_manager.register_callback(cancelled.set)
+        started.append(x)
+        assert cancelled.wait(PATIENCE)
+        finished.append(x)
+        return x
+
+    iterator = iter(stage(ENDLESS, until_cancelled))
+    reader = Background(next, iterator)
+    eventually(lambda: started)
+    iterator.close()
+    assert sorted(finished) == sorted(started)
+    assert len(started) <= 2
+    assert not pipeline_threads()
+    for read in (reader.result, iterator.next):
+        with pytest.raises(FailedPreconditionError, match="closed"):
+            read()
+    iterator.close()
+
+
+def test_close_cancels_a_sequential_call_and_a_source():
+    entered = threading.Event()
+
+    def until_cancelled(x=0):
+        cancelled = threading.Event()
+        cachecore.current_step().cancellation_manager.register_callback(cancelled.set)
+        entered.set()
+        return cancelled.wait(PATIENCE)
+
+    for dataset in (ENDLESS.map(until_cancelled), Dataset.from_iterable(iter(until_cancelled, 7))):
+        entered.clear()
+        iterator = iter(dataset)
+        reader = Background(next, iterator)
+        assert entered.wait(PATIENCE)
+        iterator.close()
+        with pytest.raises(FailedPreconditionError):
+            reader.result()
+
+
+def test_close_stops_a_loop_that_runs_no_python():
+    spinning = Dataset.range(1).concatenate(ENDLESS.skip(2**61))
+    with iter(spinning.prefetch(2)) as iterator:
+        assert next(iterator) == 0
+    assert not pipeline_threads()
+
+
+@threaded
+def test_dropping_cancels_without_waiting_and_frees_captures(stage):
+    gate, capture, cancelled = Gate(), Thing(), threading.Event()
+
+    def function(x, capture=capture):
+        if x == 1:
+            cachecore.current_step().cancellation_manager.register_callback(cancelled.set)
+            gate.pass_through()
+        return x
+
+    freed = weakref.ref(capture)
+    with collector_off():
+        iterator = iter(stage(ENDLESS, function))
+        del function, capture
+        next(iterator)
+        gate.await_entry()
+        del iterator
+        assert cancelled.is_set()
+        gate.open()
+        eventually(lambda: freed() is None)
+
+
+@threaded
+def test_iterator_that_its_own_function_refers_to_is_collected(stage):
+    owner = Thing()
+    owner.iterator = iter(stage(ENDLESS, lambda x, owner=owner: x))
+    next(owner.iterator)
+    freed = weakref.ref(owner)
+    del owner
+    eventually(lambda: gc.collect() >= 0 and freed() is None)
+
+
+@ordered
+def test_delivered_error_is_in_no_cycle(stage):
+    class Failure(Exception):
+        pass
+
+    with collector_off():
+        iterator = iter(Dataset.zip(stage(Dataset.range(3), FailAt(0, error=Failure)), ENDLESS))
+        try:
+            next(iterator)
+        except Failure as error:
+            freed = weakref.ref(error)
+        eventually(lambda: freed() is None)
+
+
+@threaded
+def test_take_stops_the_threads_that_feed_it(stage):
+    iterator = iter(stage(ENDLESS, abs).take(1).concatenate(ENDLESS))
+    assert len(list(itertools.islice(iterator, 3))) == 3
+    eventually(lambda: not pipeline_threads())
+
+
+@ordered
+def test_threads_that_share_an_iterator_get_each_element_once(stage):
+    iterator = iter(stage(Dataset.range(4000), lambda x: x).batch(2).unbatch())
+    shares = on_threads(4, lambda _: list(iterator))
+    assert sorted(itertools.chain(*shares)) == list(range(4000))
+
+
+@ordered
+def test_function_that_reads_its_own_iterator_gets_an_error(stage):
+    iterator = iter(stage(Dataset.range(1), lambda x: next(iterator)))
+    with pytest.raises(FailedPreconditionError, match="its own iterator"):
+        next(iterator)
+    assert list(iterator) == []
+
+
+@ordered
+def test_function_may_close_its_own_iterator(stage):
+    iterator = iter(stage(ENDLESS, lambda x: iterator.close()))
+    with pytest.raises(FailedPreconditionError, match="closed"):
+        next(iterator)
+
+
+@ordered
+def test_function_may_run_a_pipeline(stage):
+    dataset = stage(Dataset.range(12), lambda n: sum(stage(Dataset.range(n), abs)))
+    assert list(dataset) == [sum(range(n)) for n in range(12)]
+
+
+@ordered
+def test_system_exit_from_a_function_reaches_the_reader(stage):
+    iterator = iter(stage(Dataset.range(3), FailAt(1, error=SystemExit)).ignore_errors())
+    assert next(iterator) == 0
+    with pytest.raises(SystemExit):
+        next(iterator)
+    assert list(iterator) == [2]
+
+
+@pytest.mark.parametrize(
+    ("allowed", "expected"), [(0, [RuntimeError]), (1, [RuntimeError]), (2, [0, 1, 2, 3])]
+)
+def test_running_out_of_threads_is_an_error_or_only_slower(monkeypatch, allowed, expected):
+    start, started = threading.Thread.start, itertools.count()
+
+    def limited(thread):
+        if next(started) >= allowed:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", limited)
+    assert pulls(Dataset.range(4).map(abs, 4)) == expected
+
+
+def test_memory_does_not_grow_with_the_number_of_elements():
+    dataset = (
+        ENDLESS.map(lambda x: x if x % 50 else {}[x], 2)
+        .ignore_errors()
+        .shuffle(100)
+        .map_and_batch(float, 8, num_parallel_calls=2)
+        .interleave(lambda batch: Dataset.from_iterable(batch).map(abs), 2, 1, 2)
+        .group_by_window(lambda x: int(x) % 3, lambda _, window: window, 4)
+        .prefetch(4)
+    )
+    tracemalloc.start()
+    try:
+        with iter(dataset) as iterator:
+            sizes = []
+            for count in (2000, 20_000):
+                assert sum(1 for _ in itertools.islice(iterator, count)) == count
+                sizes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert sizes[1] - sizes[0] < 300_000
