@@ -32,14 +32,21 @@ def _submit(executor: Any, function: Callable[..., Any], *args: Any) -> Future[A
 
 
 async def _fetch(client: Any, task: Any) -> Any:
-    fetching = asyncio.ensure_future(client.gather(task, asynchronous=True))
+    # When this is cancelled the last reference to the task goes, and Dask withdraws it.
+    ending = asyncio.ensure_future(task.exception(asynchronous=True))
     try:
-        while not fetching.done():
-            if client.status in ("closing", "closed"):
-                raise CancelledError("the Dask client was closed before this element came back")
-            await asyncio.wait([fetching], timeout=_STATUS_CHECK_SECONDS)
-        return fetching.result()
+        await _while_open(client, ending)
     finally:
-        fetching.cancel()
-        fetching.add_done_callback(lambda done: done.cancelled() or done.exception())
-        task.release()
+        ending.cancel()
+    # Never cancelled: the client merges concurrent gathers, and would cancel them all.
+    return await _while_open(client, asyncio.ensure_future(client.gather(task, asynchronous=True)))
+
+
+async def _while_open(client: Any, work: "asyncio.Future[Any]") -> Any:
+    # Looking at the exception keeps asyncio from logging it when nobody waits any more.
+    work.add_done_callback(lambda done: done.cancelled() or done.exception())
+    while not work.done():
+        if client.status in ("closing", "closed"):
+            raise CancelledError("the Dask client was closed before this element came back")
+        await asyncio.wait([work], timeout=_STATUS_CHECK_SECONDS)
+    return work.result()

@@ -7,7 +7,7 @@ import uuid
 from concurrent.futures import BrokenExecutor, Executor
 
 import pytest
-from pipeline_support import FailAt, TwoPartError, awkward, pulls
+from pipeline_support import FailAt, TwoPartError, awkward, eventually, pulls
 from support import Background, run_script
 
 from cachecore.data import Dataset
@@ -77,6 +77,15 @@ def test_what_cannot_cross_spoils_only_its_own_element(executor):
     dataset = Dataset.from_iterable(["result", "error", "two-part error", "fine"])
     expected = [TypeError, UnknownError, TwoPartError, "fine"]
     assert pulls(dataset.map(awkward, executor=executor, chunk_size=4)) == expected
+
+
+def test_closing_the_iterator_withdraws_its_tasks(cluster, executor):
+    with iter(
+        Dataset.from_tensors(0.05).repeat().map(time.sleep, 8, executor=executor)
+    ) as iterator:
+        next(iterator)
+        assert cluster.scheduler.tasks
+    eventually(lambda: not cluster.scheduler.tasks)
 
 
 def test_closing_the_client_is_an_error_and_no_hang(cluster):

@@ -1,0 +1,206 @@
+"""Embeds every paragraph of a folder of text files with all-MiniLM-L6-v2.
+
+The model is leased from a KernelPool, tokenising is memoized, and a Dataset puts paragraphs of
+like length into one batch, so that little work goes into padding.
+
+    pip install onnxruntime "tokenizers>=1" huggingface_hub
+    python examples/embedding_service.py FOLDER --output vectors.npz
+    python examples/embedding_service.py FOLDER --check   # beside a plain loop, with both times
+    python examples/embedding_service.py FOLDER --dask    # needs cachecore[dask]
+"""
+
+import argparse
+import contextlib
+import functools
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import Progress
+from tokenizers import Tokenizer
+
+from cachecore import KernelPool, Stats, memoize
+from cachecore.data import Dataset
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+DIMENSIONS = 384
+BUCKET_TOKENS = 8  # lengths within a batch differ by less than this
+BATCH_TOKENS = 512
+TOLERANCE = 1e-4
+SUFFIXES = (".txt", ".md", ".rst")
+
+Array = NDArray[Any]
+
+
+def read_paragraphs(folder: Path) -> dict[str, str]:
+    """Each paragraph by a name such as `notes/a.txt:3`."""
+    paragraphs = {}
+    for path in sorted(folder.rglob("*")):
+        if path.suffix.lower() in SUFFIXES and path.is_file():
+            try:
+                text = path.read_text(encoding="utf-8-sig")
+            except (OSError, UnicodeDecodeError) as error:
+                sys.exit(f"cannot read {path} as UTF-8 text: {error}")
+            blocks = filter(None, (" ".join(block.split()) for block in re.split(r"\n\s*\n", text)))
+            for number, block in enumerate(blocks, 1):
+                paragraphs[f"{path.relative_to(folder).as_posix()}:{number}"] = block
+    return paragraphs
+
+
+def load_model(path: str, threads: int = 1) -> Any:
+    """One thread to a call by default, since the pipeline makes several calls at once."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def run_model(model: Any, ids: Array, mask: Array) -> Array:
+    """A unit vector for each row: the mean over its real tokens."""
+    inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+    (tokens,) = model.run(None, inputs)
+    sums = np.einsum("btd,bt->bd", tokens, mask.astype(np.float32))
+    vectors: Array = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+    return vectors
+
+
+def embed_batch(
+    models: KernelPool[str, Any], path: str, rows: Array, ids: Array, mask: Array
+) -> tuple[Array, Array]:
+    with models.lease(path) as model:
+        return rows, run_model(model, ids, mask)
+
+
+class Service:
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.model_path = hf_hub_download(MODEL, "onnx/model.onnx")
+        self.tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
+        self.models: KernelPool[str, Any] = KernelPool(load_model, name="models")
+
+    def encode(self, text: str) -> Array:
+        """The text's first 128 tokens, which is where the model's tokenizer stops."""
+        return np.array(self.tokenizer.encode(text, padding=None).ids, np.int64)
+
+    @memoize(maxsize=100_000, name="tokens")
+    def tokenize(self, text: str) -> Array:
+        return self.encode(text)
+
+    def embed(self, texts: list[str], executor: Executor | None = None) -> Dataset:
+        """Pairs of row numbers and their vectors, batch by batch, in no particular order."""
+        return (
+            Dataset.from_iterable(texts)
+            .map(self.tokenize)
+            .enumerate()
+            .map(lambda row, ids: (row, ids, np.ones_like(ids)))
+            .group_by_window(
+                key_func=lambda row, ids, mask: len(ids) // BUCKET_TOKENS,
+                reduce_func=lambda bucket, window: window.padded_batch(len(window)),
+                window_size_func=lambda bucket: BATCH_TOKENS // ((bucket + 1) * BUCKET_TOKENS),
+            )
+            .map(
+                # The pool travels as its settings, and each worker process keeps one of its own.
+                functools.partial(embed_batch, self.models, self.model_path),
+                num_parallel_calls=self.workers,
+                deterministic=False,
+                executor=executor,
+            )
+        )
+
+    def embed_plainly(self, texts: list[str]) -> Iterator[tuple[Array, Array]]:
+        """The same without cachecore: one text at a time, on as many of the model's own threads."""
+        model = load_model(self.model_path, self.workers)
+        for row, text in enumerate(texts):
+            ids = self.encode(text)[np.newaxis]
+            yield np.array([row]), run_model(model, ids, np.ones_like(ids))
+
+
+def collect(label: str, batches: Iterable[tuple[Array, Array]], count: int) -> Array:
+    """The vectors in the order of the texts. Prints the time, which includes loading the model."""
+    vectors = np.full((count, DIMENSIONS), np.nan, np.float32)
+    console = Console(stderr=True)
+    began = time.perf_counter()
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(label, total=count)
+        for rows, batch in batches:
+            vectors[rows] = batch
+            progress.advance(task, len(rows))
+    print(f"{label}: {count} paragraphs in {time.perf_counter() - began:.2f} s")
+    return vectors
+
+
+@contextlib.contextmanager
+def dask_client(workers: int) -> Iterator[Any]:
+    try:
+        import distributed
+    except ImportError:
+        sys.exit("--dask needs Dask: pip install 'cachecore[dask]'")
+    cluster = distributed.LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.ERROR,
+    )
+    with cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path, help=f"searched for {', '.join(SUFFIXES)} files")
+    parser.add_argument("--output", type=Path, help="an .npz file for the names and vectors")
+    parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 8))
+    parser.add_argument("--dask", action="store_true", help="use processes of a local Dask cluster")
+    parser.add_argument("--check", action="store_true", help="compare with a plain loop")
+    arguments = parser.parse_args()
+    if not arguments.folder.is_dir():
+        parser.error(f"{arguments.folder} is not a folder")
+    if arguments.output and not arguments.output.parent.is_dir():
+        parser.error(f"{arguments.output.parent} is not a folder")
+    if arguments.workers < 1:
+        parser.error("--workers must be at least 1")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    paragraphs = read_paragraphs(arguments.folder)
+    if not paragraphs:
+        sys.exit(f"{arguments.folder} has no text in {', '.join(SUFFIXES)} files")
+    texts = list(paragraphs.values())
+    service = Service(arguments.workers)
+
+    with service.models as models:
+        if arguments.dask:
+            with dask_client(arguments.workers) as client:
+                vectors = collect("Dask", service.embed(texts, client.get_executor()), len(texts))
+                model_stats = sum(client.run(KernelPool.stats, models).values(), Stats())
+        else:
+            vectors = collect("threads", service.embed(texts), len(texts))
+            model_stats = models.stats()
+    if arguments.output:
+        np.savez(arguments.output, names=list(paragraphs), vectors=vectors)
+
+    if arguments.check:
+        expected = collect("plain loop", service.embed_plainly(texts), len(texts))
+        difference = np.abs(vectors - expected).max()
+        print(f"largest difference: {difference:.1e}")
+        if not difference <= TOLERANCE:
+            sys.exit("the vectors differ from the plain loop's")
+    for name, stats in ("models", model_stats), ("tokens", service.tokenize.stats()):
+        print(f"{name}: hits {stats.hits}, misses {stats.misses}, entries {stats.entries}")
+
+
+if __name__ == "__main__":
+    main()
