@@ -64,6 +64,7 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
         return self._function_library
 
 
+@_core.adopt_methods("run", "run_with_borrowed_args")
 class CapturedFunction(_core.CapturedFunction, Closing):
     """Calls `func(*args, *captured_inputs)`, each time in a step of its own.
 

@@ -9,6 +9,7 @@ from cachecore.tensor_handle_cache import TensorHandleCache
 __all__ = ["EagerContext"]
 
 
+@_core.adopt_methods("constant")
 class EagerContext(_core.EagerContext, Described, StaysInProcess):
     """Gives what `np.asarray`, `torch.tensor` or `jnp.asarray` would, from a TensorHandleCache.
 

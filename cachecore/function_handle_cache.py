@@ -7,6 +7,7 @@ from cachecore.function_library_runtime import FunctionLibraryRuntime
 __all__ = ["FunctionHandleCache"]
 
 
+@_core.adopt_methods("instantiate")
 class FunctionHandleCache(_core.FunctionHandleCache, Described, Closing, StaysInProcess):
     """Instantiates functions in `lib` under its own `state_handle`, and releases each once."""
 

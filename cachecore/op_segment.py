@@ -11,6 +11,7 @@ from cachecore._mixins import Closing, Described, StaysInProcess
 __all__ = ["OpSegment"]
 
 
+@_core.adopt_methods("find_or_create")
 class OpSegment(_core.OpSegment, Described, Closing, StaysInProcess):
     """Builds each of a session's kernels once, and disposes them when its last hold goes.
 

@@ -50,6 +50,7 @@ class TensorAndKey:
         return ";".join((tensor_name, str(int(self.id)), self.device_name))
 
 
+@_core.adopt_methods("get_tensor")
 class SessionState(_core.SessionState, Described, StaysInProcess):
     """Any objects by handle, stored without a copy and never evicted."""
 

@@ -9,6 +9,7 @@ __all__ = ["TensorHandleCache"]
 _process_wide: dict[None, "TensorHandleCache"] = {}
 
 
+@_core.adopt_methods("lookup", "insert")
 class TensorHandleCache(_core.TensorHandleCache, Described, StaysInProcess):
     """Keeps up to `maxsize` handles. Those in steady use survive a stream of one-off values.
 

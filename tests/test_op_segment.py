@@ -1,4 +1,5 @@
 import enum
+import inspect
 
 import pytest
 from support import Background, Gate, Thing, await_waiters
@@ -88,3 +89,18 @@ def test_sessions_survive_the_table_growing_and_shrinking(segment, disposed):
     segment.remove_hold("a")
     assert disposed == list(range(5000))
     assert [segment.find_or_create("b", str(node), Thing) for node in range(5)] == list(range(5))
+
+
+def test_the_hot_method_keeps_its_signature_and_can_be_overridden():
+    class Counting(OpSegment):
+        def find_or_create(self, *args):
+            return [super().find_or_create(*args)]
+
+    signature = inspect.signature(OpSegment().find_or_create)
+    assert str(signature) == "(session_handle, node_name, create_fn)"
+    assert OpSegment.find_or_create.__doc__.startswith("The session's kernel")
+    with Counting() as segment, segment.hold("s"):
+        assert segment.find_or_create("s", "n", int) == [0]
+        assert OpSegment.find_or_create(segment, "s", create_fn=list, node_name="n") == 0
+    with pytest.raises(TypeError):
+        OpSegment.find_or_create(object(), "s", "n", int)

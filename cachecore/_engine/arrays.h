@@ -34,6 +34,8 @@ static inline int np_is_dense(PyArray_Descr *dtype) {
 
 /* Whether it is the one object that NumPy keeps for a number type. */
 static inline int np_is_singleton(PyObject *dtype) {
+    /* Asking for an instance of PyArrayDescr_Type would walk the bases of every other object. */
+    if (Py_TYPE(Py_TYPE(dtype)) != Py_TYPE(&PyArrayDescr_Type)) return 0;
     int type = ((PyArray_Descr *)dtype)->type_num;
     if (!PyTypeNum_ISNUMBER(type) && !PyTypeNum_ISUSERDEF(type)) return 0;
     PyObject *singleton = (PyObject *)PyArray_DescrFromType(type);

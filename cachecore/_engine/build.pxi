@@ -20,10 +20,11 @@ cdef struct Claim:
     bint builds  # The caller has to build and publish.
     bint owns    # Others wait for this caller. One that builds to avoid a deadlock doesn't own.
     bint found   # Somebody else's value is there.
+    bint stored  # The value was in the table when the caller got it, and not about to be disposed.
 
 
 cdef inline void claim_init(Claim* claim) noexcept nogil:
-    claim[0] = Claim(NULL, False, False, False)
+    claim[0] = Claim(NULL, False, False, False, False)
 
 
 cdef bint claim_key(Table* table, Key* key, Claim* claim, Key* session, double timeout) except -1:
@@ -60,6 +61,7 @@ cdef bint settle_locked(Table* table, Claim* claim, double deadline) noexcept no
         return True
     if entry.state != BUILDING:
         claim.found = True
+        claim.stored = entry.state >= READY
         if deadline != NEVER_WAIT:
             count_hit_locked(&table.home, entry)
         return True
@@ -85,20 +87,13 @@ cdef int publish(Table* table, Claim* claim, object value, object label, int64_t
             extra_of(entry).label = <PyObject*>label
             extra_of(entry).weight = weight
         fill_locked(table, entry, <PyObject*>value)
+    claim.stored = entry.state >= READY
     try:
         write_unlock(table)
     finally:
         if entry.value != <PyObject*>value:
             dispose_unstored(table, value, label)
     return 0
-
-
-cdef bint is_still_stored(Table* table, Claim* claim) except -1:
-    # For callers that must not hand out a value which dropping their claim would dispose.
-    write_lock_open(table)
-    cdef bint stored = claim.entry != NULL and claim.entry.state >= READY
-    write_unlock(table)
-    return stored
 
 
 cdef int claim_drop(Table* table, Claim* claim) except -1:

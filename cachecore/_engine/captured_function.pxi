@@ -64,7 +64,8 @@ cdef class ScopedStepContainer(Cache):
             claim_key(self.table, &key, &claim, NULL, FOREVER)
             if claim.builds:
                 publish(self.table, &claim, create_fn(), (dispose,), 0)
-            is_still_stored(self.table, &claim)  # Raises if the step has ended meanwhile.
+            if not claim.stored:
+                raise not_open(CLOSED)
             return <object>claim.entry.value
         finally:
             claim_drop(self.table, &claim)

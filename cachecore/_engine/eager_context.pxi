@@ -21,16 +21,31 @@ cdef class EagerContext(Cache):
 
     def constant(self, value, dtype=None, device=None):
         """What the framework's own conversion would give, from the cache if it is a scalar."""
-        cdef Key key
         cdef PyObject* found
         if self.cache is None:
             raise not_open(UNOPENED)
+        if not (self.requirements or self.modes or self.is_spent is not None):
+            found = try_constant_hit(self.cache.table, value, dtype, self.adapter, device)
+            if pf_likely(found != NULL):
+                return self.hand_out(py_steal(found))
+        return self.find(value, dtype, device)
+
+    @cython.final
+    cdef inline object hand_out(self, object stored):
+        if self.clone is not None:
+            return self.clone(stored)
+        if numpy_in_use() and np_is_plain_array(stored):
+            return np_copy_scalar_array(stored)
+        return stored
+
+    @cython.final
+    cdef object find(self, object value, object dtype, object device):
+        cdef Key key
         key_init(&key)
         try:
             if not self.add_request(&key, value, dtype, device):
                 return self.convert(value, dtype, device)
-            found = try_hit(self.cache.table, &key)
-            stored = table_get(self.cache.table, &key, None) if found == NULL else py_steal(found)
+            stored = table_get(self.cache.table, &key, None)
             if stored is not None and self.is_spent is not None and self.is_spent(stored):
                 table_remove(self.cache.table, &key)
                 stored = None
@@ -39,11 +54,7 @@ cdef class EagerContext(Cache):
                 if not cacheable:
                     return stored
                 table_insert(self.cache.table, &key, stored, None)
-            if self.clone is not None:
-                return self.clone(stored)
-            if numpy_in_use() and np_is_plain_array(stored):
-                return np_copy_scalar_array(stored)
-            return stored
+            return self.hand_out(stored)
         finally:
             key_free(&key)
 
@@ -83,9 +94,14 @@ cdef inline bint is_plain_number(object value) except -1:
 
 
 cdef inline bint key_add_if_hashable(Key* key, object value) except -1:
-    if value is None or isinstance(value, type):
-        key_push_identity(key, value)
+    cdef uint64_t hash_
+    if pf_likely(atom_hash(value, &hash_)):
+        key_push(key, value, hash_)
         return True
+    return key_try_add(key, value)
+
+
+cdef bint key_try_add(Key* key, object value) except -1:
     try:
         key_add(key, value, HASHABLE, "dtype", 0)
     except TypeError:

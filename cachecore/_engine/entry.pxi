@@ -44,7 +44,7 @@ cdef struct Entry:
     uint32_t size        # The number of parts.
     uint16_t generation  # The fork generation that built the value.
     uint8_t state
-    uint8_t marked       # Hit since it was last queued.
+    uint8_t marked       # Hit since it was last queued. While BUILDING, waited for.
     uint64_t hash
     Entry* chain         # Next in the bucket; once unlinked, next released or next to dispose.
     PyObject* value      # Set once.

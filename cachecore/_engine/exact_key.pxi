@@ -32,16 +32,27 @@ cdef inline uint64_t int_hash(PyObject* number) noexcept nogil:
     return state
 
 
+cdef inline bint atom_hash(object value, uint64_t* hash_) except -1:
+    # For the commonest values that are a part by themselves. Returns False for any other.
+    if type(value) is str:
+        hash_[0] = text_hash(value)
+    elif type(value) is float:
+        hash_[0] = double_bits(py_float_value(<PyObject*>value))
+    elif type(value) is int:
+        hash_[0] = int_hash(<PyObject*>value)
+    elif value is None or isinstance(value, type) or type(value) is bool or (
+        pf_load8(&numpy_loaded) and np_is_singleton(value)
+    ):
+        hash_[0] = <size_t><PyObject*>value
+    else:
+        return False
+    return True
+
+
 cdef inline int key_add(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
-    cdef PyTypeObject* kind = type_of(<PyObject*>value)
-    if kind == &PyUnicode_Type:
-        return key_push_text(key, value)
-    if kind == &PyFloat_Type:
-        return key_push(key, value, double_bits(py_float_value(<PyObject*>value)))
-    if kind == &PyLong_Type:
-        return key_push(key, value, int_hash(<PyObject*>value))
-    if value is None or isinstance(value, type) or type(value) is bool:
-        return key_push_identity(key, value)
+    cdef uint64_t hash_
+    if pf_likely(atom_hash(value, &hash_)):
+        return key_push(key, value, hash_)
     return key_add_other(key, value, scheme, argument, depth)
 
 
@@ -163,7 +174,7 @@ cdef int key_add_opaque(Key* key, object value, Scheme scheme, str argument) exc
             f"{argument} can't be a key: the content of a {type(value).__name__} can change "
             f"while its hash stays the same. Pass a NumPy array, bytes or a list"
         )
-    return key_push(key, value, hash_step(<size_t>type_of(<PyObject*>value), hash(value)))
+    return key_push(key, value, scrambled(hash(value)))
 
 
 cdef bint changes_unseen(object value) noexcept:

@@ -35,7 +35,7 @@ cdef inline int key_add_instance(Key* key, object name, object attrs, object opt
     key_own(key)
     key_push_identity(key, chosen.overlay_lib)
     key_push_text(key, chosen.state_handle)
-    key_push_text(key, name if type(name) is str else as_text(name, "name"))
+    key_push_text(key, as_text(name, "name"))
     if attrs is None:
         return 0
     if type(attrs) is not dict:
@@ -238,11 +238,6 @@ cdef class FunctionLibraryRuntime(Cache):
         table_close(self.table, True)
 
 
-cdef int check_open(Table* table) except -1:
-    write_lock_open(table)
-    return write_unlock(table)
-
-
 cdef object plain_release_handle = FunctionLibraryRuntime.release_handle
 
 
@@ -294,7 +289,7 @@ cdef class FunctionHandleCache(Cache):
                 claim_key(self.table, key, &claim, NULL, FOREVER)
                 if claim.builds:
                     publish(self.table, &claim, (self.lib.instantiate(name, attrs, own),), None, 0)
-                if is_still_stored(self.table, &claim):
+                if claim.stored:
                     return (<tuple>claim.entry.value)[0]
             finally:
                 claim_drop(self.table, &claim)

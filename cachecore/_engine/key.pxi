@@ -26,9 +26,14 @@ cdef struct Key:
 
 
 cdef inline uint64_t hash_step(uint64_t state, uint64_t word) noexcept nogil:
-    # Buckets go by the top bits. Folding them down first keeps strided integers apart.
-    state ^= word
-    return (state ^ (state >> 29)) * <uint64_t>0x9E3779B97F4A7C15ULL
+    # Buckets go by the top bits. The fold is for floats, whose low bits are often all zero, and
+    # leaves `state` out so that the steps of one key overlap in the processor.
+    return (state + (word ^ (word >> 29))) * <uint64_t>0x9E3779B97F4A7C15ULL
+
+
+cdef inline uint64_t scrambled(uint64_t number) noexcept nogil:
+    # One step alone would crowd numbers of certain strides into a few buckets.
+    return hash_step(0, number)
 
 
 cdef inline void key_view(Key* key, PyObject** parts, Py_ssize_t size,
@@ -41,7 +46,7 @@ cdef inline void key_view(Key* key, PyObject** parts, Py_ssize_t size,
 
 
 cdef inline void key_init(Key* key) noexcept nogil:
-    key_view(key, key.inline, 0, <uint64_t>0x243F6A8885A308D3ULL)
+    key_view(key, key.inline, 0, 0)
     key.room = INLINE_PARTS
 
 
@@ -126,8 +131,10 @@ cdef inline int key_of_text(Key* key, object text) except -1:
     return key_push_text(key, text)
 
 
-cdef str as_text(object value, str argument):
+cdef inline str as_text(object value, str argument):
     # Handles and names match by content, so a subclass of str is reduced to a plain one.
+    if type(value) is str:
+        return <str>value
     if not isinstance(value, str):
         raise wrong_type(argument, "a str", value)
     return PyUnicode_FromObject(value)

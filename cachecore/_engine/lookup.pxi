@@ -7,11 +7,16 @@ cdef enum:
     MAX_COMPARE_ROUNDS = 1000
 
 
-cdef inline Entry* probe_locked(Table* table, Key* key) noexcept nogil:
-    cdef Entry* entry = bucket_of(table, key.hash)[0]
-    cdef Py_ssize_t i
-    while entry != NULL and not pf_likely(entry.hash == key.hash):
+cdef inline Entry* first_with_hash_locked(Table* table, uint64_t hash_) noexcept nogil:
+    cdef Entry* entry = bucket_of(table, hash_)[0]
+    while pf_likely(entry != NULL) and not pf_likely(entry.hash == hash_):
         entry = entry.chain
+    return entry
+
+
+cdef inline Entry* probe_locked(Table* table, Key* key) noexcept nogil:
+    cdef Entry* entry = first_with_hash_locked(table, key.hash)
+    cdef Py_ssize_t i
     if entry == NULL:
         return NULL
     if pf_likely(entry.size == key.size and entry.state != DOOMED):
@@ -73,6 +78,31 @@ cdef inline PyObject* try_hit(Table* table, Key* key) noexcept nogil:
     return value
 
 
+cdef inline PyObject* try_short_hit(Table* table, uint64_t hash_, uint32_t size, PyObject* a,
+                                    PyObject* b, PyObject* c, PyObject* d) noexcept nogil:
+    # try_hit for a key of `size` parts, up to four, which stays in registers. It looks no further
+    # than the first entry with that hash.
+    cdef PyObject* value = NULL
+    cdef Stripe* stripe = read_lock_attached(table)
+    cdef Entry* entry = first_with_hash_locked(table, hash_)
+    if pf_likely(
+        entry != NULL and entry.size == size and entry.state >= READY
+        and (parts_of(entry)[0] == a or not table.identity_first and is_same(parts_of(entry)[0], a))
+        and (size < 2 or is_same(parts_of(entry)[1], b))
+        and (size < 3 or is_same(parts_of(entry)[2], c))
+        and (size < 4 or is_same(parts_of(entry)[3], d))
+    ):
+        count_hit_locked(stripe, entry)
+        value = entry.value
+        incref(value)
+    pf_unlock(&stripe.lock)
+    return value
+
+
+cdef inline bint is_same(PyObject* stored, PyObject* given) noexcept nogil:
+    return pf_likely(stored == given) or match_part(stored, given, False, 0) == SAME
+
+
 cdef PyObject* try_fresh_hit(Table* table, Key* key) noexcept nogil:
     # try_hit for a table whose entries expire.
     cdef PyObject* value = NULL
@@ -100,6 +130,11 @@ cdef inline int write_lock_open(Table* table) except -1:
         return 0
     write_unlock(table)
     raise not_open(status)
+
+
+cdef int check_open(Table* table) except -1:
+    write_lock_open(table)
+    return write_unlock(table)
 
 
 cdef inline int lock_and_find(Table* table, Key* key, Entry** found) except -1:
@@ -171,7 +206,29 @@ cdef object unlock_with_value(Table* table, PyObject* value, object default):
 
 
 cdef object table_get(Table* table, Key* key, object default):
-    # The whole lookup, counted as a hit or a miss. Callers in a hurry begin with try_hit.
+    # The whole lookup, counted as a hit or a miss.
+    cdef PyObject* value = NULL
+    cdef Stripe* stripe = read_lock_attached(table)
+    cdef Entry* entry = probe_locked(table, key)
+    cdef bint settled = table.status == OPENED and (entry != NULL or not key.unsure)
+    if settled:
+        value = take_locked(stripe, entry)
+    pf_unlock(&stripe.lock)
+    if settled:
+        return default if value == NULL else py_steal(value)
+    return get_by_equality(table, key, default)
+
+
+cdef inline PyObject* take_locked(Stripe* stripe, Entry* entry) noexcept nogil:
+    if entry == NULL or entry.state < READY:
+        stripe.misses += 1
+        return NULL
+    count_hit_locked(stripe, entry)
+    incref(entry.value)
+    return entry.value
+
+
+cdef object get_by_equality(Table* table, Key* key, object default):
     cdef Entry* entry
     lock_and_find(table, key, &entry)
     if entry == NULL or entry.state < READY:

@@ -20,7 +20,7 @@ cdef inline int key_of_positionals(Key* key, PyObject** args, Py_ssize_t count) 
         type_of(args[0]) == &PyUnicode_Type or type_of(args[0]) == &PyLong_Type
     )
     for i in range(count):
-        hash_ = hash_step(hash_, python_hash(args[i]))
+        hash_ = hash_step(hash_, scrambled(python_hash(args[i])))
     key_view(key, args, count, hash_)
     return 0
 
@@ -35,7 +35,7 @@ cdef int key_add_call(Key* key, PyObject** args, Py_ssize_t count, PyObject* key
         if i >= count:
             name = py_tuple_items(keywords)[i - count]
             key_push(key, <object>name, python_hash(name))
-        key_push(key, <object>args[i], python_hash(args[i]))
+        key_push(key, <object>args[i], scrambled(python_hash(args[i])))
         if typed:
             # A `__hash__` may change an argument's class, and so free the old one.
             if type_of(args[i]).tp_flags & Py_TPFLAGS_HEAPTYPE:
@@ -147,7 +147,7 @@ cdef object call_lru_cache(LruCacheWrapper self, PyObject** args, size_t count, 
 cdef object finish_lru_call(LruCacheWrapper self, Key* key, PyObject** args, size_t count,
                             PyObject* keywords):
     if key.unsure:
-        result = table_get(self.table, key, ABSENT)
+        result = get_by_equality(self.table, key, ABSENT)
         if result is not ABSENT:
             return result
     result = call_through(self.function, args, count, keywords)

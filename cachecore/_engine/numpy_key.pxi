@@ -50,7 +50,7 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
     elif np_is_scalar(value):
         key_open(key, type(value), argument, depth)
         if np_scalar_bits(value, &bits):
-            key_push(key, bits, bits)
+            key_push(key, bits, scrambled(bits))
         else:
             key_add_array(key, numpy.asarray(value), argument, depth + 1)
     else:

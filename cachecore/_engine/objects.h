@@ -70,4 +70,13 @@ static inline void py_enable_vectorcall(PyObject *sample, void *field, unsigned 
     PyType_Modified(type);
 }
 
+/* A method of `type` with the C function of a Cython method. Its definition is never freed. */
+static inline PyObject *py_new_method(PyObject *type, PyObject *cython_method, const char *doc) {
+    PyMethodDef *definition = (PyMethodDef *)PyMem_RawMalloc(sizeof *definition);
+    if (!definition) return PyErr_NoMemory();
+    *definition = *((PyCFunctionObject *)cython_method)->m_ml;
+    definition->ml_doc = doc;
+    return PyDescr_NewMethod((PyTypeObject *)type, definition);
+}
+
 #endif

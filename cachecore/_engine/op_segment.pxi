@@ -27,20 +27,18 @@ cdef class OpSegment(Cache):
 
         Raises NotFoundError if nobody holds the session, or its last hold goes during the build.
         """
-        cdef Key key
         cdef PyObject* kernel
-        if type(session_handle) is str and type(node_name) is str and py_is_callable(create_fn):
-            key_of_text(&key, session_handle)
-            key_push_text(&key, node_name)
-            kernel = try_hit(self.table, &key)
+        if pf_likely(
+            type(session_handle) is str and type(node_name) is str and py_is_callable(create_fn)
+        ):
+            kernel = try_short_hit(
+                self.table,
+                hash_step(hash_step(0, text_hash(session_handle)), text_hash(node_name)),
+                2, <PyObject*>session_handle, <PyObject*>node_name, NULL, NULL,
+            )
             if pf_likely(kernel != NULL):
                 return py_steal(kernel)
-        return create_kernel(
-            self.table,
-            as_text(session_handle, "session_handle"),
-            as_text(node_name, "node_name"),
-            create_fn,
-        )
+        return create_kernel(self.table, session_handle, node_name, create_fn)
 
     def close(self):
         """End all holds and dispose all kernels. Raises the first error from `dispose`."""
@@ -55,9 +53,10 @@ cdef int drop_anchor_hold(Table* table, Key* key, bint raising) except -1:
     return write_unlock(table, raising)
 
 
-cdef object create_kernel(Table* table, str handle, str name, object create_fn):
+cdef object create_kernel(Table* table, object session_handle, object node_name, object create_fn):
     cdef Key key, session
     cdef Claim claim
+    handle, name = as_text(session_handle, "session_handle"), as_text(node_name, "node_name")
     if not py_is_callable(create_fn):
         raise wrong_type("create_fn", "callable", create_fn)
     key_of_text(&session, handle)
@@ -67,7 +66,8 @@ cdef object create_kernel(Table* table, str handle, str name, object create_fn):
     try:
         if claim_key(table, &key, &claim, &session, FOREVER) and claim.builds:
             publish(table, &claim, create_fn(), None, 0)
-        if not is_still_stored(table, &claim):
+        if not claim.stored:
+            check_open(table)
             raise no_such_session(handle)
         return <object>claim.entry.value
     finally:

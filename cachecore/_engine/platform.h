@@ -13,6 +13,12 @@
 #include <time.h>
 #endif
 
+/* A hit is fast only if its helpers melt into one function, so `cdef inline` has to mean it. */
+#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+#endif
+
 /* Loads acquire, stores release, and the rest do both. */
 #if defined(_MSC_VER) && !defined(__clang__)
 

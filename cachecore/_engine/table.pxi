@@ -82,12 +82,12 @@ cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
 
 cdef void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
     # Gives an entry its value. If it is still linked, that ends the build.
+    wake_locked(entry)
     incref(value)
     entry.value = value
     entry.generation = <uint16_t>pf_generation
     if entry.state != BUILDING:
         return
-    wake_locked(entry)
     entry.state = READY
     table.entries += 1
     table.bytes += weight_of(table, entry)

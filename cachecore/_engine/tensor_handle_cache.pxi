@@ -23,6 +23,21 @@ cdef inline int key_add_constant(Key* key, object value, object dtype, object ct
     return key_push_text(key, as_text(device_name, "device_name"))
 
 
+cdef inline PyObject* try_constant_hit(Table* table, object value, object dtype, object ctx,
+                                       object device) except? NULL:
+    cdef uint64_t of_value, of_dtype, of_device, of_ctx = hash_step(0, <size_t><PyObject*>ctx)
+    if not pf_likely(
+        atom_hash(value, &of_value)
+        and atom_hash(dtype, &of_dtype)
+        and atom_hash(device, &of_device)
+    ):
+        return NULL
+    return try_short_hit(
+        table, hash_step(hash_step(hash_step(of_ctx, of_value), of_dtype), of_device),
+        4, <PyObject*>ctx, <PyObject*>value, <PyObject*>dtype, <PyObject*>device,
+    )
+
+
 cdef class TensorHandleCache(Cache):
     def __cinit__(self):
         self.table.policy = LIRS
@@ -30,17 +45,11 @@ cdef class TensorHandleCache(Cache):
 
     def lookup(self, value, dtype, ctx, device_name):
         """The handle stored for this constant, or None."""
-        cdef Key key
-        cdef PyObject* handle
-        key_init(&key)
-        try:
-            key_add_constant(&key, value, dtype, ctx, device_name)
-            handle = try_hit(self.table, &key)
-            if pf_likely(handle != NULL):
-                return py_steal(handle)
-            return table_get(self.table, &key, None)
-        finally:
-            key_free(&key)
+        # What is not a number was never stored, so it misses here and is refused below.
+        cdef PyObject* handle = try_constant_hit(self.table, value, dtype, ctx, device_name)
+        if pf_likely(handle != NULL):
+            return py_steal(handle)
+        return find_constant(self.table, value, dtype, ctx, device_name)
 
     def insert(self, value, dtype, ctx, device_name, handle):
         """Store a handle unless the constant has one already. Returns the one that is stored."""
@@ -63,6 +72,16 @@ cdef class TensorHandleCache(Cache):
         write_lock_open(self.table)
         unlink_context_locked(self.table, <PyObject*>ctx)
         write_unlock(self.table)
+
+
+cdef object find_constant(Table* table, object value, object dtype, object ctx, object device_name):
+    cdef Key key
+    key_init(&key)
+    try:
+        key_add_constant(&key, value, dtype, ctx, device_name)
+        return table_get(table, &key, None)
+    finally:
+        key_free(&key)
 
 
 cdef void unlink_context_locked(Table* table, PyObject* ctx) noexcept nogil:

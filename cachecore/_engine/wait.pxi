@@ -31,7 +31,7 @@ cdef void graph_lock() noexcept nogil:
 cdef inline void wake_locked(Entry* entry) noexcept nogil:
     # Call it before a placeholder changes its owner or state: `would_deadlock_locked` reads the
     # owners of awaited entries without their tables' locks.
-    if entry.holds > 0:
+    if entry.value == NULL and entry.marked:
         take_off_waiters(entry, NULL)
 
 
@@ -71,6 +71,7 @@ cdef bint start_waiting_locked(Waiter* waiter) noexcept nogil:
     if waits:
         waiter.next = graph.waiters
         graph.waiters = waiter
+        waiter.entry.marked = True
     pf_unlock(&graph.lock)
     return waits
 

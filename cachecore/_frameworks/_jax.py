@@ -1,6 +1,7 @@
 """`jnp.asarray`."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -24,6 +25,10 @@ def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
     return result, cacheable
 
 
+def reader(setting: Any) -> Callable[[], object]:
+    return functools.partial(getattr, setting, "value")
+
+
 # trace_context() has all that jit keys its own cache on: x64 and the default device, among others.
 OTHER_SETTINGS = (
     config.device_context,
@@ -36,10 +41,8 @@ ADAPTER = Adapter(
     "jax",
     convert,
     convert_for_cache,
-    requirements=((core.trace_state_clean, True),),  # Inside jit or grad, the result is a tracer.
-    modes=(
-        config.trace_context,
-        *(functools.partial(getattr, setting, "value") for setting in OTHER_SETTINGS),
-    ),
+    # Inside jit or grad, the result is a tracer.
+    requirements=((reader(core.trace_state_strong_ref), core.eval_trace),),
+    modes=(config.trace_context, *map(reader, OTHER_SETTINGS)),
     is_spent=array.ArrayImpl.is_deleted,
 )
