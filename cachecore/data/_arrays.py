@@ -84,6 +84,9 @@ def assemble(arrays: list[Array], batch: Array) -> Array:
         blank = np.zeros(batch.shape, np.ma.make_mask_descr(batch.dtype))
         return np.ma.MaskedArray(data, assemble([np.ma.getmaskarray(a) for a in arrays], blank))
     for row, array in enumerate(arrays):
+        if batch.dtype.kind == "O" and array.dtype.kind in "Mm":
+            # NumPy would turn the finer units into bare integers.
+            array = np.array(list(array.flat), object).reshape(array.shape)
         if array.size:
             corner: Any = (row, *map(slice, array.shape), ...)
             batch[corner] = array
@@ -138,7 +141,10 @@ def _holds(dtype: np.dtype[Any], array: Array) -> bool:
     if array.dtype == dtype:
         return True
     if dtype.kind in "Mm":
-        return np.array_equal(array.astype(dtype).astype(array.dtype), array, equal_nan=True)
+        try:
+            return np.array_equal(array.astype(dtype).astype(array.dtype), array, equal_nan=True)
+        except OverflowError:  # NumPy before 2.5 wraps around instead
+            return False
     if array.dtype.kind not in "iu" or array.itemsize < 8:
         return True
     # Python compares an int with a float exactly; NumPy would round the int first.
@@ -149,6 +155,8 @@ def _holds(dtype: np.dtype[Any], array: Array) -> bool:
 def cast(array: Array, dtype: np.dtype[Any], what: str) -> Array:
     """A copy in the dtype that the user asked for. Only rounding to a float may change a value."""
     try:
+        if array.dtype.kind == "c" and dtype.kind not in "cO":
+            raise TypeError
         with np.errstate(invalid="ignore", over="raise"):
             result = array.astype(dtype)
     except (TypeError, ValueError, ArithmeticError):

@@ -66,8 +66,10 @@ class Padder:
         arrays = as_arrays(leaves, path)
         shape = self._shape(arrays, path)
         dtype = common_dtype(arrays, path)
-        batch = np.zeros((len(arrays), *shape), dtype)
         value = _part_for(self._values, path, "padding_values", spreads=True)
+        if value is not None and all(isinstance(leaf, list) and not leaf for leaf in leaves):
+            dtype = as_array(value).dtype
+        batch = np.zeros((len(arrays), *shape), dtype)
         if value is not None:
             batch[...] = cast(as_array(value), dtype, "the padding value")
         elif dtype.kind == "O":

@@ -17,7 +17,10 @@ class _Scope(Protocol):
 
 
 def yield_to_interpreter() -> None:
-    """Entering any Python function lets signals, the collector and other threads have a turn."""
+    """Entering any Python function lets signals, the collector and other threads have a turn.
+
+    Without the GIL, it is also when a thread frees what it made and other threads have dropped.
+    """
 
 
 class _Worker(threading.Thread):

@@ -131,7 +131,8 @@ def test_definitions_from_main_travel_and_stopping_early_is_quiet():
 
             with distributed.LocalCluster(**{CLUSTER}) as cluster:
                 with distributed.Client(cluster) as client:
-                    dataset = Dataset.range(2**62).map(Box).map(bump, executor=client.get_executor())
+                    executor = client.get_executor()
+                    dataset = Dataset.range(2**62).map(Box).map(bump, executor=executor)
                     for count in range(1, 30, 7):
                         with iter(dataset) as iterator:
                             assert [next(iterator) for _ in range(count)][-1] == Box(count)

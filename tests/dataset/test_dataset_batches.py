@@ -93,6 +93,14 @@ def test_any_scalars_are_kept_exactly_or_refused(values):
     assert pulls(Dataset.from_iterable(values).batch(3)) in ([exact], [InvalidArgumentError])
 
 
+def test_date_among_objects_stays_a_date(batch_of):
+    assert type(batch_of(None, np.datetime64(1, "ns"))[1]) is np.datetime64
+
+
+def test_batch_of_empty_lists_takes_the_dtype_of_its_padding():
+    assert pulls(Dataset.from_iterable([[]]).padded_batch(1, [2], "-")) == [[["-", "-"]]]
+
+
 def test_masks_are_kept(batch_of):
     batch = batch_of(np.array([1, 2]), np.ma.array([3, 4], mask=[True, False]))
     assert batch.tolist() == [[1, 2], [None, 4]]
@@ -172,6 +180,7 @@ def test_padding_defaults_and_empty_lists():
         ({"y": [2]}, None, InvalidArgumentError),
         (None, -1, InvalidArgumentError),
         (None, 0.5, InvalidArgumentError),
+        (None, 1j, InvalidArgumentError),
     ],
 )
 def test_padded_shapes_and_values(shapes, values, expected):

@@ -22,10 +22,10 @@ def test_ctrl_c_is_answered_while_calls_run_and_loses_nothing(stage):
             if x == 2:
                 reading.wait()
                 os.kill(os.getpid(), signal.SIGINT)
-                release.wait()
+            release.wait()
             return x
 
-        source = THREADED[sys.argv[1]](Dataset.range(6), function)
+        source = Dataset.range(2).concatenate(THREADED[sys.argv[1]](Dataset.range(2, 6), function))
         iterator = iter(Dataset.zip(Dataset.range(9), source).ignore_errors().batch(6))
         threading.Timer(0.05, reading.set).start()
         try:

@@ -253,6 +253,7 @@ def test_delivered_error_is_in_no_cycle(stage):
             next(iterator)
         except Failure as error:
             freed = weakref.ref(error)
+        assert len(list(iterator)) == 2
         eventually(lambda: freed() is None)
 
 

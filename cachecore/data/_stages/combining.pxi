@@ -52,6 +52,12 @@ cdef class ZipStage(Stage):
         self.inputs = [self.open(source) for source in recipe._inputs]
         return 0
 
+    cdef int release(self) except -1:
+        inputs, self.inputs = self.inputs, []
+        for source in inputs:
+            (<Stage>source).release()
+        return 0
+
     cdef object pull(self):
         cdef list values = self.placer.values
         while len(values) < len(self.inputs):
@@ -62,7 +68,7 @@ cdef class ZipStage(Stage):
                 if self.error is None:
                     self.error = error
             if element is END:
-                self.inputs = []
+                self.release()
             values.append(element)
         try:
             if self.error is not None:

@@ -85,8 +85,7 @@ cdef class Iterator:
         if self.scope.crew is not None:
             self.scope.crew.wait()
         # Kept until now, so that each source was finalized by the thread that ran it.
-        del root
-        return 0
+        return (<Stage>root).release()
 
     cdef inline bint take_turn(self) except -1:
         # Returns False if the turn is the caller's already.

@@ -37,6 +37,12 @@ cdef class InterleaveStage(Stage):
     cdef object read(self, slot):
         return (<Stage>slot).pull()
 
+    cdef int release(self) except -1:
+        for slot in self.slots:
+            if slot is not None:
+                (<Stage>slot).release()
+        return Stage.release(self)
+
     cdef int stall(self) except -1:
         # Follows each PENDING.
         return 0
@@ -104,6 +110,10 @@ cdef class GroupStage(Stage):
         self.output = ENDED
         self.input = self.open(recipe._inputs[0])
         return 0
+
+    cdef int release(self) except -1:
+        self.output.release()
+        return Stage.release(self)
 
     cdef object size_of(self, key):
         if self.size_call is None:

@@ -7,8 +7,12 @@ cdef class ThreadedStage(Stage):
     cdef Window window
 
     def __del__(self):
+        self.release()
+
+    cdef int release(self) except -1:
         if self.window is not None:
             self.window.scope.cancel()
+        return 0
 
     @cython.final
     cdef int attach(self, Window window, Recipe recipe) except -1:
@@ -20,7 +24,7 @@ cdef class ThreadedStage(Stage):
         while self.window is not None:
             element = self.window.take()
             if element is END:
-                self.window.scope.cancel()
+                self.release()
                 self.window = None
             elif element is PENDING:
                 self.window.wait()
@@ -212,8 +216,12 @@ cdef class ParallelInterleaveStage(InterleaveStage):
     cdef Py_ssize_t stalls  # slots in a row that had nothing
 
     def __del__(self):
+        self.release()
+
+    cdef int release(self) except -1:
         if self.window is not None:
             self.window.scope.cancel()
+        return 0
 
     cdef int start(self, Recipe recipe) except -1:
         function, self.cycle_length, self.block_length, workers, ordered = recipe._options
@@ -255,5 +263,5 @@ cdef class ParallelInterleaveStage(InterleaveStage):
         self.stalls = 0
         element = InterleaveStage.pull(self)
         if element is END:
-            self.window.scope.cancel()
+            self.release()
         return element

@@ -76,7 +76,7 @@ cdef class Scope:
     cdef set children
     cdef tuple bells
     cdef unsigned long generation
-    cdef bint stopped
+    cdef bint stopped, cancelled  # `cancel` has begun, and has got to its end
     cdef object __weakref__
 
     def __cinit__(self, context):
@@ -107,7 +107,7 @@ cdef class Scope:
         cdef Scope scope
         cdef Bell bell
         cdef list scopes = [self]
-        if self.left_behind():
+        if self.left_behind() or self.cancelled:
             return
         # All are marked before any callback runs, because a callback may take its time.
         for scope in scopes:
@@ -120,3 +120,5 @@ cdef class Scope:
                 bell.ring()
         for scope in scopes:
             scope.cancellation.start_cancel()
+        for scope in scopes:
+            scope.cancelled = True

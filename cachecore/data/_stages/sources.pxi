@@ -60,6 +60,10 @@ cdef class IterableStage(Stage):
             self.iterator = None
         return element
 
+    cdef int release(self) except -1:
+        self.iterator = None
+        return 0
+
 
 cdef object DEFAULT_CONTEXT = IteratorContext()
 cdef object ADVANCE = CapturedFunction(next)

@@ -68,13 +68,22 @@ cdef class Stage:
     cdef object pull(self):
         return END
 
+    cdef int release(self) except -1:
+        # Ends the sources and threads that feed this stage, which is not pulled again. Dropping it
+        # would too, but without the GIL only the thread that made an object may free it.
+        self.finish()
+        return 0
+
     @cython.final
     cdef Stage open(self, recipe):
         return open_stage(recipe, self.scope, self.depth + 1)
 
     @cython.final
     cdef object finish(self):
-        self.input = ENDED
+        cdef Stage source = self.input
+        if source is not None and source is not ENDED:
+            self.input = ENDED
+            source.release()
         return END
 
     @cython.final

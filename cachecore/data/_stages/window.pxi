@@ -198,6 +198,8 @@ cdef class Window:
             if full:
                 return True
             self.admit(read_cell(self.input))
+            yield_to_interpreter()
+        self.input.release()
         self.input = ENDED
         return False
 
@@ -306,6 +308,7 @@ cdef class Window:
             if self.has_jobs():
                 self.work.ring()
             self.do_job(job)
+            yield_to_interpreter()
         return False
 
     cdef bint has_jobs(self) except -1:
