@@ -19,6 +19,8 @@ if SANITIZERS:
     compile_flags += [*link_flags, "-O1", "-g1", "-fno-omit-frame-pointer"]
 if COVERAGE:
     macros += [("CYTHON_TRACE_NOGIL", "1"), ("CYTHON_USE_SYS_MONITORING", "0")]
+# setuptools compares times and not flags, so each kind of build needs a folder of its own.
+build_folder = str(Path("build", SANITIZERS, "coverage" if COVERAGE else ""))
 
 extensions = [
     Extension(
@@ -45,5 +47,5 @@ setup(
             "linetrace": COVERAGE,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
+    options={"build": {"build_base": build_folder}, "build_ext": {"parallel": os.cpu_count()}},
 )
