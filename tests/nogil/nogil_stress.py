@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import sys
+import threading
 import traceback
 import warnings
 from collections import Counter
@@ -39,9 +40,19 @@ class World:
     @contextlib.contextmanager
     def pinners(self, rng, tally):
         crew = api.Crew(self.targets)
+        ready = threading.Barrier(len(PINS_PER_THREAD) + 1, timeout=30)
+
+        def work(seed, most_pins):
+            # A thread's first lookup allocates, and AddressSanitizer's malloc is not fork-safe.
+            for cache in (self.segment, self.constants):
+                assert api.acquire(cache, api.kernel_key("no", "such")) is None
+            ready.wait()
+            return crew.work(seed, most_pins)
+
         with ThreadPoolExecutor(len(PINS_PER_THREAD)) as pool:
-            runs = [pool.submit(crew.work, rng.getrandbits(64), pins) for pins in PINS_PER_THREAD]
+            runs = [pool.submit(work, rng.getrandbits(64), pins) for pins in PINS_PER_THREAD]
             try:
+                ready.wait()
                 yield
             finally:
                 crew.stop()
