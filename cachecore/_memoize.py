@@ -95,16 +95,15 @@ class _Recipe:
         self.token = token
         self.settings = settings
         self.qualname: str = getattr(function, "__qualname__", "").removesuffix(_PORTABLE)
-        parameters = _named_parameters(function)
+        # A wrapper may pass its arguments on in another way than it got them.
+        parameters = _named_parameters(function, follow_wrapped=False)
         self.signature = _signature(parameters)
         takes_instance = bool(parameters) and parameters[0].kind != inspect.Parameter.KEYWORD_ONLY
         self.method_signature = _signature(parameters[takes_instance:])
         # Under @property, nothing else tells us that this is a method.
-        self.is_method = (
-            takes_instance
-            and parameters[0].name == "self"
-            and self.qualname.split(".")[-2:-1] not in ([], ["<locals>"])
-        )
+        shown = _named_parameters(function, follow_wrapped=True)
+        is_in_class = self.qualname.split(".")[-2:-1] not in ([], ["<locals>"])
+        self.is_method = is_in_class and [p.name for p in shown[:1]] == ["self"]
 
     def is_defined_in(self, owner: type) -> bool:
         return not inspect.ismethod(self.function) and (
@@ -160,10 +159,9 @@ def _renamed(function: types.FunctionType, qualname: str) -> types.FunctionType:
     return twin
 
 
-def _named_parameters(function: Any) -> list[inspect.Parameter]:
+def _named_parameters(function: Any, *, follow_wrapped: bool) -> list[inspect.Parameter]:
     try:
-        # A wrapper may pass its arguments on in another way than it got them.
-        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+        parameters = inspect.signature(function, follow_wrapped=follow_wrapped).parameters.values()
     except (TypeError, ValueError):
         return []
     return [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]

@@ -16,8 +16,9 @@ __all__ = ["FunctionLibraryRuntime", "InstantiateOptions", "canonicalize"]
 class InstantiateOptions(_core.InstantiateOptions):
     """What keeps instances with the same name and attrs apart. Immutable.
 
-    Instances with different `state_handle`s share no state. `overlay_lib` maps names to
-    definitions; it is tried before the registered ones, and matches by identity.
+    Instances with different `state_handle`s share no state; a FunctionHandleCache puts its own in
+    place of the caller's. `overlay_lib` maps names to definitions; it is tried before the
+    registered ones, and matches by identity.
     """
 
     __slots__ = ()

@@ -1,12 +1,14 @@
 """Models and other costly objects, shared by lease."""
 
 import atexit
-import functools
+import contextlib
+import threading
 from collections.abc import Callable, Hashable
+from multiprocessing import util
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from cachecore import _core, _travel
-from cachecore._checks import as_bound, as_seconds, check_callable
+from cachecore._checks import as_bound, as_seconds, check_callable, check_text
 from cachecore._core import Lease
 from cachecore._mixins import Closing, Described
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
@@ -41,7 +43,7 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
         check_callable(load, "load")
         check_callable(dispose, "dispose", optional=True)
         check_callable(weigh, "weigh", optional=True)
-        settings = {
+        settings: dict[str, Any] = {
             "load": load,
             "dispose": dispose,
             "max_idle": as_bound(max_idle, "max_idle"),
@@ -52,14 +54,12 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
         }
         if max_idle_bytes is not None and weigh is None:
             raise InvalidArgumentError("max_idle_bytes needs weigh, to tell a kernel's size")
-        self._set_up(_travel.new_token(), settings)
-        _travel.announce(self._token, self)
-
-    def _set_up(self, token: str, settings: dict[str, Any]) -> None:
+        if name is not None:
+            check_text(name, "name")
         self._start(**settings)
-        self._token = token
         self._settings = settings
-        _close_pools_at_exit()
+        self._token = _travel.new_token()
+        _travel.announce(self._token, self)
 
     if TYPE_CHECKING:
 
@@ -77,7 +77,18 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
     def __reduce__(self) -> tuple[Any, ...]:
         if not _travel.is_announced(getattr(self, "_token", "")):
             raise FailedPreconditionError("a KernelPool that is not open can't be pickled")
-        return _restore, (type(self), self._token, self._settings, getattr(self, "__dict__", {}))
+        # The state comes second, because `load` and `dispose` may refer back to the pool.
+        state = dict(self._settings), dict(getattr(self, "__dict__", {}))
+        return _restore, (type(self), self._token), state
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        settings, attributes = state
+        if not hasattr(self, "_settings"):
+            for name, value in attributes.items():
+                vars(self).setdefault(name, value)
+            with contextlib.suppress(FailedPreconditionError):  # Another thread came first.
+                self._start(**settings)
+            self._settings = settings
 
     def __copy__(self) -> Self:
         return self
@@ -87,14 +98,10 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
 
 
 # Stored pickles name this function and have these arguments.
-def _restore(
-    kind: type[KernelPool[Any, Any]], token: str, settings: dict[str, Any], state: dict[str, Any]
-) -> KernelPool[Any, Any]:
+def _restore(kind: type[KernelPool[Any, Any]], token: str) -> KernelPool[Any, Any]:
     def make() -> KernelPool[Any, Any]:
         pool = kind.__new__(kind)
-        pool._set_up(token, settings)
-        if state:
-            vars(pool).update(state)
+        pool._token = token
         return pool
 
     return _travel.arrive(token, make)
@@ -107,15 +114,18 @@ def _close_pools() -> None:
             cache._close(raising=False)
 
 
-@functools.cache
-def _close_pools_at_exit() -> None:
-    from multiprocessing import util
+def _end_worker() -> None:
+    # The worker's next step is to wait for its threads, and those may be using a pool.
+    threading._shutdown()  # type: ignore[attr-defined]
+    _close_pools()
 
-    def finalize_worker(_: object = None) -> None:
-        util.Finalize(None, _close_pools, exitpriority=0)
 
-    # A multiprocessing worker may skip atexit. It runs these finalizers, but only those that were
-    # added after it started.
-    finalize_worker()
-    util.register_after_fork(_close_pools, finalize_worker)
-    atexit.register(_close_pools)
+def _close_pools_when_worker_ends(_: object = None) -> None:
+    util.Finalize(None, _end_worker, exitpriority=-1000)
+
+
+# A multiprocessing worker may skip atexit. It runs these finalizers, but only those that were added
+# after it started.
+atexit.register(_close_pools)
+_close_pools_when_worker_ends()
+util.register_after_fork(_close_pools, _close_pools_when_worker_ends)

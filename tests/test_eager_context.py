@@ -39,7 +39,8 @@ def describe_array(array):
 
 def test_numpy_matches_asarray_in_each_error_state():
     ctx = EagerContext("numpy")
-    dtypes = [None, np.float16, "f4", np.dtype(">f8"), int, "u1", bool, object, str, [("a", "f4")]]
+    dtypes = [None, np.float16, "f4", np.dtype(">f8"), int, "u1", bool, object, str, "3f8"]
+    dtypes.append([("a", "f4")])
     for state in "ignore", "warn", "raise":
         with np.errstate(all=state):
             check_same(ctx, np.asarray, describe_array, dtypes)

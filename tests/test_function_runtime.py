@@ -9,7 +9,7 @@ import pytest
 from support import Background, Gate, await_waiters
 
 from cachecore import FunctionHandleCache, FunctionLibraryRuntime, InstantiateOptions, canonicalize
-from cachecore.errors import AlreadyExistsError, NotFoundError
+from cachecore.errors import AlreadyExistsError, FailedPreconditionError, NotFoundError
 
 
 @pytest.fixture
@@ -185,3 +185,41 @@ def test_each_reference_is_released_once_though_releases_fail():
         cache.clear()
     cache.close()
     assert released == handles
+
+
+def test_later_callers_neither_wait_for_nor_get_a_build_from_before_a_clear(lib):
+    gate, cache, versions = Gate(), FunctionHandleCache(lib), itertools.count(1)
+
+    def definition():
+        version = next(versions)
+        return (gate.pass_through(version) if version == 1 else version).__int__
+
+    lib.register("f", definition)
+    early = Background(cache.instantiate, "f")
+    gate.await_entry()
+    cache.clear()
+    handle = cache.instantiate("f")
+    gate.open()
+    assert (early.result(), lib.run(handle, []), lib.stats().entries) == (handle, 2, 1)
+
+
+def test_a_definition_that_always_clears_its_cache_is_an_error(lib):
+    cache = FunctionHandleCache(lib)
+    lib.register("f", lambda: cache.clear() or abs)
+    with pytest.raises(FailedPreconditionError, match="every time"):
+        cache.instantiate("f")
+    assert lib.stats().entries == 0
+
+
+def test_a_waiter_that_takes_over_builds_from_the_attrs_that_it_came_with(lib):
+    gate, attrs = Gate(), {"n": 1}
+    lib.register("f", lambda n: n.__int__ if gate.opened.is_set() else gate.pass_through())
+    failing = Background(lib.instantiate, "f", {"n": 1})
+    gate.await_entry()
+    waiter = Background(lib.instantiate, "f", attrs)
+    await_waiters(1)
+    attrs["n"] = 2
+    gate.open()
+    with pytest.raises(TypeError):
+        failing.result()
+    assert lib.run(waiter.result(), []) == 1

@@ -5,7 +5,7 @@ import time
 import weakref
 
 import pytest
-from support import Background, Gate, Thing, on_threads
+from support import Background, Gate, Thing, on_threads, run_script
 
 from cachecore import KernelPool, Lease
 from cachecore.errors import DeadlineExceededError, FailedPreconditionError, InvalidArgumentError
@@ -154,3 +154,34 @@ def test_a_lease_cannot_be_made_or_duplicated():
     lease = KernelPool[str, str](str).lease("a")
     with lease, pytest.raises(TypeError):
         copy.copy(lease)
+
+
+def test_a_failed_weighing_does_not_dispose_what_an_overlapping_build_stored():
+    leases, weights = [], [-1, 1]
+
+    def load(key):
+        if not leases:
+            leases.append(None)
+            leases.append(pool.lease(key))
+            return leases[1].value
+        return Thing(key)
+
+    pool, disposed = pool_and_log(load, weigh=lambda kernel: weights.pop())
+    with pytest.raises(InvalidArgumentError):
+        pool.lease("a")
+    with leases[1]:
+        assert disposed == []
+
+
+def test_a_long_chain_of_leases_is_released_without_overflowing_the_stack():
+    output = run_script("""
+        from cachecore import KernelPool
+
+        last = None
+        pool = KernelPool(lambda key: last, dispose=lambda k: k and k.release(), max_idle=0)
+        for key in range(100_000):
+            last = pool.lease(key)
+        last.release()
+        print(pool.stats().entries)
+    """)
+    assert output == "0\n"

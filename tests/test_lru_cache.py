@@ -1,6 +1,7 @@
 import functools
 import importlib.util
 import inspect
+import os
 import sys
 import types
 import unittest
@@ -83,3 +84,31 @@ def test_a_long_chain_of_wrappers_is_a_recursion_error():
         del function
     """)
     assert output == "refused\n"
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or "LD_PRELOAD" in os.environ, reason="depends on the size of C frames"
+)
+@pytest.mark.parametrize("decorator", ["cache", "memoize"])
+def test_recursion_goes_deep_and_then_raises(decorator):
+    output = run_script(f"""
+        import sys, threading
+        import cachecore
+
+        @cachecore.{decorator}
+        def depth(n):
+            return n and depth(n - 1) + 1
+
+        def descend():
+            if sys.version_info < (3, 12):  # Later ones have a limit of their own.
+                assert depth(10_000) == 10_000
+            try:
+                depth(400_000)
+            except RecursionError:
+                print(True)
+
+        sys.setrecursionlimit(10**6)
+        threading.stack_size(8 * 2**20)
+        threading.Thread(target=descend).start()
+    """)
+    assert output == "True\n"

@@ -62,6 +62,16 @@ def test_containers_count_by_content_and_dicts_in_order():
     assert (cached(items), cached([1]), cached({8, 0})) == (len(forms), 0, len(forms) - 1)
 
 
+def test_attributes_and_the_metadata_of_fields_count():
+    class Quantity(float):
+        pass
+
+    meters, feet, cached = Quantity(1), Quantity(1), numbered()
+    meters.unit, feet.unit = "m", "ft"
+    fields = [np.dtype([("a", np.dtype("f4", metadata={"unit": unit}))]) for unit in ("m", "ft")]
+    assert [cached(value) for value in [meters, feet, *fields] * 2] == [0, 1, 2, 3] * 2
+
+
 class Tensor:
     def __array__(self, dtype=None, copy=None):
         return np.zeros(1)
@@ -77,6 +87,7 @@ class Tensor:
         memoryview(b"a"),
         array.array("b"),
         iter([1]),
+        {}.values(),
         collections.deque(),
         collections.defaultdict(int),
     ],

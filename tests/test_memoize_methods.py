@@ -5,6 +5,7 @@ import inspect
 import pickle
 import weakref
 
+import numpy as np
 import pytest
 from support import Thing, collector_off, on_threads
 
@@ -127,3 +128,13 @@ def test_an_instance_needs_a_dict_but_no_weak_references():
         Slotted().method()
     instance = WithDict()
     assert instance.method() is instance.method() is not copy.copy(instance).method()
+
+
+def test_a_method_of_a_container_may_return_its_instance():
+    class Rows(list):
+        @memoize
+        def with_total(self):
+            return self, np.sum(self, keepdims=True)
+
+    rows = Rows([1, 2])
+    assert rows.with_total()[0] is rows

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import random
+import threading
 import time
 
 import numpy as np
@@ -58,11 +59,12 @@ def test_other_results_keep_their_identity():
     assert memoize(lambda: registry)() is registry
 
 
-def test_a_masked_result_keeps_a_mask_that_cannot_change():
-    result = memoize(lambda: np.ma.masked_array([1, 2], [True, False]))()
+@pytest.mark.parametrize(("mask", "items"), [([True, False], [None, 2]), (np.ma.nomask, [1, 2])])
+def test_a_masked_result_keeps_a_mask_that_cannot_change(mask, items):
+    result = memoize(lambda: np.ma.masked_array([1, 2], mask))()
     with pytest.raises(ValueError):
-        result.mask.__setitem__(0, False)
-    assert result.tolist() == [None, 2]
+        result[1] = np.ma.masked
+    assert result.tolist() == items
 
 
 def test_a_read_only_file_mapping_is_not_loaded(tmp_path):
@@ -81,9 +83,41 @@ def test_copies_are_writable_and_independent(wrap):
     assert cached.stats().misses == 1
 
 
-def test_a_generator_is_refused_as_a_result():
-    with pytest.raises(TypeError, match="only once"):
-        memoize(lambda: (item for item in "ab"))()
+@pytest.mark.parametrize("view", [iter, dict.keys, lambda d: (key for key in d)])
+def test_a_result_that_works_once_or_looks_into_an_argument_is_not_stored(view):
+    cached, argument = memoize(lambda d: (view(d),)), {"a": 1}
+    assert list(cached(argument)[0]) == ["a"]
+    argument.clear()
+    assert (list(cached({"a": 1})[0]), cached.stats().entries) == (["a"], 0)
+
+
+def test_arrays_inside_an_array_of_objects_are_protected_too():
+    def ragged(x):
+        return np.array([x[:1], x], object)
+
+    argument, cached = np.zeros(2), memoize(ragged)
+    cached(argument)
+    argument += 1
+    result = cached(np.zeros(2))
+    assert [part.tolist() for part in result] == [[0], [0, 0]]
+    assert not result.flags.writeable and not result[1].flags.writeable
+
+
+def test_a_container_with_attributes_keeps_them():
+    class Batch(dict):
+        pass
+
+    batch = Batch(x=np.zeros(1))
+    batch.lock, batch.weights = threading.Lock(), np.ones(1)
+    result = memoize(lambda: batch)()
+    assert (type(result), result.lock, result.weights.flags.writeable) == (Batch, batch.lock, False)
+
+
+def test_a_broadcast_result_is_not_expanded():
+    row = np.arange(300_000.0)
+    result = memoize(lambda: np.broadcast_to(row, (300_000, 300_000)))()
+    row[5] = -1
+    assert (result.shape, result[7, 5]) == ((300_000, 300_000), 5)
 
 
 def test_the_byte_bound_holds_after_every_call():
@@ -110,6 +144,11 @@ class Model:
     weights: object
 
 
+class Chatty(Model):
+    def nbytes(self):
+        return "a method"
+
+
 class Tensor:
     nbytes = 10**6
 
@@ -122,14 +161,23 @@ class Tensor:
         lambda: Model(np.zeros(10**6, "u1")[:1]),
         lambda: np.array([bytes(10**6), None], object),
         lambda: {"x" * 10**6: 1},
-        lambda: memoryview(bytes(10**6))[:1],
+        lambda: Model(memoryview(bytes(10**6))[:1]),
         Tensor,
+        lambda: (lambda array: lambda: array)(np.zeros(10**6, "u1")),
+        lambda: Chatty(bytes(10**6)),
     ],
 )
 def test_what_a_result_keeps_alive_is_weighed_once(make):
     cached = memoize(max_bytes=10**9)(lambda: make())
     cached()
     assert 10**6 < cached.stats().bytes < 10**6 + 5000
+
+
+def test_a_torch_view_weighs_what_its_storage_does():
+    torch = pytest.importorskip("torch")
+    cached = memoize(max_bytes=10**9)(lambda: (torch.ones(10**6)[:1], torch.eye(2).to_sparse()))
+    cached()
+    assert cached.stats().bytes > 4 * 10**6
 
 
 def test_keys_are_weighed_too():

@@ -25,7 +25,7 @@ def load(key):
     return key
 
 def dispose(kernel):
-    note("dispose")
+    note("dispose" if isinstance(pool, cachecore.KernelPool) else "the pool is missing")
 
 pool = cachecore.KernelPool(load, dispose=dispose)
 
@@ -119,8 +119,11 @@ def importable(x):
 
 class Models(cachecore.KernelPool):
     def __init__(self, folder):
-        super().__init__(str, max_idle=1)
+        super().__init__(self.load, max_idle=1)
         self.folder = folder
+
+    def load(self, key):
+        return f"{self.folder}/{key}"
 
 
 @pytest.mark.parametrize(
@@ -155,6 +158,32 @@ def test_open_pools_close_at_exit_newest_first():
         newer.lease("disposed").release()
     """)
     assert output == "disposed\n"
+
+
+@start_methods
+def test_a_workers_pools_outlast_its_threads(method):
+    output = run_script(
+        """
+        import multiprocessing, sys, threading
+        import cachecore
+
+        def serve(pool):
+            threading.main_thread().join()
+            pool.lease("served").release()
+
+        def work():
+            global pool
+            pool = cachecore.KernelPool(str, dispose=print)
+            threading.Thread(target=serve, args=[pool]).start()
+
+        if __name__ == "__main__":
+            worker = multiprocessing.get_context(sys.argv[1]).Process(target=work)
+            worker.start()
+            worker.join()
+    """,
+        method,
+    )
+    assert output == "served\n"
 
 
 def test_pickles_of_the_first_release_still_open():

@@ -55,8 +55,10 @@ static inline int np_scalar_bits(PyObject *scalar, unsigned long long *bits) {
     return fits;
 }
 
-/* A new copy of an array of no dimensions that holds no objects. */
-static inline PyObject *np_copy_scalar_array(PyObject *array) {
+/* A new copy of an array, made quickly if it is one number. */
+static inline PyObject *np_copy(PyObject *array) {
+    if (np_ndim(array) > 0 || !np_has_dense_dtype(array))
+        return PyArray_NewCopy(NP_ARRAY(array), NPY_KEEPORDER);
     PyArray_Descr *dtype = (PyArray_Descr *)np_dtype(array);
     PyObject *copy = PyArray_NewFromDescr(&PyArray_Type, dtype, 0, NULL, NULL, NULL, 0, NULL);
     if (copy) memcpy(np_data(copy), np_data(array), (size_t)PyArray_ITEMSIZE(NP_ARRAY(array)));

@@ -27,6 +27,17 @@ cdef inline void claim_init(Claim* claim) noexcept nogil:
     claim[0] = Claim(NULL, False, False, False, False)
 
 
+cdef inline int hold_if_ready(Table* table, Key* key, Entry** held) except -1:
+    # A hit that takes a hold. On a miss it leaves `held` alone, and counts nothing.
+    cdef Entry* entry
+    lock_and_find(table, key, &entry)
+    if pf_likely(entry != NULL and entry.state >= READY):
+        table.home.hits += 1
+        hold_locked(table, entry)
+        held[0] = entry
+    return write_unlock(table)
+
+
 cdef bint claim_key(Table* table, Key* key, Claim* claim, Key* session, double timeout) except -1:
     # A new entry joins `session`, if one is given. Returns False if nobody holds that.
     cdef double deadline = py_monotonic() + timeout if 0 <= timeout < FOREVER else timeout

@@ -139,6 +139,8 @@ cdef int table_open(Table* table, object dispose, object max_count, object max_b
     return 0
 
 
+# Each subclass has a field, be it only `own_layout`, so that Python refuses a class with two of
+# them as bases: they would share one table.
 cdef class Cache:
     cdef Table* table
     cdef Store store

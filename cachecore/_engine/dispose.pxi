@@ -22,7 +22,9 @@ cdef int dispose_garbage(Table* table, Entry* garbage, bint raising) except -1:
     while in_order != NULL:
         entry = in_order
         in_order = entry.chain
-        if disposes(table) and entry.value != NULL and entry.generation == <uint16_t>pf_generation:
+        if disposes(table) and entry.value != NULL and (
+            entry.generation == <uint16_t>pf_generation or table.disposes_inherited
+        ):
             errors = try_dispose(
                 disposer_of(table, extra_of(entry).label if table.has_extras else NULL),
                 <object>entry.value,
@@ -42,14 +44,26 @@ cdef int dispose_unstored(Table* table, object value, object label) except -1:
 
 
 cdef list try_dispose(object dispose, object value, list errors):
+    cdef PyObject* argument = <PyObject*>value
     if dispose is not None:
         try:
-            dispose(value)
+            call_through(dispose, &argument, 1, NULL)
         except BaseException as error:
             if errors is None:
                 errors = []
             errors.append(error)
     return errors
+
+
+cdef inline object call_through(object function, PyObject** args, size_t count, PyObject* keywords):
+    # Caches that call each other can recurse in C, where no Python frame counts the depth.
+    if not pf_likely(not pf_stack_is_low()):
+        raise RecursionError("the C stack is nearly used up")
+    Py_EnterRecursiveCall(" in a cache's callback")
+    try:
+        return PyObject_Vectorcall(function, args, count, keywords)
+    finally:
+        Py_LeaveRecursiveCall()
 
 
 cdef int report(list errors, bint raising) except -1:

@@ -35,7 +35,7 @@ cdef class EagerContext(Cache):
         if self.clone is not None:
             return self.clone(stored)
         if numpy_in_use() and np_is_plain_array(stored):
-            return np_copy_scalar_array(stored)
+            return np_copy(stored)
         return stored
 
     @cython.final

@@ -87,6 +87,7 @@ cdef struct Table:
     bint identity_first     # The first part of a key matches by identity.
     bint has_extras
     bint disposes_by_label
+    bint disposes_inherited  # Also in a forked child: the values are only counted references.
     double ttl              # INFINITY for none.
     int64_t max_count
     int64_t max_bytes

@@ -167,7 +167,7 @@ cdef inline uint32_t fingerprint_of(Entry* entry) noexcept nogil:
 cdef inline void leave_ghost_locked(Table* table, Entry* entry) noexcept nogil:
     if table.ghost_count < table.entries:
         forget_ghosts_locked(table)
-        table.ghosts = <Ghost*>PyMem_RawCalloc(2 * table.entries, sizeof(Ghost))
+        table.ghosts = <Ghost*>calloc(2 * table.entries, sizeof(Ghost))
         if table.ghosts == NULL:
             return
         table.ghost_count = 2 * table.entries
@@ -175,6 +175,6 @@ cdef inline void leave_ghost_locked(Table* table, Entry* entry) noexcept nogil:
 
 
 cdef void forget_ghosts_locked(Table* table) noexcept nogil:
-    PyMem_RawFree(table.ghosts)
+    free(table.ghosts)
     table.ghosts = NULL
     table.ghost_count = 0

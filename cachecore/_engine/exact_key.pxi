@@ -13,7 +13,8 @@ cdef enum Scheme:
     ARGUMENT  # Mutable containers and arrays too, but nothing whose content can change unseen.
     ATTR      # Only what `canonicalize` can write down. The order of a dict doesn't count.
 
-cdef object OPEN = object(), CLOSE = object()
+cdef object OPEN = object(), CLOSE = object(), ATTRIBUTES = object()
+cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 cdef object OrderedDict = collections.OrderedDict, first_item = operator.itemgetter(0)
 
 
@@ -49,17 +50,21 @@ cdef inline bint atom_hash(object value, uint64_t* hash_) except -1:
     return True
 
 
-cdef inline int key_add(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
+cdef inline int key_add_hot(Key* key, object value, Scheme scheme, str argument) except -1:
+    # key_add at the top level, without a call for the commonest values.
     cdef uint64_t hash_
     if pf_likely(atom_hash(value, &hash_)):
         return key_push(key, value, hash_)
-    return key_add_other(key, value, scheme, argument, depth)
+    return key_add(key, value, scheme, argument, 0)
 
 
-cdef int key_add_other(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
+cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
+    cdef uint64_t hash_
     cdef double* halves
+    if atom_hash(value, &hash_):
+        return key_push(key, value, hash_)
     if type(value) is bytes:
-        return key_push(key, value, hash(value))
+        return key_push(key, value, ~hash(value))  # Apart from the str of the same characters.
     if type(value) is complex:
         halves = py_complex_value(<PyObject*>value)
         return key_push(key, value,
@@ -79,7 +84,18 @@ cdef int key_add_other(Key* key, object value, Scheme scheme, str argument, int 
     else:
         for item in items:
             key_add(key, item, scheme, argument, depth + 1)
+    if scheme == ARGUMENT and has_attributes(value):
+        key_push_identity(key, ATTRIBUTES)
+        key_add(key, vars(value), scheme, argument, depth + 1)
     return key_push_identity(key, CLOSE)
+
+
+cdef inline bint has_attributes(object value) except -1:
+    return (
+        type_of(<PyObject*>value).tp_dictoffset != 0
+        and not isinstance(value, enum.Enum)
+        and len(vars(value)) > 0
+    )
 
 
 cdef int key_open(Key* key, object kind, str argument, int depth) except -1:
@@ -177,9 +193,10 @@ cdef int key_add_opaque(Key* key, object value, Scheme scheme, str argument) exc
     return key_push(key, value, scrambled(hash(value)))
 
 
-cdef bint changes_unseen(object value) noexcept:
+cdef bint changes_unseen(object value) except -1:
     return (
         PyIter_Check(value)
+        or isinstance(value, DICT_VIEWS)
         or PyObject_CheckBuffer(value) and not isinstance(value, bytes)
         or py_type_defines(value, "__array__")
         or py_type_defines(value, "__array_interface__")

@@ -2,11 +2,12 @@
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyTypeObject, inquiry, traverseproc, visitproc
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport qsort
+# Under a lock, allocate with these: tracemalloc's hooks on Python's allocators take the GIL.
+from libc.stdlib cimport calloc, free, malloc, qsort
 from libc.string cimport memcmp, memcpy, memset
 
 ctypedef int (*Comparison)(const void*, const void*) noexcept nogil
@@ -25,7 +26,6 @@ cdef extern from "Python.h" nogil:
     char* PyBytes_AS_STRING(PyObject*)
     # Only an attached thread may call it, but it runs no Python, so it is fit for use under a lock.
     void incref "Py_INCREF"(PyObject*)
-    void* PyMem_RawCalloc(size_t, size_t)
     Py_ssize_t PyVectorcall_NARGS(size_t)
 
     PyThread_type_lock PyThread_allocate_lock()
@@ -53,12 +53,15 @@ cdef extern from "Python.h":
 cdef extern from "platform.h" nogil:
     ctypedef struct pf_thread_state:
         PyObject* step
+        PyObject* deferred
+        int releases
     const uint32_t pf_generation
 
     bint pf_likely(bint)
     uint8_t pf_load8(uint8_t*)
     void pf_store8(uint8_t*, uint8_t)
     uint32_t pf_load32(uint32_t*)
+    void pf_store32(uint32_t*, uint32_t)
     uint32_t pf_add32(uint32_t*, int)
     void* pf_load(void**)
     void pf_store(void**, void*)
@@ -69,7 +72,10 @@ cdef extern from "platform.h" nogil:
     pf_thread_state* pf_thread()
     uint32_t pf_thread_serial()
     bint pf_thread_was_left_in_parent(uint32_t)
-    int pf_watch_forks()
+    int pf_watch_forks(void (*then)() noexcept nogil)
+
+cdef extern from "stack.h":
+    bint pf_stack_is_low()
 
 cdef extern from "objects.h" nogil:
     const bint PY_FREE_THREADED
@@ -88,7 +94,7 @@ cdef extern from "objects.h":
     bint py_is_callable(object)
     bint py_type_defines(object, object name)
     bint py_compares_like(object, object base)
-    object py_new_method(type, object cython_method, const char* doc)
+    object py_new_method(object, object cython_method, const char* doc)
     void py_set_collector_slots(object, traverseproc, inquiry)
     void py_enable_vectorcall(object sample, void* field, unsigned long more_flags)
 
@@ -109,4 +115,4 @@ cdef extern from "arrays.h":
     int np_ndim(object)
     Py_ssize_t np_dim(object, int)
     object np_contiguous(object)
-    object np_copy_scalar_array(object)
+    object np_copy(object)

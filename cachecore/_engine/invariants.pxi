@@ -67,7 +67,7 @@ cdef bint queue_adds_up(Table* table, Queue* queue, State state) noexcept nogil:
 
 def _count_waiters():
     cdef Py_ssize_t count = 0
-    graph_lock()
+    pf_lock(&graph.lock)
     cdef Waiter* waiter = graph.waiters
     while waiter != NULL:
         count += 1

@@ -1,7 +1,6 @@
-# A lease is a hold on the kernel's entry. The label is the key as the user gave it.
+# A pool's entries are held by their leases. The label is the key as the user gave it.
 
 import numbers
-import types
 
 cdef int64_t MAX_WEIGHT = <int64_t>1 << 48
 
@@ -15,11 +14,13 @@ cdef class KernelPool(Cache):
         self.table.has_extras = True
 
     def _start(self, load, dispose, max_idle, idle_ttl, max_idle_bytes, weigh, name):
+        # Before the table opens: threads that unpickle one pool may come here together.
+        with cython.critical_section(self):
+            if self.loader is None:
+                self.loader, self.weigher = load, weigh
         self._open(
             name, dispose=dispose, max_count=max_idle, max_bytes=max_idle_bytes, ttl=idle_ttl
         )
-        self.loader = load
-        self.weigher = weigh
 
     def lease(self, key, timeout=None):
         """Borrow the key's kernel, loading it if need be. Use the lease in a `with` statement.
@@ -27,19 +28,13 @@ cdef class KernelPool(Cache):
         `timeout` bounds, in seconds, the wait for a load by another thread.
         """
         cdef Key exact
-        cdef Entry* entry
         cdef double seconds = FOREVER if timeout is None else as_timeout(timeout)
         cdef Lease lease = Lease.__new__(Lease)
         lease.pool = self
         key_init(&exact)
         try:
             key_add(&exact, key, HASHABLE, "key", 0)
-            lock_and_find(self.table, &exact, &entry)
-            if pf_likely(entry != NULL and entry.state >= READY):
-                self.table.home.hits += 1
-                hold_locked(self.table, entry)
-                lease.entry = entry
-            write_unlock(self.table)
+            hold_if_ready(self.table, &exact, &lease.entry)
             if lease.entry == NULL:
                 lease.entry = self.load(&exact, key, seconds)
         finally:
@@ -55,14 +50,14 @@ cdef class KernelPool(Cache):
             claim_key(self.table, exact, &claim, NULL, timeout)
             if claim.builds:
                 kernel = self.loader(key)
-                publish(self.table, &claim, kernel, key, self.weigh(kernel))
+                publish(self.table, &claim, kernel, key, self.weigh(kernel, claim.entry))
         except BaseException:
             claim_drop(self.table, &claim)
             raise
         return claim.entry
 
     @cython.final
-    cdef int64_t weigh(self, object kernel) except -1:
+    cdef int64_t weigh(self, object kernel, Entry* entry) except -1:
         if self.weigher is None:
             return 0
         try:
@@ -73,7 +68,8 @@ cdef class KernelPool(Cache):
                 raise InvalidArgumentError(f"weigh must return 0 to 2**48 bytes, not {weight}")
             return weight
         except BaseException:
-            dispose_unstored(self.table, kernel, None)
+            if entry.value != <PyObject*>kernel:  # An overlapping build may have stored it.
+                dispose_unstored(self.table, kernel, None)
             raise
 
     def invalidate(self, key):
@@ -101,7 +97,7 @@ cdef class KernelPool(Cache):
         cdef Py_ssize_t count, i
         write_lock(self.table)
         count = list_leased_locked(self.table, NULL)
-        cdef Leased* leased = <Leased*>PyMem_RawMalloc(count * sizeof(Leased))
+        cdef Leased* leased = <Leased*>calloc(count + 1, sizeof(Leased))
         if leased != NULL:
             list_leased_locked(self.table, leased)
         try:
@@ -116,7 +112,7 @@ cdef class KernelPool(Cache):
         finally:
             for i in range(count if leased != NULL else 0):
                 decref(leased[i].key)
-            PyMem_RawFree(leased)
+            free(leased)
 
 
 cdef struct Leased:
@@ -155,61 +151,3 @@ cdef double as_timeout(object timeout) except -1:
     if not timeout >= 0:
         raise InvalidArgumentError(f"timeout must be 0 or more, not {timeout}")
     return min(timeout, 1e300)
-
-
-@cython.final
-cdef class Lease:
-    """The use of one kernel, which is not disposed before the lease is released."""
-
-    # Both are guarded by the lease's critical section, and cleared on release.
-    cdef KernelPool pool
-    cdef Entry* entry
-
-    def __init__(self):
-        raise TypeError("a Lease comes from KernelPool.lease()")
-
-    @property
-    def value(self):
-        """The kernel. Raises FailedPreconditionError once the lease is released."""
-        return self.kernel()
-
-    def release(self):
-        """Give the kernel back. Calling it again does nothing."""
-        self.give_back()
-
-    def __enter__(self):
-        return self.kernel()
-
-    def __exit__(self, _kind, _error, _traceback, /):
-        self.give_back()
-
-    def __del__(self):
-        if self.entry != NULL:
-            key = <object>extra_of(self.entry).label
-            self.give_back()
-            PyErr_ResourceWarning(NULL, 1, "the lease on %R was never released", <PyObject*>key)
-
-    def __reduce__(self):
-        raise TypeError("a Lease can't be pickled or copied: send the pool and the key")
-
-    @classmethod
-    def __class_getitem__(cls, item):
-        return types.GenericAlias(cls, item)
-
-    cdef inline object kernel(self):
-        with cython.critical_section(self):
-            if self.entry != NULL:
-                return <object>self.entry.value
-        raise FailedPreconditionError("this lease has been released")
-
-    cdef inline int give_back(self) except -1:
-        cdef KernelPool pool
-        cdef Entry* entry
-        with cython.critical_section(self):
-            pool, entry = self.pool, self.entry
-            self.pool, self.entry = None, NULL
-        if entry == NULL:
-            return 0
-        write_lock(pool.table)
-        drop_hold_locked(pool.table, entry)
-        return write_unlock(pool.table)

@@ -60,7 +60,7 @@ cdef void key_release_parts(Key* key) noexcept:
     for i in range(key.size):
         decref(key.parts[i])
     if key.parts != key.inline:
-        PyMem_RawFree(key.parts)
+        free(key.parts)
 
 
 cdef inline void key_own(Key* key) noexcept nogil:
@@ -73,13 +73,13 @@ cdef inline void key_own(Key* key) noexcept nogil:
 
 
 cdef bint key_grow(Key* key) noexcept nogil:
-    cdef PyObject** parts = <PyObject**>PyMem_RawMalloc(2 * key.room * sizeof(PyObject*))
+    cdef PyObject** parts = <PyObject**>malloc(2 * key.room * sizeof(PyObject*))
     if parts == NULL:
         return False
     key_own(key)
     memcpy(parts, key.parts, key.size * sizeof(PyObject*))
     if key.parts != key.inline:
-        PyMem_RawFree(key.parts)
+        free(key.parts)
     key.parts = parts
     key.room *= 2
     return True
@@ -126,12 +126,12 @@ cdef inline int key_push_text(Key* key, object text) except -1:
     return key_push(key, text, text_hash(text))
 
 
-cdef inline int key_of_text(Key* key, object text) except -1:
+cdef int key_of_text(Key* key, object text) except -1:
     key_init(key)
     return key_push_text(key, text)
 
 
-cdef inline str as_text(object value, str argument):
+cdef str as_text(object value, str argument):
     # Handles and names match by content, so a subclass of str is reduced to a plain one.
     if type(value) is str:
         return <str>value

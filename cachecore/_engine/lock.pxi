@@ -1,15 +1,11 @@
 # A reader-writer lock, striped by thread: a hit writes only its own thread's stripe.
 
-if pf_watch_forks() != 0:
-    raise MemoryError
-
-
 cdef Stripe* add_stripe(Table* table, uint32_t index) noexcept nogil:
     cdef Stripe* stripe
     pf_lock(&table.home.lock)
     stripe = table.stripes[index]
     if stripe == NULL:
-        stripe = <Stripe*>PyMem_RawCalloc(1, sizeof(Stripe))
+        stripe = <Stripe*>calloc(1, sizeof(Stripe))
         if stripe == NULL:
             stripe = &table.home
         else:
@@ -46,7 +42,7 @@ cdef inline void lock_all(Table* table) noexcept nogil:
         stripe = stripe.next
 
 
-cdef inline void unlock_all(Table* table) noexcept nogil:
+cdef void unlock_all(Table* table) noexcept nogil:
     cdef Stripe* stripe = table.home.next
     while stripe != NULL:
         pf_unlock(&stripe.lock)
@@ -54,7 +50,7 @@ cdef inline void unlock_all(Table* table) noexcept nogil:
     pf_unlock(&table.home.lock)
 
 
-cdef inline void write_lock(Table* table) noexcept nogil:
+cdef void write_lock(Table* table) noexcept nogil:
     # For attached threads. It first catches up on what came due since the last write, so the
     # caller meets no DOOMED or expired entry.
     lock_all(table)
@@ -66,7 +62,7 @@ cdef inline void write_lock(Table* table) noexcept nogil:
         expire_locked(table)
 
 
-cdef inline int write_unlock(Table* table, bint raising=False) except -1:
+cdef int write_unlock(Table* table, bint raising=False) except -1:
     # Disposes what the write freed. Unless `raising`, only an interrupt can come out of that.
     cdef Entry* garbage = table.garbage
     table.garbage = NULL

@@ -123,7 +123,7 @@ cdef object not_open(Status status):
     return FailedPreconditionError("this object's __init__ has not been called")
 
 
-cdef inline int write_lock_open(Table* table) except -1:
+cdef int write_lock_open(Table* table) except -1:
     write_lock(table)
     cdef Status status = table.status
     if pf_likely(status == OPENED):
@@ -137,7 +137,7 @@ cdef int check_open(Table* table) except -1:
     return write_unlock(table)
 
 
-cdef inline int lock_and_find(Table* table, Key* key, Entry** found) except -1:
+cdef int lock_and_find(Table* table, Key* key, Entry** found) except -1:
     # Returns with the write lock held, or raises without it.
     cdef int rounds = 0
     while True:
@@ -242,7 +242,11 @@ cdef object get_by_equality(Table* table, Key* key, object default):
 
 cdef int lock_and_link(Table* table, Key* key, State state, Entry** found) except -1:
     # lock_and_find, which links a new entry in the given state if there is none. Returns 1 if so.
-    cdef Entry* fresh = entry_new(table, key, state)
+    return lock_and_link_entry(table, key, entry_new(table, key, state), found)
+
+
+cdef int lock_and_link_entry(Table* table, Key* key, Entry* fresh, Entry** found) except -1:
+    # The same with an entry that the caller made, and gives up.
     cdef bint locked = False
     try:
         lock_and_find(table, key, found)

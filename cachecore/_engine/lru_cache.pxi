@@ -44,15 +44,6 @@ cdef int key_add_call(Key* key, PyObject** args, Py_ssize_t count, PyObject* key
     return 0
 
 
-cdef object call_through(object function, PyObject** args, size_t count, PyObject* keywords):
-    # A chain of wrappers recurses in C, where no Python frame counts the depth.
-    Py_EnterRecursiveCall(" in a cached function")
-    try:
-        return PyObject_Vectorcall(function, args, count, keywords)
-    finally:
-        Py_LeaveRecursiveCall()
-
-
 @cython.final
 @cython.trashcan(True)
 cdef class LruCacheWrapper:
@@ -128,32 +119,69 @@ cdef inline PyObject* try_lru_hit(Table* table, Key* key) noexcept nogil:
 
 
 cdef object call_lru_cache(LruCacheWrapper self, PyObject** args, size_t count, PyObject* keywords):
+    cdef Entry* fresh = NULL
+    cdef PyObject* found = lru_steps.find(self.table, self.typed, args, count, keywords, &fresh)
+    if pf_likely(found != NULL):
+        return py_steal(found)
+    cdef PyObject* result = NULL
+    try:
+        value = call_through(self.function, args, count, keywords)
+        result = <PyObject*>value
+    finally:
+        lru_steps.store(self.table, fresh, result)
+    return value
+
+
+cdef PyObject* find_lru_result(Table* table, bint typed, PyObject** args, size_t count,
+                               PyObject* keywords, Entry** fresh) except? NULL:
+    # A new reference to the result, or else an unlinked entry with the call's key.
     cdef Key key
     cdef PyObject* found
     key_init(&key)
     try:
-        if pf_likely(not self.typed and (keywords == NULL or size_of(keywords) == 0)):
+        if pf_likely(not typed and (keywords == NULL or size_of(keywords) == 0)):
             key_of_positionals(&key, args, PyVectorcall_NARGS(count))
         else:
-            key_add_call(&key, args, PyVectorcall_NARGS(count), keywords, self.typed)
-        found = try_lru_hit(self.table, &key)
+            key_add_call(&key, args, PyVectorcall_NARGS(count), keywords, typed)
+        found = try_lru_hit(table, &key)
         if pf_likely(found != NULL):
-            return py_steal(found)
-        return finish_lru_call(self, &key, args, count, keywords)
+            return found
+        if key.unsure:
+            result = get_by_equality(table, &key, ABSENT)
+            if result is not ABSENT:
+                incref(<PyObject*>result)
+                return <PyObject*>result
+        fresh[0] = entry_new(table, &key, BUILDING)
+        return NULL
     finally:
         key_free(&key)
 
 
-cdef object finish_lru_call(LruCacheWrapper self, Key* key, PyObject** args, size_t count,
-                            PyObject* keywords):
-    if key.unsure:
-        result = get_by_equality(self.table, key, ABSENT)
-        if result is not ABSENT:
-            return result
-    result = call_through(self.function, args, count, keywords)
-    table_insert(self.table, key, result, None)
-    return result
+cdef int store_lru_result(Table* table, Entry* fresh, PyObject* result) except -1:
+    # Takes over the entry. `result` is NULL if the function raised.
+    cdef Key key
+    cdef Entry* entry
+    if result == NULL:
+        entry_free(table, fresh)
+        return 0
+    key_view(&key, parts_of(fresh), fresh.size, fresh.hash)
+    try:
+        if lock_and_link_entry(table, &key, fresh, &entry):
+            fill_locked(table, entry, result)
+        return write_unlock(table)
+    finally:
+        key_free(&key)
 
+
+# Called through pointers, so that the compiler can't inline them. Their keys would stay on the
+# stack while the function runs, and a recursive one could go only half as deep.
+cdef struct LruSteps:
+    PyObject* (*find)(Table*, bint, PyObject**, size_t, PyObject*, Entry**) except? NULL
+    int (*store)(Table*, Entry*, PyObject*) except -1
+
+cdef LruSteps lru_steps
+lru_steps.find = find_lru_result
+lru_steps.store = store_lru_result
 
 cdef LruCacheWrapper lru_sample = LruCacheWrapper(id, None, False)
 py_enable_vectorcall(lru_sample, &lru_sample.vectorcall, Py_TPFLAGS_METHOD_DESCRIPTOR)

@@ -1,9 +1,5 @@
 # A memoized function. As a method it keeps no results itself: each instance gets a Memoized of its
-# own, which leaves `self` out of its keys and lives in the instance's __dict__, where the collector
-# can follow a result back to the instance.
-
-cdef str INSTANCE_CACHES = "_cachecore_caches"
-
+# own, which leaves `self` out of its keys.
 
 @cython.final
 @cython.trashcan(True)
@@ -68,30 +64,9 @@ cdef class Memoized(Cache):
         if cache is None:
             fresh = Memoized(self.recipe, self)
             vars(fresh).update(vars(self))
+            remember(self.instance_caches, fresh)
             cache = caches.setdefault(self, fresh)
-            remember(self.instance_caches, cache)
         return cache
-
-    cdef object build(self, Key* key, PyObject** args, size_t count, PyObject* keywords):
-        cdef Claim claim
-        cdef int64_t weight = 0
-        cdef Py_ssize_t given = PyVectorcall_NARGS(count), i
-        given += 0 if keywords == NULL else size_of(keywords)
-        claim_init(&claim)
-        try:
-            claim_key(self.table, key, &claim, NULL, FOREVER)
-            if claim.builds:
-                result = call_through(self.function, args, count, keywords)
-                if not is_atom(result):
-                    result = protected(result, [<object>args[i] for i in range(given)])
-                if self.table.max_bytes < INT64_MAX:
-                    weight = entry_bytes(self.table, key.size) + bytes_kept_alive(
-                        [result, *key_parts(key)], None if self.method is None else <object>args[0]
-                    )
-                publish(self.table, &claim, result, None, weight)
-            return <object>claim.entry.value
-        finally:
-            claim_drop(self.table, &claim)
 
     def invalidate(self, /, *args, **kwargs):
         """Forget the result of this call. Returns whether there was one."""
@@ -148,78 +123,84 @@ cdef void add_counts(Table* table, Counts* counts) noexcept nogil:
 
 
 cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject* keywords):
+    cdef Claim claim
+    cdef PyObject* found
+    if not pf_likely(not self.is_method and (self.method is None or PyVectorcall_NARGS(count) > 0)):
+        return call_unbound_method(self, args, count, keywords)
+    claim_init(&claim)
+    try:
+        found = memoize_steps.find(self, args, count, keywords, &claim)
+        if pf_likely(found != NULL):
+            result = py_steal(found)
+        else:
+            if claim.builds:
+                result = call_through(self.function, args, count, keywords)
+                if not memoize_steps.store(self, args, count, keywords, &claim, result):
+                    return result
+            result = <object>claim.entry.value
+    finally:
+        if claim.entry != NULL:
+            claim_drop(self.table, &claim)
+    return writable(result) if self.copies else result
+
+
+cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyObject* keywords,
+                             Claim* claim) except? NULL:
+    # A new reference to the result, or else a claim.
     cdef Key key
     cdef PyObject* found
-    cdef Py_ssize_t skipped = self.method is not None
-    if not pf_likely(not self.is_method and PyVectorcall_NARGS(count) >= skipped):
-        return call_unbound_method(self, args, count, keywords)
+    cdef Table* table = (<Memoized>memoized).table
+    cdef Py_ssize_t skipped = (<Memoized>memoized).method is not None
     key_init(&key)
     try:
-        self.signature.add_call(&key, args + skipped, PyVectorcall_NARGS(count) - skipped, keywords)
-        if pf_likely(self.table.ttl == INFINITY):
-            found = try_hit(self.table, &key)
+        (<Memoized>memoized).signature.add_call(
+            &key, args + skipped, PyVectorcall_NARGS(count) - skipped, keywords
+        )
+        if pf_likely(table.ttl == INFINITY):
+            found = try_hit(table, &key)
         else:
-            found = try_fresh_hit(self.table, &key)
-        if pf_likely(found != NULL and not self.copies):
-            return py_steal(found)
-        result = self.build(&key, args, count, keywords) if found == NULL else py_steal(found)
-        return writable(result) if self.copies else result
+            found = try_fresh_hit(table, &key)
+        if not pf_likely(found != NULL):
+            claim_key(table, &key, claim, NULL, FOREVER)
+        return found
     finally:
         key_free(&key)
+
+
+cdef bint store_result(object memoized, PyObject** args, size_t count, PyObject* keywords,
+                       Claim* claim, object result) except -1:
+    # Returns False for a result that can't be shared. Those who wait for it then build their own.
+    cdef Table* table = (<Memoized>memoized).table
+    cdef Entry* entry = claim.entry
+    cdef int64_t weight = 0
+    cdef Py_ssize_t given = PyVectorcall_NARGS(count), i
+    given += 0 if keywords == NULL else size_of(keywords)
+    instance = None if (<Memoized>memoized).method is None else <object>args[0]
+    if not is_atom(result):
+        result = protected(result, [<object>args[i] for i in range(given)], instance)
+        if result is ABSENT:
+            return False
+    if table.max_bytes < INT64_MAX:
+        roots = [result] + [<object>parts_of(entry)[i] for i in range(entry.size)]
+        weight = entry_bytes(table, entry.size) + bytes_kept_alive(roots, instance)
+    publish(table, claim, result, None, weight)
+    return True
+
+
+# Out of line for the same reason as LruSteps.
+cdef struct MemoizeSteps:
+    PyObject* (*find)(object, PyObject**, size_t, PyObject*, Claim*) except? NULL
+    bint (*store)(object, PyObject**, size_t, PyObject*, Claim*, object) except -1
+
+cdef MemoizeSteps memoize_steps
+memoize_steps.find = find_or_claim
+memoize_steps.store = store_result
 
 
 cdef object call_unbound_method(Memoized self, PyObject** args, size_t count, PyObject* keywords):
     if PyVectorcall_NARGS(count) == 0:
         raise TypeError("a memoized method takes its instance as the first positional argument")
     return call_memoized(self.cache_of(<object>args[0]), args, count, keywords)
-
-
-@cython.final
-@cython.internal
-cdef class InstanceCaches:
-    # A copy of the instance inherits this object, so it has to know whose it is.
-    cdef object owner
-    cdef bint weakly
-    cdef dict caches
-
-    def __cinit__(self, instance):
-        self.caches = {}
-        self.weakly = type(instance).__weakrefoffset__ != 0
-        self.owner = instance
-        if self.weakly:
-            self.owner = weakref.ref(instance, functools.partial(_empty_caches, self.caches))
-
-    def __reduce__(self):
-        return type(None), ()
-
-
-def _empty_caches(caches, _owner):
-    caches.clear()
-
-
-cdef inline bint belongs_to(object holder, object instance) except -1:
-    if type(holder) is not InstanceCaches:
-        return False
-    owner = (<InstanceCaches>holder).owner
-    return (owner() if (<InstanceCaches>holder).weakly else owner) is instance
-
-
-cdef dict caches_of_instance(object instance):
-    if type_of(<PyObject*>instance).tp_dictoffset == 0 or isinstance(instance, type):
-        raise TypeError(
-            f"a memoized method keeps its cache in the instance's __dict__, and a "
-            f"{type(instance).__name__} has no writable one"
-        )
-    cdef dict attributes = PyObject_GenericGetDict(instance, NULL)
-    holder = attributes.get(INSTANCE_CACHES)
-    if not belongs_to(holder, instance):
-        fresh = InstanceCaches(instance)
-        with cython.critical_section(attributes):
-            holder = attributes.get(INSTANCE_CACHES)
-            if not belongs_to(holder, instance):
-                attributes[INSTANCE_CACHES] = fresh
-                holder = fresh
-    return (<InstanceCaches>holder).caches
 
 
 cdef Memoized memoized_sample = Memoized(

@@ -13,7 +13,7 @@ cdef cc_cache* cc_cache_of(object cache) except NULL:
 
 
 cdef Key* heap_key_new() except NULL:
-    cdef Key* key = <Key*>PyMem_RawMalloc(sizeof(Key))
+    cdef Key* key = <Key*>malloc(sizeof(Key))
     if key == NULL:
         raise MemoryError
     key_init(key)
@@ -52,7 +52,7 @@ cdef cc_key* cc_constant_key(object value, object dtype, object ctx,
 cdef void cc_key_free(cc_key* key) noexcept:
     if key != NULL:
         key_free(<Key*>key)
-        PyMem_RawFree(key)
+        free(key)
 
 
 cdef inline void view_shared_key(Key* view, const cc_key* key) noexcept nogil:

@@ -4,11 +4,13 @@
 import os
 import sys
 
+import xxhash
+
 cdef dict loaded_modules = sys.modules
 cdef object DIGEST_SEED = int.from_bytes(os.urandom(8))
 cdef uint8_t numpy_loaded = False
 cdef uint32_t numpy_loading_lock = 0
-cdef object numpy = None, digest_of = None
+cdef object numpy = None, digest_of = xxhash.xxh3_128_digest
 
 
 cdef inline bint numpy_in_use() except -1:
@@ -16,16 +18,14 @@ cdef inline bint numpy_in_use() except -1:
 
 
 cdef bint load_numpy() except -1:
-    global numpy, digest_of
+    global numpy
     if loaded_modules.get("numpy") is None:
         return False
     import numpy as module
-
-    from xxhash import xxh3_128_digest
     np_load()
     pf_lock(&numpy_loading_lock)
     if not numpy_loaded:
-        numpy, digest_of = module, xxh3_128_digest  # This only drops references to None.
+        numpy = module  # This only drops a reference to None.
         pf_store8(&numpy_loaded, True)
     pf_unlock(&numpy_loading_lock)
     return True
@@ -70,6 +70,8 @@ cdef int key_add_dtype(Key* key, object dtype, str argument, int depth) except -
             return key_push_identity(key, usual)
     key_open(key, type(dtype), argument, depth)
     key_push_text(key, str(dtype))
+    for name in dtype.names or ():  # The text leaves out their metadata.
+        key_add_dtype(key, dtype[name].base, argument, depth + 1)
     if dtype.metadata is not None:
         key_add(key, dict(dtype.metadata), ATTR, argument, depth + 1)
     return key_push_identity(key, CLOSE)

@@ -5,6 +5,8 @@ from cachecore.errors import NotFoundError
 
 
 cdef class OpSegment(Cache):
+    cdef void* own_layout
+
     def add_hold(self, session_handle):
         """Hold a session, creating it if nobody holds it yet."""
         cdef Key key

@@ -77,8 +77,11 @@ static inline int pf_cas(void **at, void *from, void *to) {
 /* ---- Threads and fork ---- */
 
 typedef struct {
-    uint32_t serial; /* 0 until asked for. Unlike an OS id, it is not reused after a fork. */
-    PyObject *step;  /* See captured_function.pxi. */
+    uint32_t serial;    /* 0 until asked for. Unlike an OS id, it is not reused after a fork. */
+    PyObject *step;     /* See step.pxi. */
+    PyObject *deferred; /* See lease.pxi, for both. */
+    int releases;
+    uintptr_t stack_end; /* See stack.h. */
 } pf_thread_state;
 
 static PF_THREAD_LOCAL pf_thread_state pf_this_thread;
@@ -100,7 +103,7 @@ static inline int pf_thread_was_left_in_parent(uint32_t serial) {
 }
 
 #ifdef _WIN32
-#define pf_watch_forks() 0
+#define pf_watch_forks(then) ((void)(then), 0)
 #define pf_yield() SwitchToThread()
 #define pf_nap() Sleep(1)
 #else
@@ -110,8 +113,9 @@ static void pf_enter_child(void) {
     pf_last_serial_at_fork = pf_last_serial;
 }
 
-/* This handler runs before any that Python code registers, and those may use a cache. */
-#define pf_watch_forks() pthread_atfork(NULL, NULL, pf_enter_child)
+/* These handlers run before any that Python code registers, and those may use a cache. */
+#define pf_watch_forks(then) \
+    (pthread_atfork(NULL, NULL, pf_enter_child) || pthread_atfork(NULL, NULL, then))
 #define pf_yield() sched_yield()
 
 static void pf_nap(void) {

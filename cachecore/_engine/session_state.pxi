@@ -79,6 +79,8 @@ cdef class SessionState(Cache):
 
 
 cdef class TensorStore(Cache):
+    cdef void* own_layout
+
     def empty(self):
         """True until the first tensor is added. Saving removes nothing."""
         return count_entries(self.table) == 0

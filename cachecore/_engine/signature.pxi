@@ -34,8 +34,8 @@ cdef class Signature:
     cdef inline int add_named(self, Key* key, Py_ssize_t i, PyObject* value) except -1:
         if value == <PyObject*>OMITTED:
             return key_push_identity(key, OMITTED)
-        return key_add(
-            key, <object>value, ARGUMENT, <str>py_tuple_items(<PyObject*>self.labels)[i], 0
+        return key_add_hot(
+            key, <object>value, ARGUMENT, <str>py_tuple_items(<PyObject*>self.labels)[i]
         )
 
     cdef int add_any_call(self, Key* key, PyObject** args, Py_ssize_t count,

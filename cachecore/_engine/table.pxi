@@ -23,9 +23,9 @@ cdef void table_free(Table* table) noexcept:
     while table.home.next != NULL:
         stripe = table.home.next
         table.home.next = stripe.next
-        PyMem_RawFree(stripe)
+        free(stripe)
     if table.buckets != table.first_buckets:
-        PyMem_RawFree(table.buckets)
+        free(table.buckets)
 
 
 cdef inline int64_t bucket_count(Table* table) noexcept nogil:
@@ -54,7 +54,7 @@ cdef void resize_locked(Table* table) noexcept nogil:
     cdef int bits = SMALLEST_BITS
     while <int64_t>1 << bits < buckets_wanted(table.linked):
         bits += 1
-    fresh = <Entry**>PyMem_RawCalloc(<size_t>1 << bits, sizeof(Entry*))
+    fresh = <Entry**>calloc(<size_t>1 << bits, sizeof(Entry*))
     if fresh == NULL:
         return  # Longer chains still work.
     table.buckets = fresh
@@ -65,7 +65,7 @@ cdef void resize_locked(Table* table) noexcept nogil:
             old[i] = entry.chain
             push(bucket_of(table, entry.hash), entry)
     if old != table.first_buckets:
-        PyMem_RawFree(old)
+        free(old)
 
 
 cdef inline void push(Entry** stack, Entry* entry) noexcept nogil:

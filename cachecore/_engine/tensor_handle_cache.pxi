@@ -8,13 +8,13 @@ cdef inline bint is_number(object value) except -1:
     )
 
 
-cdef inline int key_add_constant(Key* key, object value, object dtype, object ctx,
-                                 object device_name) except -1:
+cdef int key_add_constant(Key* key, object value, object dtype, object ctx,
+                          object device_name) except -1:
     if not is_number(value):
         raise wrong_type("value", "a Python or NumPy number or bool", value)
     key_push_identity(key, ctx)
-    key_add(key, value, HASHABLE, "value", 0)
-    key_add(key, dtype, HASHABLE, "dtype", 0)
+    key_add_hot(key, value, HASHABLE, "value")
+    key_add_hot(key, dtype, HASHABLE, "dtype")
     if pf_likely(type(device_name) is str):
         return key_push_text(key, device_name)
     if device_name is None:
@@ -39,6 +39,8 @@ cdef inline PyObject* try_constant_hit(Table* table, object value, object dtype,
 
 
 cdef class TensorHandleCache(Cache):
+    cdef void* own_layout
+
     def __cinit__(self):
         self.table.policy = LIRS
         self.table.identity_first = True

@@ -11,21 +11,29 @@ cdef struct Waiter:
     Waiter* next
     Entry* entry
     uint32_t thread
+    uint64_t search  # The last search for a cycle that came this way.
     PyThread_type_lock signal  # Locked, until whoever takes the waiter off the list releases it.
 
 cdef struct Graph:
     uint32_t lock
-    uint32_t generation
+    uint64_t searches
     Waiter* waiters
 
 cdef Graph graph
 
 
-cdef void graph_lock() noexcept nogil:
-    pf_lock(&graph.lock)
-    if graph.generation != pf_generation:
-        graph.generation = pf_generation
-        graph.waiters = NULL
+cdef void forget_waiters() noexcept nogil:
+    # Runs in a new child. The waiters' holds would otherwise count as leases for ever.
+    cdef Waiter* waiter = graph.waiters
+    graph.waiters = NULL
+    while waiter != NULL:
+        if pf_thread_was_left_in_parent(waiter.thread) and waiter.entry.holds > 1:
+            waiter.entry.holds -= 1
+        waiter = waiter.next
+
+
+if pf_watch_forks(forget_waiters) != 0:
+    raise MemoryError
 
 
 cdef inline void wake_locked(Entry* entry) noexcept nogil:
@@ -37,7 +45,7 @@ cdef inline void wake_locked(Entry* entry) noexcept nogil:
 
 cdef void take_off_waiters(Entry* entry, Waiter* only) noexcept nogil:
     cdef Waiter* waiter
-    graph_lock()
+    pf_lock(&graph.lock)
     cdef Waiter** place = &graph.waiters
     while place[0] != NULL:
         waiter = place[0]
@@ -50,22 +58,22 @@ cdef void take_off_waiters(Entry* entry, Waiter* only) noexcept nogil:
 
 
 cdef bint would_deadlock_locked(Entry* entry, uint32_t thread) noexcept nogil:
-    cdef Waiter* waiter
-    # A path is no longer than the list. (A signal handler that waits can make loops off our path.)
-    cdef Waiter* steps_left = graph.waiters
-    while entry.stamp != thread:
-        waiter = graph.waiters
-        while waiter != NULL and waiter.thread != entry.stamp:
-            waiter = waiter.next
-        if waiter == NULL or steps_left == NULL:
-            return False
-        entry = waiter.entry
-        steps_left = steps_left.next
-    return True
+    # A thread can wait twice over: in a call, and in a signal handler that interrupted it.
+    cdef Waiter* waiter = graph.waiters
+    if entry.stamp == thread:
+        return True
+    while waiter != NULL:
+        if waiter.thread == entry.stamp and waiter.search != graph.searches:
+            waiter.search = graph.searches
+            if would_deadlock_locked(waiter.entry, thread):
+                return True
+        waiter = waiter.next
+    return False
 
 
 cdef bint start_waiting_locked(Waiter* waiter) noexcept nogil:
-    graph_lock()
+    pf_lock(&graph.lock)
+    graph.searches += 1
     # Once the interpreter is finalizing, no other thread will finish anything.
     cdef bint waits = not (py_is_finalizing() or would_deadlock_locked(waiter.entry, waiter.thread))
     if waits:
@@ -78,13 +86,13 @@ cdef bint start_waiting_locked(Waiter* waiter) noexcept nogil:
 
 cdef Waiter* waiter_new(Entry* entry) except NULL:
     # On the heap: a daemon thread can be ended at exit while it is on the list.
-    cdef Waiter* waiter = <Waiter*>PyMem_RawMalloc(sizeof(Waiter))
+    cdef Waiter* waiter = <Waiter*>malloc(sizeof(Waiter))
     if waiter != NULL:
-        waiter[0] = Waiter(NULL, entry, pf_thread_serial(), PyThread_allocate_lock())
+        waiter[0] = Waiter(NULL, entry, pf_thread_serial(), 0, PyThread_allocate_lock())
         if waiter.signal != NULL:
             PyThread_acquire_lock_timed(waiter.signal, 0, False)
             return waiter
-        PyMem_RawFree(waiter)
+        free(waiter)
     raise MemoryError
 
 
@@ -106,7 +114,7 @@ cdef int await_build(Table* table, Claim* claim, double deadline) except -1:
     finally:
         take_off_waiters(waiter.entry, waiter)
         PyThread_free_lock(waiter.signal)
-        PyMem_RawFree(waiter)
+        free(waiter)
     count_miss(table)
     raise DeadlineExceededError("timeout: another thread is still building this key")
 

@@ -15,7 +15,7 @@ def convert(value: Any, dtype: Any, device: Any) -> Any:
 
 def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
     result = convert(value, dtype, device)
-    return result, converts_quietly(value, result.dtype)
+    return result, result.ndim == 0 and converts_quietly(value, result.dtype)
 
 
 def converts_quietly(value: Any, dtype: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 import pickle
 
 import pytest
@@ -114,6 +115,15 @@ def test_a_second_init_is_refused_and_changes_nothing(kind):
     with pytest.raises(FailedPreconditionError, match="only once"):
         subject.cache.__init__(*required.get(type(subject.cache), []), name="second")
     assert (subject.cache.name, subject.get("key", Thing)) == ("first", value)
+
+
+def test_no_class_can_be_two_caches():
+    kinds = [getattr(cc, name) for name in cc.__all__]
+    kinds = [kind for kind in kinds if isinstance(kind, type) and hasattr(kind, "stats")]
+    assert len(kinds) == 9
+    for bases in itertools.permutations(kinds, 2):
+        with pytest.raises(TypeError, match="lay-out conflict"):
+            type("Both", bases, {})
 
 
 def test_a_subclass_that_skips_init_is_told_so():

@@ -237,3 +237,34 @@ def test_ctrl_c_ends_a_wait_and_leaves_the_build_alone(kind):
         subject.cache._check_invariants()
     """)
     assert output.split() == ["interrupted", "True"]
+
+
+@needs_signals
+def test_a_wait_in_a_signal_handler_hides_no_cycle():
+    output = run_script("""
+        import signal, threading
+        from subjects import Segment
+        from support import Background, Gate, await_waiters
+
+        subject, third, building = Segment(), Gate(), threading.Event()
+        signal.signal(signal.SIGUSR1, lambda *_: subject.get("third", str))
+        Background(subject.get, "third", third.pass_through)
+        third.await_entry()
+
+        def build_other():
+            building.set()
+            await_waiters(1)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            await_waiters(2)
+            result = subject.get("main", lambda: "built by the other")
+            third.open()
+            return result
+
+        def build_main():
+            Background(subject.get, "other", build_other)
+            building.wait()
+            return subject.get("other", str)
+
+        print(subject.get("main", build_main))
+    """)
+    assert output == "built by the other\n"

@@ -41,6 +41,7 @@ def test_a_child_keeps_values_and_forgets_other_threads_builds(kind):
             assert own.label == "child"
             subject.flush()
             assert disposed == ([own] if Kind.disposes else [])
+            assert subject.get("old", Thing) is not old
             subject.cache._check_invariants()
 
         in_child(check)
@@ -66,6 +67,27 @@ def test_a_build_that_forks_ends_in_both_processes(kind):
         assert waiters[0].result() is value
         if value.label == 0:
             os._exit(0)
+        print(os.waitpid(value.label, 0)[1])
+    """)
+    assert output == "0\n"
+
+
+@needs_fork
+@each("disposes")
+def test_a_waiter_left_in_the_parent_keeps_nothing_alive_in_the_child(kind):
+    output = run_script(f"""{PRELUDE}
+        disposed = []
+        subject = subjects.{kind.__name__}(dispose=disposed.append)
+
+        def build():
+            Background(subject.get, "key", Thing)
+            await_waiters(1)
+            return Thing(os.fork())
+
+        value = subject.get("key", build)
+        if value.label == 0:
+            subject.flush()
+            os._exit(disposed != [value])
         print(os.waitpid(value.label, 0)[1])
     """)
     assert output == "0\n"

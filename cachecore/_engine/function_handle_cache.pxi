@@ -1,0 +1,91 @@
+# One owner's references to a runtime's instances, under the keys that its callers gave.
+
+cdef enum:
+    MAX_OWN_CLEARS = 100
+
+cdef object plain_release_handle = FunctionLibraryRuntime.release_handle
+
+
+def _release_reference(FunctionLibraryRuntime lib not None, tuple reference not None):
+    # The runtime's own release_handle would log a failed dispose, which clear() has to raise.
+    release = lib.release_handle
+    if getattr(release, "__func__", None) is plain_release_handle:
+        lib.release(as_handle(reference[0]), True)
+    else:
+        release(reference[0])
+
+
+# Each value is a new tuple (handle,) that stands for one reference. Were it the bare handle, the
+# loser of two overlapping builds would be the same object as the winner, and never be released.
+cdef class FunctionHandleCache(Cache):
+    cdef readonly FunctionLibraryRuntime lib
+    cdef readonly str state_handle
+    # Both atomic. After a clear() during a build, we ask the runtime under another state handle:
+    # under the same one, later callers would wait for that build, and get its result.
+    cdef uint32_t epoch
+    cdef uint32_t cleared_by
+
+    def __cinit__(self):
+        self.table.identity_first = True
+        self.table.disposes_inherited = True
+        self.state_handle = new_state_handle()
+
+    def _attach(self, lib, name):
+        if not isinstance(lib, FunctionLibraryRuntime):
+            raise wrong_type("lib", "a FunctionLibraryRuntime", lib)
+        self._open(name, dispose=functools.partial(_release_reference, lib))
+        self.lib = lib
+
+    def instantiate(self, name, attrs=None, options=None):
+        """The handle of this cache's own instance. The cache releases it; callers must not."""
+        cdef Key key
+        cdef PyObject* reference
+        key_init(&key)
+        try:
+            key_add_instance(&key, name, attrs, options)
+            reference = try_hit(self.table, &key)
+            if pf_likely(reference != NULL):
+                return (<tuple>py_steal(reference))[0]
+            return self.ask_runtime(&key, name, attrs, as_options(options))
+        finally:
+            key_free(&key)
+
+    cdef object ask_runtime(self, Key* key, object name, object attrs, InstantiateOptions options):
+        cdef Claim claim
+        cdef int own_clears = 0
+        attrs = key_of_snapshot(key, name, attrs, options)
+        claim_init(&claim)
+        while own_clears < MAX_OWN_CLEARS:
+            try:
+                claim_key(self.table, key, &claim, NULL, FOREVER)
+                if claim.builds:
+                    handle = self.lib.instantiate(name, attrs, self.own_options(options))
+                    publish(self.table, &claim, (handle,), None, 0)
+                if claim.stored:
+                    return (<tuple>claim.entry.value)[0]
+            finally:
+                claim_drop(self.table, &claim)
+            own_clears += pf_load32(&self.cleared_by) == pf_thread_serial()
+        raise FailedPreconditionError(f"the definition of {name!r} clears this cache every time")
+
+    cdef object own_options(self, InstantiateOptions options):
+        epoch = pf_load32(&self.epoch)
+        state_handle = f"{self.state_handle}/{epoch}" if epoch else self.state_handle
+        return InstantiateOptions(state_handle=state_handle, overlay_lib=options.overlay_lib)
+
+    def clear(self):
+        """Release every handle, then raise the first error that this gave."""
+        write_lock_open(self.table)
+        if self.table.linked > self.table.entries:
+            pf_add32(&self.epoch, 1)
+            pf_store32(&self.cleared_by, pf_thread_serial())
+        clear_locked(self.table)
+        write_unlock(self.table, True)
+
+    def close(self):
+        """Clear the cache for good."""
+        table_close(self.table, True)
+
+
+cdef str new_state_handle():
+    return str(int.from_bytes(os.urandom(8), signed=True))
