@@ -51,7 +51,7 @@ def _draw_bars(axes: Axes, result: Result) -> None:
     rows = sorted(result.rows, key=lambda row: row.median, reverse=result.unit is Unit.HIT_RATE)
     rows.sort(key=lambda row: row.role is Role.FLOOR)
     scale, prefix = (1e3, "million") if rows[0].median < 1000 else (1e6, "thousand")
-    lengths = [scale / row.median if timed else row.median for row in rows]
+    lengths = [scale / row.median if timed else max(row.median, 0) for row in rows]
     bars = axes.barh(range(len(rows)), lengths, color=[_COLOURS[row.role] for row in rows])
     axes.bar_label(bars, [words.amount(row.median, result.unit) for row in rows], padding=3)
     names = [row.name + (" (floor)" if row.role is Role.FLOOR else "") for row in rows]
@@ -59,10 +59,10 @@ def _draw_bars(axes: Axes, result: Result) -> None:
     for label, row in zip(axes.get_yticklabels(), rows, strict=True):
         label.set_fontweight("bold" if row.role is Role.OURS else "normal")
     axes.set_ylim(max(len(rows), 4) - 0.4, -0.6)
-    axes.set_xlim(min(0, *lengths), 1.3 * max(lengths) or 1)
+    axes.set_xlim(0, 1.3 * max(lengths) or 1)
     axes.set_title(textwrap.fill(words.title(result), 44), loc="left", fontsize=11)
     better = "longer" if timed or result.unit is Unit.HIT_RATE else "shorter"
-    axes.set_xlabel(f"{f'{prefix} a second' if timed else result.unit} ({better} is better)")
+    axes.set_xlabel(f"{f'{prefix} calls a second' if timed else result.unit} ({better} is better)")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right"]].set_visible(False)
 

@@ -9,7 +9,8 @@ from typing import Any
 from cachecore.bench._adapters import Adapter, Instance
 from cachecore.bench._floor import Floor
 from cachecore.bench._keys import KEYS, Shape
-from cachecore.bench._model import Role, Row, Settings
+from cachecore.bench._model import Kind, Role, Row, Settings, Target
+from cachecore.bench._peers import FUNCTOOLS
 from cachecore.bench._timing import (
     Contender,
     alternate,
@@ -20,6 +21,16 @@ from cachecore.bench._timing import (
 )
 
 FLOOR = "empty Cython method"
+
+
+def headline_targets(speedup: float) -> list[Target]:
+    """For the two main hits. `speedup` over functools is asked of interpreters with a GIL."""
+    return [
+        Target(Kind.SPEED, speedup, FUNCTOOLS, free_threaded=False),
+        Target(Kind.SPEED, 1.5, FUNCTOOLS, free_threaded=True),
+        Target(Kind.SPEED, 1),
+        Target(Kind.COST, 1.3, FLOOR),
+    ]
 
 
 def race(
@@ -35,7 +46,7 @@ def race_hits(
     adapters: Iterable[Adapter],
     shape: Shape,
     settings: Settings,
-    floor_arguments: str,
+    floor_arguments: str | None,
     *,
     copies: bool = False,
     count: int = KEYS,
@@ -48,7 +59,9 @@ def race_hits(
     stored = make_parts()
     asked = make_parts() if copies else stored
     contenders = [hits(adapter, shape, stored, asked) for adapter in adapters]
-    return alternate([*contenders, _floor(shape, floor_arguments, asked)], settings)
+    if floor_arguments:
+        contenders.append(_floor(shape, floor_arguments, asked))
+    return alternate(contenders, settings)
 
 
 def hits(

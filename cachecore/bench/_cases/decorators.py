@@ -55,7 +55,7 @@ def _array_hit(nbytes: int, count: int, settings: Settings) -> list[Row]:
             return cachetools.cached(cachetools.LRUCache(size), _digest_key, threading.Lock())
 
         adapters.append(function_adapter(_DIGESTING, Role.PEER, shape, decorator))
-    return race_hits(adapters, shape, settings, "array", count=count)
+    return race_hits(adapters, shape, settings, None, count=count)
 
 
 def _array_case(name: str, size: str, nbytes: int, count: int, speedup: float) -> Case:

@@ -14,7 +14,7 @@ from cachecore.bench._keys import KEYS, SCALAR, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
 from cachecore.bench._peers import FUNCTOOLS, all_peers, bounded_peers
 from cachecore.bench._timing import Contender, alternate, compile_loop, require, time_pass
-from cachecore.bench._workloads import FLOOR, absent_reads, evictions, race, race_hits
+from cachecore.bench._workloads import absent_reads, evictions, headline_targets, race, race_hits
 
 
 def _hit(settings: Settings) -> list[Row]:
@@ -94,12 +94,7 @@ CASES = [
         "handle-hit",
         "TensorHandleCache.lookup hit",
         _hit,
-        [
-            Target(Kind.SPEED, 3, FUNCTOOLS, free_threaded=False),
-            Target(Kind.SPEED, 1.5, FUNCTOOLS, free_threaded=True),
-            Target(Kind.SPEED, 1),
-            Target(Kind.COST, 1.3, FLOOR),
-        ],
+        headline_targets(3),
         threads=1,
         quick=True,
     ),

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import math
 import multiprocessing
 import time
 import timeit
@@ -65,15 +66,18 @@ def _drain(start: Callable[[], Iterable[Any]]) -> int:
 
 
 def _contender(name: str, pipeline: Pipeline, job: Job, pass_ns: int) -> Contender:
-    """Each gets enough elements for a pass of `pass_ns`, so that starting up counts for little."""
+    """Each gets enough elements for a pass of `pass_ns`, and of eight times its start-up."""
     if name == TORCHDATA and job.workers:
         pass_ns *= 5  # its threads poll, which can add a tenth of a second to any pass
-    count = 2 * (job.batch or 8)
+    step = job.batch or 8  # whole batches, and whole turns of the workers
+    count = 2 * step
     made, expected = (list(each(job, count)()) for each in (pipeline, builtin_map))
     require(np.array_equal(made, expected), name, "gave wrong elements")
+    single = pipeline(job, 1)
+    pass_ns = max(pass_ns, 8 * min(_drain(single), _drain(single)))
     start = pipeline(job, count)
     while (elapsed := _drain(start)) < pass_ns:
-        count *= min(16, pass_ns // max(elapsed, 1) + 1)
+        count = step * math.ceil(count / step * min(16, 1.3 * pass_ns / max(elapsed, 1)))
         start = pipeline(job, count)
 
     role = {_OURS: Role.OURS, _BUILTIN: Role.REFERENCE}.get(name, Role.PEER)

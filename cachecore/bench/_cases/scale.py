@@ -79,19 +79,15 @@ def _memory(lineup: _Lineup, settings: Settings) -> list[Row]:
         return list(pool.map(measure, itertools.count(), adapters))
 
 
-def _growth(figure: str, rounds: int, settings: Settings) -> list[Row]:
-    def per_entry(index: int, count: int) -> float:
-        return float(getattr(in_fresh_process(_fill, _growing, (), index, count), figure))
-
+def _growth(figure: str, settings: Settings) -> list[Row]:
     rows = []
     for index, (adapter, _) in enumerate(_growing(())):
-        pairs = [
-            (per_entry(index, settings.many // 10), per_entry(index, settings.many))
-            for _ in range(min(rounds, settings.rounds))
-        ]
-        small, large = sorted(pairs, key=lambda pair: pair[1] / pair[0])[len(pairs) // 2]
+        small, large = (
+            getattr(in_fresh_process(_fill, _growing, (), index, count), figure)
+            for count in (settings.many // 10, settings.many)
+        )
         note = f"{small:.0f} to {large:.0f} {figure}"
-        rows.append(Row(adapter.name, adapter.role, [b / a for a, b in pairs], note))
+        rows.append(Row(adapter.name, adapter.role, [large / small], note))
     return rows
 
 
@@ -115,7 +111,7 @@ CASES = [
     Case(
         "growth-time",
         "time per insert, a million entries against 100,000",
-        functools.partial(_growth, "ns", 3),
+        functools.partial(_growth, "ns"),
         [Target(Kind.AT_MOST, 2)],
         Unit.GROWTH,
         needs=[LINUX],
@@ -123,7 +119,7 @@ CASES = [
     Case(
         "growth-memory",
         "memory per entry, a million entries against 100,000",
-        functools.partial(_growth, "bytes", 1),
+        functools.partial(_growth, "bytes"),
         [Target(Kind.AT_MOST, 1.2)],
         Unit.GROWTH,
         needs=[LINUX],

@@ -9,7 +9,7 @@ import cachecore
 from cachecore.bench._adapters import SEGMENT, Adapter, Instance
 from cachecore.bench._keys import KEYS, ONE_STRING, TWO_STRINGS, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._peers import FUNCTOOLS, LOCKED_DICT, all_peers, decorator_peers
+from cachecore.bench._peers import LOCKED_DICT, all_peers, decorator_peers
 from cachecore.bench._timing import (
     Contender,
     alternate,
@@ -18,7 +18,7 @@ from cachecore.bench._timing import (
     require,
     time_pass,
 )
-from cachecore.bench._workloads import FLOOR, misses, race, race_hits
+from cachecore.bench._workloads import headline_targets, misses, race, race_hits
 
 
 def _adapters(settings: Settings) -> list[Adapter]:
@@ -123,12 +123,7 @@ CASES = [
         "segment-hit",
         "OpSegment.find_or_create hit",
         _hit,
-        [
-            Target(Kind.SPEED, 2, FUNCTOOLS, free_threaded=False),
-            Target(Kind.SPEED, 1.5, FUNCTOOLS, free_threaded=True),
-            Target(Kind.SPEED, 1),
-            Target(Kind.COST, 1.3, FLOOR),
-        ],
+        headline_targets(2),
         threads=1,
         quick=True,
     ),
