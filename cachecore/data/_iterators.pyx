@@ -40,6 +40,7 @@ from libc.string cimport memcmp, memcpy
 import copy
 import logging
 import os
+import threading
 import weakref
 from collections import deque
 from concurrent.futures import BrokenExecutor

@@ -110,6 +110,10 @@ cdef class Iterator:
                         self.owner = caller
                         return True
                 self.turn_over.wait()
+        except BaseException:
+            # The ring that this thread may have used up was meant for any waiter.
+            self.turn_over.ring()
+            raise
         finally:
             with cython.critical_section(self):
                 self.waiters -= 1

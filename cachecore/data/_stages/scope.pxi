@@ -5,10 +5,12 @@ cdef enum:
     SIGNAL_CHECK_MICROSECONDS = 50_000
 
 cdef unsigned long fork_generation = 0
+cdef unsigned long main_thread = threading.main_thread().ident
 
 
 def _note_fork():
-    global fork_generation
+    global fork_generation, main_thread
+    main_thread = PyThread_get_thread_ident()
     fork_generation += 1
 
 
@@ -52,10 +54,13 @@ cdef class Bell:
         if silent:
             PyThread_release_lock(self.lock)
 
-    cdef int wait(self, long long microseconds=SIGNAL_CHECK_MICROSECONDS) except -1:
-        # May return unrung. A negative time has no limit.
+    cdef int wait(self) except -1:
+        # May return unrung.
         cdef PyLockStatus status
-        PyErr_CheckSignals()
+        cdef long long microseconds = -1
+        if PyThread_get_thread_ident() == main_thread:
+            microseconds = SIGNAL_CHECK_MICROSECONDS
+            PyErr_CheckSignals()
         with nogil:
             status = PyThread_acquire_lock_timed(self.lock, microseconds, 1)
         if status == PY_LOCK_ACQUIRED:

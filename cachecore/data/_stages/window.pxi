@@ -74,7 +74,7 @@ def _serve(window_ref, Bell bell not None, bint feeds):
         return
     while window is not None and window.run_until_idle(feeds):
         window = None
-        bell.wait(-1)
+        bell.wait()
         window = window_ref()
     bell.ring()
 
