@@ -64,7 +64,8 @@ def test_exactly_num_parallel_calls_run_at_once(stage):
     barrier, threads = threading.Barrier(4), set()
 
     def meet(x):
-        barrier.wait(PATIENCE)
+        if x < 4:
+            barrier.wait(PATIENCE)
         threads.add(threading.get_ident())
         return x
 
