@@ -6,7 +6,13 @@ import importlib.util
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from typing import Any
 
 from cachecore import CapturedFunction, IteratorContext
@@ -15,7 +21,8 @@ from cachecore.data._parcels import Outcome, Parcel
 from cachecore.errors import CancelledError, OutOfRangeError
 
 # A chunk should dwarf the executor's cost for a task, and still leave the load easy to balance.
-_CHUNK_SECONDS = 0.03
+_POOL_CHUNK_SECONDS = 0.03
+_CLUSTER_CHUNK_SECONDS = 0.12
 _CHUNK_BYTES = 4 << 20
 _MAX_CHUNK_SIZE = 256
 
@@ -104,6 +111,8 @@ class Sender:
         self._executor = executor
         self._submit = submitter(executor)
         self._workers = workers
+        is_pool = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)
+        self._chunk_seconds = _POOL_CHUNK_SECONDS if is_pool else _CLUSTER_CHUNK_SECONDS
         self._adapts = chunk_size is None
         self._sent: dict[Future[_Reply], tuple[list[Any], Parcel]] = {}
         self.chunk_size = chunk_size or 1
@@ -154,7 +163,7 @@ class Sender:
             yield cells, reply.open()
 
     def _adapt(self, count: int, seconds: float, size: int) -> None:
-        load = max(seconds / _CHUNK_SECONDS, size / _CHUNK_BYTES, 1e-9) / count
+        load = max(seconds / self._chunk_seconds, size / _CHUNK_BYTES, 1e-9) / count
         self.chunk_size = max(1, min(int(1 / load), 4 * self.chunk_size, _MAX_CHUNK_SIZE))
 
 
