@@ -18,7 +18,9 @@ if SANITIZERS:
     link_flags = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=undefined"]
     compile_flags += [*link_flags, "-O1", "-g1", "-fno-omit-frame-pointer"]
 if COVERAGE:
-    macros += [("CYTHON_TRACE_NOGIL", "1"), ("CYTHON_USE_SYS_MONITORING", "0")]
+    # gcov, because Cython's own line tracing would run Python under the engine's locks.
+    link_flags += ["--coverage"]
+    compile_flags += ["--coverage", "-O0"]
 # setuptools compares times and not flags, so each kind of build needs a folder of its own.
 build_folder = str(Path("build", SANITIZERS, "coverage" if COVERAGE else ""))
 
@@ -39,12 +41,13 @@ setup(
     ext_modules=cythonize(
         extensions,
         force=COVERAGE,
+        emit_linenums=COVERAGE,
+        c_line_in_traceback=False,
         compiler_directives={
             "language_level": 3,
             "binding": True,
             "auto_pickle": False,
             "freethreading_compatible": True,
-            "linetrace": COVERAGE,
         },
     ),
     options={"build": {"build_base": build_folder}, "build_ext": {"parallel": os.cpu_count()}},

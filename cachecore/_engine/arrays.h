@@ -6,7 +6,16 @@
 #include <numpy/arrayobject.h>
 #include <numpy/arrayscalars.h>
 
-#define np_load _import_array
+static PyObject *np_singletons[NPY_HALF + 1];
+
+/* Threads may run it together: they all write the same values. */
+static int np_load(void) {
+    if (_import_array() < 0) return -1;
+    for (int type = 0; type <= NPY_HALF; type++) {
+        if (PyTypeNum_ISNUMBER(type)) np_singletons[type] = (PyObject *)PyArray_DescrFromType(type);
+    }
+    return 0;
+}
 
 #define NP_ARRAY(object) ((PyArrayObject *)(object))
 #define np_is_array(object) PyArray_Check(object)
@@ -37,7 +46,8 @@ static inline int np_is_singleton(PyObject *dtype) {
     /* Asking for an instance of PyArrayDescr_Type would walk the bases of every other object. */
     if (Py_TYPE(Py_TYPE(dtype)) != Py_TYPE(&PyArrayDescr_Type)) return 0;
     int type = ((PyArray_Descr *)dtype)->type_num;
-    if (!PyTypeNum_ISNUMBER(type) && !PyTypeNum_ISUSERDEF(type)) return 0;
+    if (type >= 0 && PyTypeNum_ISNUMBER(type)) return np_singletons[type] == dtype;
+    if (!PyTypeNum_ISUSERDEF(type)) return 0;
     PyObject *singleton = (PyObject *)PyArray_DescrFromType(type);
     if (!singleton) return -1;
     Py_DECREF(singleton);

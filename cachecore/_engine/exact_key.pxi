@@ -50,6 +50,17 @@ cdef inline bint atom_hash(object value, uint64_t* hash_) except -1:
     return True
 
 
+cdef inline uint64_t likely_hash(object value) noexcept:
+    # atom_hash for a first try at a hit. It is wrong for other values, which then only miss.
+    if type(value) is float:
+        return double_bits(py_float_value(<PyObject*>value))
+    if type(value) is str:
+        return py_cached_hash(<PyObject*>value)
+    if type(value) is int:
+        return int_hash(<PyObject*>value)
+    return <size_t><PyObject*>value
+
+
 cdef inline int key_add_hot(Key* key, object value, Scheme scheme, str argument) except -1:
     # key_add at the top level, without a call for the commonest values.
     cdef uint64_t hash_

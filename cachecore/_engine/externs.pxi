@@ -1,6 +1,7 @@
 # Declarations of the C that the other parts use. Objects go as PyObject* where no GIL is held.
 
 cimport cython
+from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyTypeObject, inquiry, traverseproc, visitproc

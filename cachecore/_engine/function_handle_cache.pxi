@@ -38,13 +38,21 @@ cdef class FunctionHandleCache(Cache):
 
     def instantiate(self, name, attrs=None, options=None):
         """The handle of this cache's own instance. The cache releases it; callers must not."""
+        cdef PyObject* reference
+        if pf_likely(type(name) is str and type(attrs) is dict):
+            reference = try_instance_hit(self.table, name, <dict>attrs, as_options(options))
+            if pf_likely(reference != NULL):
+                return (<tuple>py_steal(reference))[0]
+        return self.find(name, attrs, options)
+
+    cdef object find(self, object name, object attrs, object options):
         cdef Key key
         cdef PyObject* reference
         key_init(&key)
         try:
             key_add_instance(&key, name, attrs, options)
             reference = try_hit(self.table, &key)
-            if pf_likely(reference != NULL):
+            if reference != NULL:
                 return (<tuple>py_steal(reference))[0]
             return self.ask_runtime(&key, name, attrs, as_options(options))
         finally:

@@ -26,7 +26,7 @@ cdef inline InstantiateOptions as_options(object options):
     return <InstantiateOptions>options
 
 
-cdef inline int key_add_instance(Key* key, object name, object attrs, object options) except -1:
+cdef int key_add_instance(Key* key, object name, object attrs, object options) except -1:
     cdef InstantiateOptions chosen = as_options(options)
     key_own(key)
     key_push_identity(key, chosen.overlay_lib)
@@ -39,6 +39,34 @@ cdef inline int key_add_instance(Key* key, object name, object attrs, object opt
             raise wrong_type("attrs", "a mapping", attrs)
         attrs = dict(attrs)
     return key_add_attrs(key, <dict>attrs)
+
+
+cdef inline PyObject* try_instance_hit(Table* table, object name, dict attrs,
+                                       InstantiateOptions options) except? NULL:
+    # try_hit for a few attrs that are all atoms. It borrows them, since no Python runs meanwhile.
+    cdef Key key
+    cdef Py_ssize_t size = 3, position = 0, i
+    cdef uint64_t hash_
+    key_init(&key)
+    key.inline[0] = <PyObject*>options.overlay_lib
+    key.inline[1] = <PyObject*>options.state_handle
+    key.inline[2] = <PyObject*>name
+    key.hash = hash_step(0, <size_t>key.inline[0])
+    with cython.critical_section(attrs):
+        if size + 2 * len(attrs) > INLINE_PARTS:
+            return NULL
+        for i in range(len(attrs)):
+            PyDict_Next(attrs, &position, &key.inline[size], &key.inline[size + 1])
+            if type_of(key.inline[size]) != &PyUnicode_Type:
+                return NULL
+            size += 2
+        sort_pairs(key.inline + 3, size - 3)
+        for i in range(1, size):
+            if not atom_hash(<object>key.inline[i], &hash_):
+                return NULL
+            key.hash = hash_step(key.hash, hash_)
+        key.size = size
+        return try_hit(table, &key)
 
 
 cdef dict key_of_snapshot(Key* key, object name, object attrs, object options):

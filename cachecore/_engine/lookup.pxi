@@ -14,6 +14,17 @@ cdef inline Entry* first_with_hash_locked(Table* table, uint64_t hash_) noexcept
     return entry
 
 
+cdef inline bint has_part(Table* table, Entry* entry, Py_ssize_t i, PyObject* part) noexcept nogil:
+    cdef PyObject* stored = parts_of(entry)[i]
+    if pf_likely(stored == part):
+        return True
+    if i == 0 and table.identity_first:
+        return False
+    if type_of(stored) == &PyUnicode_Type and type_of(part) == &PyUnicode_Type:
+        return py_same_text(stored, part)
+    return match_part(stored, part, table.loose, 0) == SAME
+
+
 cdef inline Entry* probe_locked(Table* table, Key* key) noexcept nogil:
     cdef Entry* entry = first_with_hash_locked(table, key.hash)
     cdef Py_ssize_t i
@@ -21,7 +32,7 @@ cdef inline Entry* probe_locked(Table* table, Key* key) noexcept nogil:
         return NULL
     if pf_likely(entry.size == key.size and entry.state != DOOMED):
         for i in range(key.size):
-            if not pf_likely(parts_of(entry)[i] == key.parts[i]):
+            if not has_part(table, entry, i, key.parts[i]):
                 break
         else:
             return entry
@@ -87,20 +98,16 @@ cdef inline PyObject* try_short_hit(Table* table, uint64_t hash_, uint32_t size,
     cdef Entry* entry = first_with_hash_locked(table, hash_)
     if pf_likely(
         entry != NULL and entry.size == size and entry.state >= READY
-        and (parts_of(entry)[0] == a or not table.identity_first and is_same(parts_of(entry)[0], a))
-        and (size < 2 or is_same(parts_of(entry)[1], b))
-        and (size < 3 or is_same(parts_of(entry)[2], c))
-        and (size < 4 or is_same(parts_of(entry)[3], d))
+        and has_part(table, entry, 0, a)
+        and (size < 2 or has_part(table, entry, 1, b))
+        and (size < 3 or has_part(table, entry, 2, c))
+        and (size < 4 or has_part(table, entry, 3, d))
     ):
         count_hit_locked(stripe, entry)
         value = entry.value
         incref(value)
     pf_unlock(&stripe.lock)
     return value
-
-
-cdef inline bint is_same(PyObject* stored, PyObject* given) noexcept nogil:
-    return pf_likely(stored == given) or match_part(stored, given, False, 0) == SAME
 
 
 cdef PyObject* try_fresh_hit(Table* table, Key* key) noexcept nogil:

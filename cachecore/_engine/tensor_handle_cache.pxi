@@ -24,17 +24,11 @@ cdef int key_add_constant(Key* key, object value, object dtype, object ctx,
 
 
 cdef inline PyObject* try_constant_hit(Table* table, object value, object dtype, object ctx,
-                                       object device) except? NULL:
-    cdef uint64_t of_value, of_dtype, of_device, of_ctx = hash_step(0, <size_t><PyObject*>ctx)
-    if not pf_likely(
-        atom_hash(value, &of_value)
-        and atom_hash(dtype, &of_dtype)
-        and atom_hash(device, &of_device)
-    ):
-        return NULL
+                                       object device) noexcept:
+    cdef uint64_t hash_ = hash_step(hash_step(0, <size_t><PyObject*>ctx), likely_hash(value))
+    hash_ = hash_step(hash_step(hash_, likely_hash(dtype)), likely_hash(device))
     return try_short_hit(
-        table, hash_step(hash_step(hash_step(of_ctx, of_value), of_dtype), of_device),
-        4, <PyObject*>ctx, <PyObject*>value, <PyObject*>dtype, <PyObject*>device,
+        table, hash_, 4, <PyObject*>ctx, <PyObject*>value, <PyObject*>dtype, <PyObject*>device,
     )
 
 

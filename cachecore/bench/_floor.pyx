@@ -1,6 +1,10 @@
 """What a call from Python into Cython costs before the method has done anything."""
 
+cimport cython
 
+
+# Plain C methods, which the interpreter calls directly, as it does cachecore's hot ones.
+@cython.binding(False)
 cdef class Floor:
     """Empty methods, named for their number of arguments."""
 
