@@ -17,7 +17,7 @@ from cachecore import CapturedFunction, IteratorContext
 from cachecore._checks import check_callable, wrong_type
 from cachecore.data import _cardinality as counts
 from cachecore.data import _checks as check
-from cachecore.data import _graph, _sources
+from cachecore.data import _graph, _pickling, _sources
 from cachecore.data import _iterators as stages
 from cachecore.data._arrays import cast
 from cachecore.data._checks import AUTOTUNE, INT64_MAX
@@ -416,11 +416,20 @@ class Dataset(stages.Recipe):
         return f"<Dataset of length {self._length_in_words()}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _graph.restore, (Dataset, _graph.flatten(self))
+        return _restore, (_pickling.save(self),)
+
+    def __copy__(self) -> Dataset:
+        return self
 
     def _length_in_words(self) -> str:
         words = {counts.INFINITE: "infinite", counts.UNKNOWN: "unknown"}
         return words.get(self._cardinality) or str(self._cardinality)
+
+
+# Stored pickles name this function and have this argument. Where a method of Dataset is a stage's
+# function, as in `flat_map(Dataset.range)`, they name the class in this module too.
+def _restore(nodes: list[_pickling.Node]) -> stages.Recipe:
+    return _pickling.load(Dataset, nodes)
 
 
 def _node(

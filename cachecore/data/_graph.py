@@ -1,11 +1,9 @@
 """Questions about a whole graph of recipes. Graphs may be deep, so nothing here recurses."""
 
-from typing import Any
-
 from cachecore.data import _iterators as stages
 from cachecore.data._iterators import Recipe
 
-_Node = tuple[type[stages.Stage], tuple[int, ...], tuple[Any, ...], int]
+_Node = tuple[Recipe, tuple[int, ...]]
 
 _SHAPE_KEEPERS = (
     stages.CacheStage,
@@ -24,22 +22,13 @@ def flatten(root: Recipe) -> list[_Node]:
     waiting = [root]
     while waiting:
         recipe = waiting[-1]
-        if recipe._kind is stages.ExecutorMapStage:
-            raise TypeError("an executor cannot be pickled: send the Dataset from before that map")
         if missing := [source for source in recipe._inputs if id(source) not in positions]:
             waiting += missing
         elif id(waiting.pop()) not in positions:
             positions[id(recipe)] = len(nodes)
             inputs = tuple(positions[id(source)] for source in recipe._inputs)
-            nodes.append((recipe._kind, inputs, recipe._options, recipe._cardinality))
+            nodes.append((recipe, inputs))
     return nodes
-
-
-def restore(cls: type[Recipe], nodes: list[_Node]) -> Recipe:
-    recipes: list[Recipe] = []
-    for kind, inputs, options, cardinality in nodes:
-        recipes.append(cls._make(kind, tuple(recipes[i] for i in inputs), options, cardinality))
-    return recipes[-1]
 
 
 def rows_per_element(recipe: Recipe) -> int | None:

@@ -59,14 +59,14 @@ class Padder:
     def __init__(self, shapes: object, values: object) -> None:
         map_leaves(lambda shape: dimensions(shape, "padded_shapes"), shapes)
         map_leaves(_check_scalar, values)
-        self._shapes = snapshot(shapes)
-        self._values = snapshot(values)
+        self.shapes = snapshot(shapes)
+        self.values = snapshot(values)
 
     def __call__(self, leaves: list[Any], path: Path) -> Array:
         arrays = as_arrays(leaves, path)
         shape = self._shape(arrays, path)
         dtype = common_dtype(arrays, path)
-        value = _part_for(self._values, path, "padding_values", spreads=True)
+        value = _part_for(self.values, path, "padding_values", spreads=True)
         if value is not None and all(isinstance(leaf, list) and not leaf for leaf in leaves):
             dtype = as_array(value).dtype
         batch = np.zeros((len(arrays), *shape), dtype)
@@ -79,7 +79,7 @@ class Padder:
         return assemble(arrays, batch)
 
     def _shape(self, arrays: list[Array], path: Path) -> list[int]:
-        part = _part_for(self._shapes, path, "padded_shapes", spreads=False)
+        part = _part_for(self.shapes, path, "padded_shapes", spreads=False)
         wanted = dimensions(part, "padded_shapes")
         if wanted is None:
             wanted = (None,) * arrays[0].ndim

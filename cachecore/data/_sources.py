@@ -33,12 +33,12 @@ def own_rows(leaf: Any) -> Any:
 class SinglePass:
     """An iterator that refuses a second pass, which would be short or empty without a word."""
 
-    def __init__(self, iterator: Iterator[Any]) -> None:
-        self._unused = [iterator]
+    def __init__(self, unused: list[Iterator[Any]]) -> None:
+        self.unused = unused  # the iterator, until a pass takes it
 
     def __iter__(self) -> Iterator[Any]:
         try:
-            return self._unused.pop()
+            return self.unused.pop()
         except IndexError:
             raise FailedPreconditionError(
                 "an iterator given to from_iterable can be read only once: use from_generator"
@@ -46,7 +46,7 @@ class SinglePass:
 
 
 def rereadable(iterable: Iterable[Any]) -> Iterable[Any]:
-    return SinglePass(iterable) if isinstance(iterable, Iterator) else iterable
+    return SinglePass([iterable]) if isinstance(iterable, Iterator) else iterable
 
 
 def numpy_dtype(dtype: Any, argument: str) -> np.dtype[Any]:
@@ -120,6 +120,10 @@ class Signature:
                     lambda spec, shape: _Spec(spec.dtype, shape, "output_shapes"),
                     "output_shapes",
                 )
+
+    def types_and_shapes(self) -> tuple[Any, Any]:
+        types = map_leaves(lambda spec: spec.dtype, self._specs)
+        return types, map_leaves(lambda spec: spec.shape, self._specs)
 
     def __call__(self, element: Any) -> Any:
         return _pair_up(self._specs, element, _Spec.conform, "what the generator yielded")

@@ -99,9 +99,6 @@ cdef class Recording:
     def __cinit__(self):
         self.passes = []
 
-    def __reduce__(self):
-        return Recording, ()
-
 
 @cython.final
 cdef class CacheStage(Stage):

@@ -34,8 +34,8 @@ cdef class Seeds:
         self.reshuffle = reshuffle
         self.passes = passes
 
-    def __reduce__(self):
-        return Seeds, (self.key, self.stream, self.reshuffle, self.passes)
+    def state(self):
+        return self.key, self.stream, self.reshuffle, self.passes
 
     cdef (uint64_t, uint64_t) for_next_pass(self) noexcept:
         cdef uint64_t position

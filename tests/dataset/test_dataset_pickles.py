@@ -1,0 +1,140 @@
+"""What a Dataset's pickle holds, and that old ones open.
+
+`release-0.1.pickle` is `every_stage()` as version 0.1 wrote it. Never rewrite it: a release that
+adds a stage adds a file.
+"""
+
+import copy
+import io
+import operator
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pipeline_support import pulls
+
+from cachecore import CapturedFunction
+from cachecore.data import AUTOTUNE, Dataset, _pickling
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+
+STORED = Path(__file__).with_name("release-0.1.pickle")
+
+
+def every_stage():
+    five = Dataset.range(5)
+    parity, keep_window = (1).__and__, {}.get
+    shuffled = five.shuffle(5, seed=7)
+    list(shuffled)
+    return {
+        "range": Dataset.range(9, 0, -4, output_type=np.int8),
+        "from_tensors": Dataset.from_tensors([1, 2]),
+        "from_tensor_slices": Dataset.from_tensor_slices({"x": np.arange(2), "y": ["a", "b"]}),
+        "from_generator": Dataset.from_generator(range, args=[2]),
+        "typed": Dataset.from_generator(
+            zip, (np.int8, float), ([], [1]), args=[[1, 300, 3], [[1], [2], [3, 3]]]
+        ),
+        "from_iterable": Dataset.from_iterable("ab").repeat(2),
+        "single pass": Dataset.from_iterable(iter([1, 2])).repeat(2),
+        "zip": Dataset.zip({"a": five.take(2), "b": five.skip(2)}),
+        "map": five.map(CapturedFunction(operator.mul, [3])).map(operator.neg, 2),
+        "map_and_batch": five.map_and_batch(abs, 2, drop_remainder=True, num_parallel_calls=3),
+        "filter": five.filter(bool).shard(3, 1).concatenate(five.take(1)),
+        "flat_map": five.take(4).flat_map(Dataset.range),
+        "interleave": five.interleave(Dataset.range, 3, 2),
+        "parallel interleave": five.interleave(Dataset.range, 3, 2, 4),
+        "group_by_window": five.group_by_window(parity, keep_window, 2),
+        "window_size_func": five.group_by_window(parity, keep_window, None, (2).__sub__),
+        "window": next(iter(five.group_by_window(parity, as_element, 2))),
+        "scan": five.skip(1).scan(23, divmod),
+        "batch": five.batch(2),
+        "unbatch": five.batch(2, drop_remainder=True).unbatch(),
+        "padded_batch": Dataset.from_iterable([[1], [2, 3]]).padded_batch(2, [3], -1),
+        "shuffle": shuffled.repeat(2),
+        "fixed shuffle": five.shuffle(3, 7, False).repeat(2),
+        "enumerate": five.take(2).enumerate(7).prefetch(1).cache().prefetch(AUTOTUNE),
+        "ignore_errors": five.map((4).__floordiv__).ignore_errors(),
+    }
+
+
+def as_element(key, window):
+    return Dataset.from_iterable([window])
+
+
+EXPECTED = {
+    "range": [9, 5, 1],
+    "from_tensors": [[1, 2]],
+    "from_tensor_slices": [{"x": 0, "y": "a"}, {"x": 1, "y": "b"}],
+    "from_generator": [0, 1],
+    "typed": [(1, [1.0]), InvalidArgumentError, InvalidArgumentError],
+    "from_iterable": list("abab"),
+    "single pass": [1, 2, FailedPreconditionError],
+    "zip": [{"a": 0, "b": 2}, {"a": 1, "b": 3}],
+    "map": [0, -3, -6, -9, -12],
+    "map_and_batch": [[0, 1], [2, 3]],
+    "filter": [2, 0],
+    "flat_map": [0, 0, 1, 0, 1, 2],
+    "interleave": [0, 0, 1, 0, 1, 0, 1, 2, 2, 3],
+    "parallel interleave": [0, 0, 1, 0, 1, 0, 1, 2, 2, 3],
+    "group_by_window": [0, 2, 1, 3, 4],
+    "window_size_func": [1, 0, 2, 3, 4],
+    "window": [0, 2],
+    "scan": [0, 1, 2, 3],
+    "batch": [[0, 1], [2, 3], [4]],
+    "unbatch": [0, 1, 2, 3],
+    "padded_batch": [[[1, -1, -1], [2, 3, -1]]],
+    "shuffle": [4, 3, 1, 0, 2, 1, 2, 3, 4, 0],
+    "fixed shuffle": [0, 2, 3, 1, 4, 0, 2, 3, 1, 4],
+    "enumerate": [(7, 0), (8, 1)],
+    "ignore_errors": [4, 2, 1, 1],
+}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        every_stage,
+        lambda: pickle.loads(pickle.dumps(every_stage())),
+        lambda: pickle.loads(STORED.read_bytes()),
+    ],
+    ids=["unpickled never", "pickled now", "pickled by 0.1"],
+)
+def test_every_stage_runs_as_it_was_made(make):
+    datasets = make()
+    assert {name: pulls(dataset) for name, dataset in datasets.items()} == EXPECTED
+    assert [datasets[name].cardinality() for name in ("batch", "unbatch", "filter")] == [3, 4, -2]
+    assert next(iter(datasets["typed"]))[0].dtype == np.int8
+
+
+def test_stored_pickle_has_every_stage():
+    stored = pickle.loads(STORED.read_bytes())
+    names = {node[0] for dataset in stored.values() for node in _pickling.save(dataset)}
+    assert names == set(_pickling._FORMS)
+
+
+def test_pickle_names_only_what_is_promised():
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}:{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(every_stage()))).load()
+    assert {name for name in named if name.startswith("cachecore.data")} == {
+        "cachecore.data._dataset:_restore",
+        "cachecore.data._dataset:Dataset.range",
+    }
+
+
+def test_stage_of_a_later_release_is_named_in_the_error():
+    data = pickle.dumps(Dataset.range(1).take(1)).replace(b"take", b"sort")
+    with pytest.raises(UnimplementedError, match="'sort' needs a later"):
+        pickle.loads(data)
+
+
+def test_copy_shares_the_cache():
+    calls = []
+    dataset = Dataset.range(2).map(calls.append).cache()
+    assert list(dataset) == list(copy.copy(dataset))
+    assert calls == [0, 1]
