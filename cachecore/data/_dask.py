@@ -8,10 +8,8 @@ import asyncio
 import functools
 import sys
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
-
-from cachecore.errors import CancelledError
 
 _STATUS_CHECK_SECONDS = 0.5
 
@@ -47,6 +45,6 @@ async def _while_open(client: Any, work: "asyncio.Future[Any]") -> Any:
     work.add_done_callback(lambda done: done.cancelled() or done.exception())
     while not work.done():
         if client.status in ("closing", "closed"):
-            raise CancelledError("the Dask client was closed before this element came back")
+            raise BrokenExecutor("the Dask client was closed before this element came back")
         await asyncio.wait([work], timeout=_STATUS_CHECK_SECONDS)
     return work.result()

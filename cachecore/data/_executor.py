@@ -15,9 +15,10 @@ from concurrent.futures import (
 )
 from typing import Any
 
-from cachecore import CapturedFunction, IteratorContext
+from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore.data._dask import submitter
 from cachecore.data._parcels import Outcome, Parcel
+from cachecore.data._threads import SERVING, Crew
 from cachecore.errors import CancelledError, OutOfRangeError
 
 # A chunk should dwarf the executor's cost for a task, and still leave the load easy to balance.
@@ -32,6 +33,10 @@ _Reply = tuple[Parcel, float]  # the outcomes, and the seconds that they took
 class _Chunk:
     """One task. It is opaque, because Dask looks for keys and tasks inside lists and tuples."""
 
+    # These two stay behind when the chunk is pickled: they are for threads of this process.
+    crews: frozenset[Crew] = frozenset()
+    cancellation: CancellationManager | None = None
+
     def __init__(self, function: Parcel, elements: Parcel, pickler: str) -> None:
         self.function = function
         self.elements = elements
@@ -42,12 +47,26 @@ class _Chunk:
     def __dask_tokenize__(self) -> str:
         return self.nonce
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "crews": frozenset(), "cancellation": None}
+
 
 def map_chunk(chunk: _Chunk) -> _Reply:
+    before = SERVING.crews
+    SERVING.crews = before | chunk.crews
+    try:
+        return _run(chunk)
+    finally:
+        SERVING.crews = before
+
+
+def _run(chunk: _Chunk) -> _Reply:
     [(unusable, function)] = chunk.function.open()
     began = time.perf_counter()
     outcomes: list[Outcome] = []
     for failed, element in chunk.elements.open():
+        if chunk.cancellation is not None and chunk.cancellation.is_cancelled():
+            break
         if unusable or failed:
             outcomes.append((True, function if unusable else element))
             continue
@@ -133,10 +152,18 @@ class Sender:
     def has_room(self) -> bool:
         return len(self.flights) < 2 * self._workers
 
-    def send(self, cells: list[Any], elements: list[Any], on_done: Callable[[Any], None]) -> None:
+    def send(
+        self,
+        cells: list[Any],
+        elements: list[Any],
+        on_done: Callable[[Any], None],
+        cancellation: CancellationManager,
+    ) -> None:
         parcel = Parcel([(False, element) for element in elements], self._pickler)
+        chunk = _Chunk(self._function, parcel, self._pickler)
+        chunk.crews, chunk.cancellation = SERVING.crews, cancellation
         try:
-            future = self._submit(map_chunk, _Chunk(self._function, parcel, self._pickler))
+            future = self._submit(map_chunk, chunk)
         except Exception as error:
             future = Future()
             future.set_exception(_as_broken(error))

@@ -50,7 +50,7 @@ import numpy as np
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore.data._arrays import as_array, one_bool, one_integer, stack
-from cachecore.data._threads import Crew, yield_to_interpreter
+from cachecore.data._threads import SERVING, Crew, yield_to_interpreter
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 
 cdef extern from "Python.h":

@@ -4,6 +4,7 @@ Left to the executor, a single value that fails to pickle fails its whole chunk,
 to unpickle breaks a process pool for good, or leaves a Dask future waiting for ever.
 """
 
+import contextlib
 import importlib
 import pickle
 import traceback
@@ -53,13 +54,17 @@ def _seal(failed: bool, value: Any, dumps: _Dumps) -> _Sealed:
         except Exception as error:
             return _seal(True, error, dumps)
     text = "".join(traceback.format_exception(value))
+    usable = []
     for candidate in (value, _WithoutInit(value)):
-        try:
+        with contextlib.suppress(Exception):
             data = dumps(candidate, pickle.HIGHEST_PROTOCOL)
-            pickle.loads(data)
-        except Exception:
-            continue
-        return data, text
+            twin = pickle.loads(data)
+            usable.append(data)
+            # An `__init__` that builds the message would build it around itself.
+            if str(twin) == str(value):
+                return data, text
+    if usable:
+        return usable[0], text
     summary = traceback.format_exception_only(value)[0].strip()
     return pickle.dumps(UnknownError(f"an exception could not be pickled: {summary}")), text
 

@@ -23,25 +23,28 @@ def yield_to_interpreter() -> None:
     """
 
 
+class _Serving(threading.local):
+    # The crews whose calls may be waiting for this thread, also through nested pipelines.
+    crews: "frozenset[Crew]" = frozenset()
+
+
+SERVING = _Serving()
+
+
 class _Worker(threading.Thread):
     def __init__(self, crew: "Crew", target: Callable[..., None], args: tuple[object, ...]) -> None:
         super().__init__(target=target, args=args, name="cachecore.data", daemon=True)
         self.crew = crew
-        # The crews whose calls may be waiting for this thread, through nested pipelines.
-        self.serves: frozenset[Crew] = _crews_served() | {crew}
+        self.serves: frozenset[Crew] = SERVING.crews | {crew}
         # Before Python 3.13, an interrupted `join` marks a running thread as ended.
         self.finished = threading.Event()
 
     def run(self) -> None:
+        SERVING.crews = self.serves
         try:
             super().run()
         finally:
             self.finished.set()
-
-
-def _crews_served() -> "frozenset[Crew]":
-    thread = threading.current_thread()
-    return thread.serves if isinstance(thread, _Worker) else frozenset()
 
 
 def _workers() -> list[_Worker]:
@@ -57,9 +60,6 @@ class Crew:
 
     def spawn(self, target: Callable[..., None], *args: object) -> None:
         _Worker(self, target, args).start()
-
-    def includes_caller(self) -> bool:
-        return self in _crews_served()
 
     def wait(self) -> None:
         while workers := [worker for worker in _workers() if worker.crew is self]:

@@ -8,6 +8,7 @@ import threading
 import time
 import tracemalloc
 import weakref
+from concurrent.futures import BrokenExecutor
 
 import pytest
 from pipeline_support import ORDERED, THREADED, FailAt, eventually, pipeline_threads, pulls
@@ -280,6 +281,48 @@ def test_function_that_reads_its_own_iterator_gets_an_error(stage):
     assert list(iterator) == []
 
 
+@threaded
+def test_function_that_reads_its_own_idle_iterator_gets_an_error(stage):
+    idle, refused = threading.Event(), threading.Event()
+
+    def function(x):
+        if x:
+            assert idle.wait(PATIENCE)
+            with pytest.raises(FailedPreconditionError, match="its own iterator"):
+                next(iterator)
+            refused.set()
+        return x
+
+    iterator = iter(stage(Dataset.range(2), function))
+    assert next(iterator) == 0
+    idle.set()
+    assert refused.wait(PATIENCE)
+    assert list(iterator) == [1]
+
+
+@threaded
+@pytest.mark.parametrize("ending", ["take", "drop"])
+def test_source_that_is_left_early_ends_on_the_thread_that_ran_it(stage, ending):
+    threads = []
+
+    def source():
+        threads.append(threading.current_thread())
+        try:
+            yield from itertools.count()
+        finally:
+            threads.append(threading.current_thread())
+
+    iterator = iter(stage(Dataset.from_generator(source), abs).take(1))
+    next(iterator)
+    time.sleep(0.02)  # for the read-ahead to fill, so that its thread sleeps
+    if ending == "take":
+        assert list(iterator) == []
+    else:
+        del iterator
+    eventually(lambda: len(threads) == 2)
+    assert threads[0] is threads[1]
+
+
 @ordered
 def test_function_may_close_its_own_iterator(stage):
     iterator = iter(stage(ENDLESS, lambda x: iterator.close()))
@@ -303,7 +346,7 @@ def test_system_exit_from_a_function_reaches_the_reader(stage):
 
 
 @pytest.mark.parametrize(
-    ("allowed", "expected"), [(0, [RuntimeError]), (1, [RuntimeError]), (2, [0, 1, 2, 3])]
+    ("allowed", "expected"), [(0, [BrokenExecutor]), (1, [BrokenExecutor]), (2, [0, 1, 2, 3])]
 )
 def test_running_out_of_threads_is_an_error_or_only_slower(monkeypatch, allowed, expected):
     start, started = threading.Thread.start, itertools.count()
@@ -314,7 +357,7 @@ def test_running_out_of_threads_is_an_error_or_only_slower(monkeypatch, allowed,
         start(thread)
 
     monkeypatch.setattr(threading.Thread, "start", limited)
-    assert pulls(Dataset.range(4).map(abs, 4)) == expected
+    assert pulls(Dataset.range(4).map(abs, 4).ignore_errors()) == expected
 
 
 def test_memory_does_not_grow_with_the_number_of_elements():

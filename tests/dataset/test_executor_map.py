@@ -23,7 +23,7 @@ from support import Background, Gate, run_script
 
 import cachecore
 from cachecore.data import Dataset
-from cachecore.errors import CancelledError, OutOfRangeError, UnknownError
+from cachecore.errors import CancelledError, FailedPreconditionError, OutOfRangeError, UnknownError
 
 
 def process_pool():
@@ -200,3 +200,70 @@ def test_function_from_main_and_shards_work_under_each_start_method(method):
             next(left_open)
     """
     assert run_script(script, method).split() == ["999000"] * 2
+
+
+def test_function_on_a_thread_pool_may_use_its_own_iterator():
+    output = run_script("""
+        from concurrent.futures import ThreadPoolExecutor
+        from cachecore.data import Dataset
+        from cachecore.errors import FailedPreconditionError
+
+        with ThreadPoolExecutor(1) as pool:
+            for function in (lambda x: next(iterator), lambda x: iterator.close()):
+                with iter(Dataset.range(3).map(function, executor=pool)) as iterator:
+                    try:
+                        next(iterator)
+                    except FailedPreconditionError as error:
+                        print(error.message)
+            eager = iter(Dataset.range(1).map(abs, executor=pool).concatenate(Dataset.range(1)))
+            print(next(eager), next(eager), pool.submit(list, eager).result())
+    """)
+    assert output.splitlines() == [
+        "a function of the pipeline read its own iterator",
+        "the iterator is closed",
+        "0 0 []",
+    ]
+
+
+def test_close_starts_no_new_call_of_a_chunk_on_a_thread():
+    calls = []
+
+    def function(x):
+        calls.append(x)
+        if x == 20:
+            iterator.close()
+
+    with ThreadPoolExecutor(1) as pool:
+        iterator = iter(Dataset.range(99).map(function, 1, executor=pool, chunk_size=50))
+        with pytest.raises(FailedPreconditionError):
+            list(iterator)
+    assert calls == list(range(21))
+
+
+def test_exception_that_builds_its_message_keeps_it():
+    output = run_script("""
+        from concurrent.futures import ProcessPoolExecutor
+        from cachecore.data import Dataset
+
+        class Missing(Exception):
+            def __init__(self, key):
+                super().__init__(f"no row {key}")
+
+        def look_up(key):
+            raise Missing(key)
+
+        if __name__ == "__main__":
+            with ProcessPoolExecutor(1) as pool:
+                try:
+                    list(Dataset.range(1).map(look_up, executor=pool))
+                except Missing as error:
+                    print(error)
+    """)
+    assert output == "no row 0\n"
+
+
+def test_another_error_does_not_hide_a_broken_executor():
+    broken = Dataset.range(2).map(FailAt(1, error=BrokenExecutor))
+    zipped = Dataset.zip(Dataset.range(2).map(FailAt(0, 1)), broken)
+    assert pulls(zipped.ignore_errors()) == [BrokenExecutor]
+    assert pulls(broken.map_and_batch(FailAt(0), 2).ignore_errors()) == [BrokenExecutor]

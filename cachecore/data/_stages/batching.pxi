@@ -134,7 +134,7 @@ cdef class MapAndBatchStage(GatheringStage):
                 row = self.input.pull()
             except Exception as error:
                 row = None
-                if self.error is None:
+                if self.error is None or isinstance(error, BrokenExecutor):
                     self.error = error
             if row is END:
                 self.finish()

@@ -65,7 +65,7 @@ cdef class ZipStage(Stage):
                 element = (<Stage>self.inputs[len(values)]).pull()
             except Exception as error:
                 element = None
-                if self.error is None:
+                if self.error is None or isinstance(error, BrokenExecutor):
                     self.error = error
             if element is END:
                 self.release()

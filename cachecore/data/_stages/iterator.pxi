@@ -75,9 +75,7 @@ cdef class Iterator:
         if self.scope.generation != fork_generation and not self.survives_fork():
             return 0
         self.scope.cancel()
-        if not wait or (self.scope.crew is not None and self.scope.crew.includes_caller()):
-            return 0
-        if not self.take_turn():
+        if not wait or not self.take_turn():
             return 0
         # With the turn once had, nobody is left to start a feeder.
         root, self.root = self.root, ENDED
@@ -88,8 +86,10 @@ cdef class Iterator:
         return (<Stage>root).release()
 
     cdef inline bint take_turn(self) except -1:
-        # Returns False if the turn is the caller's already.
+        # Returns False if the caller would wait for itself: it has the turn, or works for us.
         cdef unsigned long caller = PyThread_get_thread_ident()
+        if self.scope.crew is not None and self.scope.crew in <frozenset>SERVING.crews:
+            return False
         with cython.critical_section(self):
             if self.owner == 0:
                 self.owner = caller
@@ -99,8 +99,6 @@ cdef class Iterator:
         return self.wait_for_turn(caller)
 
     cdef bint wait_for_turn(self, unsigned long caller) except -1:
-        if self.scope.crew is not None and self.scope.crew.includes_caller():
-            return False
         with cython.critical_section(self):
             self.waiters += 1
         try:

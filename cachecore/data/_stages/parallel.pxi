@@ -11,7 +11,7 @@ cdef class ThreadedStage(Stage):
 
     cdef int release(self) except -1:
         if self.window is not None:
-            self.window.scope.cancel()
+            self.window.stop()
         return 0
 
     @cython.final
@@ -101,7 +101,8 @@ cdef class ExecutorWindow(Window):
             cells = self.claim_chunk()
             if not cells:
                 break
-            self.sender.send(cells, [(<Cell>item).outcome() for item in cells], self.work)
+            elements = [(<Cell>item).outcome() for item in cells]
+            self.sender.send(cells, elements, self.work, self.scope.cancellation)
         return not self.scope.stopped
 
 
@@ -220,7 +221,7 @@ cdef class ParallelInterleaveStage(InterleaveStage):
 
     cdef int release(self) except -1:
         if self.window is not None:
-            self.window.scope.cancel()
+            self.window.stop()
         return 0
 
     cdef int start(self, Recipe recipe) except -1:

@@ -68,7 +68,7 @@ cdef class Pace:
         return True
 
 
-def _serve(window_ref, Bell bell not None, bint feeds):
+def _serve(window_ref, Bell bell not None, bint feeds, keepsake=None):
     cdef Window window = window_ref()
     if window is None or (feeds and not window.appoint_feeder()):
         return
@@ -86,6 +86,7 @@ cdef class Window:
     cdef Call call
     cdef Pace pace
     cdef Bell room, work, ready  # wake the feeder, a worker and the consumer
+    cdef list keepsake  # the feeder holds this strongly; see `stop`
     cdef bint ordered, started
     cdef Py_ssize_t max_workers  # 0 where cells need no work
     # Guarded by the critical section:
@@ -100,6 +101,7 @@ cdef class Window:
         self.room, self.work, self.ready = Bell(), Bell(), Bell()
         self.scope = parent.branch((self.room, self.work, self.ready))
         self.input = ENDED
+        self.keepsake = []
         self.pace = pace
         self.limit = pace.size
         self.max_workers = max_workers
@@ -108,7 +110,18 @@ cdef class Window:
     # The consumer's side
 
     cdef int begin(self) except -1:
-        self.scope.crew.spawn(_serve, weakref.ref(self), self.room, True)
+        self.scope.crew.spawn(_serve, weakref.ref(self), self.room, True, self.keepsake)
+        return 0
+
+    @cython.final
+    cdef int stop(self) except -1:
+        # The Window is left to the feeder, so that the thread that ran a source also ends it.
+        cdef list keepsake
+        with cython.critical_section(self):
+            keepsake, self.keepsake = self.keepsake, None
+        if keepsake is not None:
+            keepsake.append(self)
+        self.scope.cancel()
         return 0
 
     @cython.final
@@ -175,9 +188,11 @@ cdef class Window:
 
     @cython.final
     cdef int abort(self, error) except -1:
-        # Memory or threads ran out. The consumer gets that error and then the end.
+        # Memory or threads ran out. The consumer gets an error that it can't ignore, then the end.
         cdef Cell failure = Cell(), end = Cell()
-        failure.value, failure.failed, failure.next = error, True, end
+        failure.value = BrokenExecutor(f"the threads of a stage cannot go on: {error!r}")
+        failure.value.__cause__ = error
+        failure.failed, failure.next = True, end
         end.value = END
         failure.done = end.done = True
         with cython.critical_section(self):
