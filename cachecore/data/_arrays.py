@@ -85,18 +85,26 @@ def assemble(arrays: list[Array], batch: Array) -> Array:
         return np.ma.MaskedArray(data, assemble([np.ma.getmaskarray(a) for a in arrays], blank))
     for row, array in enumerate(arrays):
         if batch.dtype.kind == "O" and array.dtype.kind in "Mm":
-            # NumPy would turn the finer units into bare integers.
-            array = np.array(list(array.flat), object).reshape(array.shape)
+            array = _boxed_times(array)
         if array.size:
             corner: Any = (row, *map(slice, array.shape), ...)
             batch[corner] = array
     return batch
 
 
+def _boxed_times(array: Array) -> Array:
+    # `astype(object)` would turn the finer units into bare integers.
+    return np.array(list(array.flat), object).reshape(array.shape)
+
+
 def common_dtype(arrays: list[Array], path: Path, aim: str = "batch") -> np.dtype[Any]:
     """NumPy's promotion of the dtypes, provided that it holds every value exactly."""
-    # An empty list has no dtype of its own, so what is empty has no say.
-    voters = {index: array for index, array in enumerate(arrays) if array.size} or {0: arrays[0]}
+    # An empty list and the masked constant have no dtype of their own, and so no say.
+    voters = {
+        index: array
+        for index, array in enumerate(arrays)
+        if array.size and array is not np.ma.masked
+    } or {0: arrays[0]}
     dtypes = {array.dtype for array in voters.values()}
     if len(dtypes) == 1:
         return dtypes.pop()
@@ -154,6 +162,8 @@ def _holds(dtype: np.dtype[Any], array: Array) -> bool:
 
 def cast(array: Array, dtype: np.dtype[Any], what: str) -> Array:
     """A copy in the dtype that the user asked for. Only rounding to a float may change a value."""
+    if dtype.kind == "O" and array.dtype.kind in "Mm":
+        return _boxed_times(array)
     try:
         if array.dtype.kind == "c" and dtype.kind not in "cO":
             raise TypeError
@@ -167,7 +177,7 @@ def cast(array: Array, dtype: np.dtype[Any], what: str) -> Array:
         if dtype.kind in "biu":
             if np.can_cast(array.dtype, dtype) or result.tolist() == array.tolist():
                 return result
-        elif _family(array) == _family(result):
+        elif _family(array) == _family(result) and (dtype.kind not in "Mm" or _holds(dtype, array)):
             return result
     raise InvalidArgumentError(f"{what} does not fit {dtype}: {reprlib.repr(array.tolist())}")
 

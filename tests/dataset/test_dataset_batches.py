@@ -186,3 +186,49 @@ def test_padding_defaults_and_empty_lists():
 def test_padded_shapes_and_values(shapes, values, expected):
     dataset = Dataset.range(1, 3).map(lambda n: {"x": np.ones(n, np.uint8)})
     assert pulls(dataset.padded_batch(2, shapes, values).map(lambda b: b["x"])) == [expected]
+
+
+def test_times_are_not_cut_to_fit_a_declared_type():
+    noon = np.datetime64("2020-01-01T12:00", "ns")
+    assert list(Dataset.from_generator(lambda: [noon], "M8[h]")) == [noon]
+    (boxed,) = Dataset.from_generator(lambda: [noon], object)
+    assert type(boxed) is np.datetime64 and boxed == noon
+    seconds = Dataset.from_iterable([np.ones(1, "m8[s]")])
+    for dataset in (
+        Dataset.from_generator(lambda: [noon], "M8[D]"),
+        seconds.padded_batch(1, [2], np.timedelta64(1500, "ms")),
+    ):
+        with pytest.raises(InvalidArgumentError, match="does not fit"):
+            list(dataset)
+
+
+def test_masked_rows_batch_in_their_own_dtype():
+    (batch,) = Dataset.from_tensor_slices(np.ma.array([2, 2**60 + 1], mask=[1, 0])).batch(2)
+    assert batch.dtype == np.int64 and batch.tolist() == [None, 2**60 + 1]
+
+
+def test_write_inside_an_object_array_reaches_no_later_pass():
+    rows = [[{"a": 1}, {"a": 2}]]
+    for dataset in (
+        Dataset.from_tensor_slices(rows),
+        Dataset.from_generator(lambda: [rows[0]]).batch(1).unbatch().cache(),
+    ):
+        for _ in range(3):
+            (row,) = dataset
+            assert row.tolist() == [{"a": 1}, {"a": 2}]
+            row[0]["a"] = 9
+
+
+def test_ctrl_c_while_a_batch_is_joined_loses_nothing():
+    interrupts = [KeyboardInterrupt]
+
+    class Row(list):
+        def __len__(self):
+            if interrupts:
+                raise interrupts.pop()
+            return super().__len__()
+
+    iterator = iter(Dataset.from_iterable([Row([1]), Row([2]), Row([3])]).batch(2))
+    with pytest.raises(KeyboardInterrupt):
+        next(iterator)
+    assert [batch.tolist() for batch in iterator] == [[[1], [2]], [[3]]]

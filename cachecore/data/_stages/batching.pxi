@@ -19,7 +19,11 @@ cdef class GatheringStage(Stage):
         rows, self.rows = self.rows, []
         if not rows or (self.drop_remainder and len(rows) < self.size):
             return END
-        return merge(rows, self.join, ())
+        try:
+            return merge(rows, self.join, ())
+        except KeyboardInterrupt:
+            self.rows = rows
+            raise
 
 
 @cython.final

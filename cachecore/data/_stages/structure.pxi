@@ -68,7 +68,13 @@ def map_leaves(function, structure):
 cdef class Copier(Visitor):
     cdef object visit(self, leaf, int depth):
         if cnp.PyArray_Check(leaf):
-            return leaf.copy("K")
+            leaf = leaf.copy("K")
+            if cnp.PyArray_TYPE(leaf) == cnp.NPY_OBJECT:
+                items = np.asarray(leaf).ravel("K")  # a view, since the copy has no gaps
+                for index, item in enumerate(items.tolist()):
+                    if not is_scalar(item):
+                        items[index] = self.walk(item, depth + 1)
+            return leaf
         if type(leaf) is list:
             return [item if is_scalar(item) else self.walk(item, depth + 1) for item in <list>leaf]
         if type(leaf) is bytearray or type(leaf) is set or type(leaf) is NUMPY_RECORD:
