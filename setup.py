@@ -40,9 +40,6 @@ extensions = [
 setup(
     ext_modules=cythonize(
         extensions,
-        force=COVERAGE,
-        emit_linenums=COVERAGE,
-        c_line_in_traceback=False,
         compiler_directives={
             "language_level": 3,
             "binding": True,

@@ -19,6 +19,7 @@ _Key = TypeVar("_Key", bound=Hashable)
 _Kernel = TypeVar("_Kernel")
 
 
+@_core.adopt_methods("lease")
 class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
     """Builds each kernel once with `load(key)`, and never disposes one that is leased.
 

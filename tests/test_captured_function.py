@@ -258,3 +258,12 @@ def test_cancellation_callbacks_run_once_unless_withdrawn(caplog):
     manager.register_callback(lambda: calls.append("late"))
     assert (calls, manager.deregister_callback(kept)) == (["kept", "late"], False)
     assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError]
+
+
+def test_ret_types_may_be_another_frameworks(ctx):
+    torch = pytest.importorskip("torch")
+    function = CapturedFunction(lambda x: x, ret_types=[torch.float32])
+    assert function.run(ctx, [torch.ones(())]) == 1
+    for other in (torch.ones((), dtype=torch.int8), np.float32(1)):
+        with pytest.raises(InvalidArgumentError, match=r"torch\.float32"):
+            function.run(ctx, [other])

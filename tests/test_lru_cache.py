@@ -87,7 +87,8 @@ def test_a_long_chain_of_wrappers_is_a_recursion_error():
 
 
 @pytest.mark.skipif(
-    sys.platform != "linux" or "LD_PRELOAD" in os.environ, reason="depends on the size of C frames"
+    sys.platform != "linux" or bool({"CACHECORE_SANITIZE", "CACHECORE_COVERAGE"} & set(os.environ)),
+    reason="depends on the size of C frames",
 )
 @pytest.mark.parametrize("decorator", ["cache", "memoize"])
 def test_recursion_goes_deep_and_then_raises(decorator):

@@ -1,3 +1,4 @@
+import pickle
 import weakref
 
 import numpy as np
@@ -50,3 +51,13 @@ def test_only_numbers_are_values(value):
 
 def test_get_gives_every_thread_the_same_cache():
     assert len(set(on_threads(4, lambda _: TensorHandleCache.get()))) == 1
+
+
+def test_keywords_and_equal_copies_find_what_positions_stored():
+    cache = TensorHandleCache()
+    for dtype in (np.dtype("f4"), "float32", None, ("f", 4)):
+        cache.insert(2**70, dtype, None, "cpu", "handle")
+        twin = pickle.loads(pickle.dumps((2**70, dtype, None, "cpu")))
+        assert cache.lookup(*twin) == "handle"
+        assert cache.lookup(2**70, dtype, device_name="cpu", ctx=None) == "handle"
+    assert (cache.stats().hits, cache.stats().misses) == (8, 0)

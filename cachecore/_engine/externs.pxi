@@ -95,7 +95,8 @@ cdef extern from "objects.h":
     bint py_is_callable(object)
     bint py_type_defines(object, object name)
     bint py_compares_like(object, object base)
-    object py_new_method(object, object cython_method, const char* doc)
+    object py_new_method(object, object cython_method, const char* doc, void* function)
+    void* py_fast_function(object cython_method)
     void py_set_collector_slots(object, traverseproc, inquiry)
     void py_enable_vectorcall(object sample, void* field, unsigned long more_flags)
 

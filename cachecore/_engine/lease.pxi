@@ -29,9 +29,11 @@ cdef class Lease:
         """Give the kernel back. Calling it again does nothing."""
         self.give_back()
 
+    @cython.binding(False)
     def __enter__(self):
         return self.kernel()
 
+    @cython.binding(False)
     def __exit__(self, _kind, _error, _traceback, /):
         self.give_back()
 

@@ -70,11 +70,23 @@ static inline void py_enable_vectorcall(PyObject *sample, void *field, unsigned 
     PyType_Modified(type);
 }
 
-/* A method of `type` with the C function of a Cython method. Its definition is never freed. */
-static inline PyObject *py_new_method(PyObject *type, PyObject *cython_method, const char *doc) {
+#define py_method_definition(cython_method) (((PyCFunctionObject *)(cython_method))->m_ml)
+
+/* A Cython method's C function, or NULL if it doesn't take its arguments as an array. */
+static inline void *py_fast_function(PyObject *cython_method) {
+    PyMethodDef *definition = py_method_definition(cython_method);
+    int flags = METH_FASTCALL | METH_KEYWORDS;
+    return definition->ml_flags == flags ? (void *)definition->ml_meth : NULL;
+}
+
+/* A method of `type` like a Cython method, with `function` in place of its own unless that is
+ * NULL. The definition is never freed. */
+static inline PyObject *py_new_method(PyObject *type, PyObject *cython_method, const char *doc,
+                                      void *function) {
     PyMethodDef *definition = (PyMethodDef *)PyMem_RawMalloc(sizeof *definition);
     if (!definition) return PyErr_NoMemory();
-    *definition = *((PyCFunctionObject *)cython_method)->m_ml;
+    *definition = *py_method_definition(cython_method);
+    if (function) definition->ml_meth = (PyCFunction)function;
     definition->ml_doc = doc;
     return PyDescr_NewMethod((PyTypeObject *)type, definition);
 }

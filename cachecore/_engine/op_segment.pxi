@@ -29,22 +29,22 @@ cdef class OpSegment(Cache):
 
         Raises NotFoundError if nobody holds the session, or its last hold goes during the build.
         """
-        cdef PyObject* kernel
-        if pf_likely(
-            type(session_handle) is str and type(node_name) is str and py_is_callable(create_fn)
-        ):
-            kernel = try_short_hit(
-                self.table,
-                hash_step(hash_step(0, text_hash(session_handle)), text_hash(node_name)),
-                2, <PyObject*>session_handle, <PyObject*>node_name, NULL, NULL,
-            )
-            if pf_likely(kernel != NULL):
-                return py_steal(kernel)
+        cdef PyObject* kernel = try_kernel_hit(self.table, session_handle, node_name, create_fn)
+        if kernel != NULL:
+            return py_steal(kernel)
         return create_kernel(self.table, session_handle, node_name, create_fn)
 
     def close(self):
         """End all holds and dispose all kernels. Raises the first error from `dispose`."""
         table_close(self.table, True)
+
+
+cdef inline PyObject* try_kernel_hit(Table* table, object handle, object name,
+                                     object create_fn) except? NULL:
+    if not pf_likely(type(handle) is str and type(name) is str and py_is_callable(create_fn)):
+        return NULL
+    cdef uint64_t hash_ = hash_step(hash_step(0, text_hash(handle)), text_hash(name))
+    return try_short_hit(table, hash_, 2, <PyObject*>handle, <PyObject*>name, NULL, NULL)
 
 
 cdef int drop_anchor_hold(Table* table, Key* key, bint raising) except -1:

@@ -41,13 +41,6 @@ cdef class SessionState(Cache):
 
     def get_tensor(self, handle):
         """The tensor itself, not a copy. Raises InvalidArgumentError if there is none."""
-        cdef PyObject* found
-        if pf_likely(type(handle) is str):
-            found = try_short_hit(
-                self.table, hash_step(0, text_hash(handle)), 1, <PyObject*>handle, NULL, NULL, NULL
-            )
-            if pf_likely(found != NULL):
-                return py_steal(found)
         tensor = find_named(self.table, as_text(handle, "handle"))
         if tensor is ABSENT:
             raise no_such_tensor(handle)

@@ -25,6 +25,7 @@ cdef int key_add_constant(Key* key, object value, object dtype, object ctx,
 
 cdef inline PyObject* try_constant_hit(Table* table, object value, object dtype, object ctx,
                                        object device) noexcept:
+    # It needs no checks: what insert would refuse was never stored.
     cdef uint64_t hash_ = hash_step(hash_step(0, <size_t><PyObject*>ctx), likely_hash(value))
     hash_ = hash_step(hash_step(hash_, likely_hash(dtype)), likely_hash(device))
     return try_short_hit(
@@ -41,11 +42,13 @@ cdef class TensorHandleCache(Cache):
 
     def lookup(self, value, dtype, ctx, device_name):
         """The handle stored for this constant, or None."""
-        # What is not a number was never stored, so it misses here and is refused below.
-        cdef PyObject* handle = try_constant_hit(self.table, value, dtype, ctx, device_name)
-        if pf_likely(handle != NULL):
-            return py_steal(handle)
-        return find_constant(self.table, value, dtype, ctx, device_name)
+        cdef Key key
+        key_init(&key)
+        try:
+            key_add_constant(&key, value, dtype, ctx, device_name)
+            return table_get(self.table, &key, None)
+        finally:
+            key_free(&key)
 
     def insert(self, value, dtype, ctx, device_name, handle):
         """Store a handle unless the constant has one already. Returns the one that is stored."""
@@ -68,16 +71,6 @@ cdef class TensorHandleCache(Cache):
         write_lock_open(self.table)
         unlink_context_locked(self.table, <PyObject*>ctx)
         write_unlock(self.table)
-
-
-cdef object find_constant(Table* table, object value, object dtype, object ctx, object device_name):
-    cdef Key key
-    key_init(&key)
-    try:
-        key_add_constant(&key, value, dtype, ctx, device_name)
-        return table_get(table, &key, None)
-    finally:
-        key_free(&key)
 
 
 cdef void unlink_context_locked(Table* table, PyObject* ctx) noexcept nogil:

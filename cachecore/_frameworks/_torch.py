@@ -34,5 +34,5 @@ ADAPTER = Adapter(
     # The last one follows set_default_tensor_type. Inference mode needs no entry of its own: a
     # clone is an inference tensor exactly when it is made in that mode.
     modes=(torch.get_default_dtype, torch._C._get_default_device),
-    clone=torch.Tensor.clone,
+    clone=torch.clone,
 )

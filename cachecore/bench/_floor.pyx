@@ -1,4 +1,4 @@
-"""What a call from Python into Cython costs before the method has done anything."""
+"""What a call from Python into Cython costs when the method does nothing."""
 
 cimport cython
 
