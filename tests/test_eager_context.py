@@ -95,7 +95,7 @@ def test_torch_matches_tensor_in_each_mode(torch):
         torch.no_grad,
         torch.inference_mode,
     ]
-    dtypes = [None, torch.float16, torch.bfloat16, torch.int32, torch.bool, float]
+    dtypes = [None, torch.float16, torch.bfloat16, torch.int32, torch.bool, torch.uint64, float]
     for mode in modes:
         with mode():
             check_same(ctx, lambda v, t: torch.tensor(v, dtype=t), describe_tensor, dtypes)

@@ -18,13 +18,13 @@ class Adapter:
     convert: Callable[[Any, Any, Any], Any]
     """`(value, dtype, device)` to the framework's own result."""
     convert_for_cache: Callable[[Any, Any, Any], tuple[Any, bool]]
-    """The same, and whether the key alone decides the result, so that it may be stored."""
+    """What to store and True, if the key alone decides the result. Else the result and False."""
     requirements: tuple[tuple[Callable[[], object], object], ...] = ()
     """Questions and their usual answers. With another answer, the call goes uncached."""
     modes: tuple[Callable[[], object], ...] = ()
     """Settings that change the result. Their values are part of the key."""
     clone: Callable[[Any], Any] | None = None
-    """Makes a caller's own copy of a stored result. NumPy's arrays are copied without it."""
+    """Makes a caller's own result from what is stored. NumPy's arrays are copied without it."""
     is_spent: Callable[[Any], bool] | None = None
     """Whether a stored result can no longer be used."""
 

@@ -1,5 +1,12 @@
-"""`torch.tensor`."""
+"""`torch.tensor`.
 
+What is stored is a ready call that fills a new tensor, which is faster than cloning a stored one.
+"""
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,10 +21,27 @@ def convert(value: Any, dtype: Any, device: Any) -> Any:
 def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
     result = convert(value, dtype, device)
     # A bare "cuda" means whichever device is current at the time of the call.
-    exact = result.device.index is None or (
+    is_placed = result.device.index is None or (
         device is not None and torch.device(device) == result.device
     )
-    return result, exact
+    if is_placed:
+        with contextlib.suppress(RuntimeError):  # The meta device, or a dtype that can't be filled.
+            remake = recipe_for(result, names_device=device is not None)
+            if torch.equal(bits(remake()), bits(result)):
+                return remake, True
+    return result, False
+
+
+def recipe_for(tensor: Any, *, names_device: bool) -> Callable[[], Any]:
+    # Each argument costs time to parse, so those that the defaults give are left out.
+    options = {"device": tensor.device} if names_device else {}
+    if tensor.dtype != torch.get_default_dtype():
+        options["dtype"] = tensor.dtype
+    return functools.partial(torch.scalar_tensor, tensor.item(), **options)
+
+
+def bits(tensor: Any) -> Any:
+    return tensor.reshape(1).view(torch.uint8)
 
 
 ADAPTER = Adapter(
@@ -31,8 +55,8 @@ ADAPTER = Adapter(
         (torch._C._are_functorch_transforms_active, False),
         (torch._C._is_tracing, False),
     ),
-    # The last one follows set_default_tensor_type. Inference mode needs no entry of its own: a
-    # clone is an inference tensor exactly when it is made in that mode.
+    # The last one follows set_default_tensor_type. Inference mode needs no entry, since each
+    # result is made in the mode of its own call.
     modes=(torch.get_default_dtype, torch._C._get_default_device),
-    clone=torch.clone,
+    clone=operator.call,
 )
