@@ -25,9 +25,16 @@ class Cached(Protocol[P, R]):
 
 
 # A checker can't tell a method from a static or class method here. Where the first parameter
-# doesn't fit the instance, the last `__get__` gives up on the parameters rather than be wrong.
+# may be the class, or doesn't fit the instance, `__get__` gives up on the parameters.
 class LruCached(Cached[P, R], Protocol[P, R]):
     def cache_parameters(self) -> dict[str, Any]: ...
+    @overload
+    def __get__(
+        self: "LruCached[Concatenate[type[Instance], Rest], Result]",
+        instance: None,
+        owner: type[Instance],
+        /,
+    ) -> "LruCached[..., Result]": ...
     @overload
     def __get__(self, instance: None, owner: type[Any] | None = None, /) -> Self: ...
     @overload
@@ -46,6 +53,13 @@ class Memoized(Cached[P, R], Protocol[P, R]):
     def name(self) -> str | None: ...
     def stats(self) -> Stats: ...
     def invalidate(self, *args: P.args, **kwargs: P.kwargs) -> bool: ...
+    @overload
+    def __get__(
+        self: "Memoized[Concatenate[type[Instance], Rest], Result]",
+        instance: None,
+        owner: type[Instance],
+        /,
+    ) -> "Memoized[..., Result]": ...
     @overload
     def __get__(self, instance: None, owner: type[Any] | None = None, /) -> Self: ...
     @overload

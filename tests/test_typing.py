@@ -1,0 +1,59 @@
+"""What a type checker sees of the decorators and the pool."""
+
+import subprocess
+import sys
+
+import pytest
+from support import child_environment
+
+PROGRAM = """
+from typing import assert_type
+from cachecore import KernelPool, Stats, cache, lru_cache, memoize
+
+@lru_cache(maxsize=2)
+def recent(x: int, *, unit: str = "m") -> str: return unit
+
+@memoize
+def exact(x: list[int]) -> float: return 1.0
+
+class Model:
+    @cache
+    def size(self, layer: int) -> int: return layer
+
+    @memoize(ttl=1.0)
+    def label(self, layer: int) -> str: return ""
+
+    @classmethod
+    @lru_cache
+    def load(cls, path: str) -> bytes: return b""
+
+def load(path: str) -> Model: return Model()
+
+assert_type(recent(1, unit="s"), str)
+assert_type(recent.cache_info().hits, int)
+assert_type(exact([1]), float)
+assert_type(exact.stats(), Stats)
+with KernelPool(load).lease("a") as model:
+    assert_type(model.size(1), int)
+    assert_type(model.label(layer=1), str)
+    assert_type(Model.label(model, 1), str)
+    assert_type(Model.load("a"), bytes)
+
+# Strict mode reports an ignore that hides nothing.
+recent("1")  # type: ignore[arg-type]
+exact.invalidate(y=[1])  # type: ignore[call-arg]
+Model().label("1")  # type: ignore[arg-type]
+"""
+
+
+def test_mypy_sees_the_wrapped_functions(tmp_path):
+    pytest.importorskip("mypy")
+    (tmp_path / "program.py").write_text(PROGRAM)
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", "program.py"],
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+        env=child_environment(),
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
