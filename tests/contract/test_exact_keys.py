@@ -127,6 +127,10 @@ def test_other_objects_match_by_their_own_equality(kind):
     assert len(set(values)) == 40
     assert [subject.get(Colliding(number), Thing) for number in range(40)] == values
     assert subject.counts() == (40, 40, 40)
+    del values
+    subject.flush()
+    gc.collect()
+    assert not any(type(thing) is Colliding for thing in gc.get_objects())
 
 
 @each("takes_any_key", "builds_once")

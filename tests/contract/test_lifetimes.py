@@ -1,7 +1,9 @@
 """Rules 1, 4, 7 and 8: callbacks, disposal, bounds and the collector."""
 
+import contextlib
 import gc
 import random
+import sys
 import weakref
 
 import pytest
@@ -39,6 +41,24 @@ def test_a_dropped_value_is_freed_at_once(kind):
         assert value() is not None
         subject.flush()
         assert value() is None
+
+
+@each()
+def test_no_reference_to_a_key_is_left_after_hits_misses_and_failures(kind):
+    text = str(10**30)
+    keys = [text, (text,) * 20, frozenset([text])] if kind.takes_any_key else [text]
+    subject = kind()
+    subject.get("first use", Thing)
+    with collector_off():
+        before = sys.getrefcount(text)
+        for index in range(len(keys)):
+            with contextlib.suppress(ZeroDivisionError):
+                subject.get(keys[index], lambda: 1 / 0)
+            assert subject.get(keys[index], Thing) is subject.get(keys[index], Thing)
+        assert sys.getrefcount(text) > before
+        subject.flush()
+        gc.collect()
+        assert sys.getrefcount(text) == before
 
 
 def failing_dispose(disposed, error=ValueError):
