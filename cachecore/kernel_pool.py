@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from multiprocessing import util
@@ -108,16 +109,21 @@ def _restore(kind: type[KernelPool[Any, Any]], token: str) -> KernelPool[Any, An
     return _travel.arrive(token, make)
 
 
+def _pools() -> list[KernelPool[Any, Any]]:
+    return [cache for cache in _core.caches() if isinstance(cache, KernelPool)]
+
+
 def _close_pools() -> None:
     # Newest first: a kernel may hold a lease from an older pool.
-    for cache in reversed(_core.caches()):
-        if isinstance(cache, KernelPool):
-            cache._close(raising=False)
+    for pool in reversed(_pools()):
+        pool._close(raising=False)
 
 
 def _end_worker() -> None:
-    # The worker's next step is to wait for its threads, and those may be using a pool.
-    threading._shutdown()  # type: ignore[attr-defined]
+    # The worker's next step is to wait for its threads, and those may be using a pool. If it has
+    # failed, waiting here would hold back its traceback.
+    if _pools() and not isinstance(sys.exception(), Exception):
+        threading._shutdown()  # type: ignore[attr-defined]
     _close_pools()
 
 

@@ -223,3 +223,16 @@ def test_a_waiter_that_takes_over_builds_from_the_attrs_that_it_came_with(lib):
     with pytest.raises(TypeError):
         failing.result()
     assert lib.run(waiter.result(), []) == 1
+
+
+def test_a_call_during_a_clear_gets_no_instance_from_before_it(lib):
+    cache, during = FunctionHandleCache(lib), []
+
+    def dispose(body):
+        if not during:
+            during.append(cache.instantiate("f", {"n": 1}))
+
+    lib.register("f", lambda n: abs, dispose=dispose)
+    before = [cache.instantiate("f", {"n": n}) for n in range(2)]
+    cache.clear()
+    assert during[0] not in before

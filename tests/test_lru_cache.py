@@ -96,9 +96,13 @@ def test_recursion_goes_deep_and_then_raises(decorator):
         import sys, threading
         import cachecore
 
+        disposed = []
+        pool = cachecore.KernelPool(abs, dispose=disposed.append, max_idle=0)
+
         @cachecore.{decorator}
         def depth(n):
-            return n and depth(n - 1) + 1
+            with pool.lease(n):
+                return n and depth(n - 1) + 1
 
         def descend():
             if sys.version_info < (3, 12):  # Later ones have a limit of their own.
@@ -106,7 +110,7 @@ def test_recursion_goes_deep_and_then_raises(decorator):
             try:
                 depth(400_000)
             except RecursionError:
-                print(True)
+                print(len(disposed) == pool.stats().misses or sys.version_info >= (3, 12))
 
         sys.setrecursionlimit(10**6)
         threading.stack_size(8 * 2**20)

@@ -103,6 +103,29 @@ def test_arrays_inside_an_array_of_objects_are_protected_too():
     assert not result.flags.writeable and not result[1].flags.writeable
 
 
+def test_an_array_of_objects_may_contain_itself_and_stays_read_only():
+    loop = np.empty(2, object)
+    loop[0], loop[1] = loop, [1, 2]
+    result = memoize(lambda: loop)()
+    assert result[0] is result and result[1] == [1, 2]
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        result.setflags(write=True)
+
+
+def test_objects_in_the_fields_of_an_array_are_not_stored():
+    argument, cached = [1], memoize(lambda items: np.array([(1, items)], "i4,O"))
+    cached(argument)
+    argument.append(2)
+    assert cached([1])["f1"][0] == [1]
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_masked_scalars_come_back_as_they_are(copy):
+    table = np.ma.masked_array([(1, 2)], [(True, False)], "i4,i4")
+    assert memoize(copy=copy)(lambda: [np.ma.masked, np.zeros(1)])()[0] is np.ma.masked
+    assert memoize(copy=copy)(lambda: table[0])().tolist() == (None, 2)
+
+
 def test_a_container_with_attributes_keeps_them():
     class Batch(dict):
         pass
@@ -178,6 +201,8 @@ def test_a_torch_view_weighs_what_its_storage_does():
     cached = memoize(max_bytes=10**9)(lambda: (torch.ones(10**6)[:1], torch.eye(2).to_sparse()))
     cached()
     assert cached.stats().bytes > 4 * 10**6
+    rows = memoize(max_bytes=5 * 10**6)(lambda: torch.ones(1000, 1000).unbind())
+    assert rows() is rows()
 
 
 def test_keys_are_weighed_too():

@@ -47,7 +47,7 @@ cdef list try_dispose(object dispose, object value, list errors):
     cdef PyObject* argument = <PyObject*>value
     if dispose is not None:
         try:
-            call_through(dispose, &argument, 1, NULL)
+            call_through(dispose, &argument, 1, NULL, PF_STACK_FOR_DISPOSE)
         except BaseException as error:
             if errors is None:
                 errors = []
@@ -55,9 +55,10 @@ cdef list try_dispose(object dispose, object value, list errors):
     return errors
 
 
-cdef inline object call_through(object function, PyObject** args, size_t count, PyObject* keywords):
+cdef inline object call_through(object function, PyObject** args, size_t count, PyObject* keywords,
+                                size_t stack):
     # Caches that call each other can recurse in C, where no Python frame counts the depth.
-    if not pf_likely(not pf_stack_is_low()):
+    if pf_stack_is_below(stack):
         raise RecursionError("the C stack is nearly used up")
     Py_EnterRecursiveCall(" in a cache's callback")
     try:

@@ -76,7 +76,8 @@ cdef extern from "platform.h" nogil:
     int pf_watch_forks(void (*then)() noexcept nogil)
 
 cdef extern from "stack.h":
-    bint pf_stack_is_low()
+    const size_t PF_STACK_FOR_BUILD, PF_STACK_FOR_DISPOSE
+    bint pf_stack_is_below(size_t)
 
 cdef extern from "objects.h" nogil:
     const bint PY_FREE_THREADED

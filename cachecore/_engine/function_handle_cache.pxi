@@ -20,8 +20,9 @@ def _release_reference(FunctionLibraryRuntime lib not None, tuple reference not 
 cdef class FunctionHandleCache(Cache):
     cdef readonly FunctionLibraryRuntime lib
     cdef readonly str state_handle
-    # Both atomic. After a clear() during a build, we ask the runtime under another state handle:
-    # under the same one, later callers would wait for that build, and get its result.
+    # All atomic. When a clear() and a build overlap, we move on to another state handle: under the
+    # same one, the runtime would give later callers an instance from before the clear.
+    cdef uint32_t clears_under_way
     cdef uint32_t epoch
     cdef uint32_t cleared_by
 
@@ -77,7 +78,7 @@ cdef class FunctionHandleCache(Cache):
         raise FailedPreconditionError(f"the definition of {name!r} clears this cache every time")
 
     cdef object own_options(self, InstantiateOptions options):
-        epoch = pf_load32(&self.epoch)
+        epoch = pf_add32(&self.epoch, pf_load32(&self.clears_under_way) > 0)
         state_handle = f"{self.state_handle}/{epoch}" if epoch else self.state_handle
         return InstantiateOptions(state_handle=state_handle, overlay_lib=options.overlay_lib)
 
@@ -87,8 +88,12 @@ cdef class FunctionHandleCache(Cache):
         if self.table.linked > self.table.entries:
             pf_add32(&self.epoch, 1)
             pf_store32(&self.cleared_by, pf_thread_serial())
+        pf_add32(&self.clears_under_way, 1)
         clear_locked(self.table)
-        write_unlock(self.table, True)
+        try:
+            write_unlock(self.table, True)
+        finally:
+            pf_add32(&self.clears_under_way, -1)
 
     def close(self):
         """Clear the cache for good."""

@@ -55,7 +55,7 @@ cdef inline PyObject* try_instance_hit(Table* table, object name, dict attrs,
     with cython.critical_section(attrs):
         if size + 2 * len(attrs) > INLINE_PARTS:
             return NULL
-        for i in range(len(attrs)):
+        for _ in range(len(attrs)):
             PyDict_Next(attrs, &position, &key.inline[size], &key.inline[size + 1])
             if type_of(key.inline[size]) != &PyUnicode_Type:
                 return NULL

@@ -82,8 +82,8 @@ cdef int release_hold(KernelPool pool, Entry* entry) except -1:
 
 cdef int defer_release(pf_thread_state* thread, KernelPool pool, Entry* entry) except -1:
     cdef Lease lease = Lease.__new__(Lease)
+    waiting = []  # First, because allocating may run a finalizer that comes here too.
     if thread.deferred == NULL:
-        waiting = []
         incref(<PyObject*>waiting)
         thread.deferred = <PyObject*>waiting
     (<list>thread.deferred).append(lease)

@@ -99,7 +99,7 @@ cdef class LruCacheWrapper:
 
 cdef object call_uncached(LruCacheWrapper self, PyObject** args, size_t count, PyObject* keywords):
     count_miss(self.table)
-    return call_through(self.function, args, count, keywords)
+    return call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
 
 
 cdef inline PyObject* try_lru_hit(Table* table, Key* key) noexcept nogil:
@@ -125,7 +125,7 @@ cdef object call_lru_cache(LruCacheWrapper self, PyObject** args, size_t count, 
         return py_steal(found)
     cdef PyObject* result = NULL
     try:
-        value = call_through(self.function, args, count, keywords)
+        value = call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
         result = <PyObject*>value
     finally:
         lru_steps.store(self.table, fresh, result)

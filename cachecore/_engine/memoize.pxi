@@ -134,14 +134,16 @@ cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject
             result = py_steal(found)
         else:
             if claim.builds:
-                result = call_through(self.function, args, count, keywords)
+                result = call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
                 if not memoize_steps.store(self, args, count, keywords, &claim, result):
                     return result
             result = <object>claim.entry.value
     finally:
         if claim.entry != NULL:
             claim_drop(self.table, &claim)
-    return writable(result) if self.copies else result
+    if self.copies:
+        return writable(result, None if self.method is None else <object>args[0])
+    return result
 
 
 cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyObject* keywords,

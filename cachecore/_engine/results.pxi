@@ -13,12 +13,27 @@ cdef inline bint is_atom(object value) noexcept:
 
 
 cdef bint is_array(object value) except -1:
-    # A structured scalar is a view of its array.
-    return numpy_in_use() and (np_is_array(value) or isinstance(value, numpy.void))
+    # A structured scalar is a view of its array. The masked constant can't change.
+    if not numpy_in_use():
+        return False
+    if np_is_array(value):
+        return np_is_plain_array(value) or value is not numpy.ma.masked
+    return isinstance(value, numpy.void)
 
 
 cdef bint is_object_array(object value) except -1:
     return numpy_in_use() and np_is_plain_array(value) and value.dtype == object
+
+
+cdef bint is_unshareable(object value) except -1:
+    if PyIter_Check(value) or isinstance(value, UNSHAREABLE):
+        return True
+    if not is_array(value) or is_object_array(value):
+        return False
+    # We can't copy objects in fields or under a mask, nor one row of a masked array.
+    return (value.dtype.hasobject and value.dtype.kind != "T") or (
+        not np_is_plain_array(value) and isinstance(value, numpy.ma.mvoid)
+    )
 
 
 cdef dict reachable(object root, object instance):
@@ -44,19 +59,23 @@ cdef dict reachable(object root, object instance):
 cdef object rebuild(object result, dict inside, object instance, bint freeze):
     # New containers and arrays around the same other objects. deepcopy keeps what its memo has.
     cdef dict memo = {id(instance): instance}
-    cdef list object_arrays = []
+    cdef list unfilled = []
     for identity, value in inside.items():
         if is_object_array(value):
-            object_arrays.append(identity)
+            owner = numpy.empty_like(value)
+            memo[identity] = owner.view()
+            unfilled.append((value, owner, memo[identity]))
         elif is_array(value):
             memo[identity] = frozen_copy(value) if freeze else value.copy(order="K")
         elif not isinstance(value, CONTAINERS) and not isinstance(value, bytearray):
             memo[identity] = value
-    result = copy.deepcopy(result, memo)
-    for identity in object_arrays:
-        if freeze and identity in memo:
-            memo[identity].setflags(write=False)
-    return result
+    # Only now, with all of them in the memo: they may contain each other.
+    for value, owner, view in unfilled:
+        for index in numpy.ndindex(value.shape):
+            owner[index] = copy.deepcopy(value[index], memo)
+        if freeze:
+            owner.flags.writeable = view.flags.writeable = False
+    return copy.deepcopy(result, memo)
 
 
 cdef object frozen_copy(object array):
@@ -72,7 +91,7 @@ cdef object frozen_copy(object array):
             return numpy.broadcast_to(frozen_copy(once), array.shape)
     owner = array.copy(order="K")
     parts = [owner.base, owner]
-    if hasattr(owner, "_mask"):
+    if not np_is_plain_array(owner) and isinstance(owner, numpy.ma.MaskedArray):
         owner._mask = numpy.ma.getmaskarray(owner)  # Else a caller could add one.
         parts += [owner._mask.base, owner._mask]
     for part in parts:
@@ -86,16 +105,16 @@ cdef object protected(object result, list arguments, object instance):
     cdef dict inside = reachable(result, instance), given = reachable(arguments, instance)
     cdef bint exposed = False
     for identity, value in inside.items():
-        if PyIter_Check(value) or isinstance(value, UNSHAREABLE):
+        if is_unshareable(value):
             return ABSENT
         if is_array(value) or identity in given and isinstance(value, (list, dict, set, bytearray)):
             exposed = True
     return rebuild(result, inside, instance, True) if exposed else result
 
 
-cdef object writable(object result):
+cdef object writable(object result, object instance):
     if is_atom(result):
         return result
     if is_array(result) and not is_object_array(result):
         return result.copy(order="K")
-    return rebuild(result, reachable(result, None), None, False)
+    return rebuild(result, reachable(result, instance), instance, False)

@@ -5,7 +5,9 @@
 
 #include "platform.h"
 
-#define PF_STACK_RESERVE (48 * 1024)
+/* Builds stop early enough for the disposers that run as the error unwinds. */
+#define PF_STACK_FOR_BUILD (96 * 1024)
+#define PF_STACK_FOR_DISPOSE (32 * 1024)
 
 /* The lowest address of this thread's stack, or 1 if we can't tell. */
 static PF_COLD uintptr_t pf_find_stack_end(void) {
@@ -24,17 +26,18 @@ static PF_COLD uintptr_t pf_find_stack_end(void) {
         pthread_attr_getstack(&attributes, &low, &size);
         pthread_attr_destroy(&attributes);
     }
-    return size > 4 * PF_STACK_RESERVE ? (uintptr_t)low : 1;
+    return size > 2 * PF_STACK_FOR_BUILD ? (uintptr_t)low : 1;
 #else
     return 1;
 #endif
 }
 
-static inline int pf_stack_is_low(void) {
+static inline int pf_stack_is_below(size_t reserve) {
     pf_thread_state *thread = pf_thread();
     char here;
-    if (!thread->stack_end) thread->stack_end = pf_find_stack_end();
-    return (uintptr_t)&here - thread->stack_end < PF_STACK_RESERVE;
+    if (pf_likely(thread->stack_end && (uintptr_t)&here - thread->stack_end >= reserve)) return 0;
+    thread->stack_end = pf_find_stack_end(); /* Also when it looks low: the limit can be raised. */
+    return (uintptr_t)&here - thread->stack_end < reserve;
 }
 
 #endif

@@ -20,12 +20,12 @@ cdef int64_t bytes_kept_alive(list level, object instance) except -1:
             seen[id(value)] = value
             total += sys.getsizeof(value)
             if not is_atom(value):
-                total += look_inside(value, following, opaque)
+                total += look_inside(value, following, opaque, seen)
         level = following + gc.get_referents(*opaque) if opaque else following
     return min(total, MAX_WEIGHT)
 
 
-cdef object look_inside(object value, list contents, list opaque):
+cdef object look_inside(object value, list contents, list opaque, dict seen):
     # Adds what the value refers to, or the value itself if only the collector can tell. Returns the
     # bytes that it owns beyond its size as an object.
     kind = type(value)
@@ -43,18 +43,21 @@ cdef object look_inside(object value, list contents, list opaque):
         elif not np_is_plain_array(value):
             opaque.append(value)
     else:
-        owned = 0 if kind is memoryview else declared_bytes(value)
-        if not owned:
-            opaque.append(value)
-        return owned
+        owned = None if kind is memoryview else declared_bytes(value, seen)
+        if owned is not None:
+            return owned
+        opaque.append(value)
     return 0
 
 
-cdef object declared_bytes(object tensor):
-    # A view of a torch tensor keeps its whole storage alive.
+cdef object declared_bytes(object tensor, dict seen):
     try:
         if py_type_defines(tensor, "untyped_storage"):
-            return operator.index(tensor.untyped_storage().nbytes())
-        return max(0, operator.index(tensor.nbytes)) if py_type_defines(tensor, "nbytes") else 0
+            # A view of a torch tensor keeps its whole storage alive, and may share it with others.
+            storage = tensor.untyped_storage()
+            place = (storage.device, storage.data_ptr())
+            is_new = seen.setdefault(place, tensor) is tensor
+            return operator.index(storage.nbytes()) if is_new else 0
+        return max(0, operator.index(tensor.nbytes)) if py_type_defines(tensor, "nbytes") else None
     except Exception:  # Sparse tensors raise, and elsewhere `nbytes` may mean something else.
-        return 0
+        return None
