@@ -236,3 +236,16 @@ def test_a_call_during_a_clear_gets_no_instance_from_before_it(lib):
     before = [cache.instantiate("f", {"n": n}) for n in range(2)]
     cache.clear()
     assert during[0] not in before
+
+
+@pytest.mark.parametrize("count", [1, 6, 7])
+def test_a_handle_cache_finds_flat_attrs_in_any_order_and_of_any_str_type(lib, count):
+    class Size(int):
+        pass
+
+    cache, attrs = FunctionHandleCache(lib), {f"a{index}": index for index in range(count)}
+    handle = cache.instantiate("attrs", attrs)
+    assert cache.instantiate("attrs", dict(reversed(attrs.items()))) == handle
+    assert cache.instantiate("attrs", {np.str_(name): n for name, n in attrs.items()}) == handle
+    assert cache.instantiate("attrs", {**attrs, "a0": Size(0)}) != handle
+    assert cache.stats().hits == 2

@@ -57,6 +57,14 @@ def test_the_wrapper_looks_like_the_function():
     assert inspect.signature(cachecore.lru_cache).parameters.keys() == {"maxsize", "typed"}
 
 
+def test_floats_match_by_pythons_equality():
+    cached, nan = cachecore.cache(repr), float("nan")
+    assert [cached(float(text)) for text in ("0", "-0", "0")] == ["0.0"] * 3
+    for value in (nan, nan, float("nan")):
+        cached(value)
+    assert cached.cache_info()[:2] == (3, 3)
+
+
 def test_a_keyword_may_be_called_self():
     cached = cachecore.cache(lambda self: self)
     assert (cached(self=1), cached.__call__(self=2)) == (1, 2)

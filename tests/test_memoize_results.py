@@ -81,6 +81,7 @@ def test_copies_are_writable_and_independent(wrap):
         result[0] += 5
         assert np.sum(result) == 5
     assert cached.stats().misses == 1
+    assert memoize(copy=True)(str)(1) == "1"
 
 
 @pytest.mark.parametrize("view", [iter, dict.keys, lambda d: (key for key in d)])

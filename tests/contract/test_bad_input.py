@@ -44,6 +44,7 @@ WRONG_TYPES = {
     "id must": lambda: cc.TensorAndKey(1, "1", "cpu"),
     "output_names": lambda: cc.TensorStore().save_tensors("a:0", cc.SessionState()),
     "state must": lambda: cc.TensorStore().save_tensors([], {}),
+    "dispose must": lambda: runtime().register("f", dict, dispose=1),
     "definition": lambda: runtime().register("f", None),
     "attrs must be a mapping": lambda: runtime().instantiate("f", [1]),
     "each name in attrs": lambda: runtime().instantiate("f", {1: 1}),

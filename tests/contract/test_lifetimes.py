@@ -204,8 +204,11 @@ def test_the_bound_holds_while_an_evicted_value_is_slow_to_go(kind):
         def __del__(self):
             gate.pass_through()
 
-    subject.get("slow", Slow)
-    evicting = Background(subject.get, "next", Thing)
+    def evict():
+        subject.get("slow", Slow)  # Without a GIL, the thread that made an object frees it.
+        subject.get("next", Thing)
+
+    evicting = Background(evict)
     gate.await_entry()
     for key in range(20):
         subject.get(key, Thing)
