@@ -4,7 +4,7 @@
     cachecore-bench --json bench/results/py314t.json    # on free-threaded 3.14
     python bench/report.py
 
-Markdown files in bench/results/, which other tools write, are appended as they are.
+Markdown files in bench/results/ are appended as they are.
 """
 
 import argparse

@@ -6,6 +6,9 @@ import sys
 
 import xxhash
 
+cdef enum:
+    CHEAPER_TO_COPY = 448  # Up to here, bytes come from a pool and cost less than a memoryview.
+
 cdef dict loaded_modules = sys.modules
 cdef object DIGEST_SEED = int.from_bytes(os.urandom(8))
 cdef uint8_t numpy_loaded = False
@@ -109,7 +112,10 @@ cdef int key_push_digest(Key* key, object array) except -1:
     cdef uint64_t hash_
     array = np_contiguous(array)
     # The array's own buffer costs more to ask for, and datetimes have none.
-    memory = PyMemoryView_FromMemory(np_data(array), np_nbytes(array), PyBUF_READ)
+    if np_nbytes(array) <= CHEAPER_TO_COPY:
+        memory = <object>np_data(array)[:np_nbytes(array)]
+    else:
+        memory = PyMemoryView_FromMemory(np_data(array), np_nbytes(array), PyBUF_READ)
     cdef bytes digest = digest_of(memory, DIGEST_SEED)
     memcpy(&hash_, <char*>digest, sizeof(hash_))
     return key_push(key, digest, hash_)
