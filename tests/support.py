@@ -19,6 +19,8 @@ from cachecore import _core
 
 PATIENCE = 20
 TESTS = Path(__file__).parent
+FIXTURES = TESTS / "fixtures"
+RELEASES = sorted(FIXTURES.glob("release-*"))
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 

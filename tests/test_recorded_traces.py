@@ -3,13 +3,14 @@
 import json
 
 import pytest
-from support import TESTS
+from support import FIXTURES
 
 import cachecore
 from cachecore.errors import InternalError, OpError
 
-DATA = TESTS / "data"
-TRACES = [json.loads(line) for line in (DATA / "session_traces.jsonl").read_bytes().splitlines()]
+TRACES = [
+    json.loads(line) for line in (FIXTURES / "session_traces.jsonl").read_bytes().splitlines()
+]
 
 
 def traces(kind):
@@ -74,7 +75,7 @@ def test_session_state(trace):
 
 
 def test_tensor_names():
-    recorded = json.loads((DATA / "tensor_names.json").read_bytes())
+    recorded = json.loads((FIXTURES / "tensor_names.json").read_bytes())
     parsed = [
         {"name": r["name"], **cachecore.parse_tensor_name(r["name"])._asdict()} for r in recorded
     ]

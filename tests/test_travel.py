@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from support import TESTS, child_environment, run_script
+from support import child_environment, run_script
 
 import cachecore
 from cachecore.errors import FailedPreconditionError
@@ -184,18 +184,3 @@ def test_a_workers_pools_outlast_its_threads(method):
         method,
     )
     assert output == "served\n"
-
-
-def test_pickles_of_the_first_release_still_open():
-    stored = pickle.loads((TESTS / "data" / "release-0.1.pickle").read_bytes())
-    with stored["pool"] as pool, pool.lease(5) as kernel:
-        assert (kernel, pool.name, pool.stats().bytes) == ("5", "models", 1)
-    assert (stored["memoized"](-2), stored["memoized"].cache_info()) == (2, (0, 1, 7, 1))
-    assert stored["function"].run(cachecore.IteratorContext(), [1.26]) == 1.3
-    assert stored["options"].state_handle == "s"
-    assert stored["error"].message == "why"
-    assert stored["values"] == [
-        cachecore.Stats(1, 2, 3, 4, 5),
-        cachecore.TensorAndKey(1.5, 2, "cpu"),
-        cachecore.TensorId("a", 1),
-    ]

@@ -4,13 +4,14 @@ import contextlib
 import io
 import json
 import os
-from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+from support import FIXTURES
+
 from cachecore.bench.__main__ import main
 
-FIXTURE = Path(__file__).with_name("run_v1.json")
+FIXTURE = FIXTURES / "release-0.1" / "benchmark.json"
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 

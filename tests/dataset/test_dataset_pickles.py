@@ -1,6 +1,6 @@
 """What a Dataset's pickle holds, and that old ones open.
 
-`release-0.1.pickle` is `every_stage()` as version 0.1 wrote it. Never rewrite it: a release that
+`datasets.pickle` is `every_stage()` as version 0.1 wrote it. Never rewrite it: a release that
 adds a stage adds a file.
 """
 
@@ -8,17 +8,17 @@ import copy
 import io
 import operator
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
 from pipeline_support import pulls
+from support import FIXTURES
 
 from cachecore import CapturedFunction
 from cachecore.data import AUTOTUNE, Dataset, _pickling
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 
-STORED = Path(__file__).with_name("release-0.1.pickle")
+STORED = FIXTURES / "release-0.1" / "datasets.pickle"
 
 
 def every_stage():

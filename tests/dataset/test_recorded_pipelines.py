@@ -4,12 +4,12 @@ import json
 
 import pytest
 from pipeline_support import pulls
-from support import TESTS
+from support import FIXTURES
 
 from cachecore import errors
 from cachecore.data import Dataset
 
-CASES = json.loads((TESTS / "data" / "pipelines.json").read_text(encoding="utf-8"))
+CASES = json.loads((FIXTURES / "pipelines.json").read_text(encoding="utf-8"))
 ERRORS = {kind.error_code.name: kind for kind in errors.OpError.__subclasses__()}
 REDUCERS = {
     "list": lambda key, window: window.batch(len(window)),
