@@ -1,4 +1,4 @@
-"""Rule 9, and the end of the interpreter."""
+"""Fork, signals and the end of the interpreter."""
 
 import pytest
 from subjects import each
