@@ -1,5 +1,12 @@
 """Build a thing once, share it between threads, and free it when nobody uses it."""
 
+import os as _os
+
+if _os.path.exists(_os.path.join(__path__[0], "_core.pyx")):  # A checkout, not an installation.
+    from cachecore._checkout import check_extensions as _check_extensions
+
+    _check_extensions()
+
 from cachecore import errors
 from cachecore._cancellation import CancellationManager
 from cachecore._core import caches

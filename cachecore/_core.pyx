@@ -33,7 +33,8 @@ Fork
     are never disposed, and builds by threads that stayed in the parent are unlinked when met.
 """
 
-include "_engine/externs.pxi"
+include "_digest.pxi"
+include "_engine/include/externs.pxi"
 
 # Keys
 include "_engine/key.pxi"

@@ -2,6 +2,8 @@
 
 cimport cython
 
+include "../_digest.pxi"
+
 
 # Plain C methods, which the interpreter calls directly, as it does cachecore's hot ones.
 @cython.binding(False)

@@ -64,6 +64,7 @@ cdef extern from "Python.h":
 
 cnp.import_array()
 
+include "../_digest.pxi"
 include "_stages/scope.pxi"
 include "_stages/stage.pxi"
 include "_stages/structure.pxi"
