@@ -1,20 +1,21 @@
 """The engine behind every cache. Private: import from `cachecore`, or cimport what the .pxd has.
 
 Each cache is one `Table` of reference-counted entries, with a key scheme and a policy on top.
+The folders of `_engine` are its layers, and each uses only those that are included before it.
 
 Entry states
     BUILDING           A placeholder that callers wait on. Its owner, if it has one, is building.
     READY, COLD, HOT   It has a value. COLD and HOT name the policy's queue that it is on.
     ANCHOR             No value, only a count of holds: a session, or a function handle.
-    DOOMED             Its session's last hold went without the GIL. Lookups pass it over, and the
+    DOOMED             Its parent's last hold went without the GIL. Lookups pass it over, and the
                        next writer unlinks it.
     ENDED, VOID        Unlinked, after or before it got a value. On the retired list while in use.
 
 Who owns what
-    An entry owns references to its key's parts, its value and its label. It is disposed and freed
-    when its last *pin* goes. Being linked counts as one pin. *Holds* are taken under the write
-    lock by leases, builders and waiters; an entry that is unlinked while held keeps that one pin
-    until its last hold goes.
+    An entry owns references to its key's parts, its value and its attachment. It is disposed and
+    freed when its last *pin* goes. Being linked counts as one pin. *Holds* are taken under the
+    write lock by leases, builders and waiters; an entry that is unlinked while held keeps that one
+    pin until its last hold goes.
 
 Locks, in order
     1. A table's home stripe.  2. Its other stripes.  3. The wait-for graph.
@@ -35,42 +36,54 @@ Fork
 
 include "_digest.pxi"
 include "_engine/include/externs.pxi"
+include "_engine/common.pxi"
 
-# Keys
-include "_engine/key.pxi"
-include "_engine/exact_key.pxi"
-include "_engine/numpy_key.pxi"
+# Keys: from values to parts and a hash
+include "_engine/keys/key.pxi"
+include "_engine/keys/exact.pxi"
+include "_engine/keys/numpy.pxi"
+include "_engine/keys/signature.pxi"
+include "_engine/keys/instance.pxi"
 
-# The table
-include "_engine/entry.pxi"
-include "_engine/lock.pxi"
-include "_engine/table.pxi"
-include "_engine/lookup.pxi"
-include "_engine/pin.pxi"
-include "_engine/eviction.pxi"
-include "_engine/dispose.pxi"
-include "_engine/build.pxi"
-include "_engine/wait.pxi"
-include "_engine/cache.pxi"
-include "_engine/invariants.pxi"
+# The table: one layer, whose parts call each other
+include "_engine/table/entry.pxi"
+include "_engine/table/lock.pxi"
+include "_engine/table/buckets.pxi"
+include "_engine/table/table.pxi"
+include "_engine/table/write.pxi"
+include "_engine/table/lookup.pxi"
+include "_engine/table/anchor.pxi"
+include "_engine/table/pin.pxi"
+include "_engine/table/eviction.pxi"
+include "_engine/table/dispose.pxi"
+include "_engine/table/build.pxi"
+include "_engine/table/wait.pxi"
+include "_engine/table/counts.pxi"
+include "_engine/table/owner.pxi"
+include "_engine/table/invariants.pxi"
+
+# Values: protecting and weighing what is stored
+include "_engine/values/results.pxi"
+include "_engine/values/weight.pxi"
 
 # The caches
-include "_engine/op_segment.pxi"
-include "_engine/tensor_handle_cache.pxi"
-include "_engine/nogil_api.pxi"
-include "_engine/eager_context.pxi"
-include "_engine/session_state.pxi"
-include "_engine/instance_key.pxi"
-include "_engine/function_runtime.pxi"
-include "_engine/function_handle_cache.pxi"
-include "_engine/step.pxi"
-include "_engine/captured_function.pxi"
-include "_engine/kernel_pool.pxi"
-include "_engine/lease.pxi"
-include "_engine/lru_cache.pxi"
-include "_engine/signature.pxi"
-include "_engine/results.pxi"
-include "_engine/weight.pxi"
-include "_engine/instance_caches.pxi"
-include "_engine/memoize.pxi"
-include "_engine/methods.pxi"
+include "_engine/caches/base.pxi"
+include "_engine/caches/op_segment.pxi"
+include "_engine/caches/tensor_handle_cache.pxi"
+include "_engine/caches/eager_context.pxi"
+include "_engine/caches/session_state.pxi"
+include "_engine/caches/kernel_pool.pxi"
+include "_engine/caches/lease.pxi"
+include "_engine/caches/lru_cache.pxi"
+include "_engine/caches/instance_caches.pxi"
+include "_engine/caches/memoize.pxi"
+
+# Functions: their instances, steps and calls
+include "_engine/functions/runtime.pxi"
+include "_engine/functions/handle_cache.pxi"
+include "_engine/functions/step.pxi"
+include "_engine/functions/captured.pxi"
+
+# Ways in: without the GIL, and past argument unpacking
+include "_engine/api/nogil.pxi"
+include "_engine/api/methods.pxi"

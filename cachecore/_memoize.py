@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from cachecore import _core, _travel
+from cachecore import _core, _registry
 from cachecore._checks import as_bound, as_seconds, check_callable, check_text, wrong_type
 
 P = ParamSpec("P")
@@ -68,9 +68,9 @@ def memoize(
 
     def decorate(function: Any) -> Any:
         _check_function(function)
-        recipe = _Recipe(function, _travel.new_token(), settings)
-        memoized = recipe.make()
-        _travel.announce(recipe.token, memoized)
+        spec = _Spec(function, _registry.new_token(), settings)
+        memoized = spec.make()
+        _registry.register(spec.token, memoized)
         return memoized
 
     return decorate(maxsize) if is_bare else decorate
@@ -87,7 +87,7 @@ def _check_function(function: Any) -> None:
         )
 
 
-class _Recipe:
+class _Spec:
     """All that the core needs to make a Memoized: for the function, or for one instance."""
 
     def __init__(self, function: Any, token: str, settings: dict[str, Any]) -> None:
@@ -136,9 +136,9 @@ def _restore(token: str, function: Any, settings: dict[str, Any]) -> Any:
         owner = _look_up(function, getattr(function, "__qualname__", "").removesuffix(_PORTABLE))
         if getattr(owner, "_portable", None) is function:
             return owner  # This process ran the script too.
-        return _Recipe(function, token, settings).make()
+        return _Spec(function, token, settings).make()
 
-    return _travel.arrive(token, make)
+    return _registry.find_or_restore(token, make)
 
 
 def _look_up(function: Any, qualname: str) -> Any:
@@ -167,8 +167,8 @@ def _named_parameters(function: Any, *, follow_wrapped: bool) -> list[inspect.Pa
     return [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
-def _signature(parameters: list[inspect.Parameter]) -> _core.Signature:
-    return _core.Signature(
+def _signature(parameters: list[inspect.Parameter]) -> _core.CallSignature:
+    return _core.CallSignature(
         [p.name for p in parameters],
         {p.name: p.default for p in parameters if _is_constant(p.default)},
         sum(p.kind == p.POSITIONAL_ONLY for p in parameters),

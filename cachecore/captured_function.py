@@ -29,7 +29,7 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
     The default `lib` and `runner` are process-wide.
     """
 
-    __slots__ = ("__weakref__", "_function_library", "_runner")
+    __slots__ = ("__weakref__", "_runner")
     _send_instead = "the names and definitions"
 
     def __init__(
@@ -45,9 +45,8 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
             raise wrong_type("function_library", "a mapping", function_library)
         if lib is None and not _default_lib:
             _default_lib.setdefault(None, FunctionLibraryRuntime())
-        self._attach(_default_lib[None] if lib is None else lib)
+        self._attach(_default_lib[None] if lib is None else lib, function_library)
         self._runner = runner
-        self._function_library = function_library
 
     @property
     def runner(self) -> Executor:
@@ -61,7 +60,7 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
     @property
     def function_library(self) -> Mapping[str, Callable[..., Any]] | None:
         """The overlay: definitions by name, tried before the runtime's."""
-        return self._function_library
+        return self._overlay
 
 
 @_core.adopt_methods("run", "run_with_borrowed_args")

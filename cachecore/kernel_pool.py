@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from multiprocessing import util
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from cachecore import _core, _travel
+from cachecore import _core, _registry
 from cachecore._checks import as_bound, as_seconds, check_callable, check_text
 from cachecore._core import Lease
 from cachecore._mixins import Closing, Described
@@ -60,8 +60,8 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
             check_text(name, "name")
         self._start(**settings)
         self._settings = settings
-        self._token = _travel.new_token()
-        _travel.announce(self._token, self)
+        self._token = _registry.new_token()
+        _registry.register(self._token, self)
 
     if TYPE_CHECKING:
 
@@ -73,11 +73,11 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
 
         Raises the first error from `dispose`.
         """
-        _travel.withdraw(getattr(self, "_token", ""))
+        _registry.unregister(getattr(self, "_token", ""))
         self._close(raising=True)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not _travel.is_announced(getattr(self, "_token", "")):
+        if not _registry.is_registered(getattr(self, "_token", "")):
             raise FailedPreconditionError("a KernelPool that is not open can't be pickled")
         # The state comes second, because `load` and `dispose` may refer back to the pool.
         state = dict(self._settings), dict(getattr(self, "__dict__", {}))
@@ -106,7 +106,7 @@ def _restore(kind: type[KernelPool[Any, Any]], token: str) -> KernelPool[Any, An
         pool._token = token
         return pool
 
-    return _travel.arrive(token, make)
+    return _registry.find_or_restore(token, make)
 
 
 def _pools() -> list[KernelPool[Any, Any]]:

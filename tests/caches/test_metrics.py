@@ -36,13 +36,13 @@ def scrape():
 
 
 def test_a_scrape_has_the_counts_of_a_named_cache(scrape):
-    pool = cachecore.KernelPool(str, max_idle=1, weigh=len, name="models")
+    pool = cachecore.KernelPool(str, max_idle=1, weigh=len, name="scraped")
     for key in "a", "a", "a", "four":
         pool.lease(key).release()
     counts = {"hits_total": 2, "misses_total": 2, "evictions_total": 1, "entries": 1, "bytes": 4}
-    assert scrape("models") == counts
+    assert scrape("scraped") == counts
     del pool
-    assert scrape("models") == {}
+    assert scrape("scraped") == {}
 
 
 def test_a_name_stays_text(scrape):

@@ -1,4 +1,4 @@
-"""Rules 10 and 11: errors that name the argument, no crash on any input, and statistics."""
+"""Errors that name the argument, no crash on any input, and statistics."""
 
 import copy
 import dataclasses

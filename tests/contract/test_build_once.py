@@ -1,4 +1,4 @@
-"""Rules 2, 3 and 5: one build, no deadlock, no stored failure, and invalidation wins."""
+"""One build, no deadlock, no stored failure, and invalidation wins."""
 
 import threading
 

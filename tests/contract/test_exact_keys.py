@@ -1,4 +1,4 @@
-"""Rule 6: type and bits count. Also keys whose own methods misbehave."""
+"""Type and bits count. Also keys whose own methods misbehave."""
 
 import collections
 import enum

@@ -1,4 +1,4 @@
-"""Rules 1, 4, 7 and 8: callbacks, disposal, bounds and the collector."""
+"""Callbacks, disposal, bounds and the collector."""
 
 import contextlib
 import gc

@@ -52,10 +52,6 @@ cdef extern from "Python.h":
     void Py_LeaveRecursiveCall()
 
 cdef extern from "platform.h" nogil:
-    ctypedef struct pf_thread_state:
-        PyObject* step
-        PyObject* deferred
-        int releases
     const uint32_t pf_generation
 
     bint pf_likely(bint)
@@ -70,6 +66,13 @@ cdef extern from "platform.h" nogil:
     bint pf_cas(void**, void*, void*)
     void pf_lock(uint32_t*)
     void pf_unlock(uint32_t*)
+
+cdef extern from "thread.h" nogil:
+    ctypedef struct pf_thread_state:
+        PyObject* step
+        PyObject* deferred
+        int releases
+
     pf_thread_state* pf_thread()
     uint32_t pf_thread_serial()
     bint pf_thread_was_left_in_parent(uint32_t)

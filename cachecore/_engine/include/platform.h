@@ -1,4 +1,4 @@
-/* Atomics, the lock word, thread identity and fork generations, for GCC, clang and MSVC. */
+/* Atomics and the lock word, for GCC, clang and MSVC. */
 #ifndef CACHECORE_PLATFORM_H
 #define CACHECORE_PLATFORM_H
 
@@ -74,48 +74,10 @@ static inline int pf_cas(void **at, void *from, void *to) {
 
 #endif
 
-/* ---- Threads and fork ---- */
-
-typedef struct {
-    uint32_t serial;    /* 0 until asked for. Unlike an OS id, it is not reused after a fork. */
-    PyObject *step;     /* See step.pxi. */
-    PyObject *deferred; /* See lease.pxi, for both. */
-    int releases;
-    uintptr_t stack_end; /* See stack.h. */
-} pf_thread_state;
-
-static PF_THREAD_LOCAL pf_thread_state pf_this_thread;
-static uint32_t pf_last_serial;
-
-/* Written only in a new child, while it has one thread. */
-static uint32_t pf_generation = 1, pf_forking_thread, pf_last_serial_at_fork;
-
-#define pf_thread() (&pf_this_thread)
-
-static inline uint32_t pf_thread_serial(void) {
-    pf_thread_state *thread = pf_thread();
-    while (!pf_likely(thread->serial)) thread->serial = pf_add32(&pf_last_serial, 1);
-    return thread->serial;
-}
-
-static inline int pf_thread_was_left_in_parent(uint32_t serial) {
-    return serial && serial <= pf_last_serial_at_fork && serial != pf_forking_thread;
-}
-
 #ifdef _WIN32
-#define pf_watch_forks(then) ((void)(then), 0)
 #define pf_yield() SwitchToThread()
 #define pf_nap() Sleep(1)
 #else
-static void pf_enter_child(void) {
-    pf_generation++;
-    pf_forking_thread = pf_this_thread.serial;
-    pf_last_serial_at_fork = pf_last_serial;
-}
-
-/* These handlers run before any that Python code registers, and those may use a cache. */
-#define pf_watch_forks(then) \
-    (pthread_atfork(NULL, NULL, pf_enter_child) || pthread_atfork(NULL, NULL, then))
 #define pf_yield() sched_yield()
 
 static void pf_nap(void) {
@@ -123,6 +85,9 @@ static void pf_nap(void) {
     nanosleep(&span, NULL);
 }
 #endif
+
+/* How many forks lie behind this process, plus one. Written only in a new child, by thread.h. */
+static uint32_t pf_generation = 1;
 
 /* ---- The lock word ----
  * 0 when free, else the generation of its holder: a lock taken before a fork reads as free. */

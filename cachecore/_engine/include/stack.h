@@ -3,7 +3,7 @@
 #ifndef CACHECORE_STACK_H
 #define CACHECORE_STACK_H
 
-#include "platform.h"
+#include "thread.h"
 
 /* Builds stop early enough for the disposers that run as the error unwinds. */
 #define PF_STACK_FOR_BUILD (96 * 1024)

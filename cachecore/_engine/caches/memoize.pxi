@@ -1,0 +1,207 @@
+# A memoized function. As a method it keeps no results itself: each instance gets a Memoized of its
+# own, which leaves `self` out of its keys.
+
+@cython.final
+@cython.trashcan(True)
+cdef class Memoized(CacheBase):
+    cdef Vectorcall vectorcall
+    cdef object function
+    cdef CallSignature signature
+    cdef object spec            # The facade's record of the function and its settings.
+    cdef bint copies
+    cdef bint is_method           # Called through its class, it takes an instance first.
+    cdef Memoized method          # For an instance's own: what it was made from.
+    cdef dict instance_caches     # For a method: those, weakly.
+    cdef dict __dict__
+
+    def __cinit__(self, spec, Memoized method=None):
+        settings = spec.settings
+        self.vectorcall = <Vectorcall>call_memoized
+        self.table.policy = LIRS
+        self.table.has_extras = settings["max_bytes"] is not None or settings["ttl"] is not None
+        self.function = spec.function
+        self.signature = spec.signature if method is None else spec.method_signature
+        if self.signature is None:
+            raise TypeError("spec has no signature")
+        self.spec = spec
+        self.copies = settings["copy"]
+        self.is_method = method is None and spec.is_method
+        self.method = method
+        self.instance_caches = {}
+        self._open(
+            settings["name"],
+            max_count=settings["maxsize"],
+            max_bytes=settings["max_bytes"],
+            ttl=settings["ttl"],
+            listed=method is None,
+        )
+
+    def __call__(self, *args, **kwargs):
+        return PyVectorcall_Call(self, args, kwargs)
+
+    def __set_name__(self, owner, _name):
+        if self.method is None and self.spec.is_defined_in(owner):
+            self.is_method = True
+
+    def __get__(self, instance, _owner):
+        if instance is None:
+            return self
+        # Before Python 3.13, classmethod comes this way with a class.
+        if self.method is not None or isinstance(instance, type) and not self.is_method:
+            return PyMethod_New(self, instance)
+        return PyMethod_New(self.cache_of(instance), instance)
+
+    def __del__(self):
+        # The method's counts don't go down when an instance dies.
+        cdef Counts counts
+        if self.method is not None:
+            read_counts(self.table, &counts)
+            add_counts(self.method.table, &counts)
+
+    cdef Memoized cache_of(self, object instance):
+        cdef dict caches = caches_of_instance(instance)
+        cache = caches.get(self)
+        if cache is None:
+            fresh = Memoized(self.spec, self)
+            vars(fresh).update(vars(self))
+            remember(self.instance_caches, fresh)
+            cache = caches.setdefault(self, fresh)
+        return cache
+
+    def invalidate(self, /, *args, **kwargs):
+        """Forget the result of this call. Returns whether there was one."""
+        cdef Key key
+        if self.is_method and args:
+            return self.cache_of(args[0]).invalidate(*args[1:], **kwargs)
+        values, names = (*args, *kwargs.values()), tuple(kwargs)
+        key_init(&key)
+        try:
+            self.signature.add_call(
+                &key, py_tuple_items(<PyObject*>values), len(args), <PyObject*>names
+            )
+            return table_remove(self.table, &key)
+        finally:
+            key_free(&key)
+
+    def stats(self):
+        """The counts at this moment. Through a class, those of all its instances together."""
+        total = table_stats(self.table)
+        for cache in still_alive(self.instance_caches):
+            total += cache.stats()
+        return total
+
+    def cache_info(self):
+        """The hits, misses, maxsize and currsize, as functools gives them."""
+        stats = self.stats()
+        return CacheInfo(stats.hits, stats.misses, self.spec.settings["maxsize"], stats.entries)
+
+    def cache_clear(self):
+        """Drop the results and zero the counts. Through a class, those of all its instances."""
+        table_reset(self.table)
+        for cache in still_alive(self.instance_caches):
+            cache.cache_clear()
+
+    def __repr__(self):
+        return f"<memoized {self.function!r}>"
+
+    def __reduce__(self):
+        return self.spec.reduce(self)
+
+    def __copy__(self):
+        return self
+
+    def __deepcopy__(self, _memo):
+        return self
+
+
+cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject* keywords):
+    cdef Claim claim
+    cdef PyObject* found
+    if not pf_likely(not self.is_method and (self.method is None or PyVectorcall_NARGS(count) > 0)):
+        return call_unbound_method(self, args, count, keywords)
+    claim_init(&claim)
+    try:
+        found = memoize_steps.find(self, args, count, keywords, &claim)
+        if pf_likely(found != NULL):
+            result = py_steal(found)
+        else:
+            if claim.builds:
+                result = call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
+                if not memoize_steps.store(self, args, count, keywords, &claim, result):
+                    return result
+            result = <object>claim.entry.value
+    finally:
+        if claim.entry != NULL:
+            claim_drop(self.table, &claim)
+    if self.copies:
+        return writable(result, None if self.method is None else <object>args[0])
+    return result
+
+
+cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyObject* keywords,
+                             Claim* claim) except? NULL:
+    # A new reference to the result, or else a claim.
+    cdef Key key
+    cdef PyObject* found
+    cdef Table* table = (<Memoized>memoized).table
+    cdef Py_ssize_t skipped = (<Memoized>memoized).method is not None
+    key_init(&key)
+    try:
+        (<Memoized>memoized).signature.add_call(
+            &key, args + skipped, PyVectorcall_NARGS(count) - skipped, keywords
+        )
+        if pf_likely(table.ttl == INFINITY):
+            found = try_hit(table, &key)
+        else:
+            found = try_fresh_hit(table, &key)
+        if not pf_likely(found != NULL):
+            claim_key(table, &key, claim, NULL, FOREVER)
+        return found
+    finally:
+        key_free(&key)
+
+
+cdef bint store_result(object memoized, PyObject** args, size_t count, PyObject* keywords,
+                       Claim* claim, object result) except -1:
+    # Returns False for a result that can't be shared. Those who wait for it then build their own.
+    cdef Table* table = (<Memoized>memoized).table
+    cdef Entry* entry = claim.entry
+    cdef int64_t weight = 0
+    cdef Py_ssize_t given = PyVectorcall_NARGS(count), i
+    given += 0 if keywords == NULL else size_of(keywords)
+    instance = None if (<Memoized>memoized).method is None else <object>args[0]
+    if not is_atom(result):
+        result = protected(result, [<object>args[i] for i in range(given)], instance)
+        if result is ABSENT:
+            return False
+    if table.max_bytes < INT64_MAX:
+        roots = [result] + [<object>parts_of(entry)[i] for i in range(entry.size)]
+        weight = entry_bytes(table, entry.size) + bytes_kept_alive(roots, instance, CacheBase)
+    publish(table, claim, result, None, weight)
+    return True
+
+
+# Out of line for the same reason as LruSteps.
+cdef struct MemoizeSteps:
+    PyObject* (*find)(object, PyObject**, size_t, PyObject*, Claim*) except? NULL
+    bint (*store)(object, PyObject**, size_t, PyObject*, Claim*, object) except -1
+
+cdef MemoizeSteps memoize_steps
+memoize_steps.find = find_or_claim
+memoize_steps.store = store_result
+
+
+cdef object call_unbound_method(Memoized self, PyObject** args, size_t count, PyObject* keywords):
+    if PyVectorcall_NARGS(count) == 0:
+        raise TypeError("a memoized method takes its instance as the first positional argument")
+    return call_memoized(self.cache_of(<object>args[0]), args, count, keywords)
+
+
+cdef Memoized memoized_sample = Memoized(
+    types.SimpleNamespace(
+        function=id, signature=CallSignature((), {}, 0, 0), is_method=False,
+        settings=dict.fromkeys(("maxsize", "max_bytes", "ttl", "copy", "name")),
+    )
+)
+py_enable_vectorcall(memoized_sample, &memoized_sample.vectorcall, 0)
+memoized_sample = None

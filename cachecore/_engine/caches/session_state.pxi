@@ -1,0 +1,82 @@
+# Tables from a name to an object that is never evicted.
+
+
+cdef object find_named(Table* table, str name):
+    cdef Key key
+    key_of_text(&key, name)
+    return table_get(table, &key, ABSENT)
+
+
+cdef int add_named(Table* table, str name, object value, str argument) except -1:
+    cdef Key key
+    key_of_text(&key, name)
+    if table_insert(table, &key, value, ABSENT) is not ABSENT:
+        raise InvalidArgumentError(f"there is a tensor with the {argument} {name!r} already")
+    return 0
+
+
+cdef int64_t count_entries(Table* table) except -1:
+    cdef Counts counts
+    read_counts(table, &counts)
+    return counts.entries
+
+
+cdef object no_such_tensor(object handle):
+    return InvalidArgumentError(f"there is no tensor with the handle {handle!r}")
+
+
+cdef class SessionState(CacheBase):
+    cdef object ids
+
+    def __cinit__(self):
+        self.ids = itertools.count()
+
+    def add_tensor(self, handle, tensor):
+        """Keep a tensor. Raises InvalidArgumentError if the handle is taken."""
+        add_named(self.table, as_text(handle, "handle"), tensor, "handle")
+
+    def get_tensor(self, handle):
+        """The tensor itself, not a copy. Raises InvalidArgumentError if there is none."""
+        tensor = find_named(self.table, as_text(handle, "handle"))
+        if tensor is ABSENT:
+            raise no_such_tensor(handle)
+        return tensor
+
+    def delete_tensor(self, handle):
+        """Drop a tensor. Raises InvalidArgumentError if there is none."""
+        cdef Key key
+        text = as_text(handle, "handle")
+        key_of_text(&key, text)
+        if not table_remove(self.table, &key):
+            raise no_such_tensor(handle)
+
+    def get_new_id(self):
+        """0, then 1, and so on."""
+        return next(self.ids)
+
+    def __len__(self):
+        return count_entries(self.table)
+
+    def __contains__(self, handle):
+        cdef Key key
+        cdef Entry* entry
+        text = as_text(handle, "handle")
+        key_of_text(&key, text)
+        lock_and_find(self.table, &key, &entry)
+        write_unlock(self.table)
+        return entry != NULL
+
+
+cdef class TensorStore(CacheBase):
+    cdef void* own_layout
+
+    def empty(self):
+        """True until the first tensor is added. Saving removes nothing."""
+        return count_entries(self.table) == 0
+
+    def _add(self, name, item):
+        add_named(self.table, as_text(name, "name"), item, "name")
+
+    def _find(self, name):
+        item = find_named(self.table, as_text(name, "name"))
+        return None if item is ABSENT else item

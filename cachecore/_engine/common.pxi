@@ -1,0 +1,86 @@
+# What every layer may use: imports, constants, argument errors, and NumPy on first need.
+
+import collections
+import copy
+import enum
+import functools
+import gc
+import inspect
+import itertools
+import logging
+import numbers
+import operator
+import os
+import sys
+import types
+import weakref
+from collections.abc import Mapping
+
+import xxhash
+
+from cachecore._checks import wrong_type
+from cachecore._stats import Stats
+from cachecore.errors import (
+    AlreadyExistsError,
+    DeadlineExceededError,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+)
+
+cdef object ABSENT = object()  # For "no value", where None could be one.
+cdef object CacheInfo = functools._CacheInfo
+cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+cdef int64_t MAX_WEIGHT = <int64_t>1 << 48  # The most bytes that one entry can count for.
+cdef object logger = logging.getLogger("cachecore")
+
+# An object is UNOPENED until its `__init__` has run.
+cdef enum Status:
+    UNOPENED
+    OPENED
+    CLOSED
+
+
+cdef object not_open(Status status):
+    if status == CLOSED:
+        return FailedPreconditionError("this object has been closed")
+    return FailedPreconditionError("this object's __init__ has not been called")
+
+
+cdef object opened_twice():
+    return FailedPreconditionError("__init__ can be called only once")
+
+
+cdef str as_text(object value, str argument):
+    # Handles and names match by content, so a subclass of str is reduced to a plain one.
+    if type(value) is str:
+        return <str>value
+    if not isinstance(value, str):
+        raise wrong_type(argument, "a str", value)
+    return PyUnicode_FromObject(value)
+
+
+# We never import NumPy first: until somebody else has, no value can be one of its objects.
+cdef dict loaded_modules = sys.modules
+cdef uint8_t numpy_loaded = False
+cdef uint32_t numpy_loading_lock = 0
+cdef object numpy = None
+
+
+cdef inline bint numpy_in_use() except -1:
+    return pf_load8(&numpy_loaded) or "numpy" in loaded_modules and load_numpy()
+
+
+cdef bint load_numpy() except -1:
+    global numpy
+    if loaded_modules.get("numpy") is None:
+        return False
+    import numpy as module
+    np_load()
+    pf_lock(&numpy_loading_lock)
+    if not numpy_loaded:
+        numpy = module  # This only drops a reference to None.
+        pf_store8(&numpy_loaded, True)
+    pf_unlock(&numpy_loading_lock)
+    return True

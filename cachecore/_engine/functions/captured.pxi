@@ -1,0 +1,192 @@
+# The call path of CapturedFunction, and its binding to a runtime.
+
+
+cdef class IteratorContext:
+    cdef readonly FunctionLibraryRuntime lib
+    cdef readonly object _overlay
+
+    def _attach(self, lib, overlay):
+        if not isinstance(lib, FunctionLibraryRuntime):
+            raise wrong_type("lib", "a FunctionLibraryRuntime", lib)
+        with cython.critical_section(self):
+            first = self.lib is None
+            if first:
+                self._overlay = overlay
+                self.lib = lib
+        if not first:
+            raise opened_twice()
+
+
+# One reference to an instance, or only the choice of a runtime if the function is a callable.
+@cython.final
+@cython.internal
+cdef class Binding:
+    cdef FunctionLibraryRuntime lib
+    cdef object handle
+    cdef void* unreleased
+
+    def __del__(self):
+        self.release(False)
+
+    cdef int release(self, bint raising) except -1:
+        if pf_exchange(&self.unreleased, NULL) == NULL:
+            return 0
+        return self.lib.release(self.handle, raising)
+
+
+cdef class CapturedFunction:
+    cdef readonly tuple captured_inputs
+    cdef object target  # A callable, or the name of a function.
+    cdef dict attrs
+    cdef object check_results
+    cdef tuple scope
+    cdef str state_handle
+    cdef Binding binding  # Set once.
+    cdef uint8_t status   # Atomic. The fields above are fixed before it becomes OPENED.
+    cdef object __weakref__
+
+    def _capture(self, target, tuple captured_inputs not None, dict attrs, check_results, manager):
+        scope = (manager,)
+        state_handle = new_state_handle() if type(target) is str else None
+        with cython.critical_section(self):
+            first = self.status == UNOPENED
+            if first:
+                self.target = target
+                self.captured_inputs = captured_inputs
+                self.attrs = attrs
+                self.check_results = check_results
+                self.scope = scope
+                self.state_handle = state_handle
+                pf_store8(&self.status, OPENED)
+        if not first:
+            raise opened_twice()
+
+    def run(self, ctx, args):
+        """Call the function on `*args, *captured_inputs`, and take over the list: it is emptied."""
+        cdef tuple arguments = as_arguments(args)
+        self.bind(ctx)
+        if isinstance(args, list):
+            del args[:]
+        return self.call(py_tuple_items(<PyObject*>arguments), len(arguments), self.scope)
+
+    def run_with_borrowed_args(self, ctx, args):
+        """Call the function on `*args, *captured_inputs`, and leave the list alone."""
+        cdef tuple arguments = as_arguments(args)
+        self.bind(ctx)
+        return self.call(py_tuple_items(<PyObject*>arguments), len(arguments), self.scope)
+
+    def _bind(self, ctx, manager):
+        """A fast callable that runs the function, in steps that `manager` can cancel."""
+        self.bind(ctx)
+        return BoundFunction(self, (*self.scope, manager))
+
+    def _close(self):
+        with cython.critical_section(self):
+            pf_store8(&self.status, CLOSED)
+            binding = self.binding
+        if binding is not None:
+            binding.release(True)
+
+    @cython.final
+    cdef inline int check_open(self) except -1:
+        cdef Status status = <Status>pf_load8(&self.status)
+        if not pf_likely(status == OPENED):
+            raise not_open(status)
+        return 0
+
+    @cython.final
+    cdef inline int bind(self, object ctx) except -1:
+        if not isinstance(ctx, IteratorContext):
+            raise wrong_type("ctx", "an IteratorContext", ctx)
+        self.check_open()
+        if not pf_likely(self.binding is not None):
+            self.bind_first(<IteratorContext>ctx)
+        if not pf_likely(self.binding.lib is (<IteratorContext>ctx).lib):
+            raise InternalError("ctx has another runtime than the one this function is bound to")
+        return 0
+
+    @cython.final
+    cdef int bind_first(self, IteratorContext ctx) except -1:
+        # Threads that race here share one build, since they share the state handle.
+        cdef Binding binding = Binding.__new__(Binding)
+        binding.lib = ctx.lib
+        if binding.lib is None:
+            raise not_open(UNOPENED)
+        if self.state_handle is not None:
+            options = InstantiateOptions(state_handle=self.state_handle, overlay_lib=ctx._overlay)
+            binding.handle = as_handle(binding.lib.instantiate(self.target, self.attrs, options))
+            binding.unreleased = <void*>binding
+        with cython.critical_section(self):
+            if self.binding is None and self.status == OPENED:
+                self.binding = binding
+        return self.check_open()
+
+    @cython.final
+    cdef inline object call(self, PyObject** args, size_t count, tuple scope):
+        if pf_likely(
+            self.state_handle is None and self.check_results is None and not self.captured_inputs
+        ):
+            return call_in_step(self.target, args, count, scope)
+        return self.call_in_full(args, PyVectorcall_NARGS(count), scope)
+
+    @cython.final
+    cdef object call_in_full(self, PyObject** args, Py_ssize_t count, tuple scope):
+        cdef Key joined
+        cdef Py_ssize_t i
+        cdef void* pin = NULL
+        key_init(&joined)
+        try:
+            for i in range(count):
+                key_append(&joined, args[i])
+            for captured in self.captured_inputs:
+                key_append(&joined, <PyObject*>captured)
+            body = self.target
+            if self.state_handle is not None:
+                pin = self.pin_instance()
+                body = <object>pinned_entry(pin).value
+            result = call_in_step(body, joined.parts, joined.size, scope)
+        finally:
+            key_free(&joined)
+            if pin != NULL:
+                self.binding.lib.unpin(pin)
+        if self.check_results is not None:
+            self.check_results(result)
+        return result
+
+    @cython.final
+    cdef void* pin_instance(self) except NULL:
+        try:
+            return self.binding.lib.pin(self.binding.handle)
+        except NotFoundError:
+            self.check_open()  # Another thread has just closed it.
+            raise
+
+
+@cython.final
+@cython.internal
+cdef class BoundFunction:
+    cdef Vectorcall vectorcall
+    cdef CapturedFunction function
+    cdef tuple scope
+
+    def __cinit__(self, CapturedFunction function not None, tuple scope not None):
+        self.vectorcall = <Vectorcall>call_bound_function
+        self.function = function
+        self.scope = scope
+
+    def __call__(self, *args, **kwargs):
+        return PyVectorcall_Call(self, args, kwargs)
+
+
+cdef object call_bound_function(BoundFunction self, PyObject** args, size_t count,
+                                PyObject* keywords):
+    if keywords != NULL and size_of(keywords) > 0:
+        raise TypeError("a captured function takes no keyword arguments")
+    self.function.check_open()
+    if self.function.binding is None:
+        raise not_open(UNOPENED)
+    return self.function.call(args, count, self.scope)
+
+
+cdef BoundFunction bound_sample = BoundFunction(CapturedFunction(), ())
+py_enable_vectorcall(bound_sample, &bound_sample.vectorcall, 0)

@@ -1,0 +1,40 @@
+/* One entry of a table. It is in C because Cython has no anonymous unions, and fields that are never
+ * needed together have to share their memory for an entry to fit one cache line. */
+#ifndef CACHECORE_ENTRY_H
+#define CACHECORE_ENTRY_H
+
+#include <stdint.h>
+
+struct Link {
+    struct Link *prev, *next;
+};
+
+/* The write lock guards every field but `pins` and `referenced`, which are atomic. What a hit reads
+ * comes last, beside the key's parts, which follow the struct. */
+struct Entry {
+    struct Link link; /* On a queue, a parent's list or the retired list. A parent's heads its list. */
+    uint32_t holds;
+    uint32_t pins;
+    union {
+        uint32_t builder;   /* While BUILDING: the thread that others wait for, or 0. */
+        uint32_t queued_at; /* While COLD or HOT: the table's clock when it joined that queue. */
+    };
+    uint32_t serial;     /* The table's count of links when this one was linked. */
+    uint32_t size;       /* The number of parts. */
+    uint16_t generation; /* The fork generation that built the value. */
+    uint8_t state;
+    union {
+        uint8_t awaited;    /* While BUILDING: somebody has waited for it. */
+        uint8_t referenced; /* While COLD or HOT: it has had a hit since it joined that queue. */
+    };
+    uint64_t hash;
+    union {
+        struct Entry *next_in_bucket; /* While linked. */
+        struct Entry *next_unlinked;  /* Afterwards, on the released or the garbage stack. */
+    };
+    PyObject *value; /* Set once. */
+};
+
+typedef char entry_fits_a_cache_line[sizeof(struct Entry) <= 64 ? 1 : -1];
+
+#endif

@@ -1,0 +1,209 @@
+# Turns any value into parts for which type and bits count. A container is flattened to
+# OPEN, its type, its items, CLOSE, so the key is a snapshot and compares without Python.
+
+cdef enum:
+    MAX_DEPTH = 100
+
+cdef enum Scheme:
+    HASHABLE  # Immutable containers, and any hashable.
+    ARGUMENT  # Mutable containers and arrays too, but nothing whose content can change unseen.
+    ATTR      # Only what `canonicalize` can write down. The order of a dict doesn't count.
+
+cdef object OrderedDict = collections.OrderedDict, first_item = operator.itemgetter(0)
+
+
+cdef inline uint64_t double_bits(double* value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, value, sizeof(bits))
+    return bits
+
+
+cdef inline uint64_t int_hash(PyObject* number) noexcept nogil:
+    # Python's own hash would send all multiples of 2**61 - 1 to one bucket.
+    cdef Py_ssize_t size = py_int_size(number), i
+    cdef uint64_t state = <uint64_t>size << 32
+    for i in range(magnitude(size)):
+        state = hash_step(state, py_int_digits(number)[i])
+    return state
+
+
+cdef inline bint atom_hash(object value, uint64_t* hash_) except -1:
+    # For the commonest values that are a part by themselves. Returns False for any other.
+    if type(value) is str:
+        hash_[0] = text_hash(value)
+    elif type(value) is float:
+        hash_[0] = double_bits(py_float_value(<PyObject*>value))
+    elif type(value) is int:
+        hash_[0] = int_hash(<PyObject*>value)
+    elif value is None or isinstance(value, type) or type(value) is bool or (
+        pf_load8(&numpy_loaded) and np_is_singleton(value)
+    ):
+        hash_[0] = <size_t><PyObject*>value
+    else:
+        return False
+    return True
+
+
+cdef inline uint64_t likely_hash(object value) noexcept:
+    # atom_hash for a first try at a hit. It is wrong for other values, which then only miss.
+    if type(value) is float:
+        return double_bits(py_float_value(<PyObject*>value))
+    if type(value) is str:
+        return py_cached_hash(<PyObject*>value)
+    if type(value) is int:
+        return int_hash(<PyObject*>value)
+    return <size_t><PyObject*>value
+
+
+cdef inline int key_add_hot(Key* key, object value, Scheme scheme, str argument) except -1:
+    # key_add at the top level, without a call for the commonest values.
+    cdef uint64_t hash_
+    if pf_likely(atom_hash(value, &hash_)):
+        return key_push(key, value, hash_)
+    return key_add(key, value, scheme, argument, 0)
+
+
+cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
+    cdef uint64_t hash_
+    cdef double* halves
+    if atom_hash(value, &hash_):
+        return key_push(key, value, hash_)
+    if type(value) is bytes:
+        return key_push(key, value, ~hash(value))  # Apart from the str of the same characters.
+    if type(value) is complex:
+        halves = py_complex_value(<PyObject*>value)
+        return key_push(key, value,
+                        hash_step(hash_step(0, double_bits(halves)), double_bits(halves + 1)))
+    if numpy_in_use() and key_add_numpy(key, value, scheme, argument, depth):
+        return 0
+    items = contents(value, scheme, argument)
+    if items is None:
+        return key_add_opaque(key, value, scheme, argument)
+    key_open(key, type(value), argument, depth)
+    if isinstance(value, (set, frozenset)) or scheme == ATTR and type(value) is dict:
+        key_add_unordered(key, items, isinstance(value, dict), scheme, argument, depth + 1)
+    elif isinstance(value, dict):
+        for name, item in items:
+            key_add(key, name, scheme, argument, depth + 1)
+            key_add(key, item, scheme, argument, depth + 1)
+    else:
+        for item in items:
+            key_add(key, item, scheme, argument, depth + 1)
+    if scheme == ARGUMENT and has_attributes(value):
+        key_push_identity(key, ATTRIBUTES)
+        key_add(key, vars(value), scheme, argument, depth + 1)
+    return key_push_identity(key, CLOSE)
+
+
+cdef inline bint has_attributes(object value) except -1:
+    return (
+        type_of(<PyObject*>value).tp_dictoffset != 0
+        and not isinstance(value, enum.Enum)
+        and len(vars(value)) > 0
+    )
+
+
+cdef int key_open(Key* key, object kind, str argument, int depth) except -1:
+    if depth >= MAX_DEPTH:
+        raise InvalidArgumentError(
+            f"{argument} is nested more than {<int>MAX_DEPTH} deep, or contains itself"
+        )
+    key_own(key)
+    key_push_identity(key, OPEN)
+    return key_push_identity(key, kind)
+
+
+cdef object contents(object value, Scheme scheme, str argument):
+    # The items that stand for `value` in a key, or None if it has to stand for itself.
+    kind = type(value)
+    if kind is tuple:
+        return value
+    if scheme != HASHABLE:
+        if kind is list:
+            return value
+        if kind is dict or kind is OrderedDict:
+            return list(value.items())
+        if kind is bytearray:
+            return (bytes(value),)
+        if kind is set and scheme == ARGUMENT:
+            return list(value)
+    # A subclass that brings its own `==` is matched by that.
+    if isinstance(value, tuple) and py_compares_like(value, tuple):
+        return tuple.__iter__(value)
+    if isinstance(value, float) and py_compares_like(value, float):
+        return (float.__float__(value),)
+    if isinstance(value, complex) and py_compares_like(value, complex):
+        return (complex.__complex__(value),)
+    if scheme == ATTR:
+        return attr_contents(value, argument)
+    if isinstance(value, frozenset) and py_compares_like(value, frozenset):
+        return frozenset.__iter__(value)
+    if kind is range or kind is slice and scheme == ARGUMENT:
+        return (value.start, value.stop, value.step)
+    return None
+
+
+cdef tuple attr_contents(object value, str argument):
+    if isinstance(value, enum.Enum):
+        return (value._value_ if isinstance(value, enum.Flag) else value._name_,)
+    if isinstance(value, str) and py_compares_like(value, str):
+        return (PyUnicode_FromObject(value),)
+    if isinstance(value, int) and py_compares_like(value, int):
+        return (int.__index__(value),)
+    kind = type(value)
+    # The dtypes of torch and TensorFlow, and the standard library's other numbers.
+    if kind.__name__.lower() == "dtype" or kind.__module__ in ("decimal", "fractions"):
+        return (str(value),)
+    raise wrong_type(
+        argument,
+        "made of None, numbers, strings, bytes, dtypes, arrays, lists, tuples and dicts",
+        value,
+    )
+
+
+cdef int key_add_unordered(Key* key, object items, bint pairs, Scheme scheme, str argument,
+                           int depth) except -1:
+    # Items go in order of their hashes. Equal hashes may swap places, which can only cost a miss.
+    cdef Key piece
+    cdef Py_ssize_t size = key.size
+    cdef list pieces = []
+    for item in items:
+        key_init(&piece)
+        key_own(&piece)
+        try:
+            for member in item if pairs else (item,):
+                key_add(&piece, member, scheme, argument, depth)
+            pieces.append((piece.hash, key_parts(&piece)))
+            size += piece.size
+        finally:
+            key_free(&piece)
+        if size > MAX_PARTS:
+            break  # Appending them raises.
+    pieces.sort(key=first_item)
+    for hash_, parts in pieces:
+        key.hash = hash_step(key.hash, hash_)
+        for part in parts:
+            key_append(key, <PyObject*>part)
+    return 0
+
+
+cdef int key_add_opaque(Key* key, object value, Scheme scheme, str argument) except -1:
+    if type(value).__hash__ is None:
+        raise TypeError(f"{argument} can't be a key: {type(value).__name__} is unhashable")
+    if scheme == ARGUMENT and changes_unseen(value):
+        raise TypeError(
+            f"{argument} can't be a key: the content of a {type(value).__name__} can change "
+            f"while its hash stays the same. Pass a NumPy array, bytes or a list"
+        )
+    return key_push(key, value, scrambled(hash(value)))
+
+
+cdef bint changes_unseen(object value) except -1:
+    return (
+        PyIter_Check(value)
+        or isinstance(value, DICT_VIEWS)
+        or PyObject_CheckBuffer(value) and not isinstance(value, bytes)
+        or py_type_defines(value, "__array__")
+        or py_type_defines(value, "__array_interface__")
+        or py_type_defines(value, "__dlpack__")
+    )

@@ -1,0 +1,200 @@
+# A key is a hash and a flat run of objects, its parts. It is built on the stack and copied into
+# the entry. Comparing parts runs no Python: where only a user's `==` can tell, it says UNSURE.
+
+cdef enum:
+    INLINE_PARTS = 16
+    MAX_PARTS = 1 << 24
+    MAX_TUPLE_DEPTH = 8
+
+# Parts that give a key its structure. No value of a user's is one of them.
+cdef object OPEN = object(), CLOSE = object()  # Around a container's type and items.
+cdef object ATTRIBUTES = object()              # Before the `__dict__` of a container's subclass.
+cdef object KEYWORDS = object()                # Before the name of a keyword argument.
+cdef object OMITTED = object()                 # In place of an argument that was left out.
+
+cdef enum Match:
+    DIFFERENT
+    SAME
+    UNSURE
+
+cdef struct Key:
+    uint64_t hash
+    PyObject** parts
+    Py_ssize_t size
+    Py_ssize_t room
+    bint owns             # Whether it has references to the parts. If not, the caller has.
+    bint unsure           # The last probe passed over an entry that may be equal.
+    bint compared         # Entries linked up to `compared_to` have been found to differ.
+    uint32_t compared_to
+    PyObject* inline[INLINE_PARTS]
+
+
+cdef inline uint64_t hash_step(uint64_t state, uint64_t word) noexcept nogil:
+    # Buckets go by the top bits. The fold is for floats, whose low bits are often all zero, and
+    # leaves `state` out so that the steps of one key overlap in the processor.
+    return (state + (word ^ (word >> 29))) * <uint64_t>0x9E3779B97F4A7C15ULL
+
+
+cdef inline uint64_t scrambled(uint64_t number) noexcept nogil:
+    # One step alone would crowd numbers of certain strides into a few buckets.
+    return hash_step(0, number)
+
+
+cdef inline void key_view(Key* key, PyObject** parts, Py_ssize_t size,
+                          uint64_t hash_) noexcept nogil:
+    # A finished key over somebody else's parts.
+    key.hash = hash_
+    key.parts = parts
+    key.size = size
+    key.owns = key.unsure = key.compared = False
+
+
+cdef inline void key_init(Key* key) noexcept nogil:
+    key_view(key, key.inline, 0, 0)
+    key.room = INLINE_PARTS
+
+
+cdef inline void key_free(Key* key) noexcept:
+    if key.owns:
+        key_release_parts(key)
+
+
+cdef void key_release_parts(Key* key) noexcept:
+    cdef Py_ssize_t i
+    for i in range(key.size):
+        decref(key.parts[i])
+    if key.parts != key.inline:
+        free(key.parts)
+
+
+cdef inline void key_own(Key* key) noexcept nogil:
+    # Call it before adding a part that the caller's arguments don't keep alive. Not for a view.
+    cdef Py_ssize_t i
+    if not key.owns:
+        key.owns = True
+        for i in range(key.size):
+            incref(key.parts[i])
+
+
+cdef bint key_grow(Key* key) noexcept nogil:
+    cdef PyObject** parts = <PyObject**>malloc(2 * key.room * sizeof(PyObject*))
+    if parts == NULL:
+        return False
+    key_own(key)
+    memcpy(parts, key.parts, key.size * sizeof(PyObject*))
+    if key.parts != key.inline:
+        free(key.parts)
+    key.parts = parts
+    key.room *= 2
+    return True
+
+
+cdef int key_make_room(Key* key) except -1:
+    if key.room >= MAX_PARTS:
+        raise InvalidArgumentError(f"a key may hold at most {<int>MAX_PARTS} items")
+    if not key_grow(key):
+        raise MemoryError
+    return 0
+
+
+cdef inline int key_append(Key* key, PyObject* part) except -1:
+    if not pf_likely(key.size < key.room):
+        key_make_room(key)
+    if key.owns:
+        incref(part)
+    key.parts[key.size] = part
+    key.size += 1
+    return 0
+
+
+cdef inline int key_push(Key* key, object part, uint64_t hash_) except -1:
+    key.hash = hash_step(key.hash, hash_)
+    return key_append(key, <PyObject*>part)
+
+
+cdef inline int key_push_identity(Key* key, object part) except -1:
+    return key_push(key, part, <size_t><PyObject*>part)
+
+
+cdef list key_parts(Key* key):
+    cdef Py_ssize_t i
+    return [<object>key.parts[i] for i in range(key.size)]
+
+
+cdef inline Py_hash_t text_hash(object text) except? -1:
+    cdef Py_hash_t cached = py_cached_hash(<PyObject*>text)
+    return cached if pf_likely(cached != -1) else PyObject_Hash(<PyObject*>text)
+
+
+cdef inline int key_push_text(Key* key, object text) except -1:
+    return key_push(key, text, text_hash(text))
+
+
+cdef int key_of_text(Key* key, object text) except -1:
+    key_init(key)
+    return key_push_text(key, text)
+
+
+cdef inline Py_ssize_t magnitude(Py_ssize_t size) noexcept nogil:
+    return -size if size < 0 else size
+
+
+cdef inline Match same_if(bint equal) noexcept nogil:
+    return SAME if equal else DIFFERENT
+
+
+cdef Match match_part(PyObject* a, PyObject* b, bint loose, int depth) noexcept nogil:
+    # `loose` is Python's equality, for lru_cache. Otherwise type and bits count.
+    cdef PyTypeObject* kind = type_of(a)
+    cdef Py_ssize_t size
+    if kind != type_of(b):
+        return UNSURE if loose else DIFFERENT
+    if kind == &PyUnicode_Type:
+        return same_if(py_same_text(a, b))
+    if kind == &PyLong_Type:
+        size = py_int_size(a)
+        return same_if(
+            size == py_int_size(b)
+            and memcmp(py_int_digits(a), py_int_digits(b), magnitude(size) * sizeof(digit)) == 0
+        )
+    if kind == &PyFloat_Type:
+        if loose:
+            return same_if(py_float_value(a)[0] == py_float_value(b)[0])
+        return same_if(memcmp(py_float_value(a), py_float_value(b), sizeof(double)) == 0)
+    if kind == &PyBytes_Type:
+        return same_if(
+            size_of(a) == size_of(b)
+            and memcmp(PyBytes_AS_STRING(a), PyBytes_AS_STRING(b), size_of(a)) == 0
+        )
+    if kind == &PyComplex_Type and not loose:
+        return same_if(memcmp(py_complex_value(a), py_complex_value(b), 2 * sizeof(double)) == 0)
+    if kind == &PyTuple_Type and depth < MAX_TUPLE_DEPTH:
+        if size_of(a) != size_of(b):
+            return DIFFERENT
+        return match_parts(py_tuple_items(a), py_tuple_items(b), size_of(a), loose, depth + 1)
+    return UNSURE
+
+
+cdef Match match_parts(PyObject** a, PyObject** b, Py_ssize_t size, bint loose,
+                       int depth) noexcept nogil:
+    cdef Match verdict = SAME, part
+    cdef Py_ssize_t i
+    for i in range(size):
+        if a[i] != b[i]:
+            part = match_part(a[i], b[i], loose, depth)
+            if part == DIFFERENT:
+                return DIFFERENT
+            if part == UNSURE:
+                verdict = UNSURE
+    return verdict
+
+
+cdef bint parts_equal(PyObject** a, PyObject** b, Py_ssize_t size, bint loose) except -1:
+    # Settles UNSURE by running `==`, so no lock may be held.
+    cdef Match part
+    cdef Py_ssize_t i
+    for i in range(size):
+        part = match_parts(a + i, b + i, 1, loose, 0)
+        if part == DIFFERENT or part == UNSURE and not PyObject_RichCompareBool(a[i], b[i], Py_EQ):
+            return False
+    return True

@@ -1,0 +1,199 @@
+# The structs, and the life of one entry. The states are described in _core.pyx.
+
+cdef enum State:
+    BUILDING
+    ANCHOR
+    DOOMED
+    ENDED
+    VOID
+    READY  # From here on, a lookup hits.
+    COLD
+    HOT
+
+cdef enum Policy:
+    KEEP     # Entries stay until they are removed.
+    LRU      # Least recently used out first.
+    LIRS     # Resists scans and loops.
+    IDLE     # Held entries stay; the others are within the bounds, longest idle out first.
+    COUNTED  # An entry goes with its last hold.
+
+cdef enum:
+    STRIPES = 16
+    PIN_SLOTS = 4
+    CACHE_LINE = 64
+    SMALLEST_BITS = 3  # A table has at least 2**SMALLEST_BITS buckets.
+    SMALLEST = 8
+
+cdef extern from "entry.h" nogil:  # It describes the fields.
+    cdef struct Link:
+        Link* prev
+        Link* next
+
+    cdef struct Entry:
+        Link link
+        uint32_t holds, pins, builder, queued_at, serial, size
+        uint16_t generation
+        uint8_t state, awaited, referenced
+        uint64_t hash
+        Entry* next_in_bucket
+        Entry* next_unlinked
+        PyObject* value
+
+# Stands before each entry of a table that `has_extras`.
+cdef struct Extra:
+    Link expiring
+    double deadline
+    int64_t weight
+    PyObject* attachment  # Owned, or NULL. What the cache's class wants kept beside the value.
+
+# Padded on both sides, so that readers on different stripes write no line in common.
+cdef struct Stripe:
+    char before[CACHE_LINE]
+    uint32_t lock
+    uint64_t hits
+    uint64_t misses
+    Stripe* next
+    void* slots[PIN_SLOTS]
+    char after[CACHE_LINE]
+
+cdef struct Queue:
+    Link head
+    int64_t count
+    int64_t bytes
+
+cdef struct Ghost:
+    uint32_t fingerprint
+    uint32_t queued_at
+
+cdef struct Table:
+    # Changed under the write lock, read under any stripe.
+    Entry** buckets
+    int shift
+    Status status
+
+    # Fixed once the table is open.
+    Policy policy
+    bint loose              # Keys match by Python's `==`.
+    bint identity_first     # The first part of a key matches by identity.
+    bint has_extras
+    bint has_parents        # Each value belongs to a parent anchor.
+    bint disposer_attached  # Each attachment is a tuple that starts with the value's disposer.
+    bint disposes_inherited  # Also in a forked child: the values are only counted references.
+    double ttl              # INFINITY for none.
+    int64_t max_count
+    int64_t max_bytes
+    PyObject* dispose       # Owned, or NULL.
+
+    Stripe* stripes[STRIPES]  # Atomic. Each is set once, under the home stripe.
+    Stripe home
+    Entry* released           # Atomic: a stack of entries whose last pin went outside the lock.
+
+    # Guarded by the write lock.
+    Entry* doomed             # A stack of parents to unlink.
+    Entry* garbage
+    Link retired
+    Link expiring             # In order of deadline.
+    Queue cold
+    Queue hot
+    Ghost* ghosts
+    int64_t ghost_count
+    uint32_t clock
+    uint32_t serial
+    int64_t linked            # Placeholders and anchors too.
+    int64_t entries
+    int64_t bytes
+    uint64_t evictions
+    Entry* first_buckets[SMALLEST]
+
+
+cdef inline void list_init(Link* link) noexcept nogil:
+    link.prev = link
+    link.next = link
+
+
+cdef inline bint list_is_empty(Link* head) noexcept nogil:
+    return head.next == head
+
+
+cdef inline void list_append(Link* head, Link* link) noexcept nogil:
+    cdef Link* last = head.prev
+    link.prev = last
+    link.next = head
+    last.next = link
+    head.prev = link
+
+
+cdef inline void list_remove(Link* link) noexcept nogil:
+    # Harmless on a link that is on no list.
+    link.prev.next = link.next
+    link.next.prev = link.prev
+    list_init(link)
+
+
+cdef inline void push_unlinked(Entry** stack, Entry* entry) noexcept nogil:
+    entry.next_unlinked = stack[0]
+    stack[0] = entry
+
+
+cdef inline PyObject** parts_of(Entry* entry) noexcept nogil:
+    return <PyObject**>(entry + 1)
+
+
+cdef inline Extra* extra_of(Entry* entry) noexcept nogil:
+    return <Extra*>entry - 1
+
+
+cdef inline int64_t weight_of(Table* table, Entry* entry) noexcept nogil:
+    return extra_of(entry).weight if table.has_extras else 0
+
+
+cdef inline size_t entry_bytes(Table* table, Py_ssize_t parts) noexcept nogil:
+    return (sizeof(Extra) if table.has_extras else 0) + sizeof(Entry) + parts * sizeof(PyObject*)
+
+
+cdef Entry* entry_new(Table* table, Key* key, State state) except NULL:
+    cdef Py_ssize_t i
+    cdef Entry* entry = <Entry*>PyMem_Malloc(entry_bytes(table, key.size + (state == ANCHOR)))
+    if entry == NULL:
+        raise MemoryError
+    if table.has_extras:
+        entry = <Entry*>(<Extra*>entry + 1)
+        memset(extra_of(entry), 0, sizeof(Extra))
+        list_init(&extra_of(entry).expiring)
+    memset(entry, 0, sizeof(Entry))
+    list_init(&entry.link)
+    entry.pins = 1
+    entry.size = <uint32_t>key.size
+    entry.state = state
+    entry.hash = key.hash
+    for i in range(key.size):
+        incref(key.parts[i])
+        parts_of(entry)[i] = key.parts[i]
+    if state == ANCHOR:
+        target_of(entry)[0] = NULL
+    return entry
+
+
+cdef void entry_free(Table* table, Entry* entry) noexcept:
+    # Runs finalizers, so no lock may be held.
+    cdef uint32_t i
+    for i in range(entry.size):
+        decref(parts_of(entry)[i])
+    decref(entry.value)
+    if table.has_extras:
+        decref(extra_of(entry).attachment)
+        PyMem_Free(extra_of(entry))
+    else:
+        PyMem_Free(entry)
+
+
+cdef int entry_traverse(Table* table, Entry* entry, visitproc visit, void* context) noexcept:
+    cdef int stop = 0
+    cdef uint32_t i
+    for i in range(entry.size):
+        stop = stop or visit(parts_of(entry)[i], context)
+    if entry.value != NULL:
+        stop = stop or visit(entry.value, context)
+    if table.has_extras and extra_of(entry).attachment != NULL:
+        stop = stop or visit(extra_of(entry).attachment, context)
+    return stop

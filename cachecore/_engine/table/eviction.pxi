@@ -1,0 +1,181 @@
+# The policies: which entry goes when there is no room, and when entries expire.
+#
+# LIRS keeps nine tenths of the room for *hot* entries and passes newcomers through a *cold* queue,
+# which alone is evicted from. A hit only marks its entry. A key that is used again, while cold or
+# soon after its eviction, displaces the oldest unmarked hot entry, but only if it was queued more
+# recently than that one. So a scan never reaches the hot entries, and a loop that is too long for
+# the cache settles on a part of itself.
+#
+# Evicted keys leave a *ghost*: a fingerprint and when they were queued, in a slot that a later one
+# may overwrite. A lost or mistaken ghost can only cost a hit.
+
+cdef inline void enqueue_locked(Table* table, Entry* entry, State state) noexcept nogil:
+    cdef Queue* queue = &table.hot if state == HOT else &table.cold
+    list_append(&queue.head, &entry.link)
+    queue.count += 1
+    queue.bytes += weight_of(table, entry)
+    table.clock += 1
+    entry.queued_at = table.clock
+    entry.state = state
+    entry.referenced = False
+
+
+cdef inline void leave_queue_locked(Table* table, Entry* entry) noexcept nogil:
+    cdef Queue* queue = &table.hot if entry.state == HOT else &table.cold
+    list_remove(&entry.link)
+    if entry.state > READY:
+        queue.count -= 1
+        queue.bytes -= weight_of(table, entry)
+        entry.state = READY
+
+
+cdef inline void dequeue_locked(Table* table, Entry* entry) noexcept nogil:
+    leave_queue_locked(table, entry)
+    if table.has_extras:
+        list_remove(&extra_of(entry).expiring)
+
+
+cdef inline void requeue_locked(Table* table, Entry* entry, State state) noexcept nogil:
+    leave_queue_locked(table, entry)
+    enqueue_locked(table, entry, state)
+
+
+cdef inline void touch_locked(Table* table, Entry* entry) noexcept nogil:
+    list_remove(&entry.link)
+    list_append(&table.cold.head, &entry.link)
+
+
+cdef inline void evict_locked(Table* table, Entry* entry) noexcept nogil:
+    table.evictions += 1
+    unlink_locked(table, entry)
+
+
+cdef inline bint could_fit(Table* table, Entry* entry) noexcept nogil:
+    return table.max_count > 0 and weight_of(table, entry) <= table.max_bytes
+
+
+cdef void admit_locked(Table* table, Entry* entry) noexcept nogil:
+    # Places an entry that has just got its value. It is on no queue yet, so it is no victim.
+    if table.policy == IDLE or table.policy == COUNTED:
+        return  # Its builder holds it.
+    if not could_fit(table, entry):
+        unlink_locked(table, entry)
+    elif table.policy == LIRS:
+        admit_by_reuse_locked(table, entry)
+    elif list_is_empty(&entry.link):  # Otherwise it is on its parent's list.
+        queue_within_bounds_locked(table, entry)
+
+
+cdef void make_idle_locked(Table* table, Entry* entry) noexcept nogil:
+    if could_fit(table, entry):
+        queue_within_bounds_locked(table, entry)
+    else:
+        evict_locked(table, entry)
+
+
+cdef inline void queue_within_bounds_locked(Table* table, Entry* entry) noexcept nogil:
+    enqueue_locked(table, entry, COLD)
+    start_expiry_locked(table, entry)
+    while table.cold.count > table.max_count or table.cold.bytes > table.max_bytes:
+        evict_locked(table, <Entry*>table.cold.head.next)
+
+
+cdef inline void start_expiry_locked(Table* table, Entry* entry) noexcept nogil:
+    if table.ttl < INFINITY:
+        extra_of(entry).deadline = py_monotonic() + table.ttl
+        list_append(&table.expiring, &extra_of(entry).expiring)
+
+
+cdef void expire_locked(Table* table) noexcept nogil:
+    cdef double now = py_monotonic()
+    while not list_is_empty(&table.expiring) and (<Extra*>table.expiring.next).deadline <= now:
+        evict_locked(table, <Entry*>(<Extra*>table.expiring.next + 1))
+
+
+cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
+    cdef Ghost ghost = Ghost(0, 0)
+    if table.ghosts != NULL:
+        ghost = ghost_of(table, entry)[0]
+    while table.entries > table.max_count or table.bytes > table.max_bytes:
+        evict_cold_locked(table)
+    if has_hot_room(table, entry) or (
+        ghost.fingerprint == fingerprint_of(entry)
+        and displace_locked(table, entry, ghost.queued_at)
+    ):
+        enqueue_locked(table, entry, HOT)
+    else:
+        enqueue_locked(table, entry, COLD)
+    start_expiry_locked(table, entry)
+
+
+cdef void evict_cold_locked(Table* table) noexcept nogil:
+    cdef Entry* entry
+    while True:
+        if table.cold.count == 0:
+            requeue_locked(table, oldest_unreferenced_hot_locked(table), COLD)
+        entry = <Entry*>table.cold.head.next
+        if not entry.referenced:
+            leave_ghost_locked(table, entry)
+            evict_locked(table, entry)
+            return
+        if has_hot_room(table, entry) or displace_locked(table, entry, entry.queued_at):
+            requeue_locked(table, entry, HOT)
+        else:
+            requeue_locked(table, entry, COLD)
+
+
+@cython.cdivision(True)
+cdef inline int64_t hot_share(int64_t bound) noexcept nogil:
+    return bound - max(1, bound // 10)
+
+
+cdef inline bint has_hot_room(Table* table, Entry* entry) noexcept nogil:
+    return (
+        table.hot.count < hot_share(table.max_count)
+        and table.hot.bytes + weight_of(table, entry) <= hot_share(table.max_bytes)
+    )
+
+
+cdef bint displace_locked(Table* table, Entry* entry, uint32_t queued_at) noexcept nogil:
+    # Cools the hot entries that were queued before `queued_at`, until there is room for this one.
+    cdef Entry* oldest
+    while table.hot.count > 0 and weight_of(table, entry) <= hot_share(table.max_bytes):
+        oldest = oldest_unreferenced_hot_locked(table)
+        if age(table.clock, queued_at) >= age(table.clock, oldest.queued_at):
+            break
+        requeue_locked(table, oldest, COLD)
+        if has_hot_room(table, entry):
+            return True
+    return False
+
+
+cdef Entry* oldest_unreferenced_hot_locked(Table* table) noexcept nogil:
+    cdef Entry* entry = <Entry*>table.hot.head.next
+    while entry.referenced:
+        requeue_locked(table, entry, HOT)
+        entry = <Entry*>table.hot.head.next
+    return entry
+
+
+cdef inline Ghost* ghost_of(Table* table, Entry* entry) noexcept nogil:
+    return &table.ghosts[(entry.hash >> 32) * <uint64_t>table.ghost_count >> 32]
+
+
+cdef inline uint32_t fingerprint_of(Entry* entry) noexcept nogil:
+    return <uint32_t>(entry.hash >> 8) | 1
+
+
+cdef inline void leave_ghost_locked(Table* table, Entry* entry) noexcept nogil:
+    if table.ghost_count < table.entries:
+        forget_ghosts_locked(table)
+        table.ghosts = <Ghost*>calloc(2 * table.entries, sizeof(Ghost))
+        if table.ghosts == NULL:
+            return
+        table.ghost_count = 2 * table.entries
+    ghost_of(table, entry)[0] = Ghost(fingerprint_of(entry), entry.queued_at)
+
+
+cdef void forget_ghosts_locked(Table* table) noexcept nogil:
+    free(table.ghosts)
+    table.ghosts = NULL
+    table.ghost_count = 0

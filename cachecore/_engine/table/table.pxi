@@ -1,0 +1,122 @@
+# A table's life, and the ways in and out of it: linking, filling, holding and unlinking entries.
+
+cdef void table_init(Table* table) noexcept nogil:
+    # The memory is zeroed already.
+    table.buckets = table.first_buckets
+    table.shift = 64 - SMALLEST_BITS
+    table.ttl = INFINITY
+    table.max_count = table.max_bytes = INT64_MAX
+    list_init(&table.retired)
+    list_init(&table.expiring)
+    list_init(&table.cold.head)
+    list_init(&table.hot.head)
+
+
+cdef int64_t bound_or_max(object bound) except? -1:
+    return INT64_MAX if bound is None or bound > INT64_MAX else max(0, bound)
+
+
+cdef int table_open(Table* table, object dispose, object max_count, object max_bytes,
+                    object ttl) except -1:
+    # The facade has checked the arguments. Until this is called the table stays empty, so that a
+    # hit needs no check of its own.
+    cdef int64_t count = bound_or_max(max_count), weight = bound_or_max(max_bytes)
+    cdef double seconds = INFINITY if ttl is None or not table.has_extras else ttl
+    lock_all(table)
+    cdef bint first = table.status == UNOPENED
+    if first:
+        table.status = OPENED
+        table.max_count = count
+        table.max_bytes = weight
+        table.ttl = seconds
+        if dispose is not None:
+            incref(<PyObject*>dispose)
+            table.dispose = <PyObject*>dispose
+    unlock_all(table)
+    if not first:
+        raise opened_twice()
+    return 0
+
+
+cdef void table_free(Table* table) noexcept:
+    # The table has been cleared. What is still retired was in use by a thread that is gone.
+    cdef Entry* entry
+    cdef Stripe* stripe
+    while not list_is_empty(&table.retired):
+        entry = <Entry*>table.retired.next
+        list_remove(&entry.link)
+        entry_free(table, entry)
+    while table.home.next != NULL:
+        stripe = table.home.next
+        table.home.next = stripe.next
+        free(stripe)
+    if table.buckets != table.first_buckets:
+        free(table.buckets)
+
+
+cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
+    add_to_bucket_locked(table, entry)
+    table.linked += 1
+    table.serial += 1
+    entry.serial = table.serial
+
+
+cdef void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
+    # Gives an entry its value. If it is still linked, that ends the build.
+    wake_locked(entry)
+    incref(value)
+    entry.value = value
+    entry.generation = <uint16_t>pf_generation
+    if entry.state != BUILDING:
+        return
+    entry.state = READY
+    table.entries += 1
+    table.bytes += weight_of(table, entry)
+    admit_locked(table, entry)
+
+
+cdef void unlink_locked(Table* table, Entry* entry) noexcept nogil:
+    if entry.state == ANCHOR:
+        release_dependents_locked(table, entry)
+    elif entry.value == NULL:
+        wake_locked(entry)
+    else:
+        table.entries -= 1
+        table.bytes -= weight_of(table, entry)
+    dequeue_locked(table, entry)
+    remove_from_bucket_locked(table, entry)
+    table.linked -= 1
+    entry.state = VOID if entry.value == NULL else ENDED
+    count_slot_pins_locked(table, entry)
+    list_append(&table.retired, &entry.link)
+    if entry.holds == 0:
+        unpin_locked(table, entry)
+
+
+cdef inline void hold_locked(Table* table, Entry* entry) noexcept nogil:
+    if entry.state == COLD and table.policy == IDLE:
+        dequeue_locked(table, entry)
+    # A count that reaches the top stays there, rather than wrap and free what is in use.
+    entry.holds += entry.holds < UINT32_MAX
+
+
+cdef void drop_hold_locked(Table* table, Entry* entry) noexcept nogil:
+    entry.holds -= entry.holds < UINT32_MAX
+    if entry.holds > 0:
+        return
+    if entry.state == ENDED or entry.state == VOID:
+        unpin_locked(table, entry)
+    elif entry.state < READY or table.policy == COUNTED:
+        unlink_locked(table, entry)
+    elif table.policy == IDLE:
+        make_idle_locked(table, entry)
+
+
+cdef void clear_locked(Table* table) noexcept nogil:
+    cdef int64_t i
+    while not list_is_empty(&table.cold.head):
+        unlink_locked(table, <Entry*>table.cold.head.next)
+    for i in range(bucket_count(table)):
+        while table.buckets[i] != NULL:
+            unlink_locked(table, table.buckets[i])
+    forget_ghosts_locked(table)

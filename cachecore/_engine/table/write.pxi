@@ -1,0 +1,110 @@
+# Writes: taking the whole lock, catching up on what came due, and disposing after the unlock.
+
+
+cdef void write_lock(Table* table) noexcept nogil:
+    # For attached threads. It first catches up on what came due since the last write, so the
+    # caller meets no DOOMED or expired entry.
+    lock_all(table)
+    if table.doomed != NULL:
+        unlink_doomed_locked(table)
+    if pf_load(<void**>&table.released) != NULL:
+        collect_released_locked(table)
+    if not list_is_empty(&table.expiring):
+        expire_locked(table)
+
+
+cdef int write_unlock(Table* table, bint raising=False) except -1:
+    # Disposes what the write freed. Unless `raising`, only an interrupt can come out of that.
+    cdef Entry* garbage = table.garbage
+    table.garbage = NULL
+    if not pf_likely(buckets_fit(table)):
+        resize_locked(table)
+    unlock_all(table)
+    return 0 if garbage == NULL else dispose_garbage(table, garbage, raising)
+
+
+cdef int drain(Table* table) except -1:
+    write_lock(table)
+    return write_unlock(table)
+
+
+cdef int write_lock_open(Table* table) except -1:
+    write_lock(table)
+    cdef Status status = table.status
+    if pf_likely(status == OPENED):
+        return 0
+    write_unlock(table)
+    raise not_open(status)
+
+
+cdef int check_open(Table* table) except -1:
+    write_lock_open(table)
+    return write_unlock(table)
+
+
+cdef object unlock_with_value(Table* table, PyObject* value, object default):
+    if value == NULL:
+        write_unlock(table)
+        return default
+    incref(value)
+    result = py_steal(value)
+    write_unlock(table)
+    return result
+
+
+cdef int lock_and_link(Table* table, Key* key, State state, Entry** found) except -1:
+    # lock_and_find, which links a new entry in the given state if there is none. Returns 1 if so.
+    return lock_and_link_entry(table, key, entry_new(table, key, state), found)
+
+
+cdef int lock_and_link_entry(Table* table, Key* key, Entry* fresh, Entry** found) except -1:
+    # The same with an entry that the caller made, and gives up.
+    cdef bint locked = False
+    try:
+        lock_and_find(table, key, found)
+        locked = True
+    finally:
+        if not locked:
+            entry_free(table, fresh)
+    if found[0] != NULL:
+        push_unlinked(&table.garbage, fresh)
+        return 0
+    link_locked(table, fresh)
+    found[0] = fresh
+    return 1
+
+
+cdef object table_insert(Table* table, Key* key, object value, object default):
+    # Stores the value and returns `default`, unless there is one already: then it returns that.
+    cdef Entry* entry
+    lock_and_link(table, key, BUILDING, &entry)
+    if entry.state >= READY:
+        return unlock_with_value(table, entry.value, default)
+    fill_locked(table, entry, <PyObject*>value)
+    return unlock_with_value(table, NULL, default)
+
+
+cdef bint table_remove(Table* table, Key* key) except -1:
+    # Also calls off a build. Returns whether there was a value.
+    cdef Entry* entry
+    lock_and_find(table, key, &entry)
+    cdef bint had_value = entry != NULL and entry.state >= READY
+    if entry != NULL:
+        unlink_locked(table, entry)
+    write_unlock(table)
+    return had_value
+
+
+cdef int table_close(Table* table, bint raising) except -1:
+    if checks_on_close:
+        check_invariants(table)
+    write_lock(table)
+    table.status = CLOSED
+    clear_locked(table)
+    return write_unlock(table, raising)
+
+
+cdef int table_clear(Table* table) except -1:
+    write_lock_open(table)
+    clear_locked(table)
+    return write_unlock(table, True)
