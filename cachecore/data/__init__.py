@@ -1,9 +1,9 @@
 """`tf.data` pipelines for plain Python and NumPy functions."""
 
-from cachecore.data._cardinality import INFINITE as INFINITE_CARDINALITY
-from cachecore.data._cardinality import UNKNOWN as UNKNOWN_CARDINALITY
-from cachecore.data._checks import AUTOTUNE
 from cachecore.data._dataset import Dataset
 from cachecore.data._iterators import Iterator
+from cachecore.data._stages.checks import AUTOTUNE
+from cachecore.data._stages.stage import INFINITE as INFINITE_CARDINALITY
+from cachecore.data._stages.stage import UNKNOWN as UNKNOWN_CARDINALITY
 
 __all__ = ["AUTOTUNE", "INFINITE_CARDINALITY", "UNKNOWN_CARDINALITY", "Dataset", "Iterator"]

@@ -1,46 +1,54 @@
-"""The Dataset class: each method checks its arguments and adds one recipe."""
+"""The Dataset class. Each method adds one stage, which checks the arguments."""
 
 from __future__ import annotations
 
-import builtins
-import contextlib
-import functools
-import os
-import secrets
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any, TypeAlias
+from typing import Any
 
-import numpy as np
-
-from cachecore import CapturedFunction, IteratorContext
-from cachecore._checks import check_callable, wrong_type
-from cachecore.data import _cardinality as counts
-from cachecore.data import _checks as check
-from cachecore.data import _graph, _pickling, _sources
-from cachecore.data import _iterators as stages
-from cachecore.data._arrays import cast
-from cachecore.data._checks import AUTOTUNE, INT64_MAX
-from cachecore.data._executor import Sender
-from cachecore.data._iterators import Iterator
-from cachecore.data._padding import Padder
-from cachecore.errors import InvalidArgumentError, UnimplementedError
-
-_Function: TypeAlias = Callable[..., Any] | CapturedFunction
-
-_MAX_CYCLE_LENGTH = 1 << 20
-_MAX_BLOCK_LENGTH = 1 << 40
-_MAX_CHUNK_SIZE = 1 << 20
-# With these two, a seed shuffles as it does in tf.data when no global seed is set.
-_GRAPH_SEED = 87654321
-_SEED_MODULUS = 2**31 - 1
+from cachecore import IteratorContext
+from cachecore._checks import check_callable
+from cachecore.data._iterators import DatasetBase, Iterator
+from cachecore.data._stages import (
+    batching,
+    buffering,
+    checks,
+    combining,
+    filtering,
+    iterables,
+    mapping,
+    nesting,
+    pickling,
+    selecting,
+    sources,
+)
+from cachecore.data._stages.checks import Function
+from cachecore.data._stages.stage import INFINITE, UNKNOWN
 
 
-class Dataset(stages.Recipe):
-    """An immutable recipe for a sequence of elements, with the methods of `tf.data.Dataset`.
+class Dataset(DatasetBase):
+    """An immutable description of a sequence of elements, with the methods of `tf.data.Dataset`.
 
-    Functions are plain Python callables or CapturedFunctions. An exception takes the place of its
-    element, and the next `next()` goes on. `name` is accepted everywhere and has no effect.
+    Start from a source such as `Dataset.from_tensor_slices`. Each method returns a new Dataset,
+    and each `iter(dataset)` starts a fresh pass. Elements are any objects.
+
+    A function is a plain callable or a CapturedFunction. It gets the element as its one argument,
+    except that a plain tuple is unpacked. An exception takes the place of its element, and the
+    next `next()` goes on.
+
+    Arguments are checked when a stage is added: a wrong type gives `TypeError`, and a wrong value
+    or a pipeline more than 1,000 stages deep gives `InvalidArgumentError`.
+
+    Raises
+    ------
+    TypeError
+        If the class is called, instead of one of its sources.
+
+    Examples
+    --------
+    >>> dataset = Dataset.range(10).filter(lambda x: x % 2 == 0).map(lambda x: x * x).batch(3)
+    >>> [batch.tolist() for batch in dataset]
+    [[0, 4, 16], [36, 64]]
     """
 
     __slots__ = ("__weakref__",)
@@ -49,99 +57,188 @@ class Dataset(stages.Recipe):
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("a Dataset must come from a source such as Dataset.from_iterable")
 
-    def _then(
-        self, kind: type[stages.Stage], options: tuple[Any, ...], count: int, name: str | None
-    ) -> Dataset:
-        return _node(kind, (self,), options, count, name)
-
     # Sources
 
     @staticmethod
     def range(*args: int, output_type: Any = None, name: str | None = None) -> Dataset:
-        """The integers of the built-in `range`; with `output_type`, as NumPy scalars."""
-        if not 1 <= len(args) <= 3:
-            raise InvalidArgumentError(f"range takes 1 to 3 integers, not {len(args)}")
-        numbers = [check.integer(number, "each argument of range") for number in args]
-        if numbers[2:] == [0]:
-            raise InvalidArgumentError("the step of range must not be 0")
-        span = builtins.range(*numbers)
-        count = (span[-1] - span[0]) // span.step + 1 if span else 0
-        dataset = _node(stages.RangeStage, (), (span.start, span.step, count), count, name)
+        """The integers of the built-in `range`.
+
+        Parameters
+        ----------
+        *args : int
+            `stop`, or `start, stop`, or `start, stop, step`, each within 64 bits.
+        output_type : dtype, optional
+            Gives NumPy scalars of this type instead of Python ints.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the step is 0, or a number does not fit 64 bits or `output_type`.
+
+        Examples
+        --------
+        >>> list(Dataset.range(1, 10, 3))
+        [1, 4, 7]
+        """
         if output_type is None:
-            return dataset
-        dtype = _sources.numpy_dtype(output_type, "output_type")
-        if dtype.kind not in "iuf":
-            raise InvalidArgumentError(f"output_type must be a type of real numbers, not {dtype}")
-        cast(np.array([*span[:1], *span[-1:]]), dtype, "the range")
-        return dataset.map(dtype.type)
+            return _from_stage(sources.Range(args, name))
+        return _from_stage(sources.TypedRange(args, output_type, name))
 
     @staticmethod
     def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
-        """One element. Lists in it become arrays."""
-        return _node(stages.SingleStage, (), (stages.map_leaves(_sources.own, tensors),), 1, name)
+        """A dataset of one element.
+
+        Parameters
+        ----------
+        tensors : object
+            The element. Lists in it become arrays. Arrays are copied, unless they are read-only or
+            memory-mapped.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If a list in it does not make one array.
+
+        Examples
+        --------
+        >>> list(Dataset.from_tensors([1, 2]))
+        [array([1, 2])]
+        """
+        return _from_stage(sources.FromTensors(tensors, name))
 
     @staticmethod
     def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
-        """The rows of an array or list, or of several in nested tuples and dicts."""
-        arrays, rows = stages.sliceable(stages.map_leaves(_sources.own_rows, tensors))
-        return _node(stages.SlicesStage, (), (arrays, rows), rows, name)
+        """The rows of an array or list, or of several in nested tuples and dicts.
+
+        Each row is handed out as a copy, so a function may write to it.
+
+        Parameters
+        ----------
+        tensors : array, list, tuple or dict
+            What to slice along the first axis. Arrays are copied, unless they are read-only or
+            memory-mapped.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If a component is a single value, or the components differ in length.
+
+        Examples
+        --------
+        >>> list(Dataset.from_tensor_slices({"x": [1, 2], "label": ["a", "b"]}))
+        [{'x': 1, 'label': 'a'}, {'x': 2, 'label': 'b'}]
+        """
+        return _from_stage(sources.FromTensorSlices(tensors, name))
 
     @staticmethod
     def from_generator(
-        generator: _Function,
+        generator: Function,
         output_types: Any = None,
         output_shapes: Any = None,
         args: Iterable[Any] | None = None,
         output_signature: Any = None,
         name: str | None = None,
     ) -> Dataset:
-        """Copies of what `generator(*args)` yields, converted and checked if types are declared."""
-        check.function(generator, "generator")
-        if not isinstance(args, Iterable | None):
-            raise wrong_type("args", "a tuple", args)
-        declared = (output_types, output_shapes, output_signature)
-        signature = None if all(d is None for d in declared) else _sources.Signature(*declared)
-        options = (generator, () if args is None else tuple(args), signature)
-        return _node(stages.GeneratorStage, (), options, counts.UNKNOWN, name)
+        """What `generator(*args)` yields. It is called again for each pass.
+
+        Arrays and built-in containers are copied, so the generator may reuse a buffer.
+
+        Parameters
+        ----------
+        generator : callable or CapturedFunction
+            Returns an iterable.
+        output_types : dtype, or nested dtypes, optional
+            What each component is converted to.
+        output_shapes : shape, or nested shapes, optional
+            What each component is checked against. None stands for any size.
+        args : tuple, optional
+            The arguments of `generator`.
+        output_signature : spec, or nested specs, optional
+            Objects with `shape` and `dtype`, instead of `output_types` and `output_shapes`.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `generator` is not a function, or the declarations exclude each other.
+        InvalidArgumentError
+            In the place of an element that does not fit what was declared.
+
+        Examples
+        --------
+        >>> def squares(stop):
+        ...     for x in range(stop):
+        ...         yield x * x
+        >>> list(Dataset.from_generator(squares, args=(4,)))
+        [0, 1, 4, 9]
+        """
+        stage = iterables.FromGenerator(
+            generator, output_types, output_shapes, args, output_signature, name
+        )
+        return _from_stage(stage)
 
     @staticmethod
     def from_iterable(iterable: Iterable[Any], *, name: str | None = None) -> Dataset:
-        """The very objects that the iterable gives. An iterator is good for one pass."""
-        if not (isinstance(iterable, Iterable) or hasattr(type(iterable), "__getitem__")):
-            raise wrong_type("iterable", "iterable", iterable)
-        count = counts.UNKNOWN
-        if isinstance(iterable, Dataset):
-            count = iterable.cardinality()
-        elif isinstance(iterable, Sized):
-            # Some classes have a length only at times, and a range's may be too large.
-            with contextlib.suppress(TypeError, OverflowError):
-                count = len(iterable)
-        return _node(
-            stages.IterableStage, (), (iter, (_sources.rereadable(iterable),)), count, name
-        )
+        """The very objects that an iterable gives, uncopied.
+
+        Parameters
+        ----------
+        iterable : iterable
+            Read anew in each pass. An iterator is good for one pass only.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `iterable` is not iterable.
+        FailedPreconditionError
+            In a second pass over an iterator.
+
+        Examples
+        --------
+        >>> list(Dataset.from_iterable(["a", None, 3]))
+        ['a', None, 3]
+        """
+        return _from_stage(iterables.FromIterable(iterable, name))
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
-        """Elements of several datasets side by side, nested as the datasets are."""
-        if bool(args) == (datasets is not None):
-            raise TypeError("zip takes datasets either by position or as datasets=")
-        inputs: list[Dataset] = []
+        """Elements of several datasets side by side, up to the end of the shortest.
 
-        def position(dataset: object) -> int:
-            inputs.append(_dataset(dataset, "each input of zip"))
-            return len(inputs) - 1
+        Parameters
+        ----------
+        *args : Dataset, or tuples and dicts of them
+            The inputs. Each element is nested as they are.
+        datasets : tuple or dict, optional
+            The same, by keyword.
+        name : str, optional
+            A label for the stage.
 
-        layout = stages.map_leaves(position, args[0] if len(args) == 1 else args or datasets)
-        if not inputs:
-            raise InvalidArgumentError("zip needs at least one dataset")
-        count = counts.zipped([dataset.cardinality() for dataset in inputs])
-        return _node(stages.ZipStage, tuple(inputs), (layout,), count, name)
+        Raises
+        ------
+        TypeError
+            If an input is not a Dataset, or not exactly one of `args` and `datasets` is given.
+
+        Examples
+        --------
+        >>> list(Dataset.zip(Dataset.range(5), Dataset.from_iterable("ab")))
+        [(0, 'a'), (1, 'b')]
+        """
+        return _from_stage(combining.Zip(args, datasets, name))
 
     # Stages that call a function
 
     def map(
         self,
-        map_func: _Function,
+        map_func: Function,
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
         synchronous: bool | None = None,
@@ -151,121 +248,290 @@ class Dataset(stages.Recipe):
         executor: Executor | None = None,
         chunk_size: int | None = None,
     ) -> Dataset:
-        """`map_func` of each element; a plain tuple is unpacked into its arguments.
+        """What `map_func` returns for each element.
 
-        The calls run on `num_parallel_calls` threads, if that is given. With an `executor` they go
-        there in chunks, and `num_parallel_calls` is the number of its workers to keep busy.
+        Parameters
+        ----------
+        map_func : callable or CapturedFunction
+            Gets an element, or the items of a plain tuple. It can end the stage by raising
+            `OutOfRangeError`.
+        num_parallel_calls : int, optional
+            The number of threads, or of the executor's workers to keep busy. `AUTOTUNE` is the
+            number of processors. With neither this nor `executor`, the reading thread calls.
+        deterministic : bool, optional
+            With False, parallel calls may deliver elements as they are ready. By default, order is
+            kept.
+        synchronous : bool, optional
+            True insists that the reading thread makes the calls.
+        use_unbounded_threadpool : bool, default False
+            Has no effect: every stage owns its threads.
+        name : str, optional
+            A label for the stage.
+        executor : concurrent.futures.Executor, optional
+            Runs the calls, in chunks. It is left open.
+        chunk_size : int, optional
+            The number of elements in a chunk. By default it adapts to the work.
+
+        Raises
+        ------
+        TypeError
+            If `map_func` is not a function, or `executor` not an Executor.
+        InvalidArgumentError
+            If a number is out of range, `synchronous` comes with parallel calls, or `chunk_size`
+            without `executor`.
+
+        Examples
+        --------
+        >>> list(Dataset.range(4).map(lambda x: x * x, num_parallel_calls=2))
+        [0, 1, 4, 9]
         """
-        check.function(map_func, "map_func")
-        workers = check.parallel_calls(num_parallel_calls)
-        ordered = check.flag(deterministic, "deterministic", default=True)
-        check.flag(use_unbounded_threadpool, "use_unbounded_threadpool")
-        if check.flag(synchronous, "synchronous") and (workers or executor is not None):
-            raise InvalidArgumentError("synchronous excludes num_parallel_calls and executor")
-        count = self.cardinality()
-        if executor is not None:
-            if not isinstance(executor, Executor):
-                expected = "a concurrent.futures.Executor, such as Dask's client.get_executor()"
-                raise wrong_type("executor", expected, executor)
-            if chunk_size is not None:
-                chunk_size = check.integer(chunk_size, "chunk_size", 1, _MAX_CHUNK_SIZE)
-            workers = workers or check.processors()
-            sender = functools.partial(Sender, map_func, executor, workers, chunk_size)
-            return self._then(stages.ExecutorMapStage, (sender, ordered), count, name)
-        if chunk_size is not None:
-            raise InvalidArgumentError("chunk_size needs an executor")
-        if workers:
-            return self._then(stages.ParallelMapStage, (map_func, workers, ordered), count, name)
-        return self._then(stages.MapStage, (map_func,), count, name)
+        stage = mapping.map_stage(
+            self._stage,
+            map_func,
+            num_parallel_calls=num_parallel_calls,
+            deterministic=deterministic,
+            synchronous=synchronous,
+            use_unbounded_threadpool=use_unbounded_threadpool,
+            executor=executor,
+            chunk_size=chunk_size,
+            name=name,
+        )
+        return _from_stage(stage)
 
     def map_and_batch(
         self,
-        map_func: _Function,
+        map_func: Function,
         batch_size: int,
         *,
         drop_remainder: bool = False,
         num_parallel_calls: int | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """`map` and `batch` in one, with the copying shared among the threads."""
-        check.function(map_func, "map_func")
-        workers = check.parallel_calls(num_parallel_calls)
-        return self._batched(
-            stages.MapAndBatchStage, batch_size, drop_remainder, (map_func, workers), name
+        """`map` and `batch` in one: each thread copies its results straight into the batch.
+
+        An error replaces its whole batch, and later batches keep their boundaries.
+
+        Parameters
+        ----------
+        map_func : callable or CapturedFunction
+            As for `map`.
+        batch_size : int
+            The number of elements in a batch.
+        drop_remainder : bool, default False
+            Whether to leave out a last batch that is short.
+        num_parallel_calls : int, optional
+            The number of threads, or `AUTOTUNE`. By default, the reading thread calls.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If a number is out of range. Also in the place of a batch that can't be stacked.
+
+        Examples
+        --------
+        >>> list(Dataset.range(3).map_and_batch(lambda x: x * 10, 2))
+        [array([ 0, 10]), array([20])]
+        """
+        stage = batching.MapAndBatch(
+            self._stage, map_func, batch_size, drop_remainder, num_parallel_calls, name
         )
+        return _from_stage(stage)
 
-    def filter(self, predicate: _Function, name: str | None = None) -> Dataset:
-        """The elements for which `predicate` returns True. It must return one bool."""
-        check.function(predicate, "predicate")
-        return self._then(stages.FilterStage, (predicate,), counts.UNKNOWN, name)
+    def filter(self, predicate: Function, name: str | None = None) -> Dataset:
+        """The elements for which `predicate` is true.
 
-    def flat_map(self, map_func: _Function, name: str | None = None) -> Dataset:
-        """The elements of each Dataset that `map_func` returns, in turn."""
-        return self.interleave(map_func, 1, name=name)
+        Parameters
+        ----------
+        predicate : callable or CapturedFunction
+            Returns one bool for an element.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `predicate` is not a function.
+        InvalidArgumentError
+            In the place of an element for which it returns anything but one bool.
+
+        Examples
+        --------
+        >>> list(Dataset.range(6).filter(lambda x: x % 2 == 1))
+        [1, 3, 5]
+        """
+        return _from_stage(filtering.Filter(self._stage, predicate, name))
+
+    def take_while(self, predicate: Function, name: str | None = None) -> Dataset:
+        """The elements before the first for which `predicate` is false.
+
+        An error, from the input or from `predicate`, is passed on and does not end the stage.
+
+        Parameters
+        ----------
+        predicate : callable or CapturedFunction
+            Returns one bool for an element.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `predicate` is not a function.
+        InvalidArgumentError
+            In the place of an element for which it returns anything but one bool.
+
+        Examples
+        --------
+        >>> list(Dataset.from_iterable([1, 2, 9, 3]).take_while(lambda x: x < 5))
+        [1, 2]
+        """
+        return _from_stage(filtering.TakeWhile(self._stage, predicate, name))
+
+    def flat_map(self, map_func: Function, name: str | None = None) -> Dataset:
+        """The elements of each Dataset that `map_func` returns, in turn.
+
+        Parameters
+        ----------
+        map_func : callable or CapturedFunction
+            Returns a Dataset for an element.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `map_func` is not a function.
+        InvalidArgumentError
+            In the place of an element for which `map_func` returns no Dataset.
+
+        Examples
+        --------
+        >>> list(Dataset.range(1, 4).flat_map(Dataset.range))
+        [0, 0, 1, 0, 1, 2]
+        """
+        return _from_stage(nesting.FlatMap(self._stage, map_func, name))
 
     def interleave(
         self,
-        map_func: _Function,
+        map_func: Function,
         cycle_length: int | None = None,
         block_length: int | None = None,
         num_parallel_calls: int | None = None,
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """Blocks of elements from `cycle_length` of the Datasets that `map_func` returns."""
-        check.function(map_func, "map_func")
-        workers = check.parallel_calls(num_parallel_calls)
-        ordered = check.flag(deterministic, "deterministic", default=True)
-        cycle = AUTOTUNE if cycle_length is None else cycle_length
-        cycle = check.size_or(AUTOTUNE, "AUTOTUNE", cycle, "cycle_length", _MAX_CYCLE_LENGTH)
-        if cycle == AUTOTUNE:
-            cycle = min(check.processors(), workers or _MAX_CYCLE_LENGTH)
-        block = 1 if block_length is None else block_length
-        options = (map_func, cycle, check.integer(block, "block_length", 1, _MAX_BLOCK_LENGTH))
-        if workers:
-            return self._then(
-                stages.ParallelInterleaveStage, (*options, workers, ordered), counts.UNKNOWN, name
-            )
-        return self._then(stages.InterleaveStage, options, counts.UNKNOWN, name)
+        """Blocks of elements, taken in rotation from the Datasets that `map_func` returns.
+
+        Parameters
+        ----------
+        map_func : callable or CapturedFunction
+            Returns a Dataset for an element.
+        cycle_length : int, optional
+            How many of them are open at once. The default is the number of processors, at most
+            `num_parallel_calls`: give one for the same order on every machine.
+        block_length : int, optional
+            How many elements to take from one before moving on. By default, 1.
+        num_parallel_calls : int, optional
+            The number of threads that open and read them, or `AUTOTUNE`. By default, none.
+        deterministic : bool, optional
+            With False, parallel calls may deliver elements as they are ready. By default, order is
+            kept.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If a number is out of range. Also in the place of an element for which `map_func`
+            returns no Dataset.
+
+        Examples
+        --------
+        >>> words = Dataset.from_iterable(["abc", "XYZ"])
+        >>> "".join(words.interleave(Dataset.from_iterable, cycle_length=2))
+        'aXbYcZ'
+        """
+        stage = nesting.interleave_stage(
+            self._stage,
+            map_func,
+            cycle_length=cycle_length,
+            block_length=block_length,
+            num_parallel_calls=num_parallel_calls,
+            deterministic=deterministic,
+            name=name,
+        )
+        return _from_stage(stage)
 
     def group_by_window(
         self,
-        key_func: _Function,
-        reduce_func: _Function,
+        key_func: Function,
+        reduce_func: Function,
         window_size: int | None = None,
-        window_size_func: _Function | None = None,
+        window_size_func: Function | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """Gathers elements by integer key, and gives those of each `reduce_func(key, window)`."""
-        check.function(key_func, "key_func")
-        check.function(reduce_func, "reduce_func")
-        if (window_size is None) == (window_size_func is None):
-            raise InvalidArgumentError("give exactly one of window_size and window_size_func")
-        if window_size is None:
-            check.function(window_size_func, "window_size_func")
-        else:
-            window_size = check.integer(window_size, "window_size", 1)
-        options = (key_func, reduce_func, window_size, window_size_func)
-        return self._then(stages.GroupStage, options, counts.UNKNOWN, name)
+        """Gathers elements into windows by key, and gives what `reduce_func` makes of each.
 
-    def scan(self, initial_state: Any, scan_func: _Function, name: str | None = None) -> Dataset:
-        """The outputs of `state, output = scan_func(state, element)`."""
-        options = (check.function(scan_func, "scan_func"), stages.snapshot(initial_state))
-        return self._then(stages.ScanStage, options, self.cardinality(), name)
+        A window is reduced when it is full. Those left at the end follow in order of key.
+
+        Parameters
+        ----------
+        key_func : callable or CapturedFunction
+            Returns an integer for an element.
+        reduce_func : callable or CapturedFunction
+            `reduce_func(key, window)` gets the window as a Dataset, and returns a Dataset.
+        window_size : int, optional
+            The number of elements in a full window.
+        window_size_func : callable or CapturedFunction, optional
+            Returns that number for a key.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            Unless exactly one of `window_size` and `window_size_func` is given. Also in the place
+            of an element or window for which a function returns the wrong kind of value.
+
+        Examples
+        --------
+        >>> list(Dataset.range(5).group_by_window(lambda x: x % 2, lambda key, w: w.batch(2), 2))
+        [array([0, 2]), array([1, 3]), array([4])]
+        """
+        stage = nesting.GroupByWindow(
+            self._stage, key_func, reduce_func, window_size, window_size_func, name
+        )
+        return _from_stage(stage)
+
+    def scan(self, initial_state: Any, scan_func: Function, name: str | None = None) -> Dataset:
+        """A `map` that carries a state from each element to the next.
+
+        Parameters
+        ----------
+        initial_state : object
+            The first state. Each pass gets its own copy of arrays and built-in containers.
+        scan_func : callable or CapturedFunction
+            `scan_func(state, element)` returns `(new_state, output)`.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `scan_func` is not a function.
+        InvalidArgumentError
+            In the place of an element for which it returns no pair.
+
+        Examples
+        --------
+        >>> list(Dataset.range(1, 5).scan(0, lambda total, x: (total + x, total + x)))
+        [1, 3, 6, 10]
+        """
+        return _from_stage(mapping.Scan(self._stage, initial_state, scan_func, name))
 
     # Batches
-
-    def _batched(
-        self,
-        kind: type[stages.Stage],
-        batch_size: int,
-        drop_remainder: bool,
-        options: tuple[Any, ...],
-        name: str | None,
-    ) -> Dataset:
-        size, drop = check.batch_size(batch_size), check.flag(drop_remainder, "drop_remainder")
-        count = counts.batched(self.cardinality(), size, drop)
-        return self._then(kind, (size, drop, *options), count, name)
 
     def batch(
         self,
@@ -275,10 +541,38 @@ class Dataset(stages.Recipe):
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """Stacks consecutive elements, leaf by leaf, into NumPy arrays. It starts no thread."""
-        check.parallel_calls(num_parallel_calls)
-        check.flag(deterministic, "deterministic")
-        return self._batched(stages.BatchStage, batch_size, drop_remainder, (None,), name)
+        """Stacks consecutive elements into NumPy arrays, one for each leaf of their structure.
+
+        An error from the input costs the elements gathered so far: put `ignore_errors` before it.
+
+        Parameters
+        ----------
+        batch_size : int
+            The number of elements in a batch.
+        drop_remainder : bool, default False
+            Whether to leave out a last batch that is short.
+        num_parallel_calls : int, optional
+            Has no effect: this stage starts no thread.
+        deterministic : bool, optional
+            Has no effect: order is kept.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If `batch_size` is not positive. Also in the place of a batch whose elements differ in
+            shape or structure, or have no dtype that holds them all exactly.
+
+        Examples
+        --------
+        >>> list(Dataset.range(5).batch(2))
+        [array([0, 1]), array([2, 3]), array([4])]
+        """
+        stage = batching.Batch.plain(
+            self._stage, batch_size, drop_remainder, num_parallel_calls, deterministic, name
+        )
+        return _from_stage(stage)
 
     def padded_batch(
         self,
@@ -288,14 +582,59 @@ class Dataset(stages.Recipe):
         drop_remainder: bool = False,
         name: str | None = None,
     ) -> Dataset:
-        """Like `batch`, with each dimension padded to the given size or the batch's longest."""
-        padder = Padder(padded_shapes, padding_values)
-        return self._batched(stages.BatchStage, batch_size, drop_remainder, (padder,), name)
+        """Like `batch`, for elements of different sizes, which it pads at the end.
+
+        Parameters
+        ----------
+        batch_size : int
+            The number of elements in a batch.
+        padded_shapes : shape, or nested shapes, optional
+            The shape of each leaf after padding. None or -1 stands for the batch's longest.
+        padding_values : scalar, or nested scalars, optional
+            What to pad with. By default, zero or empty text.
+        drop_remainder : bool, default False
+            Whether to leave out a last batch that is short.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If a size or a padding value is not valid. Also in the place of a batch whose elements
+            differ in rank or structure.
+        DataLossError
+            In the place of a batch with an element larger than `padded_shapes`.
+
+        Examples
+        --------
+        >>> [batch.tolist() for batch in Dataset.from_iterable([[1], [2, 3]]).padded_batch(2)]
+        [[[1, 0], [2, 3]]]
+        """
+        stage = batching.Batch.padded(
+            self._stage, batch_size, padded_shapes, padding_values, drop_remainder, name
+        )
+        return _from_stage(stage)
 
     def unbatch(self, name: str | None = None) -> Dataset:
-        """The rows of each element."""
-        count = counts.unbatched(self.cardinality(), _graph.rows_per_element(self))
-        return self._then(stages.UnbatchStage, (), count, name)
+        """The rows of each element, as copies.
+
+        Parameters
+        ----------
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            In the place of an element that has a single value for a leaf, or leaves of different
+            lengths.
+
+        Examples
+        --------
+        >>> [int(x) for x in Dataset.from_iterable([[1, 2], [3]]).unbatch()]
+        [1, 2, 3]
+        """
+        return _from_stage(batching.Unbatch(self._stage, name))
 
     # Order and number
 
@@ -306,144 +645,407 @@ class Dataset(stages.Recipe):
         reshuffle_each_iteration: bool = True,
         name: str | None = None,
     ) -> Dataset:
-        """Draws at random from a buffer. `UNKNOWN_CARDINALITY` buffers the whole input."""
-        size = check.size_or(counts.UNKNOWN, "UNKNOWN_CARDINALITY", buffer_size, "buffer_size")
-        reshuffle = check.flag(reshuffle_each_iteration, "reshuffle_each_iteration", default=True)
-        if seed is None:
-            seeds = stages.Seeds(secrets.randbits(64), secrets.randbits(64), reshuffle)
-        else:
-            seeds = stages.Seeds(
-                _GRAPH_SEED, check.integer(seed, "seed") % _SEED_MODULUS, reshuffle
-            )
-        options = (INT64_MAX if size == counts.UNKNOWN else size, seeds)
-        return self._then(stages.ShuffleStage, options, self.cardinality(), name)
+        """Draws elements at random from a buffer, which it refills from the input.
+
+        Parameters
+        ----------
+        buffer_size : int
+            The number of elements to draw from. `UNKNOWN_CARDINALITY` buffers the whole input.
+        seed : int, optional
+            Gives the order that tf.data gives for this seed. By default, the seed is random.
+        reshuffle_each_iteration : bool, default True
+            Whether each pass has a new order.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If `buffer_size` is neither positive nor `UNKNOWN_CARDINALITY`.
+
+        Examples
+        --------
+        >>> list(Dataset.range(10).shuffle(10, seed=42))
+        [5, 9, 6, 4, 7, 1, 2, 8, 3, 0]
+        """
+        stage = buffering.Shuffle(self._stage, buffer_size, seed, reshuffle_each_iteration, name)
+        return _from_stage(stage)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
-        """`count` passes over this dataset; for None or -1, as long as they give elements."""
-        times = -1 if count is None else check.integer(count, "count")
-        total = counts.repeated(self.cardinality(), times)
-        return self._then(stages.RepeatStage, (times,), total, name)
+        """Several passes over this dataset, one after the other.
+
+        Parameters
+        ----------
+        count : int, optional
+            The number of passes. With None or -1 they go on until one gives no element.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `count` is not an integer.
+
+        Examples
+        --------
+        >>> list(Dataset.range(2).repeat(3))
+        [0, 1, 0, 1, 0, 1]
+        """
+        return _from_stage(selecting.Repeat(self._stage, count, name))
 
     def take(self, count: int, name: str | None = None) -> Dataset:
-        """The first `count` elements; for -1, all."""
-        limit, total = check.integer(count, "count"), self.cardinality()
-        if limit < 0:
-            return self._then(stages.TakeStage, (INT64_MAX,), total, name)
-        return self._then(stages.TakeStage, (limit,), counts.taken(total, limit), name)
+        """The first `count` elements. Errors are passed on, and not counted.
+
+        Parameters
+        ----------
+        count : int
+            The most elements to give, or -1 for all.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `count` is not an integer.
+
+        Examples
+        --------
+        >>> list(Dataset.range(10).take(3))
+        [0, 1, 2]
+        """
+        return _from_stage(selecting.Take(self._stage, count, name))
 
     def skip(self, count: int, name: str | None = None) -> Dataset:
-        """All but the first `count` elements; for -1, none."""
-        first, total = check.integer(count, "count"), self.cardinality()
-        if first < 0:
-            return self._then(stages.TakeStage, (0,), min(total, 0), name)
-        return self._then(stages.StrideStage, (first, 0), counts.strided(total, first, 1), name)
+        """All but the first `count` elements. Errors are passed on, and not counted.
+
+        Parameters
+        ----------
+        count : int
+            The number of elements to leave out, or -1 for all.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `count` is not an integer.
+
+        Examples
+        --------
+        >>> list(Dataset.range(5).skip(3))
+        [3, 4]
+        """
+        return _from_stage(selecting.Skip(self._stage, count, name))
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
-        """Every `num_shards`-th element, from position `index` on."""
-        step = check.integer(num_shards, "num_shards", 1)
-        first = check.integer(index, "index", 0, step - 1)
-        count = counts.strided(self.cardinality(), first, step)
-        return self._then(stages.StrideStage, (first, step - 1), count, name)
+        """Every `num_shards`-th element, from position `index` on.
+
+        Parameters
+        ----------
+        num_shards : int
+            The number of parts that the dataset is split into.
+        index : int
+            Which part to give, from 0.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            Unless `0 <= index < num_shards`.
+
+        Examples
+        --------
+        >>> list(Dataset.range(10).shard(3, 1))
+        [1, 4, 7]
+        """
+        return _from_stage(selecting.Shard(self._stage, num_shards, index, name))
+
+    def unique(self, name: str | None = None) -> Dataset:
+        """The first of each set of equal elements.
+
+        Elements may be numbers, text, bytes, None and NumPy arrays, in tuples, lists and dicts.
+        Numbers are equal within their kind: 1 equals `np.int32(1)`, but neither 1.0 nor True. A
+        pass remembers each distinct element, so its memory grows with their number.
+
+        Parameters
+        ----------
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            In the place of an element that holds a value of any other type.
+
+        Examples
+        --------
+        >>> list(Dataset.from_iterable([3, 1, 3, np.int64(1), "a", "a"]).unique())
+        [3, 1, 'a']
+        """
+        return _from_stage(filtering.Unique(self._stage, name))
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
-        """Pairs of an index and an element."""
-        options = (check.integer(start, "start"),)
-        return self._then(stages.EnumerateStage, options, self.cardinality(), name)
+        """Pairs of an index and an element. An error uses up an index.
+
+        Parameters
+        ----------
+        start : int, default 0
+            The first index.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `start` is not an integer.
+
+        Examples
+        --------
+        >>> list(Dataset.from_iterable("ab").enumerate(1))
+        [(1, 'a'), (2, 'b')]
+        """
+        return _from_stage(combining.Enumerate(self._stage, start, name))
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
-        """This dataset's elements, then the other's."""
-        count = counts.concatenated(self.cardinality(), _dataset(dataset, "dataset").cardinality())
-        return _node(stages.ConcatenateStage, (self, dataset), (), count, name)
+        """This dataset's elements, then another's.
+
+        Parameters
+        ----------
+        dataset : Dataset
+            What comes second.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `dataset` is not a Dataset.
+
+        Examples
+        --------
+        >>> list(Dataset.range(2).concatenate(Dataset.range(7, 9)))
+        [0, 1, 7, 8]
+        """
+        return _from_stage(combining.Concatenate(self._stage, dataset, name))
 
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
-        """Reads up to `buffer_size` elements ahead, on a thread."""
-        size = AUTOTUNE if buffer_size is None else check.integer(buffer_size, "buffer_size", -1)
-        if size == 0:
-            return self.take(-1, name)
-        options = (2, True) if size == AUTOTUNE else (size, False)
-        return self._then(stages.PrefetchStage, options, self.cardinality(), name)
+        """The same elements, read ahead on a thread.
+
+        Parameters
+        ----------
+        buffer_size : int or None
+            The most elements to read ahead. With `AUTOTUNE` or None that is 2, and grows to 256
+            while they are taken quickly. With 0 no thread starts.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If `buffer_size` is negative and not `AUTOTUNE`.
+
+        Examples
+        --------
+        >>> list(Dataset.range(3).prefetch(2))
+        [0, 1, 2]
+        """
+        return _from_stage(buffering.Prefetch(self._stage, buffer_size, name))
 
     def cache(self, filename: str = "", name: str | None = None) -> Dataset:
-        """Keeps the first pass that is complete and free of errors in memory, for later ones."""
-        if not isinstance(filename, str | bytes | os.PathLike):
-            raise wrong_type("filename", "a str", filename)
-        if filename:
-            raise UnimplementedError("cache keeps elements in memory only: leave out filename")
-        return self._then(stages.CacheStage, (stages.Recording(),), self.cardinality(), name)
+        """Keeps the first complete pass without errors in memory, and replays it from then on.
+
+        Parameters
+        ----------
+        filename : str, optional
+            Must be empty.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        UnimplementedError
+            If a file name is given.
+
+        Examples
+        --------
+        >>> calls = []
+        >>> dataset = Dataset.range(2).map(lambda x: calls.append(x) or x).cache()
+        >>> list(dataset), list(dataset), calls
+        ([0, 1], [0, 1], [0, 1])
+        """
+        return _from_stage(buffering.Cache(self._stage, filename, name))
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
-        """Leaves out every element that is an Exception, except for a broken executor."""
-        options = (check.flag(log_warning, "log_warning"),)
-        return self._then(stages.IgnoreErrorsStage, options, counts.UNKNOWN, name)
+        """Leaves out each element in whose place there is an Exception.
+
+        Parameters
+        ----------
+        log_warning : bool, default False
+            Whether to log each one, to the logger `cachecore`.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        concurrent.futures.BrokenExecutor
+            From the input. It is passed on, because it would spoil every later element too.
+
+        Examples
+        --------
+        >>> list(Dataset.from_iterable(["1", "x", "3"]).map(int).ignore_errors())
+        [1, 3]
+        """
+        return _from_stage(filtering.IgnoreErrors(self._stage, log_warning, name))
 
     # Using a dataset
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
-        """`transformation_func(self)`, for chaining."""
-        check_callable(transformation_func, "transformation_func")
-        return _dataset(transformation_func(self), "the result of transformation_func")
+        """Returns `transformation_func(self)`, so that a function can stand in a chain of methods.
 
-    def reduce(self, initial_state: Any, reduce_func: _Function, name: str | None = None) -> Any:
-        """The final `state = reduce_func(state, element)`. The first error is raised."""
-        options = (check.function(reduce_func, "reduce_func"), initial_state)
-        with iter(self._then(stages.ReduceStage, options, 1, name)) as iterator:
+        Parameters
+        ----------
+        transformation_func : callable
+            Takes a Dataset and returns one.
+
+        Raises
+        ------
+        TypeError
+            If it is not callable, or returns no Dataset.
+
+        Examples
+        --------
+        >>> list(Dataset.range(5).apply(lambda dataset: dataset.skip(1).take(2)))
+        [1, 2]
+        """
+        check_callable(transformation_func, "transformation_func")
+        result = transformation_func(self)
+        checks.dataset(result, "the result of transformation_func")
+        return result
+
+    def reduce(self, initial_state: Any, reduce_func: Function, name: str | None = None) -> Any:
+        """Runs one pass, and folds its elements into one value.
+
+        Parameters
+        ----------
+        initial_state : object
+            The first state. Arrays and built-in containers in it are copied.
+        reduce_func : callable or CapturedFunction
+            `reduce_func(state, element)` returns the new state.
+        name : str, optional
+            A label for the stage.
+
+        Returns
+        -------
+        object
+            The last state.
+
+        Raises
+        ------
+        Exception
+            The first error of the pipeline or of `reduce_func`, which ends the pass.
+
+        Examples
+        --------
+        >>> Dataset.range(5).reduce(0, lambda total, x: total + x)
+        10
+        """
+        stage = mapping.Reduce(self._stage, initial_state, reduce_func, name)
+        with Iterator(_from_stage(stage)) as iterator:
             return next(iterator)
 
     def make_iterator(self, ctx: IteratorContext | None = None) -> Iterator:
-        """A fresh pass, whose functions are instantiated in `ctx`."""
+        """Starts a fresh pass, whose functions are instantiated in `ctx`.
+
+        Parameters
+        ----------
+        ctx : IteratorContext, optional
+            Holds the library in which named functions are found. By default, a new context.
+
+        Returns
+        -------
+        Iterator
+            The pass. Close it, or use it in a `with` block, to stop early.
+
+        Raises
+        ------
+        TypeError
+            If `ctx` is not an IteratorContext.
+        NotFoundError
+            If a CapturedFunction names a function that the context does not have.
+
+        Examples
+        --------
+        >>> with Dataset.range(10).make_iterator() as iterator:
+        ...     next(iterator)
+        0
+        """
         return Iterator(self, ctx)
 
     def as_numpy_iterator(self) -> Iterator:
-        """The same as `iter(self)`: elements are never tensors."""
+        """The same as `iter(self)`, since elements need no conversion.
+
+        Returns
+        -------
+        Iterator
+            The pass. Close it, or use it in a `with` block, to stop early.
+
+        Examples
+        --------
+        >>> list(Dataset.range(3).as_numpy_iterator())
+        [0, 1, 2]
+        """
         return Iterator(self)
 
     def cardinality(self) -> int:
-        """The number of elements, `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`."""
-        return self._cardinality
+        """The number of elements, as far as it is known without running the pipeline.
+
+        Returns
+        -------
+        int
+            The number, `INFINITE_CARDINALITY` or `UNKNOWN_CARDINALITY`. It assumes no error and no
+            early end.
+
+        Examples
+        --------
+        >>> Dataset.range(10).batch(4).cardinality()
+        3
+        """
+        count: int = self._stage.cardinality
+        return count
 
     def __iter__(self) -> Iterator:
+        """Starts a fresh pass."""
         return Iterator(self)
 
     def __len__(self) -> int:
-        if self._cardinality < 0:
+        """The cardinality, or `TypeError` where that is infinite or unknown."""
+        if (count := self.cardinality()) < 0:
             raise TypeError(f"the length of this dataset is {self._length_in_words()}")
-        return self._cardinality
+        return count
 
     def __bool__(self) -> bool:
+        """Always True, whatever the length."""
         return True
 
     def __repr__(self) -> str:
         return f"<Dataset of length {self._length_in_words()}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (_pickling.save(self),)
+        return _restore, (pickling.save(self._stage),)
 
     def __copy__(self) -> Dataset:
         return self
 
     def _length_in_words(self) -> str:
-        words = {counts.INFINITE: "infinite", counts.UNKNOWN: "unknown"}
-        return words.get(self._cardinality) or str(self._cardinality)
+        count = self.cardinality()
+        return {INFINITE: "infinite", UNKNOWN: "unknown"}.get(count) or str(count)
+
+
+_from_stage = Dataset._from_stage
 
 
 # Stored pickles name this function and have this argument. Where a method of Dataset is a stage's
 # function, as in `flat_map(Dataset.range)`, they name the class in this module too.
-def _restore(nodes: list[_pickling.Node]) -> stages.Recipe:
-    return _pickling.load(Dataset, nodes)
-
-
-def _node(
-    kind: type[stages.Stage],
-    inputs: tuple[Dataset, ...],
-    options: tuple[Any, ...],
-    count: int,
-    name: str | None,
-) -> Dataset:
-    check.name(name)
-    return Dataset._make(kind, inputs, options, count)
-
-
-def _dataset(value: object, what: str) -> Dataset:
-    if not isinstance(value, Dataset):
-        raise wrong_type(what, "a Dataset", value)
-    return value
+def _restore(nodes: list[pickling.Node]) -> Dataset:
+    return _from_stage(pickling.load(nodes))

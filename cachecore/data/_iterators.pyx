@@ -1,22 +1,23 @@
 """The running side of a Dataset.
 
-A Recipe describes one stage and never changes. Iterating opens a tree of Stages from it.
+A Stage (see `_stages`) describes one operation and never changes. Iterating opens a tree of
+Readers, one for each stage. Each part included below uses only those included before it.
 
 Pulling
-    `Stage.pull` returns an element, or END for good, or raises. An Exception stands in an
-    element's place. Any other BaseException may come from an interrupted wait, so a stage lets it
-    through and keeps what it has gathered. One thread at a time pulls a stage: the Iterator lets
-    its callers take turns, and what feeds a threaded stage belongs to that stage's threads.
+    `Reader.pull` returns an element, or END for good, or raises. An Exception stands in an
+    element's place. Any other BaseException may come from an interrupted wait, so a reader lets it
+    through and keeps what it has gathered. One thread at a time pulls a reader: the Iterator lets
+    its callers take turns, and what feeds a threaded reader belongs to that reader's threads.
 
 Threads
-    A threaded stage is a front, which only its consumer refers to, and a Window, which its threads
-    share. The front's finalizer cancels the Window's Scope. A sleeping thread holds the Window
-    weakly, so the collector can free an iterator that its own functions refer to.
+    Only its consumer refers to a threaded reader. Its threads share a WorkQueue, whose Scope the
+    reader's finalizer cancels. A sleeping thread holds the WorkQueue weakly, so the collector can
+    free an iterator that its own functions refer to.
 
 Locking
     Shared fields change inside critical sections that neither block, nor allocate a tracked object,
     nor drop a last reference. Such a section is atomic with the GIL and without, can't be entered
-    again by a finalizer, and is never held at a fork. All waiting is on Bells, outside them.
+    again by a finalizer, and is never held at a fork. All waiting is on Wakeups, outside them.
 """
 
 cimport cython
@@ -49,8 +50,9 @@ from time import monotonic
 import numpy as np
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
-from cachecore.data._arrays import as_array, one_bool, one_integer, stack
-from cachecore.data._threads import SERVING, Crew, yield_to_interpreter
+from cachecore._checks import check_text
+from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
+from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, yield_to_interpreter
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 
 cdef extern from "Python.h":
@@ -58,6 +60,7 @@ cdef extern from "Python.h":
     PyObject* PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
     # Takes over a new reference; for NULL, raises the pending exception.
     object result_of "(PyObject*)"(PyObject* result)
+    int PyObject_GenericSetDict(object owner, object attributes, void* context) except -1
     PyObject** tuple_items "PySequence_Fast_ITEMS"(object items)
     PyLockStatus PyThread_acquire_lock_timed(PyThread_type_lock, long long, int) nogil
     unsigned long PyThread_get_thread_ident()
@@ -65,17 +68,20 @@ cdef extern from "Python.h":
 cnp.import_array()
 
 include "../_digest.pxi"
-include "_stages/scope.pxi"
-include "_stages/stage.pxi"
-include "_stages/structure.pxi"
-include "_stages/sources.pxi"
-include "_stages/mapping.pxi"
-include "_stages/nesting.pxi"
-include "_stages/selecting.pxi"
-include "_stages/combining.pxi"
-include "_stages/shuffling.pxi"
-include "_stages/window.pxi"
-include "_stages/parallel.pxi"
-include "_stages/blocks.pxi"
-include "_stages/batching.pxi"
-include "_stages/iterator.pxi"
+include "_readers/structure.pxi"
+include "_readers/scope.pxi"
+include "_readers/stage.pxi"
+include "_readers/reader.pxi"
+include "_readers/call.pxi"
+include "_readers/python.pxi"
+include "_readers/sources.pxi"
+include "_readers/mapping.pxi"
+include "_readers/nesting.pxi"
+include "_readers/selecting.pxi"
+include "_readers/combining.pxi"
+include "_readers/shuffling.pxi"
+include "_readers/work_queue.pxi"
+include "_readers/parallel.pxi"
+include "_readers/batch_buffers.pxi"
+include "_readers/batching.pxi"
+include "_readers/iterator.pxi"

@@ -1,1 +1,4 @@
-"""The parts that `_iterators.pyx` includes. Nothing here is imported at run time."""
+"""The operations of a Dataset: one class for each, and one family of them to a file.
+
+`stage.py` says what such a class holds.
+"""

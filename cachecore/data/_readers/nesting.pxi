@@ -1,15 +1,15 @@
-# Stages whose function returns a Dataset.
+# Readers whose function returns a Dataset.
 
 
-cdef Stage open_result(result, str function_name, Scope scope, int depth):
-    if not isinstance(result, Recipe):
+cdef Reader open_result(result, str function_name, Scope scope, int depth):
+    if not isinstance(result, DatasetBase):
         raise InvalidArgumentError(
             f"{function_name} must return a Dataset, not {type(result).__name__}"
         )
-    return open_stage(result, scope, depth)
+    return open_reader(stage_of(result), scope, depth)
 
 
-cdef class InterleaveStage(Stage):
+cdef class InterleaveReader(Reader):
     """Reads a block from each slot in turn. With one slot it is `flat_map`.
 
     The threaded subclass shares `pull`, and with it the order of elements.
@@ -20,11 +20,11 @@ cdef class InterleaveStage(Stage):
     cdef Py_ssize_t cursor, block_length, taken
     cdef bint input_ended
 
-    cdef int start(self, Recipe recipe) except -1:
-        function, cycle_length, self.block_length = recipe._options
-        self.slots = [None] * cycle_length
-        self.call = Call(function, self.scope)
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.block_length = keywords["block_length"]
+        self.slots = [None] * keywords["cycle_length"]
+        self.call = Call(keywords["function"], self.scope)
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object fill(self):
@@ -35,13 +35,13 @@ cdef class InterleaveStage(Stage):
         return open_result(self.call.on_element(element), "map_func", self.scope, self.depth + 1)
 
     cdef object read(self, slot):
-        return (<Stage>slot).pull()
+        return (<Reader>slot).pull()
 
     cdef int release(self) except -1:
         for slot in self.slots:
             if slot is not None:
-                (<Stage>slot).release()
-        return Stage.release(self)
+                (<Reader>slot).release()
+        return Reader.release(self)
 
     cdef int stall(self) except -1:
         # Follows each PENDING.
@@ -63,7 +63,7 @@ cdef class InterleaveStage(Stage):
 
     cdef object pull(self):
         while self.slots:
-            self.keep_going()
+            self.check_interrupts()
             slot = self.slots[self.cursor]
             if slot is None:
                 slot = END if self.input_ended else self.fill()
@@ -90,30 +90,30 @@ cdef class InterleaveStage(Stage):
 
 
 @cython.final
-cdef class GroupStage(Stage):
+cdef class GroupReader(Reader):
     cdef Call key_call, reduce_call, size_call
     cdef object window_size
-    cdef type dataset_class
+    cdef type window_stage
     cdef dict windows, sizes
     cdef list last_keys  # None until the input has ended; then the keys to flush, largest first
-    cdef Stage output
+    cdef Reader output
 
-    cdef int start(self, Recipe recipe) except -1:
-        key_func, reduce_func, self.window_size, size_func = recipe._options
-        self.key_call = Call(key_func, self.scope)
-        self.reduce_call = Call(reduce_func, self.scope)
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.key_call = Call(keywords["key_func"], self.scope)
+        self.reduce_call = Call(keywords["reduce_func"], self.scope)
+        self.window_size, size_func = keywords["window_size"], keywords["window_size_func"]
         if size_func is not None:
             self.size_call = Call(size_func, self.scope)
-        self.dataset_class = type(recipe)
+        self.window_stage = stage.window_stage
         self.windows = {}
         self.sizes = {}
         self.output = ENDED
-        self.input = self.open(recipe._inputs[0])
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef int release(self) except -1:
         self.output.release()
-        return Stage.release(self)
+        return Reader.release(self)
 
     cdef object size_of(self, key):
         if self.size_call is None:
@@ -143,8 +143,9 @@ cdef class GroupStage(Stage):
 
     cdef int flush(self, key) except -1:
         elements = self.windows.pop(key)
-        window = self.dataset_class._make(ListStage, (), (elements, False), len(elements))
-        result = self.reduce_call.on_pair(key, window)
+        keywords = {"elements": elements, "copies": False}
+        stage = new_stage(self.window_stage, (), None, keywords, len(elements))
+        result = self.reduce_call.on_pair(key, new_dataset(self.scope.dataset_class, stage))
         self.output = open_result(result, "reduce_func", self.scope, self.depth + 1)
         return 0
 
@@ -154,7 +155,7 @@ cdef class GroupStage(Stage):
             if element is not END:
                 return element
             self.output = ENDED
-            self.keep_going()
+            self.check_interrupts()
             if self.last_keys is None:
                 element = self.input.pull()
                 if element is END:

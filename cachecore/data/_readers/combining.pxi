@@ -1,16 +1,16 @@
-# Stages with more than one input.
+# Readers that put sequences together.
 
 
 @cython.final
-cdef class ConcatenateStage(Stage):
-    cdef list waiting  # recipes, the next one last
+cdef class ConcatenateReader(Reader):
+    cdef list waiting  # stages, the next one last
 
-    cdef int start(self, Recipe recipe) except -1:
-        self.waiting = [recipe]
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.waiting = [stage]
         return 0
 
     cdef object pull(self):
-        cdef Recipe recipe
+        cdef StageBase stage
         while True:
             element = self.input.pull()
             if element is not END:
@@ -18,18 +18,18 @@ cdef class ConcatenateStage(Stage):
             self.finish()
             if not self.waiting:
                 return END
-            self.keep_going()
-            recipe = self.waiting.pop()
-            # Unfolded here, so that joining any number of datasets makes one stage.
-            if recipe._kind is ConcatenateStage:
-                self.waiting.extend(reversed(recipe._inputs))
+            self.check_interrupts()
+            stage = self.waiting.pop()
+            # Unfolded here, so that joining any number of datasets takes one reader.
+            if stage.reader_class is ConcatenateReader:
+                self.waiting.extend(reversed(stage.inputs))
             else:
-                self.input = self.open(recipe)
+                self.input = self.open(stage)
 
 
 @cython.final
 @cython.internal
-cdef class Placer(Visitor):
+cdef class LayoutFiller(Visitor):
     cdef list values
 
     cdef object visit(self, leaf, int depth):
@@ -37,32 +37,32 @@ cdef class Placer(Visitor):
 
 
 @cython.final
-cdef class ZipStage(Stage):
+cdef class ZipReader(Reader):
     """Reads every input once for each element, also when one fails, so that they stay in step."""
 
     cdef list inputs
     cdef object layout  # the structure of an element, with the inputs' positions for leaves
-    cdef Placer placer
+    cdef LayoutFiller filler
     cdef object error
 
-    cdef int start(self, Recipe recipe) except -1:
-        (self.layout,) = recipe._options
-        self.placer = Placer()
-        self.placer.values = []
-        self.inputs = [self.open(source) for source in recipe._inputs]
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.layout = keywords["layout"]
+        self.filler = LayoutFiller()
+        self.filler.values = []
+        self.inputs = [self.open(source) for source in stage.inputs]
         return 0
 
     cdef int release(self) except -1:
         inputs, self.inputs = self.inputs, []
         for source in inputs:
-            (<Stage>source).release()
+            (<Reader>source).release()
         return 0
 
     cdef object pull(self):
-        cdef list values = self.placer.values
+        cdef list values = self.filler.values
         while len(values) < len(self.inputs):
             try:
-                element = (<Stage>self.inputs[len(values)]).pull()
+                element = (<Reader>self.inputs[len(values)]).pull()
             except Exception as error:
                 element = None
                 if self.error is None or isinstance(error, BrokenExecutor):
@@ -73,19 +73,19 @@ cdef class ZipStage(Stage):
         try:
             if self.error is not None:
                 raise self.error
-            return self.placer.walk(self.layout, 0) if self.inputs else END
+            return self.filler.walk(self.layout, 0) if self.inputs else END
         finally:
             self.error = None
             values.clear()
 
 
 @cython.final
-cdef class EnumerateStage(Stage):
+cdef class EnumerateReader(Reader):
     cdef object index
 
-    cdef int start(self, Recipe recipe) except -1:
-        (self.index,) = recipe._options
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.index = keywords["start"]
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):

@@ -1,13 +1,13 @@
-# Stages that call a function on each element, in the thread that pulls them.
+# Readers that call a function on each element, in the thread that pulls them.
 
 
 @cython.final
-cdef class MapStage(Stage):
+cdef class MapReader(Reader):
     cdef Call call
 
-    cdef int start(self, Recipe recipe) except -1:
-        self.call = Call(recipe._options[0], self.scope)
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.call = Call(keywords["function"], self.scope)
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
@@ -20,12 +20,12 @@ cdef class MapStage(Stage):
 
 
 @cython.final
-cdef class FilterStage(Stage):
+cdef class FilterReader(Reader):
     cdef Call call
 
-    cdef int start(self, Recipe recipe) except -1:
-        self.call = Call(recipe._options[0], self.scope)
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.call = Call(keywords["function"], self.scope)
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
@@ -38,26 +38,26 @@ cdef class FilterStage(Stage):
                 return element
             if verdict is not False and verdict is not NUMPY_FALSE and one_bool(verdict):
                 return element
-            self.keep_going()
+            self.check_interrupts()
 
 
 cdef object NUMPY_TRUE = np.True_
 cdef object NUMPY_FALSE = np.False_
 
 
-cdef class StatefulStage(Stage):
+cdef class StatefulReader(Reader):
     cdef Call call
     cdef object state
 
-    cdef int start(self, Recipe recipe) except -1:
-        self.call = Call(recipe._options[0], self.scope)
-        self.state = snapshot(recipe._options[1])
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.call = Call(keywords["function"], self.scope)
+        self.state = snapshot(keywords["initial_state"])
+        self.input = self.open(stage.inputs[0])
         return 0
 
 
 @cython.final
-cdef class ScanStage(StatefulStage):
+cdef class ScanReader(StatefulReader):
     cdef object pull(self):
         element = self.input.pull()
         if element is END:
@@ -74,12 +74,12 @@ cdef class ScanStage(StatefulStage):
 
 
 @cython.final
-cdef class ReduceStage(StatefulStage):
+cdef class ReduceReader(StatefulReader):
     """Its one element is the final state."""
 
     cdef object pull(self):
         while True:
-            self.keep_going()
+            self.check_interrupts()
             element = self.input.pull()
             if element is END:
                 state, self.state = self.state, self.finish()

@@ -3,7 +3,7 @@
 
 cdef enum:
     # A batch may turn out far shorter than its size, so more than this is not set aside unseen.
-    MAX_BLOCK_BYTES = 1 << 30
+    MAX_BUFFER_BYTES = 1 << 30
     MIN_RECYCLED_BYTES = 1 << 20
     MIN_BYTES_WITHOUT_GIL = 1 << 16
     MAX_SPARES = 4
@@ -11,8 +11,8 @@ cdef enum:
 
 @cython.final
 @cython.internal
-cdef class BlockPool:
-    """Makes the arrays of one stage's batches, from the memory of dead ones where it can.
+cdef class BufferPool:
+    """Makes the arrays of one reader's batches, from the memory of dead ones where it can.
 
     The allocator hands large blocks back to the system, and faulting their pages in again takes
     longer than filling them.
@@ -24,15 +24,15 @@ cdef class BlockPool:
     def __cinit__(self):
         self.spares = deque(maxlen=MAX_SPARES)
 
-    cdef cnp.ndarray new_block(self, Py_ssize_t rows, cnp.ndarray like):
+    cdef cnp.ndarray new_buffer(self, Py_ssize_t rows, cnp.ndarray like):
         shape = (rows, *(<object>like).shape)
         cdef Py_ssize_t size = rows * cnp.PyArray_NBYTES(like)
         if size < MIN_RECYCLED_BYTES:
             return np.empty(shape, like.dtype)
-        cdef Loan loan = Loan.__new__(Loan)
-        loan.memory = self.take_spare(size)
-        loan.pool = weakref.ref(self)
-        return np.ndarray(shape, like.dtype, loan)
+        cdef PooledBuffer pooled = PooledBuffer.__new__(PooledBuffer)
+        pooled.memory = self.take_spare(size)
+        pooled.pool = weakref.ref(self)
+        return np.ndarray(shape, like.dtype, pooled)
 
     cdef cnp.ndarray take_spare(self, Py_ssize_t size):
         for _ in range(MAX_SPARES):
@@ -48,7 +48,7 @@ cdef class BlockPool:
 
 @cython.final
 @cython.internal
-cdef class Loan:
+cdef class PooledBuffer:
     """The base of a batch's array and of all its views. When they are gone, it is too."""
 
     cdef cnp.ndarray memory
@@ -60,37 +60,37 @@ cdef class Loan:
     def __dealloc__(self):
         # Not in `__del__`, after which another finalizer of the same cycle could still use it.
         pool = None if self.pool is None else self.pool()
-        if pool is not None and self.memory is not None and (<BlockPool>pool).spares is not None:
-            (<BlockPool>pool).spares.append(self.memory)
+        if pool is not None and self.memory is not None and (<BufferPool>pool).spares is not None:
+            (<BufferPool>pool).spares.append(self.memory)
 
 
 @cython.final
 @cython.internal
-cdef class Stored:
-    """Stands in an element for an array that is now `block[row]`."""
+cdef class StoredRow:
+    """Stands in an element for an array that is now `buffer[row]`."""
 
-    cdef cnp.ndarray block
+    cdef cnp.ndarray buffer
     cdef Py_ssize_t row
 
 
-cdef bint fits(cnp.ndarray block, cnp.ndarray array) noexcept:
+cdef bint fits(cnp.ndarray buffer, cnp.ndarray array) noexcept:
     return (
-        block.ndim == array.ndim + 1
-        and cnp.PyArray_EquivArrTypes(block, array)
+        buffer.ndim == array.ndim + 1
+        and cnp.PyArray_EquivArrTypes(buffer, array)
         and (
             array.ndim == 0
-            or memcmp(block.shape + 1, array.shape, array.ndim * sizeof(cnp.npy_intp)) == 0
+            or memcmp(buffer.shape + 1, array.shape, array.ndim * sizeof(cnp.npy_intp)) == 0
         )
     )
 
 
 @cython.final
 @cython.internal
-cdef class Seat(Visitor):
+cdef class BatchSlot(Visitor):
     """The place of one element in a batch. Walking the element stores it there."""
 
-    cdef BlockPool pool
-    cdef dict blocks  # the batch's, by the position of the leaf; each made by whoever comes first
+    cdef BufferPool pool
+    cdef dict buffers  # the batch's, by the position of the leaf; each made by whoever comes first
     cdef Py_ssize_t row, size, position
     cdef object element  # on its way to a map function
 
@@ -103,61 +103,61 @@ cdef class Seat(Visitor):
             if is_numpy or not hasattr(type(leaf), "__array__"):
                 return COPIER.visit(leaf, depth)
             leaf = np.asarray(leaf)
-        block = self.block_for(leaf)
-        return leaf.copy() if block is None else self.store(block, leaf)
+        buffer = self.buffer_for(leaf)
+        return leaf.copy() if buffer is None else self.store(buffer, leaf)
 
-    cdef object block_for(self, cnp.ndarray array):
-        block = self.blocks.get(self.position)
-        if block is None:
+    cdef object buffer_for(self, cnp.ndarray array):
+        buffer = self.buffers.get(self.position)
+        if buffer is None:
             if self.size == 0 or not cnp.PyArray_ISNUMBER(array):
                 return None
-            if max(cnp.PyArray_NBYTES(array), 1) > MAX_BLOCK_BYTES // self.size:
+            if max(cnp.PyArray_NBYTES(array), 1) > MAX_BUFFER_BYTES // self.size:
                 return None
-            block = self.blocks.setdefault(self.position, self.pool.new_block(self.size, array))
-        return block if fits(block, array) else None
+            buffer = self.buffers.setdefault(self.position, self.pool.new_buffer(self.size, array))
+        return buffer if fits(buffer, array) else None
 
-    cdef Stored store(self, cnp.ndarray block, cnp.ndarray array):
+    cdef StoredRow store(self, cnp.ndarray buffer, cnp.ndarray array):
         cdef size_t count = cnp.PyArray_NBYTES(array)
         cdef char* source = cnp.PyArray_BYTES(array)
-        cdef char* target = cnp.PyArray_BYTES(block) + self.row * count
-        cdef Stored stored = Stored.__new__(Stored)
+        cdef char* target = cnp.PyArray_BYTES(buffer) + self.row * count
+        cdef StoredRow stored = StoredRow.__new__(StoredRow)
         if not cnp.PyArray_IS_C_CONTIGUOUS(array):
-            block[self.row] = array
+            buffer[self.row] = array
         elif count < MIN_BYTES_WITHOUT_GIL:
             memcpy(target, source, count)
         else:
             with nogil:
                 memcpy(target, source, count)
-        stored.block = block
+        stored.buffer = buffer
         stored.row = self.row
         return stored
 
 
-cdef Seat new_seat(BlockPool pool, dict blocks, Py_ssize_t row, Py_ssize_t size):
-    cdef Seat seat = Seat.__new__(Seat)
-    seat.pool = pool
-    seat.blocks = blocks
-    seat.row = row
-    seat.size = size
-    return seat
+cdef BatchSlot new_slot(BufferPool pool, dict buffers, Py_ssize_t row, Py_ssize_t size):
+    cdef BatchSlot slot = BatchSlot.__new__(BatchSlot)
+    slot.pool = pool
+    slot.buffers = buffers
+    slot.row = row
+    slot.size = size
+    return slot
+
+
+cdef inline object unstored(leaf):
+    if type(leaf) is not StoredRow:
+        return leaf
+    return (<StoredRow>leaf).buffer[(<StoredRow>leaf).row, ...]
 
 
 def _join_stored(list leaves, tuple path):
     cdef Py_ssize_t row = 0
-    cdef Stored stored
+    cdef StoredRow stored
     for leaf in leaves:
-        if type(leaf) is not Stored:
+        if type(leaf) is not StoredRow:
             break
         stored = leaf
-        if stored.row != row or stored.block is not (<Stored>leaves[0]).block:
+        if stored.row != row or stored.buffer is not (<StoredRow>leaves[0]).buffer:
             break
         row += 1
     else:
-        return stored.block if row == len(stored.block) else stored.block[:row].copy()
-    return stack(
-        [
-            (<Stored>leaf).block[(<Stored>leaf).row, ...] if type(leaf) is Stored else leaf
-            for leaf in leaves
-        ],
-        path,
-    )
+        return stored.buffer if row == len(stored.buffer) else stored.buffer[:row].copy()
+    return stack([unstored(leaf) for leaf in leaves], path)

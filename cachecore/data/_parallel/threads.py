@@ -23,24 +23,26 @@ def yield_to_interpreter() -> None:
     """
 
 
-class _Serving(threading.local):
-    # The crews whose calls may be waiting for this thread, also through nested pipelines.
-    crews: "frozenset[Crew]" = frozenset()
+class _ThreadState(threading.local):
+    # The thread groups whose calls may be waiting for this thread, also through nested pipelines.
+    groups: "frozenset[ThreadGroup]" = frozenset()
 
 
-SERVING = _Serving()
+THIS_THREAD = _ThreadState()
 
 
 class _Worker(threading.Thread):
-    def __init__(self, crew: "Crew", target: Callable[..., None], args: tuple[object, ...]) -> None:
+    def __init__(
+        self, group: "ThreadGroup", target: Callable[..., None], args: tuple[object, ...]
+    ) -> None:
         super().__init__(target=target, args=args, name="cachecore.data", daemon=True)
-        self.crew = crew
-        self.serves: frozenset[Crew] = SERVING.crews | {crew}
+        self.group = group
+        self.groups: frozenset[ThreadGroup] = THIS_THREAD.groups | {group}
         # Before Python 3.13, an interrupted `join` marks a running thread as ended.
         self.finished = threading.Event()
 
     def run(self) -> None:
-        SERVING.crews = self.serves
+        THIS_THREAD.groups = self.groups
         try:
             super().run()
         finally:
@@ -51,7 +53,7 @@ def _workers() -> list[_Worker]:
     return [t for t in threading.enumerate() if isinstance(t, _Worker) and t.ident is not None]
 
 
-class Crew:
+class ThreadGroup:
     """All the threads of one iterator."""
 
     def __init__(self, scope: _Scope) -> None:
@@ -62,7 +64,7 @@ class Crew:
         _Worker(self, target, args).start()
 
     def wait(self) -> None:
-        while workers := [worker for worker in _workers() if worker.crew is self]:
+        while workers := [worker for worker in _workers() if worker.group is self]:
             for worker in workers:
                 while not worker.finished.wait(0.05):  # in slices, for Ctrl-C on Windows
                     pass
@@ -81,8 +83,8 @@ class Crew:
 @atexit.register
 def _stop_all() -> None:
     workers = _workers()
-    for crew in {worker.crew for worker in workers}:
-        crew.stop_for_exit()
+    for group in {worker.group for worker in workers}:
+        group.stop_for_exit()
     deadline = time.monotonic() + _EXIT_GRACE_SECONDS
     for worker in workers:
         worker.finished.wait(max(0.0, deadline - time.monotonic()))

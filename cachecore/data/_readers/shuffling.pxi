@@ -25,17 +25,14 @@ cdef uint32_t philox(uint64_t key, uint64_t stream, uint64_t position) noexcept 
 cdef class Seeds:
     """The seeds of one `shuffle`, pass by pass. A pickle goes on from the same pass."""
 
-    cdef uint64_t key, stream, passes
-    cdef bint reshuffle
+    cdef readonly uint64_t key, stream, passes
+    cdef readonly bint reshuffle
 
     def __cinit__(self, uint64_t key, uint64_t stream, bint reshuffle, uint64_t passes=0):
         self.key = key
         self.stream = stream
         self.reshuffle = reshuffle
         self.passes = passes
-
-    def state(self):
-        return self.key, self.stream, self.reshuffle, self.passes
 
     cdef (uint64_t, uint64_t) for_next_pass(self) noexcept:
         cdef uint64_t position
@@ -48,24 +45,24 @@ cdef class Seeds:
 
 
 @cython.final
-cdef class ShuffleStage(Stage):
+cdef class ShuffleReader(Reader):
     cdef list buffer  # the elements are those from `first` on
     cdef Py_ssize_t first
     cdef int64_t buffer_size
     cdef uint64_t key, stream, drawn
 
-    cdef int start(self, Recipe recipe) except -1:
-        cdef Seeds seeds
-        self.buffer_size, seeds = recipe._options
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        cdef Seeds seeds = keywords["seeds"]
+        self.buffer_size = keywords["buffer_size"]
         self.key, self.stream = seeds.for_next_pass()
         self.buffer = []
-        self.input = self.open(recipe._inputs[0])
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
         cdef list buffer = self.buffer
         while self.input is not ENDED and len(buffer) - self.first < self.buffer_size:
-            self.keep_going()
+            self.check_interrupts()
             element = self.input.pull()
             if element is END:
                 self.finish()

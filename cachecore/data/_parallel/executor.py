@@ -16,9 +16,9 @@ from concurrent.futures import (
 from typing import Any
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
-from cachecore.data._dask import submitter
-from cachecore.data._parcels import Outcome, Parcel
-from cachecore.data._threads import SERVING, Crew
+from cachecore.data._parallel.dask import submitter
+from cachecore.data._parallel.lazy_pickle import LazyPickle, Outcome
+from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup
 from cachecore.errors import CancelledError, OutOfRangeError
 
 # A chunk should dwarf the executor's cost for a task, and still leave the load easy to balance.
@@ -27,17 +27,17 @@ _CLUSTER_CHUNK_SECONDS = 0.12
 _CHUNK_BYTES = 4 << 20
 _MAX_CHUNK_SIZE = 256
 
-_Reply = tuple[Parcel, float]  # the outcomes, and the seconds that they took
+_Reply = tuple[LazyPickle, float]  # the outcomes, and the seconds that they took
 
 
 class _Chunk:
     """One task. It is opaque, because Dask looks for keys and tasks inside lists and tuples."""
 
     # These two stay behind when the chunk is pickled: they are for threads of this process.
-    crews: frozenset[Crew] = frozenset()
+    groups: frozenset[ThreadGroup] = frozenset()
     cancellation: CancellationManager | None = None
 
-    def __init__(self, function: Parcel, elements: Parcel, pickler: str) -> None:
+    def __init__(self, function: LazyPickle, elements: LazyPickle, pickler: str) -> None:
         self.function = function
         self.elements = elements
         self.pickler = pickler
@@ -48,23 +48,23 @@ class _Chunk:
         return self.nonce
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "crews": frozenset(), "cancellation": None}
+        return {**vars(self), "groups": frozenset(), "cancellation": None}
 
 
 def map_chunk(chunk: _Chunk) -> _Reply:
-    before = SERVING.crews
-    SERVING.crews = before | chunk.crews
+    before = THIS_THREAD.groups
+    THIS_THREAD.groups = before | chunk.groups
     try:
         return _run(chunk)
     finally:
-        SERVING.crews = before
+        THIS_THREAD.groups = before
 
 
 def _run(chunk: _Chunk) -> _Reply:
-    [(unusable, function)] = chunk.function.open()
+    [(unusable, function)] = chunk.function.outcomes()
     began = time.perf_counter()
     outcomes: list[Outcome] = []
-    for failed, element in chunk.elements.open():
+    for failed, element in chunk.elements.outcomes():
         if chunk.cancellation is not None and chunk.cancellation.is_cancelled():
             break
         if unusable or failed:
@@ -73,7 +73,7 @@ def _run(chunk: _Chunk) -> _Reply:
         outcomes.append(_call(function, element))
         if outcomes[-1][0] and isinstance(outcomes[-1][1], OutOfRangeError):
             break
-    return Parcel(outcomes, chunk.pickler), time.perf_counter() - began
+    return LazyPickle(outcomes, chunk.pickler), time.perf_counter() - began
 
 
 def _call(function: Callable[..., Any], element: Any) -> Outcome:
@@ -100,7 +100,7 @@ class _InContext:
         return self._function.run(self._context, list(args))
 
 
-class Flights(set[Future[_Reply]]):
+class PendingFutures(set[Future[_Reply]]):
     """The futures that are out. A sleeping thread holds this and nothing of the user's."""
 
     def abandon(self) -> None:
@@ -108,7 +108,7 @@ class Flights(set[Future[_Reply]]):
         self.clear()
 
 
-class Sender:
+class ChunkSender:
     """One iterator's traffic with an executor. Once that has begun, one thread uses it."""
 
     def __init__(
@@ -126,16 +126,16 @@ class Sender:
         self._pickler = "cloudpickle" if has_cloudpickle else "pickle"
         if isinstance(function, CapturedFunction):
             function = _InContext(function, context)
-        self._function = Parcel([(False, function)], self._pickler)
+        self._function = LazyPickle([(False, function)], self._pickler)
         self._executor = executor
         self._submit = submitter(executor)
         self._workers = workers
         is_pool = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)
         self._chunk_seconds = _POOL_CHUNK_SECONDS if is_pool else _CLUSTER_CHUNK_SECONDS
         self._adapts = chunk_size is None
-        self._sent: dict[Future[_Reply], tuple[list[Any], Parcel]] = {}
+        self._sent: dict[Future[_Reply], tuple[list[Any], LazyPickle]] = {}
         self.chunk_size = chunk_size or 1
-        self.flights = Flights()
+        self.pending = PendingFutures()
 
     def prepare(self) -> None:
         """Makes a pool that forks at its first task do so before the stage has threads."""
@@ -147,47 +147,47 @@ class Sender:
         return (2 * self._workers + 1) * self.chunk_size
 
     def has_idle_worker(self) -> bool:
-        return len(self.flights) < self._workers
+        return len(self.pending) < self._workers
 
     def has_room(self) -> bool:
-        return len(self.flights) < 2 * self._workers
+        return len(self.pending) < 2 * self._workers
 
     def send(
         self,
-        cells: list[Any],
+        items: list[Any],
         elements: list[Any],
         on_done: Callable[[Any], None],
         cancellation: CancellationManager,
     ) -> None:
-        parcel = Parcel([(False, element) for element in elements], self._pickler)
-        chunk = _Chunk(self._function, parcel, self._pickler)
-        chunk.crews, chunk.cancellation = SERVING.crews, cancellation
+        payload = LazyPickle([(False, element) for element in elements], self._pickler)
+        chunk = _Chunk(self._function, payload, self._pickler)
+        chunk.groups, chunk.cancellation = THIS_THREAD.groups, cancellation
         try:
             future = self._submit(map_chunk, chunk)
         except Exception as error:
             future = Future()
             future.set_exception(_as_broken(error))
-        self._sent[future] = cells, parcel
-        self.flights.add(future)
+        self._sent[future] = items, payload
+        self.pending.add(future)
         future.add_done_callback(on_done)
 
     def collect(self) -> Iterator[tuple[list[Any], list[Outcome]]]:
-        """The cells of each chunk that is back, with outcomes up to the one that ends the stage."""
+        """The items of each chunk that is back, with outcomes up to the one that ends the stage."""
         for future in [future for future in self._sent if future.done()]:
-            self.flights.remove(future)
-            cells, sent = self._sent.pop(future)
+            self.pending.remove(future)
+            items, sent = self._sent.pop(future)
             error = (
                 CancelledError("the executor cancelled the call for this element")
                 if future.cancelled()
                 else future.exception()
             )
             if error is not None:
-                yield cells, [(True, error)] * len(cells)
+                yield items, [(True, error)] * len(items)
                 continue
             reply, seconds = future.result()
             if self._adapts:
-                self._adapt(len(cells), seconds, sent.pickled_bytes() + reply.pickled_bytes())
-            yield cells, reply.open()
+                self._adapt(len(items), seconds, sent.pickled_bytes() + reply.pickled_bytes())
+            yield items, reply.outcomes()
 
     def _adapt(self, count: int, seconds: float, size: int) -> None:
         load = max(seconds / self._chunk_seconds, size / _CHUNK_BYTES, 1e-9) / count

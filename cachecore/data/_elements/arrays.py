@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cachecore.errors import InvalidArgumentError
 
 Array = NDArray[Any]
-Path = tuple[object, ...]  # the indices and keys that lead from an element to one of its leaves
+KeyPath = tuple[object, ...]  # the indices and keys that lead from an element to one of its leaves
 
 _MAX_DIMENSIONS = 32
 _NUMBERS = "biufc"
@@ -18,7 +18,7 @@ _EXACT_IN_DOUBLE = 2**53
 _PLAIN_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
 
 
-def name_leaf(index: int, path: Path) -> str:
+def name_leaf(index: int, path: KeyPath) -> str:
     return f"element {index}" + "".join(f"[{key!r}]" for key in path)
 
 
@@ -40,7 +40,7 @@ def as_array(leaf: Any, depth: int = 0) -> Array:
     return array.astype(object) if array.dtype.kind in "SUT" else array
 
 
-def as_arrays(leaves: Sequence[Any], path: Path, depth: int = 0) -> list[Array]:
+def as_arrays(leaves: Sequence[Any], path: KeyPath, depth: int = 0) -> list[Array]:
     arrays: list[Array] = []
     try:
         for leaf in leaves:
@@ -53,7 +53,7 @@ def as_arrays(leaves: Sequence[Any], path: Path, depth: int = 0) -> list[Array]:
     return arrays
 
 
-def stack(leaves: Sequence[Any], path: Path, depth: int = 0, aim: str = "batch") -> Array:
+def stack(leaves: Sequence[Any], path: KeyPath, depth: int = 0, aim: str = "batch") -> Array:
     """The leaves along a new first axis."""
     kind = type(leaves[0])
     if len(set(map(type, leaves))) == 1:
@@ -97,19 +97,19 @@ def _boxed_times(array: Array) -> Array:
     return np.array(list(array.flat), object).reshape(array.shape)
 
 
-def common_dtype(arrays: list[Array], path: Path, aim: str = "batch") -> np.dtype[Any]:
+def common_dtype(arrays: list[Array], path: KeyPath, aim: str = "batch") -> np.dtype[Any]:
     """NumPy's promotion of the dtypes, provided that it holds every value exactly."""
     # An empty list and the masked constant have no dtype of their own, and so no say.
-    voters = {
+    deciding = {
         index: array
         for index, array in enumerate(arrays)
         if array.size and array is not np.ma.masked
     } or {0: arrays[0]}
-    dtypes = {array.dtype for array in voters.values()}
+    dtypes = {array.dtype for array in deciding.values()}
     if len(dtypes) == 1:
         return dtypes.pop()
 
-    families = {index: _family(array) for index, array in voters.items()}
+    families = {index: _family(array) for index, array in deciding.items()}
     typed = [index for index, family in families.items() if family is not None]
     for index in typed:
         if families[index] != families[typed[0]]:
@@ -123,10 +123,10 @@ def common_dtype(arrays: list[Array], path: Path, aim: str = "batch") -> np.dtyp
     dtype = np.result_type(*dtypes)
     if dtype.kind == "f" and all(each.kind in "biu" for each in dtypes):
         # NumPy turns uint64 with a signed type into floats.
-        negative = any(np.asarray(array).min() < 0 for array in voters.values())
-        large = any(int(np.asarray(array).max()) >= 2**63 for array in voters.values())
+        negative = any(np.asarray(array).min() < 0 for array in deciding.values())
+        large = any(int(np.asarray(array).max()) >= 2**63 for array in deciding.values())
         dtype = np.dtype(np.uint64 if large and not negative else np.int64)
-    for index, array in voters.items():
+    for index, array in deciding.items():
         if not _holds(dtype, np.asarray(array)):
             raise InvalidArgumentError(
                 f"cannot {aim}: the {array.dtype} values of {name_leaf(index, path)} would change "
@@ -191,6 +191,8 @@ def _single(result: object, kinds: str, wanted: str) -> Any:
 
 
 def one_bool(result: object) -> bool:
+    if type(result) is bool or type(result) is np.bool_:
+        return bool(result)
     return bool(_single(result, "b", "predicate must return one bool"))
 
 

@@ -19,19 +19,19 @@ if hasattr(os, "register_at_fork"):
 
 
 class Stopped(BaseException):
-    """Unwinds the stages of a cancelled scope. The Iterator turns it into an error for the user."""
+    """Unwinds the readers of a cancelled scope. The Iterator turns it into the user's error."""
 
 
 @cython.final
 @cython.internal
-cdef class Bell:
-    """Lets one waiter through, now or later. Rings that nobody has answered count as one.
+cdef class Wakeup:
+    """Lets one waiter through, now or later. Unanswered notifications count as one.
 
-    A waiter checks its condition again, and rings for the next if it leaves something to do.
+    A waiter checks its condition again, and notifies the next if it leaves something to do.
     """
 
     cdef PyThread_type_lock lock
-    cdef bint rung
+    cdef bint notified
 
     def __cinit__(self):
         self.lock = PyThread_allocate_lock()
@@ -44,18 +44,18 @@ cdef class Bell:
             PyThread_free_lock(self.lock)
 
     def __call__(self, future):
-        self.ring()
+        self.notify()
 
-    cdef void ring(self) noexcept:
-        cdef bint silent
+    cdef void notify(self) noexcept:
+        cdef bint is_first
         with cython.critical_section(self):
-            silent = not self.rung
-            self.rung = True
-        if silent:
+            is_first = not self.notified
+            self.notified = True
+        if is_first:
             PyThread_release_lock(self.lock)
 
     cdef int wait(self) except -1:
-        # May return unrung.
+        # May return without a notification.
         cdef PyLockStatus status
         cdef long long microseconds = -1
         if PyThread_get_thread_ident() == main_thread:
@@ -65,54 +65,56 @@ cdef class Bell:
             status = PyThread_acquire_lock_timed(self.lock, microseconds, 1)
         if status == PY_LOCK_ACQUIRED:
             with cython.critical_section(self):
-                self.rung = False
+                self.notified = False
         return 0
 
 
 @cython.final
 @cython.internal
 cdef class Scope:
-    """The stages that stop together: an iterator's, or those that feed one threaded stage."""
+    """The readers that stop together: an iterator's, or those that feed one threaded reader."""
 
     cdef object context
+    cdef type dataset_class  # of the Datasets that readers hand to the user's functions
     cdef object cancellation
-    cdef object crew  # the iterator's threads; None while it has no threaded stage
+    cdef object threads  # the iterator's ThreadGroup; None while it has no threaded reader
     cdef Scope parent
     cdef set children
-    cdef tuple bells
+    cdef tuple wakeups
     cdef unsigned long generation
     cdef bint stopped, cancelled  # `cancel` has begun, and has got to its end
     cdef object __weakref__
 
-    def __cinit__(self, context):
+    def __cinit__(self, context, type dataset_class):
         self.context = context
+        self.dataset_class = dataset_class
         self.cancellation = CancellationManager()
         self.children = set()
-        self.bells = ()
+        self.wakeups = ()
         self.generation = fork_generation
 
-    cdef Scope branch(self, tuple bells):
-        # The scope of a threaded stage, whose bells ring when it is cancelled.
-        cdef Scope child = Scope(self.context)
-        if self.crew is None:
-            self.crew = Crew(self)
-        child.crew = self.crew
+    cdef Scope branch(self, tuple wakeups):
+        # The scope of a threaded reader, whose wakeups are notified when it is cancelled.
+        cdef Scope child = Scope(self.context, self.dataset_class)
+        if self.threads is None:
+            self.threads = ThreadGroup(self)
+        child.threads = self.threads
         child.parent = self
-        child.bells = bells
+        child.wakeups = wakeups
         self.children.add(child)
         if self.stopped:
             child.cancel()
         return child
 
-    cdef inline bint left_behind(self) noexcept:
+    cdef inline bint lost_in_fork(self) noexcept:
         # Whether the threads of this scope stayed in the parent of a fork.
-        return self.generation != fork_generation and self.crew is not None
+        return self.generation != fork_generation and self.threads is not None
 
     cpdef cancel(self):
         cdef Scope scope
-        cdef Bell bell
+        cdef Wakeup wakeup
         cdef list scopes = [self]
-        if self.left_behind() or self.cancelled:
+        if self.lost_in_fork() or self.cancelled:
             return
         # All are marked before any callback runs, because a callback may take its time.
         for scope in scopes:
@@ -121,8 +123,8 @@ cdef class Scope:
         for scope in scopes:
             if scope.parent is not None:
                 scope.parent.children.discard(scope)
-            for bell in scope.bells:
-                bell.ring()
+            for wakeup in scope.wakeups:
+                wakeup.notify()
         for scope in scopes:
             scope.cancellation.start_cancel()
         for scope in scopes:

@@ -1,15 +1,25 @@
-# Stages that pass on some of their input, or all of it again. None of them counts an error.
+# Readers that pass on some of their input, or all of it again. None of them counts an error.
 
 cdef object logger = logging.getLogger("cachecore")
 
 
 @cython.final
-cdef class TakeStage(Stage):
+cdef class PassThroughReader(Reader):
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.input = self.open(stage.inputs[0])
+        return 0
+
+    cdef object pull(self):
+        return self.input.pull()
+
+
+@cython.final
+cdef class TakeReader(Reader):
     cdef int64_t remaining
 
-    cdef int start(self, Recipe recipe) except -1:
-        (self.remaining,) = recipe._options
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.remaining = keywords["count"]
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
@@ -21,19 +31,21 @@ cdef class TakeStage(Stage):
 
 
 @cython.final
-cdef class StrideStage(Stage):
+cdef class StrideReader(Reader):
     """`skip` and `shard`: leaves out some elements at the start, and a gap after each one kept."""
 
     cdef int64_t to_skip, gap
 
-    cdef int start(self, Recipe recipe) except -1:
-        self.to_skip, self.gap = recipe._options
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.to_skip, self.gap = keywords["first"], keywords["gap"]
+        self.input = self.open(stage.inputs[0])
+        if self.to_skip < 0:  # all of them, which takes no reading
+            self.finish()
         return 0
 
     cdef object pull(self):
         while self.to_skip > 0:
-            self.keep_going()
+            self.check_interrupts()
             if self.input.pull() is END:
                 return self.finish()
             self.to_skip -= 1
@@ -43,12 +55,12 @@ cdef class StrideStage(Stage):
 
 
 @cython.final
-cdef class IgnoreErrorsStage(Stage):
+cdef class IgnoreErrorsReader(Reader):
     cdef bint log_warning
 
-    cdef int start(self, Recipe recipe) except -1:
-        (self.log_warning,) = recipe._options
-        self.input = self.open(recipe._inputs[0])
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.log_warning = keywords["log_warning"]
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
@@ -61,38 +73,38 @@ cdef class IgnoreErrorsStage(Stage):
             except Exception as error:
                 if self.log_warning:
                     logger.warning("ignore_errors dropped an element: %s", repr(error))
-            self.keep_going()
+            self.check_interrupts()
 
 
 @cython.final
-cdef class RepeatStage(Stage):
-    cdef Recipe source
+cdef class RepeatReader(Reader):
+    cdef StageBase source
     cdef int64_t remaining  # passes yet to begin; negative for no limit
-    cdef bint fruitless
+    cdef bint pass_is_empty
 
-    cdef int start(self, Recipe recipe) except -1:
-        (self.remaining,) = recipe._options
-        self.source = recipe._inputs[0]
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.remaining = keywords["count"]
+        self.source = stage.inputs[0]
         return 0
 
     cdef object pull(self):
         while True:
             element = self.input.pull()
             if element is not END:
-                self.fruitless = False
+                self.pass_is_empty = False
                 return element
             self.finish()
-            if self.remaining == 0 or (self.remaining < 0 and self.fruitless):
+            if self.remaining == 0 or (self.remaining < 0 and self.pass_is_empty):
                 return END
-            self.keep_going()
+            self.check_interrupts()
             self.remaining -= self.remaining > 0
-            self.fruitless = True
+            self.pass_is_empty = True
             self.input = self.open(self.source)
 
 
 @cython.final
-cdef class Recording:
-    """Where the iterators of one `cache` leave its elements. A pickle of it is empty."""
+cdef class CacheStorage:
+    """Where the iterators of one `cache` leave its elements."""
 
     cdef list passes  # holds the first complete pass, once there is one
 
@@ -101,20 +113,22 @@ cdef class Recording:
 
 
 @cython.final
-cdef class CacheStage(Stage):
-    cdef Recording recording
+cdef class CacheReader(Reader):
+    cdef CacheStorage storage
     cdef list elements  # None unless this pass may still be kept
     cdef object expected
 
-    cdef int start(self, Recipe recipe) except -1:
-        (self.recording,) = recipe._options
-        passes = self.recording.passes.copy()
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        cdef ListReader replay
+        self.storage = keywords["storage"]
+        passes = self.storage.passes.copy()
         if passes:
-            self.input = self.open(Recipe._make(ListStage, (), (passes[0], True), None))
+            self.input = replay = new_reader(ListReader, self.scope, self.depth + 1)
+            replay.elements, replay.copies = passes[0], True
         else:
-            self.input = self.open(recipe._inputs[0])
+            self.input = self.open(stage.inputs[0])
             self.elements = []
-            self.expected = recipe.count
+            self.expected = stage.cardinality
         return 0
 
     cdef object pull(self):
@@ -132,12 +146,12 @@ cdef class CacheStage(Stage):
         if self.scope.stopped:
             raise Stopped
         if element is END:
-            self.recording.passes[:] = self.recording.passes[:1] or [self.elements]
+            self.storage.passes[:] = self.storage.passes[:1] or [self.elements]
             self.elements = None
         elif len(self.elements) == self.expected:
             # A `take` of just this many would never read on to the end.
-            self.recording.passes[:] = self.recording.passes[:1] or [self.elements.copy()]
+            self.storage.passes[:] = self.storage.passes[:1] or [self.elements.copy()]
         elif len(self.elements) == self.expected + 1:
             # The source has grown since its length was asked.
-            self.recording.passes.clear()
+            self.storage.passes.clear()
         return element

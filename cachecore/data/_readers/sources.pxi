@@ -1,15 +1,14 @@
-# Stages that make elements, and `unbatch`, which slices as one of them does.
+# Readers that make elements, and `unbatch`, which slices as one of them does.
 
 
-@cython.final
-cdef class RangeStage(Stage):
+cdef class RangeReader(Reader):
     # Unsigned, because the step past the last element may wrap around.
     cdef uint64_t value, step, remaining
 
-    cdef int start(self, Recipe recipe) except -1:
-        first, step, self.remaining = recipe._options
-        self.value = <uint64_t><int64_t>first
-        self.step = <uint64_t><int64_t>step
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.value = <uint64_t><int64_t>keywords["start"]
+        self.step = <uint64_t><int64_t>keywords["step"]
+        self.remaining = keywords["count"]
         return 0
 
     cdef object pull(self):
@@ -22,11 +21,24 @@ cdef class RangeStage(Stage):
 
 
 @cython.final
-cdef class SingleStage(Stage):
+cdef class TypedRangeReader(RangeReader):
+    cdef object scalar_type
+
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.scalar_type = keywords["dtype"].type
+        return RangeReader.start(self, stage, keywords)
+
+    cdef object pull(self):
+        value = RangeReader.pull(self)
+        return END if value is END else self.scalar_type(value)
+
+
+@cython.final
+cdef class SingleReader(Reader):
     cdef object element
 
-    cdef int start(self, Recipe recipe) except -1:
-        (self.element,) = recipe._options
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.element = keywords["element"]
         return 0
 
     cdef object pull(self):
@@ -34,16 +46,20 @@ cdef class SingleStage(Stage):
         return snapshot(element)
 
 
-cdef class IterableStage(Stage):
+cdef class IterableReader(Reader):
     """Reads what `function(*args)` returns. Each read is a step, so `close` can cancel it."""
 
     cdef Call function
     cdef tuple args
     cdef object iterator, advance
 
-    cdef int start(self, Recipe recipe) except -1:
-        self.function = Call(recipe._options[0], self.scope)
-        self.args = recipe._options[1]
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        return self.prepare(ITER, (keywords["iterable"],))
+
+    @cython.final
+    cdef int prepare(self, function, tuple args) except -1:
+        self.function = Call(function, self.scope)
+        self.args = args
         self.advance = ADVANCE._bind(DEFAULT_CONTEXT, self.scope.cancellation)
         return 0
 
@@ -66,38 +82,37 @@ cdef class IterableStage(Stage):
 
 
 cdef object DEFAULT_CONTEXT = IteratorContext()
+cdef object ITER = iter
 cdef object ADVANCE = CapturedFunction(next)
 
 
 @cython.final
-cdef class GeneratorStage(IterableStage):
+cdef class GeneratorReader(IterableReader):
     """Copies what is yielded, since generators often fill one buffer again and again."""
 
     cdef object conform
 
-    cdef int start(self, Recipe recipe) except -1:
-        IterableStage.start(self, recipe)
-        self.args = snapshot(self.args)
-        self.conform = recipe._options[2]
-        return 0
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.conform = keywords["declared"]
+        return self.prepare(keywords["function"], snapshot(keywords["args"]))
 
     cdef object pull(self):
-        element = IterableStage.pull(self)
+        element = IterableReader.pull(self)
         if element is END or self.conform is None:
             return snapshot(element)
         return self.conform(element)
 
 
 @cython.final
-cdef class ListStage(Stage):
+cdef class ListReader(Reader):
     """The elements of a list that nobody changes; with `copies`, snapshots of them."""
 
     cdef list elements
     cdef bint copies
     cdef Py_ssize_t index
 
-    cdef int start(self, Recipe recipe) except -1:
-        self.elements, self.copies = recipe._options
+    cdef int start(self, StageBase stage, dict keywords) except -1:
+        self.elements, self.copies = keywords["elements"], keywords["copies"]
         return 0
 
     cdef object pull(self):
@@ -156,12 +171,12 @@ cdef class Slicer(Visitor):
 
 
 @cython.final
-cdef class SlicesStage(Stage):
+cdef class SlicesReader(Reader):
     cdef Slicer slicer
 
-    cdef int start(self, Recipe recipe) except -1:
+    cdef int start(self, StageBase stage, dict keywords) except -1:
         self.slicer = Slicer()
-        self.slicer.arrays, self.slicer.rows = recipe._options
+        self.slicer.arrays, self.slicer.rows = keywords["arrays"], keywords["rows"]
         return 0
 
     cdef object pull(self):
@@ -169,12 +184,12 @@ cdef class SlicesStage(Stage):
 
 
 @cython.final
-cdef class UnbatchStage(Stage):
+cdef class UnbatchReader(Reader):
     cdef Slicer slicer
 
-    cdef int start(self, Recipe recipe) except -1:
+    cdef int start(self, StageBase stage, dict keywords) except -1:
         self.slicer = Slicer()
-        self.input = self.open(recipe._inputs[0])
+        self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
@@ -182,7 +197,7 @@ cdef class UnbatchStage(Stage):
             row = self.slicer.next_row()
             if row is not END:
                 return row
-            self.keep_going()
+            self.check_interrupts()
             batch = self.input.pull()
             if batch is END:
                 return self.finish()

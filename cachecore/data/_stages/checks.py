@@ -2,22 +2,27 @@
 
 import operator
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from cachecore import CapturedFunction
-from cachecore._checks import check_text, wrong_type
+from cachecore._checks import wrong_type
+from cachecore.data._iterators import DatasetBase
 from cachecore.errors import InvalidArgumentError
+
+Function: TypeAlias = Callable[..., Any] | CapturedFunction
 
 AUTOTUNE = -1
 INT64_MAX = 2**63 - 1
 MAX_PARALLEL_CALLS = 10_000
+_BOOLS = (bool, np.bool_)
 
 
 def integer(value: Any, argument: str, least: int = -INT64_MAX - 1, most: int = INT64_MAX) -> int:
     try:
-        if isinstance(value, bool | np.bool_):
+        if isinstance(value, _BOOLS):
             raise TypeError
         number = operator.index(value)
     except TypeError:
@@ -37,14 +42,10 @@ def size_or(special: int, label: str, value: Any, argument: str, most: int = INT
     return number
 
 
-def batch_size(value: Any) -> int:
-    return integer(value, "batch_size", 1, INT64_MAX - 2 * MAX_PARALLEL_CALLS)
-
-
 def flag(value: Any, argument: str, default: bool = False) -> bool:
     if value is None:
         return default
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, _BOOLS):
         raise wrong_type(argument, "a bool", value)
     return bool(value)
 
@@ -55,9 +56,10 @@ def function(value: Any, argument: str) -> Any:
     return value
 
 
-def name(value: Any) -> None:
-    if value is not None:
-        check_text(value, "name")
+def dataset(value: object, argument: str) -> Any:
+    if not isinstance(value, DatasetBase):
+        raise wrong_type(argument, "a Dataset", value)
+    return value
 
 
 def processors() -> int:

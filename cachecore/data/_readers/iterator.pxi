@@ -6,12 +6,33 @@
 cdef class Iterator:
     """One pass over a Dataset, from `iter(dataset)` or `dataset.make_iterator(ctx)`.
 
-    Threads may share it; they take turns. It is a context manager that closes it.
+    Threads may share it: they take turns. Leaving a `with` block closes it. Dropping it stops its
+    threads too, but does not wait for them.
+
+    Parameters
+    ----------
+    dataset : Dataset
+        The pipeline to run.
+    ctx : IteratorContext, optional
+        Where the pipeline's functions are instantiated. By default, a new context.
+
+    Raises
+    ------
+    TypeError
+        If `dataset` is not a Dataset, or `ctx` not an IteratorContext.
+    NotFoundError
+        If a CapturedFunction names a function that the context does not have.
+
+    Examples
+    --------
+    >>> with iter(Dataset.range(10).prefetch(2)) as iterator:
+    ...     next(iterator), next(iterator)
+    (0, 1)
     """
 
-    cdef Stage root  # only the thread whose turn it is may touch it
+    cdef Reader root  # only the thread whose turn it is may touch it
     cdef Scope scope
-    cdef Bell turn_over
+    cdef Wakeup turn_over
     # Guarded by the critical section:
     cdef unsigned long owner  # the thread whose turn it is, or 0
     cdef Py_ssize_t waiters
@@ -22,9 +43,9 @@ cdef class Iterator:
             ctx = IteratorContext()
         elif not isinstance(ctx, IteratorContext):
             raise TypeError(f"ctx must be an IteratorContext, not {type(ctx).__name__}")
-        self.turn_over = Bell()
-        self.scope = Scope(ctx)
-        self.root = open_stage(dataset, self.scope, 0)
+        self.turn_over = Wakeup()
+        self.scope = Scope(ctx, type(dataset))
+        self.root = open_reader(stage_of(dataset), self.scope, 0)
 
     def __iter__(self):
         return self
@@ -54,11 +75,26 @@ cdef class Iterator:
         raise StopIteration
 
     def next(self):
-        """The same as `next(iterator)`."""
+        """Returns the next element, as `next(iterator)` does.
+
+        An exception from the pipeline takes its element's place, and the next call goes on.
+
+        Raises
+        ------
+        StopIteration
+            At the end of the pass.
+        FailedPreconditionError
+            If the iterator is closed, is read by one of its own functions, or left its threads
+            in the parent of a fork.
+        """
         return next(self)
 
     def close(self):
-        """Cancels the steps, starts no new call, and waits for the calls that are running."""
+        """Stops the pass: cancels its steps, starts no new call, and waits for running calls.
+
+        Any thread may close the iterator, any number of times. From then on, `next` raises
+        `FailedPreconditionError`.
+        """
         self.shut_down(True)
 
     def __enter__(self):
@@ -77,18 +113,18 @@ cdef class Iterator:
         self.scope.cancel()
         if not wait or not self.take_turn():
             return 0
-        # With the turn once had, nobody is left to start a feeder.
+        # With the turn once had, nobody is left to start a producer.
         root, self.root = self.root, ENDED
         self.end_turn()
-        if self.scope.crew is not None:
-            self.scope.crew.wait()
+        if self.scope.threads is not None:
+            self.scope.threads.wait()
         # Kept until now, so that each source was finalized by the thread that ran it.
-        return (<Stage>root).release()
+        return (<Reader>root).release()
 
     cdef inline bint take_turn(self) except -1:
         # Returns False if the caller would wait for itself: it has the turn, or works for us.
         cdef unsigned long caller = PyThread_get_thread_ident()
-        if self.scope.crew is not None and self.scope.crew in <frozenset>SERVING.crews:
+        if self.scope.threads is not None and self.scope.threads in <frozenset>THIS_THREAD.groups:
             return False
         with cython.critical_section(self):
             if self.owner == 0:
@@ -109,8 +145,8 @@ cdef class Iterator:
                         return True
                 self.turn_over.wait()
         except BaseException:
-            # The ring that this thread may have used up was meant for any waiter.
-            self.turn_over.ring()
+            # The notification that this thread may have used up was meant for any waiter.
+            self.turn_over.notify()
             raise
         finally:
             with cython.critical_section(self):
@@ -122,11 +158,11 @@ cdef class Iterator:
             self.owner = 0
             awaited = self.waiters > 0
         if awaited:
-            self.turn_over.ring()
+            self.turn_over.notify()
 
     cdef bint survives_fork(self) except -1:
         # Threads don't, and nor does a read that one of them was in the middle of.
-        if self.scope.crew is not None or self.owner not in (0, PyThread_get_thread_ident()):
+        if self.scope.threads is not None or self.owner not in (0, PyThread_get_thread_ident()):
             return False
         self.scope.generation = fork_generation
         return True
@@ -136,6 +172,6 @@ cdef class Iterator:
             return FailedPreconditionError(
                 "this iterator's threads stayed in the parent process: iterate the Dataset anew"
             )
-        if self.scope.crew is not None and self.scope.crew.is_outlived_by_caller():
+        if self.scope.threads is not None and self.scope.threads.is_outlived_by_caller():
             return SystemExit()
         return FailedPreconditionError("the iterator is closed")

@@ -1,24 +1,26 @@
-# The queue that a threaded stage shares with its threads.
+# The queue that a threaded reader shares with its threads.
 #
-# One feeder reads the input, so a source always runs on the same thread and a source that blocks
-# holds back no finished result. Workers claim single cells, oldest first. The consumer takes them.
+# One producer thread reads the input, so a source always runs on the same thread and a source that
+# blocks holds back no finished result. Workers claim single items, oldest first. The consumer
+# takes them.
 
 cdef enum:
-    MAX_GROWN_WINDOW = 256
+    MAX_READ_AHEAD = 256
 
-cdef double QUICK_LAP_SECONDS = 0.002
-cdef double SLOW_LAP_SECONDS = 0.010
+# A period is the time that the consumer needs to take a whole read-ahead.
+cdef double GROW_BELOW_SECONDS = 0.002
+cdef double SHRINK_ABOVE_SECONDS = 0.010
 
 
 @cython.final
 @cython.internal
 @cython.trashcan(True)
-cdef class Cell:
+cdef class WorkItem:
     """An element on its way. Until it is done, `value` belongs to the thread that claimed it."""
 
     cdef object value  # an element, END, or the exception if `failed`
     cdef bint done, failed
-    cdef Cell next
+    cdef WorkItem next
 
     cdef object outcome(self):
         value, self.value = self.value, None
@@ -27,19 +29,19 @@ cdef class Cell:
         return value
 
 
-cdef Cell read_cell(Stage stage):
-    cdef Cell cell = Cell.__new__(Cell)
+cdef WorkItem read_item(Reader reader):
+    cdef WorkItem item = WorkItem.__new__(WorkItem)
     try:
-        cell.value = stage.pull()
+        item.value = reader.pull()
     except BaseException as error:
-        cell.value = error
-        cell.failed = True
-    return cell
+        item.value = error
+        item.failed = True
+    return item
 
 
 @cython.final
 @cython.internal
-cdef class Pace:
+cdef class ReadAhead:
     """How far to read ahead. The consumer alone uses it.
 
     Waking a thread costs far more than a cheap element, so those have to cross in bulk. Elements
@@ -47,11 +49,11 @@ cdef class Pace:
     """
 
     cdef Py_ssize_t size, least, most, taken
-    cdef double lap_began
+    cdef double period_began
 
     def __cinit__(self, Py_ssize_t least, bint grows):
         self.size = self.least = least
-        self.most = max(least, MAX_GROWN_WINDOW) if grows else least
+        self.most = max(least, MAX_READ_AHEAD) if grows else least
 
     cdef bint note_element(self) except -1:
         # Returns whether `size` may have changed.
@@ -59,75 +61,75 @@ cdef class Pace:
         if self.taken < self.size or self.least == self.most:
             return False
         cdef double now = monotonic()
-        if now - self.lap_began < QUICK_LAP_SECONDS:
+        if now - self.period_began < GROW_BELOW_SECONDS:
             self.size = min(2 * self.size, self.most)
-        elif now - self.lap_began > SLOW_LAP_SECONDS:
+        elif now - self.period_began > SHRINK_ABOVE_SECONDS:
             self.size = max(self.size // 2, self.least)
-        self.lap_began = now
+        self.period_began = now
         self.taken = 0
         return True
 
 
-def _serve(window_ref, Bell bell not None, bint feeds, keepsake=None):
-    cdef Window window = window_ref()
-    if window is None or (feeds and not window.appoint_feeder()):
+def _serve(queue_ref, Wakeup wakeup not None, bint is_producer, keep_alive=None):
+    cdef WorkQueue queue = queue_ref()
+    if queue is None or (is_producer and not queue.become_producer()):
         return
-    while window is not None and window.run_until_idle(feeds):
-        window = None
-        bell.wait()
-        window = window_ref()
-    bell.ring()
+    while queue is not None and queue.run_until_idle(is_producer):
+        queue = None
+        wakeup.wait()
+        queue = queue_ref()
+    wakeup.notify()
 
 
 @cython.internal
-cdef class Window:
+cdef class WorkQueue:
     cdef Scope scope
-    cdef Stage input  # the feeder's alone
+    cdef Reader input  # the producer's alone
     cdef Call call
-    cdef Pace pace
-    cdef Bell room, work, ready  # wake the feeder, a worker and the consumer
-    cdef list keepsake  # the feeder holds this strongly; see `stop`
+    cdef ReadAhead read_ahead
+    cdef Wakeup room, work, ready  # wake the producer, a worker and the consumer
+    cdef list keep_alive  # the producer holds this strongly; see `stop`
     cdef bint ordered, started
-    cdef Py_ssize_t max_workers  # 0 where cells need no work
+    cdef Py_ssize_t max_workers  # 0 where items need no work
     # Guarded by the critical section:
-    cdef Cell head, tail
-    cdef Cell unclaimed  # the oldest cell that needs a worker
-    cdef Py_ssize_t held, limit, backlog  # cells in the queue, their bound, and those unclaimed
+    cdef WorkItem head, tail
+    cdef WorkItem unclaimed  # the oldest item that needs a worker
+    cdef Py_ssize_t held, limit, backlog  # items in the queue, their bound, and those unclaimed
     cdef Py_ssize_t workers, busy
-    cdef bint has_feeder, input_over
+    cdef bint has_producer, input_over
     cdef object __weakref__
 
-    def __cinit__(self, Scope parent, Pace pace, Py_ssize_t max_workers, bint ordered):
-        self.room, self.work, self.ready = Bell(), Bell(), Bell()
+    def __cinit__(self, Scope parent, ReadAhead read_ahead, Py_ssize_t max_workers, bint ordered):
+        self.room, self.work, self.ready = Wakeup(), Wakeup(), Wakeup()
         self.scope = parent.branch((self.room, self.work, self.ready))
         self.input = ENDED
-        self.keepsake = []
-        self.pace = pace
-        self.limit = pace.size
+        self.keep_alive = []
+        self.read_ahead = read_ahead
+        self.limit = read_ahead.size
         self.max_workers = max_workers
         self.ordered = ordered
 
     # The consumer's side
 
     cdef int begin(self) except -1:
-        self.scope.crew.spawn(_serve, weakref.ref(self), self.room, True, self.keepsake)
+        self.scope.threads.spawn(_serve, weakref.ref(self), self.room, True, self.keep_alive)
         return 0
 
     @cython.final
     cdef int stop(self) except -1:
-        # The Window is left to the feeder, so that the thread that ran a source also ends it.
-        cdef list keepsake
+        # The WorkQueue is left to the producer, so that the thread that ran a source also ends it.
+        cdef list keep_alive
         with cython.critical_section(self):
-            keepsake, self.keepsake = self.keepsake, None
-        if keepsake is not None:
-            keepsake.append(self)
+            keep_alive, self.keep_alive = self.keep_alive, None
+        if keep_alive is not None:
+            keep_alive.append(self)
         self.scope.cancel()
         return 0
 
     @cython.final
     cdef object take(self):
         # The next outcome, or PENDING.
-        cdef Cell cell, previous = None
+        cdef WorkItem item, previous = None
         if not self.started:
             try:
                 self.begin()
@@ -135,28 +137,28 @@ cdef class Window:
                 self.abort(error)
             self.started = True
         with cython.critical_section(self):
-            cell = self.head
-            while not self.ordered and cell is not None and not cell.done:
-                previous, cell = cell, cell.next
-            if cell is None or not cell.done:
+            item = self.head
+            while not self.ordered and item is not None and not item.done:
+                previous, item = item, item.next
+            if item is None or not item.done:
                 return PENDING
-            if cell.value is END:
+            if item.value is END:
                 return END if previous is None else PENDING
             if previous is None:
-                self.head = cell.next
+                self.head = item.next
             else:
-                previous.next = cell.next
-            if cell is self.tail:
+                previous.next = item.next
+            if item is self.tail:
                 self.tail = previous
-            cell.next = None
+            item.next = None
             self.held -= 1
-        if self.pace.note_element():
-            self.set_limit(self.pace.size)
-        self.room.ring()
-        return cell.outcome()
+        if self.read_ahead.note_element():
+            self.set_limit(self.read_ahead.size)
+        self.room.notify()
+        return item.outcome()
 
     cdef int wait(self) except -1:
-        if self.scope.stopped or self.scope.left_behind():
+        if self.scope.stopped or self.scope.lost_in_fork():
             raise Stopped
         return self.ready.wait()
 
@@ -164,24 +166,24 @@ cdef class Window:
     cdef void set_limit(self, Py_ssize_t limit) noexcept:
         with cython.critical_section(self):
             self.limit = limit
-        self.room.ring()
+        self.room.notify()
 
     # The threads' side
 
     @cython.final
-    cdef bint appoint_feeder(self) noexcept:
-        # After Ctrl-C in `begin` the consumer can't tell whether a feeder started, and tries again.
+    cdef bint become_producer(self) noexcept:
+        # After Ctrl-C in `begin` the consumer can't tell whether a producer started, and retries.
         cdef bint vacant
         with cython.critical_section(self):
-            vacant = not self.has_feeder
-            self.has_feeder = True
+            vacant = not self.has_producer
+            self.has_producer = True
         return vacant
 
     @cython.final
-    cdef bint run_until_idle(self, bint feeds) except -1:
+    cdef bint run_until_idle(self, bint is_producer) except -1:
         # Returns whether the thread will be needed again.
         try:
-            return self.feed() if feeds else self.do_work()
+            return self.produce() if is_producer else self.do_work()
         except BaseException as error:
             self.abort(error)
             return False
@@ -189,7 +191,7 @@ cdef class Window:
     @cython.final
     cdef int abort(self, error) except -1:
         # Memory or threads ran out. The consumer gets an error that it can't ignore, then the end.
-        cdef Cell failure = Cell(), end = Cell()
+        cdef WorkItem failure = WorkItem(), end = WorkItem()
         failure.value = BrokenExecutor(f"the threads of a stage cannot go on: {error!r}")
         failure.value.__cause__ = error
         failure.failed, failure.next = True, end
@@ -198,11 +200,11 @@ cdef class Window:
         with cython.critical_section(self):
             end.next, self.head = self.head, failure
             self.input_over = True
-        self.ready.ring()
+        self.ready.notify()
         return 0
 
     @cython.final
-    cdef bint feed(self) except -1:
+    cdef bint produce(self) except -1:
         cdef bint over, full
         while not self.scope.stopped:
             with cython.critical_section(self):
@@ -212,36 +214,36 @@ cdef class Window:
                 break
             if full:
                 return True
-            self.admit(read_cell(self.input))
+            self.admit(read_item(self.input))
             yield_to_interpreter()
         self.input.release()
         self.input = ENDED
         return False
 
     @cython.final
-    cdef int admit(self, Cell cell) except -1:
-        cdef bint last = cell.value is END
-        cdef bint done = last or cell.failed or self.max_workers == 0
-        cell.done = done
+    cdef int admit(self, WorkItem item) except -1:
+        cdef bint last = item.value is END
+        cdef bint done = last or item.failed or self.max_workers == 0
+        item.done = done
         with cython.critical_section(self):
             if self.input_over:
                 return 0
             if self.tail is None:
-                self.head = cell
+                self.head = item
             else:
-                self.tail.next = cell
-            self.tail = cell
+                self.tail.next = item
+            self.tail = item
             self.held += 1
             self.input_over = last
             if not done:
                 self.backlog += 1
                 if self.unclaimed is None:
-                    self.unclaimed = cell
+                    self.unclaimed = item
         if done:
-            self.ready.ring()
+            self.ready.notify()
         elif self.workers == 0:
             self.add_worker()
-        self.work.ring()
+        self.work.notify()
         return 0
 
     @cython.final
@@ -262,66 +264,66 @@ cdef class Window:
         return 0
 
     cdef int spawn_worker(self) except -1:
-        self.scope.crew.spawn(_serve, weakref.ref(self), self.work, False)
+        self.scope.threads.spawn(_serve, weakref.ref(self), self.work, False)
         return 0
 
     @cython.final
-    cdef Cell claim_locked(self):
-        cdef Cell cell = self.unclaimed, following
-        if cell is not None:
-            following = cell.next
+    cdef WorkItem claim_locked(self):
+        cdef WorkItem item = self.unclaimed, following
+        if item is not None:
+            following = item.next
             while following is not None and following.done:
                 following = following.next
             self.unclaimed = following
             self.backlog -= 1
-        return cell
+        return item
 
     @cython.final
-    cdef void publish(self, Cell cell) noexcept:
+    cdef void publish(self, WorkItem item) noexcept:
         cdef bint awaited
         with cython.critical_section(self):
-            cell.done = True
-            awaited = cell is self.head or not self.ordered
-            if cell.value is END:
-                # Cells are claimed in order, so all that are still unclaimed come after the end.
+            item.done = True
+            awaited = item is self.head or not self.ordered
+            if item.value is END:
+                # Items are claimed in order, so all that are still unclaimed come after the end.
                 self.input_over = True
                 self.unclaimed = None
                 self.backlog = 0
         if awaited:
-            self.ready.ring()
+            self.ready.notify()
 
     cdef object next_job_locked(self):
         # What a worker is to do: a job, None for nothing now, or END for nothing ever again.
-        cell = self.claim_locked()
-        return END if cell is None and self.input_over else cell
+        item = self.claim_locked()
+        return END if item is None and self.input_over else item
 
     cdef int do_job(self, job) except -1:
-        cdef Cell cell = job
+        cdef WorkItem item = job
         cdef object result
         try:
-            result = self.call.transform(cell.value)
+            result = self.call.transform(item.value)
         except BaseException as error:
             result = error
-            cell.failed = True
-        cell.value = result
-        self.publish(cell)
+            item.failed = True
+        item.value = result
+        self.publish(item)
         return 0
 
     cdef bint do_work(self) except -1:
-        cdef bint was_busy = False, short_handed
+        cdef bint was_busy = False, needs_worker
         while not self.scope.stopped:
             job = None
             with cython.critical_section(self):
                 job = self.next_job_locked()
                 self.busy += (job is not None) - was_busy
-                short_handed = self.busy >= self.workers and self.workers < self.max_workers
+                needs_worker = self.busy >= self.workers and self.workers < self.max_workers
             if job is None or job is END:
                 return job is None
             was_busy = True
-            if short_handed:
+            if needs_worker:
                 self.add_worker()
             if self.has_jobs():
-                self.work.ring()
+                self.work.notify()
             self.do_job(job)
             yield_to_interpreter()
         return False

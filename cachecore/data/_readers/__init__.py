@@ -1,0 +1,1 @@
+"""The parts that `_iterators.pyx` includes. Nothing here is imported at run time."""

@@ -1,0 +1,122 @@
+"""Stages that make batches, and the one that takes them apart."""
+
+from typing import Any
+
+from cachecore.data import _iterators as readers
+from cachecore.data._elements.padding import Padder, check_padding_value
+from cachecore.data._elements.specs import dimensions
+from cachecore.data._iterators import map_leaves, snapshot
+from cachecore.data._stages import checks
+from cachecore.data._stages.checks import INT64_MAX, MAX_PARALLEL_CALLS, Function
+from cachecore.data._stages.stage import UNKNOWN, Stage, Values
+
+# The read-ahead of `map_and_batch` is a batch and two elements for each worker, in 64 bits.
+_MAX_BATCH_SIZE = INT64_MAX - 2 * MAX_PARALLEL_CALLS
+
+
+class _Batching(Stage):
+    batch_size: int
+    drop_remainder: bool
+
+    def __init__(
+        self, input: Stage, batch_size: int, drop_remainder: bool, name: str | None, **keywords: Any
+    ) -> None:
+        size = checks.integer(batch_size, "batch_size", 1, _MAX_BATCH_SIZE)
+        drop = checks.flag(drop_remainder, "drop_remainder")
+        super().__init__((input,), name, batch_size=size, drop_remainder=drop, **keywords)
+
+    def compute_cardinality(self) -> int:
+        total = self.input.cardinality
+        if total < 0:
+            return total
+        return total // self.batch_size if self.drop_remainder else -(-total // self.batch_size)
+
+    def rows_per_element(self) -> int | None:
+        return self.batch_size if self.drop_remainder else None
+
+
+class Batch(_Batching, tag="batch"):
+    """`batch`, and with a padder `padded_batch`."""
+
+    compiled_reader = readers.BatchReader
+    fields = ("batch_size", "drop_remainder", "padding")
+
+    padder: Padder | None
+
+    @classmethod
+    def plain(
+        cls,
+        input: Stage,
+        batch_size: int,
+        drop_remainder: bool,
+        num_parallel_calls: int | None,
+        deterministic: bool | None,
+        name: str | None,
+    ) -> "Batch":
+        checks.parallel_calls(num_parallel_calls)
+        checks.flag(deterministic, "deterministic")
+        return cls(input, batch_size, drop_remainder, name, padder=None)
+
+    @classmethod
+    def padded(
+        cls,
+        input: Stage,
+        batch_size: int,
+        shapes: Any,
+        values: Any,
+        drop_remainder: bool,
+        name: str | None,
+    ) -> "Batch":
+        map_leaves(lambda shape: dimensions(shape, "padded_shapes"), shapes)
+        map_leaves(check_padding_value, values)
+        padder = Padder(snapshot(shapes), snapshot(values))
+        return cls(input, batch_size, drop_remainder, name, padder=padder)
+
+    @property
+    def operation(self) -> str:
+        return "batch" if self.padder is None else "padded_batch"
+
+    def save(self) -> Values:
+        padding = self.padder and (self.padder.shapes, self.padder.values)
+        return {**super().save(), "padding": padding}
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        padding = fields.pop("padding")
+        return {**fields, "padder": padding and Padder(*padding)}
+
+
+class MapAndBatch(_Batching, tag="map_and_batch"):
+    compiled_reader = readers.MapAndBatchReader
+    fields = ("batch_size", "drop_remainder", "function", "workers")
+
+    def __init__(
+        self,
+        input: Stage,
+        function: Function,
+        batch_size: int,
+        drop_remainder: bool,
+        num_parallel_calls: int | None,
+        name: str | None,
+    ) -> None:
+        checks.function(function, "map_func")
+        workers = checks.parallel_calls(num_parallel_calls)
+        super().__init__(
+            input, batch_size, drop_remainder, name, function=function, workers=workers
+        )
+
+
+class Unbatch(Stage, tag="unbatch"):
+    compiled_reader = readers.UnbatchReader
+
+    def __init__(self, input: Stage, name: str | None) -> None:
+        super().__init__((input,), name)
+
+    def compute_cardinality(self) -> int:
+        source, batches = self.input, self.input.cardinality
+        if batches < 0:
+            return batches
+        while source.keeps_shapes:
+            source = source.input
+        rows = source.rows_per_element()
+        return UNKNOWN if rows is None else batches * rows

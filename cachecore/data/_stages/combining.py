@@ -1,0 +1,59 @@
+"""Stages that put sequences side by side, or end to end."""
+
+from typing import Any
+
+from cachecore.data import _iterators as readers
+from cachecore.data._iterators import map_leaves
+from cachecore.data._stages import checks
+from cachecore.data._stages.stage import INFINITE, UNKNOWN, Stage
+from cachecore.errors import InvalidArgumentError
+
+
+class Zip(Stage, tag="zip"):
+    compiled_reader = readers.ZipReader
+    fields = ("layout",)  # the structure of an element, with the inputs' positions for leaves
+
+    def __init__(self, args: tuple[Any, ...], datasets: Any, name: str | None) -> None:
+        if bool(args) == (datasets is not None):
+            raise TypeError("zip takes datasets either by position or as datasets=")
+        inputs: list[Stage] = []
+
+        def position(dataset: object) -> int:
+            inputs.append(checks.dataset(dataset, "each input of zip")._stage)
+            return len(inputs) - 1
+
+        layout = map_leaves(position, args[0] if len(args) == 1 else args or datasets)
+        if not inputs:
+            raise InvalidArgumentError("zip needs at least one dataset")
+        super().__init__(tuple(inputs), name, layout=layout)
+
+    def compute_cardinality(self) -> int:
+        counts: list[int] = [source.cardinality for source in self.inputs]
+        if UNKNOWN in counts:
+            return UNKNOWN
+        return min((count for count in counts if count != INFINITE), default=INFINITE)
+
+
+class Enumerate(Stage, tag="enumerate"):
+    compiled_reader = readers.EnumerateReader
+    fields = ("start",)
+
+    def __init__(self, input: Stage, start: int, name: str | None) -> None:
+        super().__init__((input,), name, start=checks.integer(start, "start"))
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+
+class Concatenate(Stage, tag="concatenate"):
+    compiled_reader = readers.ConcatenateReader
+    joins_runs = True
+
+    def __init__(self, input: Stage, dataset: object, name: str | None) -> None:
+        super().__init__((input, checks.dataset(dataset, "dataset")._stage), name)
+
+    def compute_cardinality(self) -> int:
+        counts: list[int] = [source.cardinality for source in self.inputs]
+        if INFINITE in counts:
+            return INFINITE
+        return UNKNOWN if UNKNOWN in counts else sum(counts)

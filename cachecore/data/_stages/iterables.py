@@ -1,0 +1,142 @@
+"""Sources that read the user's iterable or generator."""
+
+import contextlib
+import reprlib
+from collections.abc import Iterable, Iterator, Sized
+from typing import Any
+
+from cachecore._checks import wrong_type
+from cachecore.data import _iterators as readers
+from cachecore.data._elements.specs import LeafSpec, leaf_spec
+from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, rebuild
+from cachecore.data._stages import checks
+from cachecore.data._stages.checks import Function
+from cachecore.data._stages.stage import UNKNOWN, Stage, Values
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+
+
+class SinglePass:
+    """An iterator that refuses a second pass, which would be short or empty without a word."""
+
+    def __init__(self, unused: list[Iterator[Any]]) -> None:
+        self.unused = unused  # the iterator, until a pass takes it
+
+    def __iter__(self) -> Iterator[Any]:
+        try:
+            return self.unused.pop()
+        except IndexError:
+            raise FailedPreconditionError(
+                "an iterator given to from_iterable can be read only once: use from_generator"
+            ) from None
+
+
+class FromIterable(Stage, tag="iterable"):
+    operation = "from_iterable"
+    compiled_reader = readers.IterableReader
+    fields = ("source", "single_pass")
+
+    iterable: Iterable[Any]
+
+    def __init__(self, iterable: Iterable[Any], name: str | None) -> None:
+        if not (isinstance(iterable, Iterable) or hasattr(type(iterable), "__getitem__")):
+            raise wrong_type("iterable", "iterable", iterable)
+        if isinstance(iterable, Iterator):
+            iterable = SinglePass([iterable])
+        super().__init__((), name, iterable=iterable)
+
+    def compute_cardinality(self) -> int:
+        source = self.iterable.unused[0] if type(self.iterable) is SinglePass else self.iterable
+        if isinstance(source, DatasetBase):
+            return int(source._stage.cardinality)
+        if isinstance(source, Sized):
+            # Some classes have a length only at times, and a range's may be too large.
+            with contextlib.suppress(TypeError, OverflowError):
+                return len(source)
+        return UNKNOWN
+
+    def save(self) -> Values:
+        if isinstance(self.iterable, SinglePass):
+            return {"source": self.iterable.unused, "single_pass": True}
+        return {"source": self.iterable, "single_pass": False}
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        source = fields["source"]
+        return {"iterable": SinglePass(source) if fields["single_pass"] else source}
+
+
+def _pair_up(layout: Any, value: Any, on_leaf: Any, what: str) -> Any:
+    """`on_leaf(leaf, part)` for each leaf of the layout and the part of the value in its place."""
+    if is_tuple(layout):
+        keys: Any = range(len(layout))
+        matches = isinstance(value, tuple | list) and len(value) == len(layout)
+    elif isinstance(layout, dict):
+        keys = layout.keys()
+        matches = isinstance(value, dict) and value.keys() == keys
+    else:
+        return on_leaf(layout, value)
+    if not matches:
+        raise InvalidArgumentError(f"{what} lacks the declared structure: {reprlib.repr(value)}")
+    return rebuild(layout, [_pair_up(layout[key], value[key], on_leaf, what) for key in keys])
+
+
+class DeclaredTypes:
+    """Converts what a generator yields to the declared dtypes, and checks its shapes."""
+
+    def __init__(self, types: Any, shapes: Any, signature: Any) -> None:
+        if signature is not None:
+            if types is not None or shapes is not None:
+                raise TypeError("output_signature excludes output_types and output_shapes")
+            self._specs = map_leaves(leaf_spec, signature)
+        elif types is None:
+            raise TypeError("output_shapes needs output_types")
+        else:
+            self._specs = map_leaves(lambda dtype: LeafSpec(dtype, None, "output_types"), types)
+            if shapes is not None:
+                self._specs = _pair_up(
+                    self._specs,
+                    shapes,
+                    lambda spec, shape: LeafSpec(spec.dtype, shape, "output_shapes"),
+                    "output_shapes",
+                )
+
+    def types_and_shapes(self) -> tuple[Any, Any]:
+        types = map_leaves(lambda spec: spec.dtype, self._specs)
+        return types, map_leaves(lambda spec: spec.shape, self._specs)
+
+    def __call__(self, element: Any) -> Any:
+        return _pair_up(self._specs, element, LeafSpec.conform, "what the generator yielded")
+
+
+class FromGenerator(Stage, tag="generator"):
+    operation = "from_generator"
+    compiled_reader = readers.GeneratorReader
+    fields = ("function", "args", "types", "shapes")
+
+    declared: DeclaredTypes | None
+
+    def __init__(
+        self,
+        generator: Function,
+        types: Any,
+        shapes: Any,
+        args: Iterable[Any] | None,
+        signature: Any,
+        name: str | None,
+    ) -> None:
+        checks.function(generator, "generator")
+        if args is not None and not isinstance(args, Iterable):
+            raise wrong_type("args", "a tuple", args)
+        untyped = types is None and shapes is None and signature is None
+        declared = None if untyped else DeclaredTypes(types, shapes, signature)
+        args = () if args is None else tuple(args)
+        super().__init__((), name, function=generator, args=args, declared=declared)
+
+    def save(self) -> Values:
+        types, shapes = self.declared.types_and_shapes() if self.declared else (None, None)
+        return {**super().save(), "types": types, "shapes": shapes}
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        types, shapes = fields.pop("types"), fields.pop("shapes")
+        return {**fields, "declared": None if types is None else DeclaredTypes(types, shapes, None)}

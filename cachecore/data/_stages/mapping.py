@@ -1,0 +1,131 @@
+"""Stages that call a function on each element, and give what it returns."""
+
+from concurrent.futures import Executor
+from typing import Any
+
+from cachecore import IteratorContext
+from cachecore._checks import wrong_type
+from cachecore.data import _iterators as readers
+from cachecore.data._iterators import snapshot
+from cachecore.data._parallel.executor import ChunkSender
+from cachecore.data._stages import checks
+from cachecore.data._stages.checks import Function
+from cachecore.data._stages.stage import Stage, Values
+from cachecore.errors import InvalidArgumentError
+
+_MAX_CHUNK_SIZE = 1 << 20
+
+
+def map_stage(
+    input: Stage,
+    function: Function,
+    *,
+    num_parallel_calls: int | None,
+    deterministic: bool | None,
+    synchronous: bool | None,
+    use_unbounded_threadpool: bool,
+    executor: Executor | None,
+    chunk_size: int | None,
+    name: str | None,
+) -> Stage:
+    """The kind of map that the arguments ask for, after the checks that all kinds share."""
+    checks.function(function, "map_func")
+    workers = checks.parallel_calls(num_parallel_calls)
+    ordered = checks.flag(deterministic, "deterministic", default=True)
+    checks.flag(use_unbounded_threadpool, "use_unbounded_threadpool")
+    if checks.flag(synchronous, "synchronous") and (workers or executor is not None):
+        raise InvalidArgumentError("synchronous excludes num_parallel_calls and executor")
+    if executor is not None:
+        return ExecutorMap(input, function, workers, ordered, executor, chunk_size, name)
+    if chunk_size is not None:
+        raise InvalidArgumentError("chunk_size needs an executor")
+    if workers:
+        return ParallelMap((input,), name, function=function, workers=workers, ordered=ordered)
+    return Map((input,), name, function=function)
+
+
+class Map(Stage, tag="map"):
+    compiled_reader = readers.MapReader
+    fields = ("function",)
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+
+class ParallelMap(Stage, tag="parallel_map"):
+    operation = "map"
+    compiled_reader = readers.ParallelMapReader
+    fields = ("function", "workers", "ordered")
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+
+class ExecutorMap(Stage):
+    operation = "map"
+    compiled_reader = readers.ExecutorMapReader
+
+    function: Function
+    executor: Executor
+    workers: int
+    chunk_size: int | None
+
+    def __init__(
+        self,
+        input: Stage,
+        function: Function,
+        workers: int,
+        ordered: bool,
+        executor: Executor,
+        chunk_size: int | None,
+        name: str | None,
+    ) -> None:
+        if not isinstance(executor, Executor):
+            expected = "a concurrent.futures.Executor, such as Dask's client.get_executor()"
+            raise wrong_type("executor", expected, executor)
+        if chunk_size is not None:
+            chunk_size = checks.integer(chunk_size, "chunk_size", 1, _MAX_CHUNK_SIZE)
+        super().__init__(
+            (input,),
+            name,
+            function=function,
+            workers=workers or checks.processors(),
+            ordered=ordered,
+            executor=executor,
+            chunk_size=chunk_size,
+        )
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+    def make_sender(self, context: IteratorContext) -> ChunkSender:
+        return ChunkSender(self.function, self.executor, self.workers, self.chunk_size, context)
+
+    def save(self) -> Values:
+        raise TypeError("an executor cannot be pickled: send the Dataset from before that map")
+
+
+class Scan(Stage, tag="scan"):
+    compiled_reader = readers.ScanReader
+    fields = ("function", "initial_state")
+
+    def __init__(self, input: Stage, state: Any, function: Function, name: str | None) -> None:
+        checks.function(function, "scan_func")
+        super().__init__((input,), name, function=function, initial_state=snapshot(state))
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+
+class Reduce(Stage):
+    """Its one element is the final state. Users never hold it, so it has no pickle."""
+
+    operation = "reduce"
+    compiled_reader = readers.ReduceReader
+
+    def __init__(self, input: Stage, state: Any, function: Function, name: str | None) -> None:
+        checks.function(function, "reduce_func")
+        super().__init__((input,), name, function=function, initial_state=state)
+
+    def compute_cardinality(self) -> int:
+        return 1

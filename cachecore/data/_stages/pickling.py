@@ -1,0 +1,47 @@
+"""A pipeline as plain values, which is how a Dataset is pickled.
+
+Stored pickles hold what is below, and every later release has to open them. A pipeline is a list
+of nodes, each after its inputs. A node is `(tag, positions of its inputs, values of its fields,
+cardinality)`, followed by the stage's name if it has one.
+"""
+
+from typing import Any, TypeAlias
+
+from cachecore.data._stages.stage import STAGES_BY_TAG, Stage
+from cachecore.errors import UnimplementedError
+
+Node: TypeAlias = tuple[Any, ...]
+
+
+def save(root: Stage) -> list[Node]:
+    # Pipelines may be deep, so this does not recurse.
+    nodes: list[Node] = []
+    positions: dict[int, int] = {}
+    waiting = [root]
+    while waiting:
+        stage = waiting[-1]
+        if missing := [source for source in stage.inputs if id(source) not in positions]:
+            waiting += missing
+        elif id(waiting.pop()) not in positions:
+            positions[id(stage)] = len(nodes)
+            nodes.append(_node(stage, tuple(positions[id(source)] for source in stage.inputs)))
+    return nodes
+
+
+def _node(stage: Stage, inputs: tuple[int, ...]) -> Node:
+    values = stage.save()  # first, because a stage may have its own reason to refuse
+    if stage.tag is None:
+        raise TypeError(f"the stage {stage.operation} cannot be pickled: it has no tag")
+    node = (stage.tag, inputs, tuple(values[field] for field in stage.fields), stage.cardinality)
+    return node if stage.name is None else (*node, stage.name)
+
+
+def load(nodes: list[Node]) -> Stage:
+    stages: list[Stage] = []
+    for tag, positions, values, cardinality, *named in nodes:
+        if tag not in STAGES_BY_TAG:
+            raise UnimplementedError(f"the pickled stage {tag!r} needs a later cachecore")
+        kind, inputs = STAGES_BY_TAG[tag], tuple(stages[position] for position in positions)
+        keywords = kind.load(dict(zip(kind.fields, values, strict=True)))
+        stages.append(kind.from_keywords(inputs, next(iter(named), None), keywords, cardinality))
+    return stages[-1]

@@ -1,0 +1,120 @@
+"""Sources whose elements are numbers, or are in memory already."""
+
+from typing import Any
+
+import numpy as np
+
+from cachecore.data import _iterators as readers
+from cachecore.data._elements.arrays import as_array, cast
+from cachecore.data._elements.specs import numpy_dtype
+from cachecore.data._iterators import map_leaves, sliceable
+from cachecore.data._stages import checks
+from cachecore.data._stages.stage import Stage
+from cachecore.errors import InvalidArgumentError
+
+
+def _checked_range(args: tuple[int, ...]) -> range:
+    if not 1 <= len(args) <= 3:
+        raise InvalidArgumentError(f"range takes 1 to 3 integers, not {len(args)}")
+    numbers = [checks.integer(number, "each argument of range") for number in args]
+    if len(numbers) == 3 and numbers[2] == 0:
+        raise InvalidArgumentError("the step of range must not be 0")
+    return range(*numbers)
+
+
+def _length(span: range) -> int:
+    """`len`, for a range that may be longer than `sys.maxsize`."""
+    return max(0, -((span.start - span.stop) // span.step))
+
+
+class Range(Stage, tag="range"):
+    compiled_reader = readers.RangeReader
+    fields = ("start", "step", "count")
+
+    count: int
+
+    def __init__(self, args: tuple[int, ...], name: str | None) -> None:
+        span = _checked_range(args)
+        super().__init__((), name, start=span.start, step=span.step, count=_length(span))
+
+    def compute_cardinality(self) -> int:
+        return self.count
+
+
+class TypedRange(Stage, tag="typed_range"):
+    operation = "range"
+    compiled_reader = readers.TypedRangeReader
+    fields = ("start", "step", "count", "dtype")
+
+    count: int
+
+    def __init__(self, args: tuple[int, ...], output_type: Any, name: str | None) -> None:
+        span, dtype = _checked_range(args), numpy_dtype(output_type, "output_type")
+        if dtype.kind not in "iuf":
+            raise InvalidArgumentError(f"output_type must be a type of real numbers, not {dtype}")
+        cast(np.array([*span[:1], *span[-1:]]), dtype, "the range")
+        count = _length(span)
+        super().__init__((), name, start=span.start, step=span.step, count=count, dtype=dtype)
+
+    def compute_cardinality(self) -> int:
+        return self.count
+
+
+def _private_copy(leaf: Any) -> Any:
+    """A leaf that later writes by the caller don't reach. Lists become arrays."""
+    if isinstance(leaf, list):
+        return as_array(leaf)
+    if isinstance(leaf, np.ndarray):
+        return leaf if isinstance(leaf, np.memmap) or not leaf.flags.writeable else leaf.copy()
+    if hasattr(type(leaf), "__array__") and not isinstance(leaf, np.generic):
+        return np.asarray(leaf).copy()
+    return leaf
+
+
+def _private_rows(leaf: Any) -> Any:
+    """The same, but the rows of a list of Python numbers are Python numbers again."""
+    if isinstance(leaf, list | range) and set(map(type, leaf)) <= {bool, int, float}:
+        return as_array(list(leaf)).astype(object)
+    return _private_copy(leaf)
+
+
+def _size_of_first_leaf(structure: Any, axis: int) -> int | None:
+    shapes: list[tuple[int, ...]] = []
+    map_leaves(lambda leaf: shapes.append(getattr(leaf, "shape", ())), structure)
+    return shapes[0][axis] if shapes and len(shapes[0]) > axis else None
+
+
+class FromTensors(Stage, tag="single"):
+    operation = "from_tensors"
+    compiled_reader = readers.SingleReader
+    fields = ("element",)
+
+    element: Any
+
+    def __init__(self, tensors: Any, name: str | None) -> None:
+        super().__init__((), name, element=map_leaves(_private_copy, tensors))
+
+    def compute_cardinality(self) -> int:
+        return 1
+
+    def rows_per_element(self) -> int | None:
+        return _size_of_first_leaf(self.element, 0)
+
+
+class FromTensorSlices(Stage, tag="slices"):
+    operation = "from_tensor_slices"
+    compiled_reader = readers.SlicesReader
+    fields = ("arrays", "rows")
+
+    arrays: Any
+    rows: int
+
+    def __init__(self, tensors: Any, name: str | None) -> None:
+        arrays, rows = sliceable(map_leaves(_private_rows, tensors))
+        super().__init__((), name, arrays=arrays, rows=rows)
+
+    def compute_cardinality(self) -> int:
+        return self.rows
+
+    def rows_per_element(self) -> int | None:
+        return _size_of_first_leaf(self.arrays, 1)
