@@ -73,6 +73,8 @@ def middle(api, rng, dataset):
         [
             lambda: dataset.map(lambda x: x * a - c, calls),
             lambda: dataset.filter(lambda x: x % c != b),
+            lambda: dataset.take_while(lambda x: x % (c + 9) != b),
+            lambda: dataset.map(lambda x: x % (c * a)).unique(),
             lambda: dataset.flat_map(inner),
             lambda: dataset.interleave(inner, a, b, calls),
             lambda: dataset.group_by_window(lambda x: x % a - 1, fold, b),
@@ -128,7 +130,7 @@ def elements(dataset):
     return [tf.nest.map_structure(describe, element) for element in dataset.as_numpy_iterator()]
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(140))
 def test_random_pipeline_has_the_same_length_and_elements_on_two_passes(seed):
     ours, theirs = pipeline(Ours, seed), pipeline(Theirs, seed)
     assert ours.cardinality() == int(theirs.cardinality())
@@ -142,6 +144,37 @@ def test_seeded_shuffle_before_repeat_has_the_same_order(buffer_size, reshuffle)
         api.Dataset.range(30).shuffle(buffer_size, 0, reshuffle).repeat(3) for api in (Ours, Theirs)
     )
     assert elements(ours) == elements(theirs)
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda api, d: d.map(lambda x: api.fail_on_multiples(x, 4)).take_while(lambda x: x < 7),
+        lambda api, d: d.take_while(lambda x: api.fail_on_multiples(x, 4) < 7),
+        lambda api, d: d.map(lambda x: api.fail_on_multiples(x, 4) // 3).unique(),
+    ],
+)
+def test_take_while_and_unique_go_on_after_an_error(stage):
+    ours, theirs = (stage(api, api.Dataset.range(10)).ignore_errors() for api in (Ours, Theirs))
+    assert elements(ours) == elements(theirs) != []
+
+
+@pytest.mark.parametrize(
+    "values", [[b"a", b"b", b"a", b"", b"a\0"], [[1, 2], [2, 1], [1, 2]], np.int32([7, 7, -1])]
+)
+def test_unique_agrees_on_text_and_arrays(values):
+    ours, theirs = (
+        [np.asarray(x, object).tolist() for x in dataset.unique().as_numpy_iterator()]
+        for dataset in (api.Dataset.from_tensor_slices(values) for api in (Ours, Theirs))
+    )
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("stage", [lambda d: d.unique(), lambda d: d.take_while(lambda x: x < 1)])
+@pytest.mark.parametrize("passes", [0, 1, None])
+def test_take_while_and_unique_have_the_same_cardinality(stage, passes):
+    ours, theirs = (stage(api.Dataset.range(2).repeat(passes)) for api in (Ours, Theirs))
+    assert ours.cardinality() == int(theirs.cardinality())
 
 
 def parameters(function):

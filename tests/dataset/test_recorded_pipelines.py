@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from pipeline_support import pulls
+from dataset.pipeline_support import pulls
 from support import FIXTURES
 
 from cachecore import errors

@@ -66,7 +66,7 @@ def _numbers_key(array: Array) -> tuple[str, bytes]:
     """Numbers are widened, so that int32 and int64 arrays agree just as their scalars do."""
     kind = array.dtype.kind
     if kind == "b":
-        return "bool", _digest(array, np.uint8)
+        return "bool", _digest(array.view(np.uint8) != 0, np.uint8)
     if kind == "u" and array.size and int(array.max()) >= 2**63:
         return "large int", _digest(array, np.uint64)
     if kind in "iu":

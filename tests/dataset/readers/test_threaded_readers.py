@@ -11,7 +11,7 @@ import weakref
 from concurrent.futures import BrokenExecutor
 
 import pytest
-from pipeline_support import ORDERED, THREADED, FailAt, eventually, pipeline_threads, pulls
+from dataset.pipeline_support import ORDERED, THREADED, FailAt, eventually, pipeline_threads, pulls
 from support import PATIENCE, Background, Gate, Thing, collector_off, on_threads
 
 import cachecore

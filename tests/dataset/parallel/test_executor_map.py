@@ -10,7 +10,7 @@ import time
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
-from pipeline_support import (
+from dataset.pipeline_support import (
     FailAt,
     TwoPartError,
     awkward,

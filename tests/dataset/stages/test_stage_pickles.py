@@ -1,7 +1,8 @@
 """What a Dataset's pickle holds, and that old ones open.
 
-`datasets.pickle` is `every_stage()` as version 0.1 wrote it. Never rewrite it: a release that
-adds a stage adds a file.
+`release-0.1/datasets.pickle` is `every_stage()` as version 0.1 wrote it, and each file in
+`fixtures/stages` is the entry of `later_stages()` with its name. Never rewrite one: for a new
+stage, add an entry and store `pickle.dumps` of its dataset.
 """
 
 import copy
@@ -11,14 +12,16 @@ import pickle
 
 import numpy as np
 import pytest
-from pipeline_support import pulls
+from dataset.pipeline_support import pulls
 from support import FIXTURES
 
 from cachecore import CapturedFunction
-from cachecore.data import AUTOTUNE, Dataset, _pickling
+from cachecore.data import AUTOTUNE, UNKNOWN_CARDINALITY, Dataset
+from cachecore.data._stages.stage import Stage
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
 
 STORED = FIXTURES / "release-0.1" / "datasets.pickle"
+STORED_LATER = sorted((FIXTURES / "stages").glob("*.pickle"))
 
 
 def every_stage():
@@ -106,10 +109,72 @@ def test_every_stage_runs_as_it_was_made(make):
     assert next(iter(datasets["typed"]))[0].dtype == np.int8
 
 
-def test_stored_pickle_has_every_stage():
-    stored = pickle.loads(STORED.read_bytes())
-    names = {node[0] for dataset in stored.values() for node in _pickling.save(dataset)}
-    assert names == set(_pickling._FORMS)
+def later_stages():
+    five = Dataset.range(5)
+    return {
+        "typed_range": Dataset.range(9, 0, -4, output_type=np.int8),
+        "flat_map": five.take(4).flat_map(Dataset.range),
+        "skip": five.skip(3).concatenate(five.skip(-1)).take(-1).prefetch(0),
+        "shard": five.shard(3, 1, name="a part"),
+        "take_while": five.take_while(CapturedFunction(operator.lt, [3])),
+        "unique": Dataset.from_iterable("abba").unique(),
+    }
+
+
+LATER_EXPECTED = {
+    "typed_range": ([9, 5, 1], 3),
+    "flat_map": ([0, 0, 1, 0, 1, 2], UNKNOWN_CARDINALITY),
+    "skip": ([3, 4], 2),
+    "shard": ([1, 4], 2),
+    "take_while": ([0, 1, 2], UNKNOWN_CARDINALITY),
+    "unique": (["a", "b"], UNKNOWN_CARDINALITY),
+}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        later_stages,
+        lambda: pickle.loads(pickle.dumps(later_stages())),
+        lambda: {path.stem: pickle.loads(path.read_bytes()) for path in STORED_LATER},
+    ],
+    ids=["unpickled never", "pickled now", "stored"],
+)
+def test_later_stages_run_as_they_were_made(make):
+    datasets = make()
+    assert {name: (pulls(d), d.cardinality()) for name, d in datasets.items()} == LATER_EXPECTED
+    assert type(next(iter(datasets["typed_range"]))) is np.int8
+    assert datasets["shard"]._stage.name == "a part"
+
+
+def stored_tags(path):
+    """The tags in the file itself, whatever they are loaded as."""
+    tags = set()
+
+    class TagCollector(pickle.Unpickler):
+        def find_class(self, module, name):
+            if name == "_restore":
+                return lambda nodes: tags.update(node[0] for node in nodes)
+            return super().find_class(module, name)
+
+    TagCollector(io.BytesIO(path.read_bytes())).load()
+    return tags
+
+
+def our_subclasses(base):
+    for kind in base.__subclasses__():
+        if kind.__module__.startswith("cachecore."):
+            yield kind
+            yield from our_subclasses(kind)
+
+
+def test_every_stage_has_a_stored_pickle():
+    kinds = set(our_subclasses(Stage))
+    assert len(stored_tags(STORED)) == 26
+    stored = set().union(*map(stored_tags, [STORED, *STORED_LATER]))
+    assert {kind.tag for kind in kinds if kind.tag} == stored
+    untagged = {kind.__name__ for kind in kinds if not kind.tag and not kind.__subclasses__()}
+    assert untagged == {"ExecutorMap", "Reduce"}
 
 
 def test_pickle_names_only_what_is_promised():
@@ -120,7 +185,7 @@ def test_pickle_names_only_what_is_promised():
             named.add(f"{module}:{name}")
             return super().find_class(module, name)
 
-    Recorder(io.BytesIO(pickle.dumps(every_stage()))).load()
+    Recorder(io.BytesIO(pickle.dumps([every_stage(), later_stages()]))).load()
     assert {name for name in named if name.startswith("cachecore.data")} == {
         "cachecore.data._dataset:_restore",
         "cachecore.data._dataset:Dataset.range",
@@ -138,3 +203,22 @@ def test_copy_shares_the_cache():
     dataset = Dataset.range(2).map(calls.append).cache()
     assert list(dataset) == list(copy.copy(dataset))
     assert calls == [0, 1]
+
+
+def test_pickled_shards_split_one_shuffle():
+    whole = Dataset.zip(Dataset.range(20).map(abs, 2), Dataset.from_iterable(range(20)))
+    whole = whole.cache().shuffle(20).padded_batch(1).unbatch().prefetch(1)
+    shards = [pickle.loads(pickle.dumps(whole.shard(3, index))) for index in range(3)]
+    assert [shard.cardinality() for shard in shards] == [UNKNOWN_CARDINALITY] * 3
+    assert sorted(pair for shard in shards for pair in shard) == [(x, x) for x in range(20)]
+
+
+def test_pickle_leaves_cached_elements_behind():
+    dataset = Dataset.range(10_000).cache()
+    assert list(dataset) == list(copy.deepcopy(dataset))
+    assert len(pickle.dumps(dataset)) < 1000
+
+
+def test_iterator_refuses_to_be_pickled():
+    with pytest.raises(TypeError, match="send its Dataset"):
+        pickle.dumps(iter(Dataset.range(1)))

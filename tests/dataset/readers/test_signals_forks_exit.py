@@ -1,7 +1,7 @@
 """Signals, forks and exit, each in a program of its own."""
 
 import pytest
-from pipeline_support import THREADED
+from dataset.pipeline_support import THREADED
 from support import needs_fork, needs_signals, run_script
 
 stages = pytest.mark.parametrize("stage", THREADED)

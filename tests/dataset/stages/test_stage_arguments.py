@@ -43,6 +43,8 @@ DS = Dataset.range(3)
         (lambda: DS.map(abs, chunk_size=3), InvalidArgumentError, "chunk_size"),
         (lambda: DS.map(abs, executor=Executor(), chunk_size=0), InvalidArgumentError, "chunk_"),
         (lambda: DS.map(abs, name=3), TypeError, "name"),
+        (lambda: DS.take_while(3), TypeError, "predicate"),
+        (lambda: DS.unique(name=3), TypeError, "name"),
         (lambda: DS.interleave(abs, 0), InvalidArgumentError, "cycle_length"),
         (lambda: DS.interleave(abs, 1, 0), InvalidArgumentError, "block_length"),
         (lambda: DS.group_by_window(abs, max), InvalidArgumentError, "window_size"),
@@ -120,6 +122,7 @@ def test_long_chains_work_up_to_the_limit_on_a_small_stack():
             for stage in [
                 lambda d: d.map(abs), lambda d: d.repeat(1), Dataset.zip, Dataset.cache,
                 lambda d: d.map_and_batch(abs, 1).unbatch(), lambda d: d.prefetch(1),
+                Dataset.unique,
             ]:
                 dataset, stages = Dataset.range(3), 0
                 try:
@@ -148,6 +151,7 @@ def test_long_chains_work_up_to_the_limit_on_a_small_stack():
         *["1000 3"] * 4,
         "500 3",
         "1000 3",
+        "100 3",
         "50000",
         "a pipeline may be at most 1000 stages deep",
     ]

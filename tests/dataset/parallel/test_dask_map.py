@@ -7,7 +7,7 @@ import uuid
 from concurrent.futures import BrokenExecutor, Executor
 
 import pytest
-from pipeline_support import FailAt, TwoPartError, awkward, eventually, pulls
+from dataset.pipeline_support import FailAt, TwoPartError, awkward, eventually, pulls
 from support import Background, run_script
 
 from cachecore.data import Dataset

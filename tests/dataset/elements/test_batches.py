@@ -5,9 +5,9 @@ import threading
 
 import numpy as np
 import pytest
+from dataset.pipeline_support import pulls
 from hypothesis import given
 from hypothesis import strategies as st
-from pipeline_support import pulls
 
 from cachecore.data import Dataset
 from cachecore.errors import DataLossError, InvalidArgumentError
