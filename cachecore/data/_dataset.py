@@ -569,8 +569,13 @@ class Dataset(DatasetBase):
         >>> list(Dataset.range(5).batch(2))
         [array([0, 1]), array([2, 3]), array([4])]
         """
-        stage = batching.Batch.plain(
-            self._stage, batch_size, drop_remainder, num_parallel_calls, deterministic, name
+        stage = batching.Batch(
+            self._stage,
+            batch_size,
+            drop_remainder,
+            name,
+            num_parallel_calls=num_parallel_calls,
+            deterministic=deterministic,
         )
         return _from_stage(stage)
 
@@ -610,9 +615,8 @@ class Dataset(DatasetBase):
         >>> [batch.tolist() for batch in Dataset.from_iterable([[1], [2, 3]]).padded_batch(2)]
         [[[1, 0], [2, 3]]]
         """
-        stage = batching.Batch.padded(
-            self._stage, batch_size, padded_shapes, padding_values, drop_remainder, name
-        )
+        padding = padded_shapes, padding_values
+        stage = batching.Batch(self._stage, batch_size, drop_remainder, name, padding=padding)
         return _from_stage(stage)
 
     def unbatch(self, name: str | None = None) -> Dataset:

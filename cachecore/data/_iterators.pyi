@@ -69,9 +69,11 @@ class Iterator:
 
 @disjoint_base
 class StageBase:
-    def __init__(
+    def define(
         self, inputs: tuple[StageBase, ...], name: str | None, /, **keywords: Any
     ) -> None: ...
+    @property
+    def input(self) -> StageBase: ...
     @property
     def inputs(self) -> tuple[Any, ...]: ...
     @property

@@ -8,8 +8,9 @@ cdef class GatheringReader(Reader):
     cdef object join
 
     @cython.final
-    cdef int configure(self, dict keywords) except -1:
-        self.size, self.drop_remainder = keywords["batch_size"], keywords["drop_remainder"]
+    cdef int configure(self, StageBase stage) except -1:
+        self.size = stage.keyword("batch_size")
+        self.drop_remainder = stage.keyword("drop_remainder")
         self.join = _join_stored
         self.rows = []
         return 0
@@ -34,12 +35,12 @@ cdef class BatchReader(GatheringReader):
     cdef dict buffers
     cdef Py_ssize_t buffer_rows
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.configure(keywords)
-        if keywords["padder"] is None:
+    cdef int start(self, StageBase stage) except -1:
+        self.configure(stage)
+        if stage.keyword("padder") is None:
             self.buffer_rows = self.size
         else:
-            self.join = keywords["padder"]
+            self.join = stage.keyword("padder")
         self.pool, self.buffers = BufferPool(), {}
         self.input = self.open(stage.inputs[0])
         return 0
@@ -108,13 +109,14 @@ cdef class MapAndBatchReader(GatheringReader):
 
     cdef object error
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         cdef Scope scope = self.scope
         cdef MapReader inline_map
         cdef ThreadedReader threaded
         cdef WorkQueue queue = None
-        self.configure(keywords)
-        function, workers = keywords["function"], keywords["workers"]
+        self.configure(stage)
+        function = stage.keyword("function")
+        workers = stage.keyword("workers")
         if workers:
             # A whole batch ahead keeps the workers busy while the consumer uses the last one.
             queue = WorkQueue(scope, ReadAhead(self.size + 2 * workers, True), workers, True)

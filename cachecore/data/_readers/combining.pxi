@@ -5,7 +5,7 @@
 cdef class ConcatenateReader(Reader):
     cdef list waiting  # stages, the next one last
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         self.waiting = [stage]
         return 0
 
@@ -45,8 +45,8 @@ cdef class ZipReader(Reader):
     cdef LayoutFiller filler
     cdef object error
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.layout = keywords["layout"]
+    cdef int start(self, StageBase stage) except -1:
+        self.layout = stage.keyword("layout")
         self.filler = LayoutFiller()
         self.filler.values = []
         self.inputs = [self.open(source) for source in stage.inputs]
@@ -83,8 +83,8 @@ cdef class ZipReader(Reader):
 cdef class EnumerateReader(Reader):
     cdef object index
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.index = keywords["start"]
+    cdef int start(self, StageBase stage) except -1:
+        self.index = stage.keyword("start")
         self.input = self.open(stage.inputs[0])
         return 0
 

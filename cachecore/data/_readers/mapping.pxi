@@ -5,8 +5,8 @@
 cdef class MapReader(Reader):
     cdef Call call
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.call = Call(keywords["function"], self.scope)
+    cdef int start(self, StageBase stage) except -1:
+        self.call = Call(stage.keyword("function"), self.scope)
         self.input = self.open(stage.inputs[0])
         return 0
 
@@ -23,8 +23,8 @@ cdef class MapReader(Reader):
 cdef class FilterReader(Reader):
     cdef Call call
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.call = Call(keywords["function"], self.scope)
+    cdef int start(self, StageBase stage) except -1:
+        self.call = Call(stage.keyword("function"), self.scope)
         self.input = self.open(stage.inputs[0])
         return 0
 
@@ -49,9 +49,9 @@ cdef class StatefulReader(Reader):
     cdef Call call
     cdef object state
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.call = Call(keywords["function"], self.scope)
-        self.state = snapshot(keywords["initial_state"])
+    cdef int start(self, StageBase stage) except -1:
+        self.call = Call(stage.keyword("function"), self.scope)
+        self.state = snapshot(stage.keyword("initial_state"))
         self.input = self.open(stage.inputs[0])
         return 0
 

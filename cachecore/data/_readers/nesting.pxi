@@ -20,10 +20,10 @@ cdef class InterleaveReader(Reader):
     cdef Py_ssize_t cursor, block_length, taken
     cdef bint input_ended
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.block_length = keywords["block_length"]
-        self.slots = [None] * keywords["cycle_length"]
-        self.call = Call(keywords["function"], self.scope)
+    cdef int start(self, StageBase stage) except -1:
+        self.block_length = stage.keyword("block_length")
+        self.slots = [None] * stage.keyword("cycle_length")
+        self.call = Call(stage.keyword("function"), self.scope)
         self.input = self.open(stage.inputs[0])
         return 0
 
@@ -98,10 +98,11 @@ cdef class GroupReader(Reader):
     cdef list last_keys  # None until the input has ended; then the keys to flush, largest first
     cdef Reader output
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.key_call = Call(keywords["key_func"], self.scope)
-        self.reduce_call = Call(keywords["reduce_func"], self.scope)
-        self.window_size, size_func = keywords["window_size"], keywords["window_size_func"]
+    cdef int start(self, StageBase stage) except -1:
+        self.key_call = Call(stage.keyword("key_func"), self.scope)
+        self.reduce_call = Call(stage.keyword("reduce_func"), self.scope)
+        self.window_size = stage.keyword("window_size")
+        size_func = stage.keyword("window_size_func")
         if size_func is not None:
             self.size_call = Call(size_func, self.scope)
         self.window_stage = stage.window_stage

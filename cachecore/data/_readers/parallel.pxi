@@ -35,17 +35,18 @@ cdef class ThreadedReader(Reader):
 
 @cython.final
 cdef class PrefetchReader(ThreadedReader):
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        read_ahead = ReadAhead(keywords["buffer_size"], keywords["grows"])
+    cdef int start(self, StageBase stage) except -1:
+        read_ahead = ReadAhead(stage.keyword("buffer_size"), stage.keyword("grows"))
         return self.attach(WorkQueue(self.scope, read_ahead, 0, True), stage)
 
 
 @cython.final
 cdef class ParallelMapReader(ThreadedReader):
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        workers, ordered = keywords["workers"], keywords["ordered"]
+    cdef int start(self, StageBase stage) except -1:
+        workers = stage.keyword("workers")
+        ordered = stage.keyword("ordered")
         self.attach(WorkQueue(self.scope, ReadAhead(2 * workers, True), workers, ordered), stage)
-        self.queue.call = Call(keywords["function"], self.queue.scope)
+        self.queue.call = Call(stage.keyword("function"), self.queue.scope)
         return 0
 
 
@@ -108,10 +109,10 @@ cdef class ExecutorQueue(WorkQueue):
 
 @cython.final
 cdef class ExecutorMapReader(ThreadedReader):
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         sender = stage.make_sender(self.scope.context)
         cdef ExecutorQueue queue = ExecutorQueue(
-            self.scope, ReadAhead(sender.read_ahead(), False), 1, keywords["ordered"]
+            self.scope, ReadAhead(sender.read_ahead(), False), 1, stage.keyword("ordered")
         )
         queue.sender = sender
         return self.attach(queue, stage)
@@ -223,19 +224,20 @@ cdef class ParallelInterleaveReader(InterleaveReader):
             self.queue.stop()
         return 0
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.cycle_length, self.block_length = keywords["cycle_length"], keywords["block_length"]
+    cdef int start(self, StageBase stage) except -1:
+        self.cycle_length = stage.keyword("cycle_length")
+        self.block_length = stage.keyword("block_length")
         self.slots = [None] * self.cycle_length
         self.read_ahead = ReadAhead(2 * self.block_length * self.cycle_length, True)
         self.queue = InterleaveQueue(
             self.scope,
             ReadAhead(self.cycle_length, False),
-            keywords["workers"],
-            keywords["ordered"],
+            stage.keyword("workers"),
+            stage.keyword("ordered"),
         )
         self.queue.stream_limit = 2 * self.block_length
         self.queue.depth = self.depth + 1
-        self.queue.call = Call(keywords["function"], self.queue.scope)
+        self.queue.call = Call(stage.keyword("function"), self.queue.scope)
         self.queue.input = open_reader(stage.inputs[0], self.queue.scope, self.depth + 1)
         return 0
 

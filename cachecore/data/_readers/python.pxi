@@ -52,7 +52,7 @@ cdef class PythonAdapter(Reader):
     cdef PythonReader reader  # None once it has ended
     cdef list inputs
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         cdef type kind = stage.Reader
         cdef PythonReader reader = kind.__new__(kind)
         cdef int depth = self.depth + stage.levels

@@ -13,7 +13,7 @@ cdef class Reader:
     cdef int depth
     cdef unsigned int loops
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         # Takes the stage's keywords and opens the inputs. Calls no function of the pipeline.
         return 0
 
@@ -63,5 +63,5 @@ cdef Reader new_reader(type kind, Scope scope, int depth):
 cdef Reader open_reader(StageBase stage, Scope scope, int depth):
     check_depth(depth + stage.depth)
     cdef Reader reader = new_reader(stage.reader_class, scope, depth)
-    reader.start(stage, stage.keywords)
+    reader.start(stage)
     return reader

@@ -5,7 +5,7 @@ cdef object logger = logging.getLogger("cachecore")
 
 @cython.final
 cdef class PassThroughReader(Reader):
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         self.input = self.open(stage.inputs[0])
         return 0
 
@@ -17,8 +17,8 @@ cdef class PassThroughReader(Reader):
 cdef class TakeReader(Reader):
     cdef int64_t remaining
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.remaining = keywords["count"]
+    cdef int start(self, StageBase stage) except -1:
+        self.remaining = stage.keyword("count")
         self.input = self.open(stage.inputs[0])
         return 0
 
@@ -36,8 +36,9 @@ cdef class StrideReader(Reader):
 
     cdef int64_t to_skip, gap
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.to_skip, self.gap = keywords["first"], keywords["gap"]
+    cdef int start(self, StageBase stage) except -1:
+        self.to_skip = stage.keyword("first")
+        self.gap = stage.keyword("gap")
         self.input = self.open(stage.inputs[0])
         if self.to_skip < 0:  # all of them, which takes no reading
             self.finish()
@@ -58,8 +59,8 @@ cdef class StrideReader(Reader):
 cdef class IgnoreErrorsReader(Reader):
     cdef bint log_warning
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.log_warning = keywords["log_warning"]
+    cdef int start(self, StageBase stage) except -1:
+        self.log_warning = stage.keyword("log_warning")
         self.input = self.open(stage.inputs[0])
         return 0
 
@@ -82,8 +83,8 @@ cdef class RepeatReader(Reader):
     cdef int64_t remaining  # passes yet to begin; negative for no limit
     cdef bint pass_is_empty
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.remaining = keywords["count"]
+    cdef int start(self, StageBase stage) except -1:
+        self.remaining = stage.keyword("count")
         self.source = stage.inputs[0]
         return 0
 
@@ -118,9 +119,9 @@ cdef class CacheReader(Reader):
     cdef list elements  # None unless this pass may still be kept
     cdef object expected
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         cdef ListReader replay
-        self.storage = keywords["storage"]
+        self.storage = stage.keyword("storage")
         passes = self.storage.passes.copy()
         if passes:
             self.input = replay = new_reader(ListReader, self.scope, self.depth + 1)

@@ -51,9 +51,9 @@ cdef class ShuffleReader(Reader):
     cdef int64_t buffer_size
     cdef uint64_t key, stream, drawn
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        cdef Seeds seeds = keywords["seeds"]
-        self.buffer_size = keywords["buffer_size"]
+    cdef int start(self, StageBase stage) except -1:
+        cdef Seeds seeds = stage.keyword("seeds")
+        self.buffer_size = stage.keyword("buffer_size")
         self.key, self.stream = seeds.for_next_pass()
         self.buffer = []
         self.input = self.open(stage.inputs[0])

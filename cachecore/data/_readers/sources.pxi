@@ -5,10 +5,10 @@ cdef class RangeReader(Reader):
     # Unsigned, because the step past the last element may wrap around.
     cdef uint64_t value, step, remaining
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.value = <uint64_t><int64_t>keywords["start"]
-        self.step = <uint64_t><int64_t>keywords["step"]
-        self.remaining = keywords["count"]
+    cdef int start(self, StageBase stage) except -1:
+        self.value = <uint64_t><int64_t>stage.keyword("start")
+        self.step = <uint64_t><int64_t>stage.keyword("step")
+        self.remaining = stage.keyword("count")
         return 0
 
     cdef object pull(self):
@@ -24,9 +24,9 @@ cdef class RangeReader(Reader):
 cdef class TypedRangeReader(RangeReader):
     cdef object scalar_type
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.scalar_type = keywords["dtype"].type
-        return RangeReader.start(self, stage, keywords)
+    cdef int start(self, StageBase stage) except -1:
+        self.scalar_type = stage.keyword("dtype").type
+        return RangeReader.start(self, stage)
 
     cdef object pull(self):
         value = RangeReader.pull(self)
@@ -37,8 +37,8 @@ cdef class TypedRangeReader(RangeReader):
 cdef class SingleReader(Reader):
     cdef object element
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.element = keywords["element"]
+    cdef int start(self, StageBase stage) except -1:
+        self.element = stage.keyword("element")
         return 0
 
     cdef object pull(self):
@@ -53,8 +53,8 @@ cdef class IterableReader(Reader):
     cdef tuple args
     cdef object iterator, advance
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        return self.prepare(ITER, (keywords["iterable"],))
+    cdef int start(self, StageBase stage) except -1:
+        return self.prepare(ITER, (stage.keyword("iterable"),))
 
     @cython.final
     cdef int prepare(self, function, tuple args) except -1:
@@ -92,9 +92,9 @@ cdef class GeneratorReader(IterableReader):
 
     cdef object conform
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.conform = keywords["declared"]
-        return self.prepare(keywords["function"], snapshot(keywords["args"]))
+    cdef int start(self, StageBase stage) except -1:
+        self.conform = stage.keyword("declared")
+        return self.prepare(stage.keyword("function"), snapshot(stage.keyword("args")))
 
     cdef object pull(self):
         element = IterableReader.pull(self)
@@ -111,8 +111,9 @@ cdef class ListReader(Reader):
     cdef bint copies
     cdef Py_ssize_t index
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
-        self.elements, self.copies = keywords["elements"], keywords["copies"]
+    cdef int start(self, StageBase stage) except -1:
+        self.elements = stage.keyword("elements")
+        self.copies = stage.keyword("copies")
         return 0
 
     cdef object pull(self):
@@ -174,9 +175,10 @@ cdef class Slicer(Visitor):
 cdef class SlicesReader(Reader):
     cdef Slicer slicer
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         self.slicer = Slicer()
-        self.slicer.arrays, self.slicer.rows = keywords["arrays"], keywords["rows"]
+        self.slicer.arrays = stage.keyword("arrays")
+        self.slicer.rows = stage.keyword("rows")
         return 0
 
     cdef object pull(self):
@@ -187,7 +189,7 @@ cdef class SlicesReader(Reader):
 cdef class UnbatchReader(Reader):
     cdef Slicer slicer
 
-    cdef int start(self, StageBase stage, dict keywords) except -1:
+    cdef int start(self, StageBase stage) except -1:
         self.slicer = Slicer()
         self.input = self.open(stage.inputs[0])
         return 0

@@ -17,17 +17,23 @@ cdef class StageBase:
     cdef readonly tuple inputs
     cdef readonly object name
     cdef readonly object cardinality
-    cdef dict keywords  # also the stage's __dict__, so that they are its attributes
+    cdef list keywords  # names and values in turn; the stage's __dict__ has them too
     cdef type reader_class
     cdef int depth  # of the deepest chain of inputs
 
-    def __init__(self, tuple inputs not None, name, /, **keywords):
+    def define(self, tuple inputs not None, name, /, **keywords):
+        """Completes the stage. Its `__init__` ends with this, which costs less than `super()`."""
         if self.inputs is not None:
             raise TypeError("a stage is immutable")
-        if name is not None and not isinstance(name, str):
+        if name is not None:
             check_text(name, "name")
-        self.define(inputs, name, keywords)
+        self.store(inputs, name, keywords)
         self.cardinality = self.compute_cardinality()
+
+    @property
+    def input(self):
+        """The first input, which for most stages is the only one."""
+        return self.inputs[0]
 
     @classmethod
     def from_keywords(cls, tuple inputs not None, name, dict keywords not None, cardinality):
@@ -41,7 +47,7 @@ cdef class StageBase:
         raise AttributeError("a stage is immutable")
 
     @cython.final
-    cdef int define(self, tuple inputs, name, dict keywords) except -1:
+    cdef int store(self, tuple inputs, name, dict keywords) except -1:
         cdef int levels
         for source in inputs:
             levels = 0 if type(source) is type(self) and self.joins_runs else self.levels
@@ -49,15 +55,29 @@ cdef class StageBase:
         check_depth(self.depth)
         self.inputs = inputs
         self.name = name
-        self.keywords = keywords
+        self.keywords = []
+        for keyword, value in keywords.items():
+            self.keywords.append(keyword)
+            self.keywords.append(value)
         PyObject_GenericSetDict(self, keywords, NULL)
         self.reader_class = self.compiled_reader
         return 0
 
+    @cython.final
+    cdef inline object keyword(self, str name):
+        # Names written in source are interned. Finding one by address is far quicker than a
+        # lookup, which would be a good part of opening a small inner dataset.
+        cdef PyObject** items = tuple_items(self.keywords)
+        cdef Py_ssize_t index
+        for index in range(0, len(self.keywords), 2):
+            if items[index] == <PyObject*>name:
+                return <object>items[index + 1]
+        return getattr(self, name)
+
 
 cdef StageBase new_stage(type kind, tuple inputs, name, dict keywords, cardinality):
     cdef StageBase stage = kind.__new__(kind)
-    stage.define(inputs, name, keywords)
+    stage.store(inputs, name, keywords)
     stage.cardinality = cardinality
     return stage
 

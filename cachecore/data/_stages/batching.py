@@ -14,16 +14,15 @@ from cachecore.data._stages.stage import UNKNOWN, Stage, Values
 _MAX_BATCH_SIZE = INT64_MAX - 2 * MAX_PARALLEL_CALLS
 
 
+def _checked_padder(shapes: Any, values: Any) -> Padder:
+    map_leaves(lambda shape: dimensions(shape, "padded_shapes"), shapes)
+    map_leaves(check_padding_value, values)
+    return Padder(snapshot(shapes), snapshot(values))
+
+
 class _Batching(Stage):
     batch_size: int
     drop_remainder: bool
-
-    def __init__(
-        self, input: Stage, batch_size: int, drop_remainder: bool, name: str | None, **keywords: Any
-    ) -> None:
-        size = checks.integer(batch_size, "batch_size", 1, _MAX_BATCH_SIZE)
-        drop = checks.flag(drop_remainder, "drop_remainder")
-        super().__init__((input,), name, batch_size=size, drop_remainder=drop, **keywords)
 
     def compute_cardinality(self) -> int:
         total = self.input.cardinality
@@ -36,41 +35,33 @@ class _Batching(Stage):
 
 
 class Batch(_Batching, tag="batch"):
-    """`batch`, and with a padder `padded_batch`."""
+    """`batch`, and with the shapes and values of `padding`, `padded_batch`."""
 
     compiled_reader = readers.BatchReader
     fields = ("batch_size", "drop_remainder", "padding")
 
     padder: Padder | None
 
-    @classmethod
-    def plain(
-        cls,
+    def __init__(
+        self,
         input: Stage,
         batch_size: int,
         drop_remainder: bool,
-        num_parallel_calls: int | None,
-        deterministic: bool | None,
         name: str | None,
-    ) -> "Batch":
+        *,
+        num_parallel_calls: int | None = None,
+        deterministic: bool | None = None,
+        padding: tuple[Any, Any] | None = None,
+    ) -> None:
         checks.parallel_calls(num_parallel_calls)
         checks.flag(deterministic, "deterministic")
-        return cls(input, batch_size, drop_remainder, name, padder=None)
-
-    @classmethod
-    def padded(
-        cls,
-        input: Stage,
-        batch_size: int,
-        shapes: Any,
-        values: Any,
-        drop_remainder: bool,
-        name: str | None,
-    ) -> "Batch":
-        map_leaves(lambda shape: dimensions(shape, "padded_shapes"), shapes)
-        map_leaves(check_padding_value, values)
-        padder = Padder(snapshot(shapes), snapshot(values))
-        return cls(input, batch_size, drop_remainder, name, padder=padder)
+        self.define(
+            (input,),
+            name,
+            padder=padding and _checked_padder(*padding),
+            batch_size=checks.integer(batch_size, "batch_size", 1, _MAX_BATCH_SIZE),
+            drop_remainder=checks.flag(drop_remainder, "drop_remainder"),
+        )
 
     @property
     def operation(self) -> str:
@@ -99,10 +90,13 @@ class MapAndBatch(_Batching, tag="map_and_batch"):
         num_parallel_calls: int | None,
         name: str | None,
     ) -> None:
-        checks.function(function, "map_func")
-        workers = checks.parallel_calls(num_parallel_calls)
-        super().__init__(
-            input, batch_size, drop_remainder, name, function=function, workers=workers
+        self.define(
+            (input,),
+            name,
+            function=checks.function(function, "map_func"),
+            workers=checks.parallel_calls(num_parallel_calls),
+            batch_size=checks.integer(batch_size, "batch_size", 1, _MAX_BATCH_SIZE),
+            drop_remainder=checks.flag(drop_remainder, "drop_remainder"),
         )
 
 
@@ -110,7 +104,7 @@ class Unbatch(Stage, tag="unbatch"):
     compiled_reader = readers.UnbatchReader
 
     def __init__(self, input: Stage, name: str | None) -> None:
-        super().__init__((input,), name)
+        self.define((input,), name)
 
     def compute_cardinality(self) -> int:
         source, batches = self.input, self.input.cardinality

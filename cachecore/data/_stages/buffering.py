@@ -40,7 +40,7 @@ class Shuffle(_Buffering, tag="shuffle"):
         else:
             seeds = Seeds(_GRAPH_SEED, checks.integer(seed, "seed") % _SEED_MODULUS, reshuffle)
         size = INT64_MAX if size == UNKNOWN else size
-        super().__init__((input,), name, buffer_size=size, seeds=seeds)
+        self.define((input,), name, buffer_size=size, seeds=seeds)
 
     def save(self) -> Values:
         return {
@@ -65,7 +65,7 @@ class Prefetch(_Buffering, tag="prefetch"):
     def __init__(self, input: Stage, buffer_size: int | None, name: str | None) -> None:
         size = AUTOTUNE if buffer_size is None else checks.integer(buffer_size, "buffer_size", -1)
         grows = size == AUTOTUNE
-        super().__init__((input,), name, buffer_size=2 if grows else size, grows=grows)
+        self.define((input,), name, buffer_size=2 if grows else size, grows=grows)
 
     @property
     def compiled_reader(self) -> type[readers.Reader]:
@@ -82,7 +82,7 @@ class Cache(_Buffering, tag="cache"):
             raise wrong_type("filename", "a str", filename)
         if filename:
             raise UnimplementedError("cache keeps elements in memory only: leave out filename")
-        super().__init__((input,), name, storage=CacheStorage())
+        self.define((input,), name, storage=CacheStorage())
 
     @classmethod
     def load(cls, fields: Values) -> Values:

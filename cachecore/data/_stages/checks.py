@@ -21,6 +21,8 @@ _BOOLS = (bool, np.bool_)
 
 
 def integer(value: Any, argument: str, least: int = -INT64_MAX - 1, most: int = INT64_MAX) -> int:
+    if type(value) is int and least <= value <= most:
+        return value
     try:
         if isinstance(value, _BOOLS):
             raise TypeError

@@ -25,7 +25,7 @@ class Zip(Stage, tag="zip"):
         layout = map_leaves(position, args[0] if len(args) == 1 else args or datasets)
         if not inputs:
             raise InvalidArgumentError("zip needs at least one dataset")
-        super().__init__(tuple(inputs), name, layout=layout)
+        self.define(tuple(inputs), name, layout=layout)
 
     def compute_cardinality(self) -> int:
         counts: list[int] = [source.cardinality for source in self.inputs]
@@ -39,7 +39,7 @@ class Enumerate(Stage, tag="enumerate"):
     fields = ("start",)
 
     def __init__(self, input: Stage, start: int, name: str | None) -> None:
-        super().__init__((input,), name, start=checks.integer(start, "start"))
+        self.define((input,), name, start=checks.integer(start, "start"))
 
     def compute_cardinality(self) -> int:
         return self.input.cardinality
@@ -50,7 +50,7 @@ class Concatenate(Stage, tag="concatenate"):
     joins_runs = True
 
     def __init__(self, input: Stage, dataset: object, name: str | None) -> None:
-        super().__init__((input, checks.dataset(dataset, "dataset")._stage), name)
+        self.define((input, checks.dataset(dataset, "dataset")._stage), name)
 
     def compute_cardinality(self) -> int:
         counts: list[int] = [source.cardinality for source in self.inputs]

@@ -17,7 +17,7 @@ class Filter(Stage, tag="filter"):
     fields = ("function",)
 
     def __init__(self, input: Stage, predicate: Function, name: str | None) -> None:
-        super().__init__((input,), name, function=checks.function(predicate, "predicate"))
+        self.define((input,), name, function=checks.function(predicate, "predicate"))
 
 
 class IgnoreErrors(Stage, tag="ignore_errors"):
@@ -25,7 +25,7 @@ class IgnoreErrors(Stage, tag="ignore_errors"):
     fields = ("log_warning",)
 
     def __init__(self, input: Stage, log_warning: bool, name: str | None) -> None:
-        super().__init__((input,), name, log_warning=checks.flag(log_warning, "log_warning"))
+        self.define((input,), name, log_warning=checks.flag(log_warning, "log_warning"))
 
 
 class TakeWhile(PythonStage, tag="take_while"):
@@ -34,7 +34,7 @@ class TakeWhile(PythonStage, tag="take_while"):
     predicate: Function
 
     def __init__(self, input: Stage, predicate: Function, name: str | None) -> None:
-        super().__init__((input,), name, predicate=checks.function(predicate, "predicate"))
+        self.define((input,), name, predicate=checks.function(predicate, "predicate"))
 
     class Reader(PythonReader):
         def __init__(self, stage: "TakeWhile") -> None:
@@ -49,7 +49,7 @@ class TakeWhile(PythonStage, tag="take_while"):
 
 class Unique(PythonStage, tag="unique"):
     def __init__(self, input: Stage, name: str | None) -> None:
-        super().__init__((input,), name)
+        self.define((input,), name)
 
     class Reader(PythonReader):
         def __init__(self, stage: "Unique") -> None:

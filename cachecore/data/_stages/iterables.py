@@ -42,7 +42,7 @@ class FromIterable(Stage, tag="iterable"):
             raise wrong_type("iterable", "iterable", iterable)
         if isinstance(iterable, Iterator):
             iterable = SinglePass([iterable])
-        super().__init__((), name, iterable=iterable)
+        self.define((), name, iterable=iterable)
 
     def compute_cardinality(self) -> int:
         source = self.iterable.unused[0] if type(self.iterable) is SinglePass else self.iterable
@@ -130,7 +130,7 @@ class FromGenerator(Stage, tag="generator"):
         untyped = types is None and shapes is None and signature is None
         declared = None if untyped else DeclaredTypes(types, shapes, signature)
         args = () if args is None else tuple(args)
-        super().__init__((), name, function=generator, args=args, declared=declared)
+        self.define((), name, function=generator, args=args, declared=declared)
 
     def save(self) -> Values:
         types, shapes = self.declared.types_and_shapes() if self.declared else (None, None)

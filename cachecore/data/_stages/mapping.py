@@ -40,13 +40,16 @@ def map_stage(
     if chunk_size is not None:
         raise InvalidArgumentError("chunk_size needs an executor")
     if workers:
-        return ParallelMap((input,), name, function=function, workers=workers, ordered=ordered)
-    return Map((input,), name, function=function)
+        return ParallelMap(input, function, workers, ordered, name)
+    return Map(input, function, name)
 
 
 class Map(Stage, tag="map"):
     compiled_reader = readers.MapReader
     fields = ("function",)
+
+    def __init__(self, input: Stage, function: Function, name: str | None) -> None:
+        self.define((input,), name, function=function)
 
     def compute_cardinality(self) -> int:
         return self.input.cardinality
@@ -56,6 +59,11 @@ class ParallelMap(Stage, tag="parallel_map"):
     operation = "map"
     compiled_reader = readers.ParallelMapReader
     fields = ("function", "workers", "ordered")
+
+    def __init__(
+        self, input: Stage, function: Function, workers: int, ordered: bool, name: str | None
+    ) -> None:
+        self.define((input,), name, function=function, workers=workers, ordered=ordered)
 
     def compute_cardinality(self) -> int:
         return self.input.cardinality
@@ -85,7 +93,7 @@ class ExecutorMap(Stage):
             raise wrong_type("executor", expected, executor)
         if chunk_size is not None:
             chunk_size = checks.integer(chunk_size, "chunk_size", 1, _MAX_CHUNK_SIZE)
-        super().__init__(
+        self.define(
             (input,),
             name,
             function=function,
@@ -111,7 +119,7 @@ class Scan(Stage, tag="scan"):
 
     def __init__(self, input: Stage, state: Any, function: Function, name: str | None) -> None:
         checks.function(function, "scan_func")
-        super().__init__((input,), name, function=function, initial_state=snapshot(state))
+        self.define((input,), name, function=function, initial_state=snapshot(state))
 
     def compute_cardinality(self) -> int:
         return self.input.cardinality
@@ -125,7 +133,7 @@ class Reduce(Stage):
 
     def __init__(self, input: Stage, state: Any, function: Function, name: str | None) -> None:
         checks.function(function, "reduce_func")
-        super().__init__((input,), name, function=function, initial_state=state)
+        self.define((input,), name, function=function, initial_state=state)
 
     def compute_cardinality(self) -> int:
         return 1

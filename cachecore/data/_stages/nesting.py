@@ -16,7 +16,7 @@ class FlatMap(Stage, tag="flat_map"):
 
     def __init__(self, input: Stage, function: Function, name: str | None) -> None:
         checks.function(function, "map_func")
-        super().__init__((input,), name, function=function, cycle_length=1, block_length=1)
+        self.define((input,), name, function=function, cycle_length=1, block_length=1)
 
 
 def interleave_stage(
@@ -39,21 +39,45 @@ def interleave_stage(
         cycle = min(checks.processors(), workers or _MAX_CYCLE_LENGTH)
     block = 1 if block_length is None else block_length
     block = checks.integer(block, "block_length", 1, _MAX_BLOCK_LENGTH)
-    keywords = {"function": function, "cycle_length": cycle, "block_length": block}
     if workers:
-        return ParallelInterleave((input,), name, **keywords, workers=workers, ordered=ordered)
-    return Interleave((input,), name, **keywords)
+        return ParallelInterleave(input, function, cycle, block, workers, ordered, name)
+    return Interleave(input, function, cycle, block, name)
 
 
 class Interleave(Stage, tag="interleave"):
     compiled_reader = readers.InterleaveReader
     fields = ("function", "cycle_length", "block_length")
 
+    def __init__(
+        self, input: Stage, function: Function, cycle: int, block: int, name: str | None
+    ) -> None:
+        self.define((input,), name, function=function, cycle_length=cycle, block_length=block)
+
 
 class ParallelInterleave(Stage, tag="parallel_interleave"):
     operation = "interleave"
     compiled_reader = readers.ParallelInterleaveReader
     fields = ("function", "cycle_length", "block_length", "workers", "ordered")
+
+    def __init__(
+        self,
+        input: Stage,
+        function: Function,
+        cycle: int,
+        block: int,
+        workers: int,
+        ordered: bool,
+        name: str | None,
+    ) -> None:
+        self.define(
+            (input,),
+            name,
+            function=function,
+            cycle_length=cycle,
+            block_length=block,
+            workers=workers,
+            ordered=ordered,
+        )
 
 
 class Window(Stage, tag="list"):
@@ -87,7 +111,7 @@ class GroupByWindow(Stage, tag="group"):
             checks.function(window_size_func, "window_size_func")
         else:
             window_size = checks.integer(window_size, "window_size", 1)
-        super().__init__(
+        self.define(
             (input,),
             name,
             key_func=key_func,

@@ -12,7 +12,7 @@ class Take(Stage, tag="take"):
     count: int  # negative for all
 
     def __init__(self, input: Stage, count: int, name: str | None) -> None:
-        super().__init__((input,), name, count=checks.integer(count, "count"))
+        self.define((input,), name, count=checks.integer(count, "count"))
 
     @property
     def compiled_reader(self) -> type[readers.Reader]:
@@ -53,7 +53,7 @@ class Skip(Stride, tag="skip"):
     operation = "skip"
 
     def __init__(self, input: Stage, count: int, name: str | None) -> None:
-        super().__init__((input,), name, first=checks.integer(count, "count"), gap=0)
+        self.define((input,), name, first=checks.integer(count, "count"), gap=0)
 
 
 class Shard(Stride, tag="shard"):
@@ -61,7 +61,7 @@ class Shard(Stride, tag="shard"):
 
     def __init__(self, input: Stage, num_shards: int, index: int, name: str | None) -> None:
         gap = checks.integer(num_shards, "num_shards", 1) - 1
-        super().__init__((input,), name, first=checks.integer(index, "index", 0, gap), gap=gap)
+        self.define((input,), name, first=checks.integer(index, "index", 0, gap), gap=gap)
 
 
 class Repeat(Stage, tag="repeat"):
@@ -73,7 +73,7 @@ class Repeat(Stage, tag="repeat"):
 
     def __init__(self, input: Stage, count: int | None, name: str | None) -> None:
         count = -1 if count is None else checks.integer(count, "count")
-        super().__init__((input,), name, count=count)
+        self.define((input,), name, count=count)
 
     def compute_cardinality(self) -> int:
         total = self.input.cardinality

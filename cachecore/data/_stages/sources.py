@@ -12,6 +12,8 @@ from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage
 from cachecore.errors import InvalidArgumentError
 
+_SCALARS = frozenset({bool, int, float, str, bytes})
+
 
 def _checked_range(args: tuple[int, ...]) -> range:
     if not 1 <= len(args) <= 3:
@@ -24,7 +26,7 @@ def _checked_range(args: tuple[int, ...]) -> range:
 
 def _length(span: range) -> int:
     """`len`, for a range that may be longer than `sys.maxsize`."""
-    return max(0, -((span.start - span.stop) // span.step))
+    return -((span.start - span.stop) // span.step) if span else 0
 
 
 class Range(Stage, tag="range"):
@@ -35,7 +37,7 @@ class Range(Stage, tag="range"):
 
     def __init__(self, args: tuple[int, ...], name: str | None) -> None:
         span = _checked_range(args)
-        super().__init__((), name, start=span.start, step=span.step, count=_length(span))
+        self.define((), name, start=span.start, step=span.step, count=_length(span))
 
     def compute_cardinality(self) -> int:
         return self.count
@@ -54,7 +56,7 @@ class TypedRange(Stage, tag="typed_range"):
             raise InvalidArgumentError(f"output_type must be a type of real numbers, not {dtype}")
         cast(np.array([*span[:1], *span[-1:]]), dtype, "the range")
         count = _length(span)
-        super().__init__((), name, start=span.start, step=span.step, count=count, dtype=dtype)
+        self.define((), name, start=span.start, step=span.step, count=count, dtype=dtype)
 
     def compute_cardinality(self) -> int:
         return self.count
@@ -62,6 +64,8 @@ class TypedRange(Stage, tag="typed_range"):
 
 def _private_copy(leaf: Any) -> Any:
     """A leaf that later writes by the caller don't reach. Lists become arrays."""
+    if type(leaf) in _SCALARS:
+        return leaf
     if isinstance(leaf, list):
         return as_array(leaf)
     if isinstance(leaf, np.ndarray):
@@ -73,7 +77,7 @@ def _private_copy(leaf: Any) -> Any:
 
 def _private_rows(leaf: Any) -> Any:
     """The same, but the rows of a list of Python numbers are Python numbers again."""
-    if isinstance(leaf, list | range) and set(map(type, leaf)) <= {bool, int, float}:
+    if isinstance(leaf, (list, range)) and set(map(type, leaf)) <= {bool, int, float}:
         return as_array(list(leaf)).astype(object)
     return _private_copy(leaf)
 
@@ -92,7 +96,7 @@ class FromTensors(Stage, tag="single"):
     element: Any
 
     def __init__(self, tensors: Any, name: str | None) -> None:
-        super().__init__((), name, element=map_leaves(_private_copy, tensors))
+        self.define((), name, element=map_leaves(_private_copy, tensors))
 
     def compute_cardinality(self) -> int:
         return 1
@@ -111,7 +115,7 @@ class FromTensorSlices(Stage, tag="slices"):
 
     def __init__(self, tensors: Any, name: str | None) -> None:
         arrays, rows = sliceable(map_leaves(_private_rows, tensors))
-        super().__init__((), name, arrays=arrays, rows=rows)
+        self.define((), name, arrays=arrays, rows=rows)
 
     def compute_cardinality(self) -> int:
         return self.rows

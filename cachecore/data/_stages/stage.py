@@ -1,6 +1,6 @@
 """The base classes of stages."""
 
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from cachecore.data._iterators import PythonAdapter, PythonReader, Reader, StageBase
 
@@ -16,7 +16,7 @@ class Stage(StageBase):
     """One operation of a pipeline, with its checked arguments. It never changes.
 
     A subclass's `__init__` checks the user's arguments, and ends with
-    `super().__init__(inputs, name, **keywords)`. The keywords become read-only attributes, and
+    `self.define(inputs, name, **keywords)`. The keywords become read-only attributes, and
     are what the compiled reader starts from. `cardinality` is then computed, once.
 
     A stage that pickles is declared with a `tag`, which registers it. Stored pickles hold the tag
@@ -47,11 +47,10 @@ class Stage(StageBase):
         """The class that runs one pass over this stage."""
         raise NotImplementedError(f"{type(self).__name__} names no compiled_reader")
 
-    @property
-    def input(self) -> "Stage":
-        """The first input, which for most stages is the only one."""
-        source: Stage = self.inputs[0]
-        return source
+    if TYPE_CHECKING:
+
+        @property
+        def input(self) -> "Stage": ...
 
     def compute_cardinality(self) -> int:
         """The number of elements, INFINITE or UNKNOWN, by the rules of tf.data."""

@@ -18,6 +18,9 @@ ENDLESS = Dataset.range(2**62)
 
 
 class Alternate(PythonStage):
+    def __init__(self, *datasets):
+        self.define(tuple(dataset._stage for dataset in datasets), None)
+
     class Reader(PythonReader):
         def __init__(self, stage):
             self.positions = itertools.cycle(range(len(stage.inputs)))
@@ -27,6 +30,9 @@ class Alternate(PythonStage):
 
 
 class Spin(PythonStage):
+    def __init__(self, entered, readers):
+        self.define((), None, entered=entered, readers=readers)
+
     class Reader(PythonReader):
         def __init__(self, stage):
             self.entered = stage.entered
@@ -39,7 +45,7 @@ class Spin(PythonStage):
 
 
 def test_reader_may_have_several_inputs_and_no_pickle():
-    dataset = Dataset._from_stage(Alternate((ENDLESS._stage, Dataset.range(7, 9)._stage), None))
+    dataset = Dataset._from_stage(Alternate(ENDLESS, Dataset.range(7, 9)))
     assert pulls(dataset) == [0, 7, 1, 8, 2]
     with pytest.raises(TypeError, match="Alternate cannot be pickled"):
         pickle.dumps(dataset)
@@ -47,7 +53,7 @@ def test_reader_may_have_several_inputs_and_no_pickle():
 
 def test_close_stops_a_loop_that_reads_no_input():
     entered, readers = threading.Event(), []
-    iterator = iter(Dataset._from_stage(Spin((), None, entered=entered, readers=readers)))
+    iterator = iter(Dataset._from_stage(Spin(entered, readers)))
     consumer = Background(next, iterator)
     assert entered.wait(PATIENCE)
     iterator.close()
