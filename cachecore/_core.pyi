@@ -1,3 +1,5 @@
+# The docstrings are copies: edit those in _engine/, build, and run .ci/sync_docstrings.py.
+
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import _CacheInfo
 from types import GenericAlias
@@ -14,16 +16,34 @@ _Kernel_co = TypeVar("_Kernel_co", covariant=True)
 _Number: TypeAlias = complex | SupportsFloat | SupportsComplex
 _Attrs: TypeAlias = Mapping[str, Any] | None
 
-def adopt_methods(*names: str) -> Callable[[type[_T]], type[_T]]: ...
-def caches() -> list[CacheBase]: ...
-def instance_key(name: str, attrs: _Attrs, options: InstantiateOptions | None) -> list[Any]: ...
+def adopt_methods(*names: str) -> Callable[[type[_T]], type[_T]]:
+    """A class decorator that makes these inherited Cython methods the class's own."""
+
+def caches() -> list[CacheBase]:
+    """List the caches that are alive in this process, oldest first.
+
+    Each has a `name` and `stats()`. The list leaves out `lru_cache` wrappers, tensor stores and
+    step containers.
+
+    Examples
+    --------
+    >>> segment = OpSegment()
+    >>> segment in caches()
+    True
+    """
+
+def instance_key(name: str, attrs: _Attrs, options: InstantiateOptions | None) -> list[Any]:
+    """An instance's key as (overlay, state handle, name, *attrs), with containers as lists."""
+
 def step_of_this_call(make_step: Callable[[tuple[CancellationManager, ...]], _T]) -> _T: ...
 
 @disjoint_base
 class CacheBase:
     @property
-    def name(self) -> str | None: ...
-    def stats(self) -> Stats: ...
+    def name(self) -> str | None:
+        """The label of the cache in metrics, or None if it was given none."""
+    def stats(self) -> Stats:
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
     def _open(
         self,
         name: str | None,
@@ -40,43 +60,211 @@ Cache = CacheBase
 
 @disjoint_base
 class OpSegment(CacheBase):
-    def add_hold(self, session_handle: str) -> None: ...
-    def remove_hold(self, session_handle: str) -> None: ...
+    def add_hold(self, session_handle: str) -> None:
+        """Hold a session, which keeps its kernels alive until the matching `remove_hold`.
+
+        Parameters
+        ----------
+        session_handle : str
+            The session's name. The first hold creates the session.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the segment is closed.
+        """
+    def remove_hold(self, session_handle: str) -> None:
+        """Drop one hold on a session. The last one disposes its kernels, oldest first.
+
+        An exception from `dispose` goes to the `cachecore` logger.
+
+        Parameters
+        ----------
+        session_handle : str
+            The session's name. If nobody holds it, nothing happens.
+        """
     def find_or_create(
         self, session_handle: str, node_name: str, create_fn: Callable[[], _T]
-    ) -> _T: ...
-    def close(self) -> None: ...
+    ) -> _T:
+        """The session's kernel of that name, which is built if the session has none yet.
+
+        Threads that ask together share one build. Keep a hold for as long as you use the kernel.
+
+        Parameters
+        ----------
+        session_handle : str
+            The name of a session that is held.
+        node_name : str
+            The kernel's name within the session.
+        create_fn : callable
+            `create_fn()` builds the kernel. If it raises, nothing is stored.
+
+        Raises
+        ------
+        NotFoundError
+            If nobody holds the session, or its last hold goes during the build. The new kernel is
+            then disposed.
+        FailedPreconditionError
+            If the segment is closed.
+
+        Examples
+        --------
+        >>> segment = OpSegment()
+        >>> with segment.hold("session"):
+        ...     queue = segment.find_or_create("session", "queue", list)
+        ...     segment.find_or_create("session", "queue", list) is queue
+        True
+        """
+    def close(self) -> None:
+        """End all holds, dispose all kernels, and refuse new ones with `FailedPreconditionError`.
+
+        If `dispose` raises, the rest are still disposed, and then the first error is raised.
+        """
 
 @disjoint_base
 class TensorHandleCache(CacheBase):
     def lookup(
         self, value: _Number, dtype: Hashable, ctx: object, device_name: str | None
-    ) -> Any | None: ...
+    ) -> Any | None:
+        """The handle that is stored for a constant, or None if there is none.
+
+        Parameters
+        ----------
+        value : bool, int, float or complex
+            A Python or NumPy number. Type and bits count: `1` is not `1.0`, nor `0.0` `-0.0`.
+        dtype : hashable
+            The type that the value was converted to.
+        ctx : object
+            The context that the handle belongs to, matched by identity.
+        device_name : str or None
+            The device that the handle lives on.
+
+        Raises
+        ------
+        TypeError
+            If `value` is not a number, or `dtype` is not hashable.
+        """
     def insert(
         self, value: _Number, dtype: Hashable, ctx: object, device_name: str | None, handle: _T
-    ) -> _T: ...
-    def clear(self) -> None: ...
-    def clear_context(self, ctx: object) -> None: ...
+    ) -> _T:
+        """Store the handle for a constant, unless it has one already: the first insert wins.
+
+        Parameters
+        ----------
+        value, dtype, ctx, device_name
+            The constant, as for `lookup`. The entry keeps `ctx` alive.
+        handle : object
+            Anything but None.
+
+        Returns
+        -------
+        object
+            The handle to use: the earlier one if there was one, and otherwise `handle`.
+
+        Raises
+        ------
+        TypeError
+            If `handle` is None, `value` is not a number, or `dtype` is not hashable.
+        """
+    def clear(self) -> None:
+        """Drop every handle."""
+    def clear_context(self, ctx: object) -> None:
+        """Drop the handles of one context, and with them the cache's references to it.
+
+        It looks at every entry of the cache.
+
+        Parameters
+        ----------
+        ctx : object
+            The very object that was given to `insert`.
+        """
 
 @disjoint_base
 class EagerContext(CacheBase):
     @property
-    def cache(self) -> TensorHandleCache: ...
-    def constant(self, value: Any, dtype: Any = None, device: Any = None) -> Any: ...
+    def cache(self) -> TensorHandleCache:
+        """The TensorHandleCache that holds the constants. Its `clear()` drops them."""
+    def constant(self, value: Any, dtype: Any = None, device: Any = None) -> Any:
+        """Convert a value as `np.asarray`, `torch.tensor` or `jnp.asarray` would, using the cache.
+
+        Parameters
+        ----------
+        value : object
+            Only plain Python and NumPy numbers are cached. Anything else is converted on each call.
+        dtype : dtype, optional
+            The result's type. By default, the framework chooses.
+        device : device, optional
+            Where the result lives. By default, the framework chooses.
+
+        Returns
+        -------
+        array or tensor
+            In NumPy and PyTorch it is the caller's own, and writable. In JAX, callers share it.
+
+        Examples
+        --------
+        >>> ctx = EagerContext("numpy")
+        >>> zero = ctx.constant(0.0)
+        >>> zero += 5
+        >>> ctx.constant(0.0), ctx.stats().hits
+        (array(0.), 1)
+        """
+    def stats(self) -> Stats:
+        """The counts of the context's `cache` at this moment, as a `Stats`."""
     def _attach(self, cache: TensorHandleCache, adapter: Adapter, name: str | None) -> None: ...
 
 @disjoint_base
 class SessionState(CacheBase):
-    def add_tensor(self, handle: str, tensor: Any) -> None: ...
-    def get_tensor(self, handle: str) -> Any: ...
-    def delete_tensor(self, handle: str) -> None: ...
-    def get_new_id(self) -> int: ...
+    def add_tensor(self, handle: str, tensor: Any) -> None:
+        """Keep a tensor until `delete_tensor` drops it.
+
+        Parameters
+        ----------
+        handle : str
+            The name to keep it under.
+        tensor : object
+            Any object. It is not copied.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the handle is taken.
+        """
+    def get_tensor(self, handle: str) -> Any:
+        """The tensor that is kept under a handle: the object itself, not a copy.
+
+        Parameters
+        ----------
+        handle : str
+            As given to `add_tensor`.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If no tensor has that handle.
+        """
+    def delete_tensor(self, handle: str) -> None:
+        """Drop a tensor, which frees its handle for another.
+
+        Parameters
+        ----------
+        handle : str
+            As given to `add_tensor`.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If no tensor has that handle.
+        """
+    def get_new_id(self) -> int:
+        """A number for a new `TensorAndKey`: 0 on the first call, then 1, and so on."""
     def __len__(self) -> int: ...
     def __contains__(self, handle: str, /) -> bool: ...
 
 @disjoint_base
 class TensorStore(CacheBase):
-    def empty(self) -> bool: ...
+    def empty(self) -> bool:
+        """Whether no tensor has been added yet. `save_tensors` removes none."""
     def _add(self, name: str, item: Any) -> None: ...
     def _find(self, name: str) -> Any: ...
 
@@ -98,39 +286,186 @@ class FunctionLibraryRuntime(CacheBase):
         definition: Callable[..., Callable[..., Any]],
         *,
         dispose: Callable[[Any], object] | None = None,
-    ) -> None: ...
+    ) -> None:
+        """Give a function's definition a name, by which `instantiate` finds it.
+
+        Parameters
+        ----------
+        name : str
+            The function's name.
+        definition : callable
+            `definition(**attrs)` builds the body of an instance, and returns it as a callable.
+        dispose : callable, optional
+            `dispose(body)` is called once for each instance, when it ends.
+
+        Raises
+        ------
+        AlreadyExistsError
+            If the name is taken.
+        FailedPreconditionError
+            If the runtime is closed.
+        """
     def instantiate(
         self, name: str, attrs: _Attrs = None, options: InstantiateOptions | None = None
-    ) -> int: ...
-    def release_handle(self, handle: int) -> None: ...
-    def run(self, handle: int, args: list[Any] | tuple[Any, ...]) -> Any: ...
-    def get_function_body(self, handle: int) -> Callable[..., Any]: ...
-    def close(self) -> None: ...
+    ) -> int:
+        """Take a reference to a function's instance, which is built if there is none yet.
+
+        Threads that ask together share one build. Match each call with one `release_handle`.
+
+        Parameters
+        ----------
+        name : str
+            The function's name.
+        attrs : mapping, optional
+            Keywords for the definition, which gets a deep copy. The values are None, numbers,
+            strings, bytes, enum members, classes, dtypes and arrays, or lists, tuples and dicts of
+            them. Their types count, and the order of the keywords does not.
+        options : InstantiateOptions, optional
+            Asks for an instance with separate state, or from other definitions.
+
+        Returns
+        -------
+        int
+            The instance's handle, for `run`. No other instance in this runtime ever gets it.
+
+        Raises
+        ------
+        NotFoundError
+            If no function has that name.
+        TypeError
+            If an attr is of another type, or the definition returns something not callable.
+        FailedPreconditionError
+            If the runtime is closed.
+
+        Examples
+        --------
+        >>> lib = FunctionLibraryRuntime()
+        >>> lib.register("scale", lambda factor: lambda x: factor * x)
+        >>> [lib.instantiate("scale", {"factor": factor}) for factor in (2, 2, 2.0)]
+        [0, 0, 1]
+        """
+    def release_handle(self, handle: int) -> None:
+        """Drop one reference to an instance. The last one ends it, once no call is running.
+
+        An exception from `dispose` goes to the `cachecore` logger.
+
+        Parameters
+        ----------
+        handle : int
+            From `instantiate`. If its instance has ended, nothing happens.
+        """
+    def run(self, handle: int, args: list[Any] | tuple[Any, ...]) -> Any:
+        """Call an instance's body, and return its result. It is not disposed during the call.
+
+        Parameters
+        ----------
+        handle : int
+            From `instantiate`.
+        args : list or tuple
+            The body's positional arguments.
+
+        Raises
+        ------
+        NotFoundError
+            If the handle is unknown, or its last reference has been released.
+        FailedPreconditionError
+            If the runtime is closed.
+        """
+    def get_function_body(self, handle: int) -> Callable[..., Any]:
+        """The callable that the definition returned for an instance.
+
+        Holding it does not keep the instance from being disposed.
+
+        Parameters
+        ----------
+        handle : int
+            From `instantiate`.
+
+        Raises
+        ------
+        NotFoundError
+            If the handle is unknown, or its last reference has been released.
+        FailedPreconditionError
+            If the runtime is closed.
+        """
+    def close(self) -> None:
+        """End every instance, and refuse new ones with `FailedPreconditionError`.
+
+        An instance that is running is disposed when its call ends.
+        If `dispose` raises, the rest are still disposed, and then the first error is raised.
+        """
 
 @disjoint_base
 class FunctionHandleCache(CacheBase):
     @property
-    def lib(self) -> FunctionLibraryRuntime: ...
+    def lib(self) -> FunctionLibraryRuntime:
+        """The FunctionLibraryRuntime that builds and runs the instances."""
     @property
-    def state_handle(self) -> str: ...
+    def state_handle(self) -> str:
+        """The random string that keeps this cache's instances apart from all others."""
     def instantiate(
         self, name: str, attrs: _Attrs = None, options: InstantiateOptions | None = None
-    ) -> int: ...
-    def clear(self) -> None: ...
-    def close(self) -> None: ...
+    ) -> int:
+        """The handle of this cache's own instance of a function, which is built on first use.
+
+        Parameters
+        ----------
+        name : str
+            The function's name.
+        attrs : mapping, optional
+            Keywords for its definition, as for `FunctionLibraryRuntime.instantiate`.
+        options : InstantiateOptions, optional
+            Its `overlay_lib` is passed on, and its `state_handle` replaced by the cache's own.
+
+        Returns
+        -------
+        int
+            A handle for `lib.run`, good until `clear` or `close`. Don't release it: the cache does.
+
+        Raises
+        ------
+        NotFoundError
+            If no function has that name.
+        FailedPreconditionError
+            If the cache is closed.
+        """
+    def clear(self) -> None:
+        """Release every handle. Later calls to `instantiate` build new instances.
+
+        If a release raises, the others still happen, and then the first error is raised.
+        """
+    def close(self) -> None:
+        """Do as `clear` does, and refuse new requests with `FailedPreconditionError`."""
     def _attach(self, lib: FunctionLibraryRuntime, name: str | None) -> None: ...
 
 @disjoint_base
 class ScopedStepContainer(CacheBase):
     def lookup_or_create(
         self, name: str, create_fn: Callable[[], _T], dispose: Callable[[_T], object] | None = None
-    ) -> _T: ...
+    ) -> _T:
+        """The step's resource of that name, which is built if the step has none yet.
+
+        Parameters
+        ----------
+        name : str
+            The resource's name within the step.
+        create_fn : callable
+            `create_fn()` builds the resource. If it raises, nothing is stored.
+        dispose : callable, optional
+            If this call builds the resource, `dispose(resource)` is called when the step ends.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the step has ended.
+        """
     def _clean(self) -> None: ...
 
 @disjoint_base
 class IteratorContext:
     @property
-    def lib(self) -> FunctionLibraryRuntime: ...
+    def lib(self) -> FunctionLibraryRuntime:
+        """The FunctionLibraryRuntime that instantiates named functions."""
     @property
     def _overlay(self) -> Mapping[str, Callable[..., Any]] | None: ...
     def _attach(
@@ -140,12 +475,52 @@ class IteratorContext:
 @disjoint_base
 class CapturedFunction:
     @property
-    def captured_inputs(self) -> tuple[Any, ...]: ...
-    def run(self, ctx: IteratorContext, args: list[Any]) -> Any: ...
+    def captured_inputs(self) -> tuple[Any, ...]:
+        """The tuple of inputs that each call gets after its own arguments."""
+    def run(self, ctx: IteratorContext, args: list[Any]) -> Any:
+        """Call the function with `*args, *captured_inputs`, and take over the list of arguments.
+
+        Parameters
+        ----------
+        ctx : IteratorContext
+            Where the function runs. All calls must give contexts with the same `lib`.
+        args : list
+            The call's arguments. The list is emptied just before the function runs, so that it does
+            not keep them alive afterwards. `run_with_borrowed_args` leaves it alone.
+
+        Raises
+        ------
+        NotFoundError
+            If `func` is a name that the context has no definition for.
+        InvalidArgumentError
+            If the results don't match `ret_types`.
+        InternalError
+            If an earlier call bound the function to another runtime.
+        FailedPreconditionError
+            If the function is closed.
+
+        Examples
+        --------
+        >>> args = [7]
+        >>> CapturedFunction(pow, [2]).run(IteratorContext(), args), args
+        (49, [])
+        """
     def run_with_borrowed_args(
         self, ctx: IteratorContext, args: list[Any] | tuple[Any, ...]
-    ) -> Any: ...
-    def _bind(self, ctx: IteratorContext, manager: CancellationManager) -> Callable[..., Any]: ...
+    ) -> Any:
+        """Call the function with `*args, *captured_inputs`, and leave the list of arguments alone.
+
+        It raises the same errors as `run`.
+
+        Parameters
+        ----------
+        ctx : IteratorContext
+            Where the function runs. All calls must give contexts with the same `lib`.
+        args : list or tuple
+            The call's arguments.
+        """
+    def _bind(self, ctx: IteratorContext, manager: CancellationManager) -> Callable[..., Any]:
+        """A fast callable that runs the function, in steps that `manager` can cancel."""
     def _capture(
         self,
         target: str | Callable[..., Any],
@@ -158,10 +533,63 @@ class CapturedFunction:
 
 @disjoint_base
 class KernelPool(CacheBase):
-    def lease(self, key: Any, timeout: float | None = None) -> Lease[Any]: ...
-    def leases(self) -> dict[Any, int]: ...
-    def invalidate(self, key: Hashable) -> bool: ...
-    def clear(self) -> None: ...
+    def lease(self, key: Any, timeout: float | None = None) -> Lease[Any]:
+        """Borrow the kernel for a key, loading it if the pool does not have it.
+
+        Threads that ask together share one load. An exception from `load` reaches the caller
+        that ran it, and is not stored.
+
+        Parameters
+        ----------
+        key : hashable
+            What `load` is called with. Types count, so `1` and `1.0` are different keys.
+        timeout : float, optional
+            How many seconds to wait for another thread's load. It does not limit one's own.
+
+        Returns
+        -------
+        Lease
+            Use it in a `with` statement, which gives the kernel and releases it at the end.
+
+        Raises
+        ------
+        DeadlineExceededError
+            If `timeout` runs out.
+        FailedPreconditionError
+            If the pool is closed.
+
+        Examples
+        --------
+        >>> pool = KernelPool(str.upper)
+        >>> with pool.lease("encoder") as model:
+        ...     model, pool.leases()
+        ('ENCODER', {'encoder': 1})
+        """
+    def leases(self) -> dict[Any, int]:
+        """A dict of how many leases are out by key, those on invalidated kernels included.
+
+        Keys that a dict takes for equal, such as `1` and `1.0`, are added up.
+        """
+    def invalidate(self, key: Hashable) -> bool:
+        """Forget a key's kernel, so that the next lease loads it anew.
+
+        The old kernel is disposed now, or when its last lease is released.
+
+        Parameters
+        ----------
+        key : hashable
+            As given to `lease`.
+
+        Returns
+        -------
+        bool
+            Whether the key had a kernel.
+        """
+    def clear(self) -> None:
+        """Invalidate every key. A leased kernel is disposed when its last lease is released.
+
+        If `dispose` raises, the rest are still disposed, and then the first error is raised.
+        """
     def _start(
         self,
         load: Callable[[Any], Any],
@@ -176,9 +604,24 @@ class KernelPool(CacheBase):
 
 @final
 class Lease(Generic[_Kernel_co]):
+    """The right to use one of a pool's kernels, from `KernelPool.lease`.
+
+    The kernel is not disposed before the lease is released. A `with` statement gives the kernel and
+    releases the lease at its end. Otherwise use `value` and `release`. A lease that is dropped
+    unreleased is released with a `ResourceWarning`.
+
+    Examples
+    --------
+    >>> lease = KernelPool(str.upper).lease("encoder")
+    >>> lease.value
+    'ENCODER'
+    >>> lease.release()
+    """
     @property
-    def value(self) -> _Kernel_co: ...
-    def release(self) -> None: ...
+    def value(self) -> _Kernel_co:
+        """The kernel. Raises `FailedPreconditionError` once the lease is released."""
+    def release(self) -> None:
+        """Give the kernel back to the pool, which may dispose it. A second call does nothing."""
     def __enter__(self) -> _Kernel_co: ...
     def __exit__(self, _kind: object, _error: object, _traceback: object, /) -> None: ...
     def __del__(self) -> None: ...
@@ -187,11 +630,14 @@ class Lease(Generic[_Kernel_co]):
 
 @final
 class LruCacheWrapper:
+    """A function under `lru_cache` or `cache`. `__wrapped__` is the original."""
     def __new__(cls, function: Callable[..., Any], maxsize: int | None, typed: bool) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: Any, owner: type | None = None, /) -> Any: ...
-    def cache_info(self) -> _CacheInfo: ...
-    def cache_clear(self) -> None: ...
+    def cache_info(self) -> _CacheInfo:
+        """The cache's `hits`, `misses`, `maxsize` and `currsize`, as a named tuple."""
+    def cache_clear(self) -> None:
+        """Drop all results and zero the counts."""
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, _memo: Any) -> Self: ...
 
@@ -207,13 +653,48 @@ class CallSignature:
 
 @final
 class Memoized(CacheBase):
+    """A function under `memoize`. `__wrapped__` is the original."""
     def __new__(cls, spec: Any, method: Memoized | None = None) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: Any, owner: type | None = None, /) -> Any: ...
     def __set_name__(self, owner: type, _name: str) -> None: ...
     def __del__(self) -> None: ...
-    def invalidate(self, /, *args: Any, **kwargs: Any) -> bool: ...
-    def cache_info(self) -> _CacheInfo: ...
-    def cache_clear(self) -> None: ...
+    def invalidate(self, /, *args: Any, **kwargs: Any) -> bool:
+        """Forget the result of one call, so that the next such call runs the function.
+
+        If that call is running now, its result is not stored.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The call's arguments. A method reached through its class takes the instance first.
+
+        Returns
+        -------
+        bool
+            Whether a result was stored.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def square(x):
+        ...     return x * x
+        >>> square(3)
+        9
+        >>> square.invalidate(3), square.invalidate(3)
+        (True, False)
+        """
+    def stats(self) -> Stats:
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`.
+
+        On a method reached through its class, they are those of all instances together.
+        """
+    def cache_info(self) -> _CacheInfo:
+        """The cache's `hits`, `misses`, `maxsize` and `currsize`, as functools' named tuple."""
+    def cache_clear(self) -> None:
+        """Drop all results and zero the counts.
+
+        On a method reached through its class, it does so for all instances.
+        """
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, _memo: Any) -> Self: ...

@@ -47,11 +47,55 @@ def memoize(
     copy: bool = False,
     name: str | None = None,
 ) -> Any:
-    """Cache a function by the exact content of its arguments, NumPy arrays included.
+    """Cache a function's results by the exact content of its arguments, NumPy arrays included.
 
-    Concurrent calls with the same arguments run it once. At most `maxsize` results and `max_bytes`
-    bytes are kept, each for `ttl` seconds; None lifts a bound. Arrays in a result come back
-    read-only, or with `copy=True` as writable copies. On a method, each instance has its own cache.
+    Lists, sets and dicts may be arguments too. Types count, so `1` and `1.0` are different calls,
+    while `f(1)` and `f(x=1)` are the same. When threads make the same call together, one runs the
+    function and the others wait. An exception is not stored.
+
+    On a method, each instance has its own cache, which dies with it. Put `@memoize` below
+    `@property`, `@classmethod` or `@staticmethod`.
+
+    Parameters
+    ----------
+    maxsize : int or None, default 1024
+        How many results to keep. Those in steady use survive a stream of one-off calls. None lifts
+        the bound. In a bare `@memoize`, it is the function.
+    max_bytes : int, optional
+        A bound on the memory of keys and results. A larger result is returned without being stored.
+    ttl : float, optional
+        For how many seconds a result is valid, from when it was stored.
+    copy : bool, default False
+        Whether each caller gets writable copies of the arrays and containers in a result. Otherwise
+        callers share them: arrays are read-only, and lists and dicts must not be changed.
+    name : str, optional
+        A label, under which `cachecore.metrics` exports the counts.
+
+    Returns
+    -------
+    callable
+        A decorator, or with a bare `@memoize` its result: the function with `invalidate`, `stats`,
+        `cache_info`, `cache_clear` and `__wrapped__`.
+
+    Raises
+    ------
+    TypeError
+        If the function is `async def` or a generator. A call raises it for an argument that can't
+        be a key, such as an iterator, an array of objects, or a PyTorch or JAX tensor.
+    InvalidArgumentError
+        If `maxsize`, `max_bytes` or `ttl` is negative.
+
+    Examples
+    --------
+    >>> @memoize(max_bytes=2**20, ttl=60)
+    ... def doubled(x):
+    ...     print("computing")
+    ...     return 2 * x
+    >>> doubled(np.arange(3))
+    computing
+    array([0, 2, 4])
+    >>> doubled(np.arange(3))  # Another array with the same content.
+    array([0, 2, 4])
     """
     is_bare = callable(maxsize) or isinstance(maxsize, classmethod)
     if not isinstance(copy, bool):

@@ -33,9 +33,11 @@ class Closing:
         def close(self) -> None: ...
 
     def __enter__(self) -> Self:
+        """Return the object itself."""
         return self
 
     def __exit__(self, *exc_info: object) -> None:
+        """Call `close()`."""
         self.close()
 
 

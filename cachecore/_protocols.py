@@ -1,4 +1,7 @@
-"""How the decorators' results look to a type checker: like the function, with more methods."""
+"""How the decorators' results look to a type checker: like the function, with more methods.
+
+Editors show these docstrings, so a test holds them equal to those of the compiled classes.
+"""
 
 from collections.abc import Callable
 from functools import _CacheInfo
@@ -20,14 +23,22 @@ class Cached(Protocol[P, R]):
     @property
     def __wrapped__(self) -> Callable[P, R]: ...
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
-    def cache_info(self) -> _CacheInfo: ...
-    def cache_clear(self) -> None: ...
 
 
 # A checker can't tell a method from a static or class method here. Where the first parameter
 # may be the class, or doesn't fit the instance, `__get__` gives up on the parameters.
 class LruCached(Cached[P, R], Protocol[P, R]):
-    def cache_parameters(self) -> dict[str, Any]: ...
+    """A function under `lru_cache` or `cache`. `__wrapped__` is the original."""
+
+    def cache_parameters(self) -> dict[str, Any]:
+        """A new dict of the cache's `maxsize` and `typed`."""
+
+    def cache_info(self) -> _CacheInfo:
+        """The cache's `hits`, `misses`, `maxsize` and `currsize`, as a named tuple."""
+
+    def cache_clear(self) -> None:
+        """Drop all results and zero the counts."""
+
     @overload
     def __get__(
         self: "LruCached[Concatenate[type[Instance], Rest], Result]",
@@ -49,10 +60,53 @@ class LruCached(Cached[P, R], Protocol[P, R]):
 
 
 class Memoized(Cached[P, R], Protocol[P, R]):
+    """A function under `memoize`. `__wrapped__` is the original."""
+
     @property
-    def name(self) -> str | None: ...
-    def stats(self) -> Stats: ...
-    def invalidate(self, *args: P.args, **kwargs: P.kwargs) -> bool: ...
+    def name(self) -> str | None:
+        """The label of the cache in metrics, or None if it was given none."""
+
+    def stats(self) -> Stats:
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`.
+
+        On a method reached through its class, they are those of all instances together.
+        """
+
+    def invalidate(self, *args: P.args, **kwargs: P.kwargs) -> bool:
+        """Forget the result of one call, so that the next such call runs the function.
+
+        If that call is running now, its result is not stored.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The call's arguments. A method reached through its class takes the instance first.
+
+        Returns
+        -------
+        bool
+            Whether a result was stored.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def square(x):
+        ...     return x * x
+        >>> square(3)
+        9
+        >>> square.invalidate(3), square.invalidate(3)
+        (True, False)
+        """
+
+    def cache_info(self) -> _CacheInfo:
+        """The cache's `hits`, `misses`, `maxsize` and `currsize`, as functools' named tuple."""
+
+    def cache_clear(self) -> None:
+        """Drop all results and zero the counts.
+
+        On a method reached through its class, it does so for all instances.
+        """
+
     @overload
     def __get__(
         self: "Memoized[Concatenate[type[Instance], Rest], Result]",

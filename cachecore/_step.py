@@ -10,14 +10,37 @@ step_ids = itertools.count(-1, -1)
 
 
 class ScopedStepContainer(_core.ScopedStepContainer, Described, StaysInProcess):
-    """A step's resources by name. They are disposed, newest first, when the step ends."""
+    """Resources, by name, that last for one call of a CapturedFunction.
+
+    Get it as `current_step().container`. However the call ends, its resources are then disposed,
+    newest first.
+
+    Examples
+    --------
+    >>> def work():
+    ...     current_step().container.lookup_or_create("file", lambda: "a file", dispose=print)
+    ...     print("working")
+    >>> CapturedFunction(work).run(IteratorContext(), [])
+    working
+    a file
+    """
 
     __slots__ = ()
     _send_instead = "the resources' factories"
 
 
 class Step:
-    """One call: its negative `id`, its `container` and its `cancellation_manager`."""
+    """One call of a CapturedFunction. The function gets it from `current_step()`.
+
+    Attributes
+    ----------
+    id : int
+        A negative number that no other step in this process has.
+    container : ScopedStepContainer
+        Resources that are disposed when the call ends.
+    cancellation_manager : CancellationManager
+        Tells whether the call is no longer wanted, as when its function or iterator is closed.
+    """
 
     __slots__ = ("__weakref__", "_links", "cancellation_manager", "container", "id")
 
@@ -42,8 +65,18 @@ class Step:
 
 
 def current_step() -> Step:
-    """The step of the innermost CapturedFunction call on this thread.
+    """The `Step` of the innermost CapturedFunction call that is running on this thread.
 
-    Raises FailedPreconditionError outside one.
+    Raises
+    ------
+    FailedPreconditionError
+        If no such call is running.
+
+    Examples
+    --------
+    >>> def is_wanted():
+    ...     return not current_step().cancellation_manager.is_cancelled()
+    >>> CapturedFunction(is_wanted).run(IteratorContext(), [])
+    True
     """
     return _core.step_of_this_call(Step)

@@ -24,9 +24,23 @@ if hasattr(os, "register_at_fork"):
 
 
 class IteratorContext(_core.IteratorContext, StaysInProcess):
-    """Where functions run: a runtime, a `runner` of threads, and definitions to try first.
+    """Where a CapturedFunction finds named functions, and threads for `run_async`.
 
-    The default `lib` and `runner` are process-wide.
+    Parameters
+    ----------
+    lib : FunctionLibraryRuntime, optional
+        The runtime that instantiates named functions. By default, a process-wide one.
+    runner : concurrent.futures.Executor, optional
+        An executor of threads. By default, a process-wide one.
+    function_library : mapping, optional
+        Definitions by name, which are tried before those registered with `lib`.
+
+    Examples
+    --------
+    >>> ctx = IteratorContext(function_library={"scale": lambda factor: lambda x: factor * x})
+    >>> with CapturedFunction("scale", attrs={"factor": 2}) as double:
+    ...     double.run(ctx, [21])
+    42
     """
 
     __slots__ = ("__weakref__", "_runner")
@@ -59,17 +73,34 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
 
     @property
     def function_library(self) -> Mapping[str, Callable[..., Any]] | None:
-        """The overlay: definitions by name, tried before the runtime's."""
+        """Definitions by name that are tried before those registered with `lib`, or None."""
         return self._overlay
 
 
 @_core.adopt_methods("run", "run_with_borrowed_args")
 class CapturedFunction(_core.CapturedFunction, Closing):
-    """Calls `func(*args, *captured_inputs)`, each time in a step of its own.
+    """A function together with inputs that are passed after the arguments of each call.
 
-    `func` is a callable, whose keywords are `attrs`, or the name of a function to instantiate
-    with them. `ret_types` checks the number and dtypes of the results. The first call that gets as
-    far as the function binds its context's runtime.
+    Each call is a *step*, with resources and a cancellation flag of its own: see `current_step`.
+    The first call that gets as far as the function binds it to that context's runtime. Leaving a
+    `with` block closes it.
+
+    Parameters
+    ----------
+    func : callable or str
+        The function, or a name to instantiate in the context's runtime, with state of its own.
+    captured_inputs : iterable, optional
+        Each call is `func(*args, *captured_inputs)`.
+    attrs : mapping, optional
+        Keyword arguments: for a callable `func` itself, and for a name its definition.
+    ret_types : sequence of dtypes, optional
+        The dtype that each result must have. A returned tuple counts as several results.
+
+    Examples
+    --------
+    >>> with CapturedFunction(pow, [2]) as square:
+    ...     square.run(IteratorContext(), [7])
+    49
     """
 
     __slots__ = ("_arguments", "_cancellation", "_func")
@@ -120,9 +151,27 @@ class CapturedFunction(_core.CapturedFunction, Closing):
         args: list[Any],
         done: Callable[["Future[Any]"], object] | None = None,
     ) -> "Future[Any]":
-        """`run` on the context's runner. The future gets the result, or any error.
+        """Start `run` on a thread of the context's runner, and return without waiting.
 
-        `done(future)` is called once, after the step has been cleaned up.
+        Parameters
+        ----------
+        ctx : IteratorContext
+            Where the function runs. All calls must give contexts with the same `lib`.
+        args : list
+            The call's arguments. The list is emptied once the runner has accepted the call.
+        done : callable, optional
+            `done(future)` is called once, after the step's resources have been disposed.
+
+        Returns
+        -------
+        concurrent.futures.Future
+            It gets the result, or any error that `run` would raise.
+
+        Examples
+        --------
+        >>> with CapturedFunction(pow, [2]) as square:
+        ...     square.run_async(IteratorContext(), [7]).result()
+        49
         """
         check_callable(done, "done", optional=True)
         future: Future[Any] = Future()
@@ -139,7 +188,10 @@ class CapturedFunction(_core.CapturedFunction, Closing):
         return future
 
     def close(self) -> None:
-        """Cancel the running steps and release the instance, which is disposed when they end."""
+        """Cancel the running steps and refuse new calls, with `FailedPreconditionError`.
+
+        It does not wait. A named function's instance is disposed when its last call has ended.
+        """
         try:
             self._close()
         finally:

@@ -11,10 +11,31 @@ __all__ = ["EagerContext"]
 
 @_core.adopt_methods("constant")
 class EagerContext(_core.EagerContext, Described, StaysInProcess):
-    """Gives what `np.asarray`, `torch.tensor` or `jnp.asarray` would, from a TensorHandleCache.
+    """Converts numbers to NumPy, PyTorch or JAX scalars, and caches the conversions.
 
-    `framework` is "numpy", "torch" or "jax", and is imported here. NumPy and torch results are
-    independent and writable; JAX results are shared.
+    It gains most in JAX, where a conversion is slow, and next to nothing in NumPy.
+
+    Parameters
+    ----------
+    framework : {"numpy", "torch", "jax"}
+        The library whose arrays `constant` returns. It is imported here.
+    maxsize : int or None, default 1024
+        How many constants to keep. None lifts the bound.
+    name : str, optional
+        A label, under which `cachecore.metrics` exports the counts.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If `framework` is none of the three, or `maxsize` is negative.
+    ImportError
+        If the framework is not installed.
+
+    Examples
+    --------
+    >>> ctx = EagerContext("numpy")
+    >>> ctx.constant(1.5, "float32")
+    array(1.5, dtype=float32)
     """
 
     __slots__ = ("_adapter",)
@@ -33,5 +54,5 @@ class EagerContext(_core.EagerContext, Described, StaysInProcess):
 
     @property
     def framework(self) -> str:
-        """The name that the context was made with."""
+        """The name of the context's library: "numpy", "torch" or "jax"."""
         return self._adapter.framework

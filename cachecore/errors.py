@@ -48,7 +48,28 @@ class Code(enum.IntEnum):
 
 
 class OpError(Exception):
-    """Base of cachecore's errors. Made from `(message)` or `(node_def, op, message)`."""
+    """The base class of cachecore's errors, made from `(message)` or `(node_def, op, message)`.
+
+    Exceptions from your own code are never wrapped in one.
+
+    Parameters
+    ----------
+    node_def, op : object
+        Where the error arose, as in `tf.errors`. They are only stored, and None if left out.
+    message : str
+        What went wrong.
+
+    Attributes
+    ----------
+    error_code : Code
+        The status that the class stands for.
+
+    Examples
+    --------
+    >>> error = errors.NotFoundError("no such model")
+    >>> error.error_code.name, error.message
+    ('NOT_FOUND', 'no such model')
+    """
 
     error_code: Code = Code.UNKNOWN
     message: str

@@ -14,11 +14,24 @@ __all__ = ["FunctionLibraryRuntime", "InstantiateOptions", "canonicalize"]
 
 
 class InstantiateOptions(_core.InstantiateOptions):
-    """What keeps instances with the same name and attrs apart. Immutable.
+    """Options that keep function instances with the same name and attrs apart. Immutable.
 
-    Instances with different `state_handle`s share no state; a FunctionHandleCache puts its own in
-    place of the caller's. `overlay_lib` maps names to definitions; it is tried before the
-    registered ones, and matches by identity.
+    Parameters
+    ----------
+    state_handle : str, default ""
+        Requests with different state handles share no instance. A FunctionHandleCache puts its own
+        in place of this one.
+    overlay_lib : mapping, optional
+        Definitions by name, which are tried before the registered ones. Requests share an instance
+        only if they give the very same mapping.
+
+    Examples
+    --------
+    >>> lib = FunctionLibraryRuntime()
+    >>> lib.register("log", lambda: [].append)
+    >>> private = InstantiateOptions(state_handle="mine")
+    >>> lib.instantiate("log", options=private) == lib.instantiate("log")
+    False
     """
 
     __slots__ = ()
@@ -36,7 +49,26 @@ class InstantiateOptions(_core.InstantiateOptions):
 
 
 class FunctionLibraryRuntime(_core.FunctionLibraryRuntime, Described, Closing, StaysInProcess):
-    """Builds one instance of a function for each set of attrs, and ends it on its last release."""
+    """Builds each variant of a named function once, and keeps it while it is referred to.
+
+    A *definition* is the costly step, such as compiling: it takes settings (*attrs*) as keywords,
+    and returns a callable *body*. The runtime keeps one *instance* of the body for each name, attrs
+    and options, and counts the references to it. Leaving a `with` block closes the runtime.
+
+    Parameters
+    ----------
+    name : str, optional
+        A label, under which `cachecore.metrics` exports the counts.
+
+    Examples
+    --------
+    >>> lib = FunctionLibraryRuntime()
+    >>> lib.register("scale", lambda factor: lambda x: factor * x)
+    >>> handle = lib.instantiate("scale", {"factor": 2})
+    >>> lib.run(handle, [21])
+    42
+    >>> lib.release_handle(handle)
+    """
 
     _send_instead = "the names and definitions"
 
@@ -47,9 +79,27 @@ class FunctionLibraryRuntime(_core.FunctionLibraryRuntime, Described, Closing, S
 def canonicalize(
     name: str, attrs: Mapping[str, Any] | None = None, options: InstantiateOptions | None = None
 ) -> str:
-    """Text that is equal for two requests exactly when they would share an instance.
+    """Describe a request to `instantiate` as text, for people to read.
 
-    It is for people to read, and may change between releases and processes.
+    Parameters
+    ----------
+    name : str
+        The function's name. It need not be registered.
+    attrs : mapping, optional
+        As for `FunctionLibraryRuntime.instantiate`.
+    options : InstantiateOptions, optional
+        Likewise.
+
+    Returns
+    -------
+    str
+        Equal for two requests exactly when they would share an instance. It may differ between
+        processes and releases.
+
+    Examples
+    --------
+    >>> canonicalize("scale", {"factor": 2, "axis": 0})
+    'scale[axis=0,factor=2]'
     """
     # Writing out the runtime's own key is what keeps the two in step.
     overlay, state_handle, function, *pairs = _core.instance_key(name, attrs, options)

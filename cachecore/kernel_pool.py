@@ -22,11 +22,43 @@ _Kernel = TypeVar("_Kernel")
 
 @_core.adopt_methods("lease")
 class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
-    """Builds each kernel once with `load(key)`, and never disposes one that is leased.
+    """Shares objects that are costly to load and have to be closed, such as models.
 
-    Idle kernels are kept within `max_idle`, `idle_ttl` seconds and `max_idle_bytes`, as told by
-    `weigh(kernel)`; the longest idle goes first. In another process, an unpickled pool is that
-    process's own pool with the same settings.
+    The pool loads each such *kernel* once, and lends it to any number of threads at a time. A
+    leased kernel is never disposed. An idle one is kept within the bounds below, and the longest
+    idle goes first. Leaving a `with` block closes the pool, and so does the program's normal end.
+    Unpickled in another process, it is that process's own pool with the same settings.
+
+    Parameters
+    ----------
+    load : callable
+        `load(key)` returns the kernel for a key.
+    dispose : callable, optional
+        `dispose(kernel)` is called exactly once for each kernel, when the pool is done with it.
+    max_idle : int or None, default 8
+        How many idle kernels to keep. None lifts the bound.
+    idle_ttl : float, optional
+        For how many seconds a kernel may be idle. Expiry is noticed on the next use of the pool.
+    max_idle_bytes : int, optional
+        A bound on the total size of the idle kernels. It needs `weigh`.
+    weigh : callable, optional
+        `weigh(kernel)` returns its size in bytes, an int. It is called once, after `load`.
+    name : str, optional
+        A label, under which `cachecore.metrics` exports the counts.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If a bound is negative, or `max_idle_bytes` is given without `weigh`.
+
+    Examples
+    --------
+    >>> pool = KernelPool(str.upper, dispose=lambda model: print("closing", model))
+    >>> with pool.lease("encoder") as model:
+    ...     print("using", model)
+    using ENCODER
+    >>> pool.close()
+    closing ENCODER
     """
 
     __slots__ = ("_settings", "_token")
@@ -63,15 +95,53 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
         self._token = _registry.new_token()
         _registry.register(self._token, self)
 
+    # The compiled methods again, with the pool's type parameters. A test holds the texts equal.
     if TYPE_CHECKING:
 
-        def lease(self, key: _Key, timeout: float | None = None) -> Lease[_Kernel]: ...
-        def leases(self) -> dict[_Key, int]: ...
+        def lease(self, key: _Key, timeout: float | None = None) -> Lease[_Kernel]:
+            """Borrow the kernel for a key, loading it if the pool does not have it.
+
+            Threads that ask together share one load. An exception from `load` reaches the caller
+            that ran it, and is not stored.
+
+            Parameters
+            ----------
+            key : hashable
+                What `load` is called with. Types count, so `1` and `1.0` are different keys.
+            timeout : float, optional
+                How many seconds to wait for another thread's load. It does not limit one's own.
+
+            Returns
+            -------
+            Lease
+                Use it in a `with` statement, which gives the kernel and releases it at the end.
+
+            Raises
+            ------
+            DeadlineExceededError
+                If `timeout` runs out.
+            FailedPreconditionError
+                If the pool is closed.
+
+            Examples
+            --------
+            >>> pool = KernelPool(str.upper)
+            >>> with pool.lease("encoder") as model:
+            ...     model, pool.leases()
+            ('ENCODER', {'encoder': 1})
+            """
+
+        def leases(self) -> dict[_Key, int]:
+            """A dict of how many leases are out by key, those on invalidated kernels included.
+
+            Keys that a dict takes for equal, such as `1` and `1.0`, are added up.
+            """
 
     def close(self) -> None:
         """Dispose the idle kernels now, and each leased one on its last release.
 
-        Raises the first error from `dispose`.
+        New leases are then refused, with `FailedPreconditionError`.
+        If `dispose` raises, the rest are still disposed, and then the first error is raised.
         """
         _registry.unregister(getattr(self, "_token", ""))
         self._close(raising=True)

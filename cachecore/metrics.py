@@ -26,10 +26,11 @@ _GAUGES = {
 
 
 class CacheCollector(Collector):
-    """Reads the caches at each scrape, so it costs a lookup nothing.
+    """A Prometheus collector of the counts of every cache that has a `name`.
 
-    Caches with the same name are added up under one `cache` label. Its counters never go down,
-    also when one of those caches dies or is reset.
+    It reads the caches at each scrape, so it costs a lookup nothing. Caches with the same name are
+    added up under one `cache` label, whose counters don't go down when one of them dies or is
+    reset. `register` makes a collector and adds it to a registry.
     """
 
     def __init__(self) -> None:
@@ -38,9 +39,11 @@ class CacheCollector(Collector):
         self._totals: dict[str, collections.Counter[str]] = {}
 
     def describe(self) -> Iterator[Metric]:
+        """The metric families without samples, by which a registry checks for clashing names."""
         return _families({})
 
     def collect(self) -> Iterator[Metric]:
+        """The metric families with the present counts. A registry calls this at each scrape."""
         with self._lock:
             return _families(self._read())
 
@@ -80,7 +83,37 @@ def _families(totals: dict[str, collections.Counter[str]]) -> Iterator[Metric]:
 
 
 def register(registry: CollectorRegistry = REGISTRY) -> CacheCollector:
-    """Add a CacheCollector to a registry, by default the one that `start_http_server` serves."""
+    """Export the counts of every cache that has a `name` to Prometheus.
+
+    The series are `cachecore_hits_total`, `cachecore_misses_total`, `cachecore_evictions_total`,
+    `cachecore_entries` and `cachecore_bytes`, each with the label `cache`.
+
+    Parameters
+    ----------
+    registry : prometheus_client.CollectorRegistry, optional
+        By default, the one that `start_http_server` serves.
+
+    Returns
+    -------
+    CacheCollector
+        The new collector, which `registry.unregister` takes.
+
+    Raises
+    ------
+    ValueError
+        If the registry has these series already.
+
+    Examples
+    --------
+    >>> from prometheus_client import CollectorRegistry
+    >>> from cachecore import metrics
+    >>> registry = CollectorRegistry()
+    >>> collector = metrics.register(registry)
+    >>> state = SessionState(name="results")
+    >>> state.add_tensor("handle", 1.5)
+    >>> registry.get_sample_value("cachecore_entries", {"cache": "results"})
+    1
+    """
     collector = CacheCollector()
     registry.register(collector)
     return collector

@@ -13,9 +13,26 @@ __all__ = ["OpSegment"]
 
 @_core.adopt_methods("find_or_create")
 class OpSegment(_core.OpSegment, Described, Closing, StaysInProcess):
-    """Builds each of a session's kernels once, and disposes them when its last hold goes.
+    """Keeps each session's objects for as long as somebody holds the session.
 
-    `dispose(kernel)` is called exactly once for every kernel that was built.
+    A *session* is any unit of work with a name, and a *kernel* any object that it needs, such as a
+    queue. Each kernel is built once, and disposed when its session's last hold goes. Leaving a
+    `with` block closes the segment.
+
+    Parameters
+    ----------
+    dispose : callable, optional
+        `dispose(kernel)` is called exactly once for each kernel that was built.
+    name : str, optional
+        A label, under which `cachecore.metrics` exports the counts.
+
+    Examples
+    --------
+    >>> segment = OpSegment(dispose=lambda queue: print("disposing", queue))
+    >>> with segment.hold("session"):
+    ...     segment.find_or_create("session", "queue", list).append(1)
+    ...     segment.find_or_create("session", "queue", list).append(2)
+    disposing [1, 2]
     """
 
     __slots__ = ()
@@ -28,7 +45,18 @@ class OpSegment(_core.OpSegment, Described, Closing, StaysInProcess):
         self._open(name, dispose=dispose)
 
     def hold(self, session_handle: str) -> contextlib.AbstractContextManager[None]:
-        """Hold a session for the length of a `with` statement."""
+        """Hold a session for the length of a `with` block, by `add_hold` and `remove_hold`.
+
+        Parameters
+        ----------
+        session_handle : str
+            The session's name.
+
+        Raises
+        ------
+        FailedPreconditionError
+            On entering the block, if the segment is closed.
+        """
         check_text(session_handle, "session_handle")
         return _holding(self, session_handle)
 

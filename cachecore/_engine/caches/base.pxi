@@ -16,7 +16,17 @@ cdef dict live_caches = {}
 
 
 def caches():
-    """The caches that are alive, oldest first."""
+    """List the caches that are alive in this process, oldest first.
+
+    Each has a `name` and `stats()`. The list leaves out `lru_cache` wrappers, tensor stores and
+    step containers.
+
+    Examples
+    --------
+    >>> segment = OpSegment()
+    >>> segment in caches()
+    True
+    """
     return still_alive(live_caches)
 
 
@@ -26,6 +36,7 @@ cdef class CacheBase:
     cdef Table* table
     cdef TableOwner owner
     cdef readonly object name
+    """The label of the cache in metrics, or None if it was given none."""
     cdef object __weakref__
 
     def __cinit__(self):
@@ -41,7 +52,7 @@ cdef class CacheBase:
             remember(live_caches, self)
 
     def stats(self):
-        """The cache's counts at this moment."""
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
         return table_stats(self.table)
 
     def _check_invariants(self):

@@ -3,6 +3,7 @@
 
 cdef class EagerContext(CacheBase):
     cdef readonly TensorHandleCache cache
+    """The TensorHandleCache that holds the constants. Its `clear()` drops them."""
     cdef object adapter
     cdef object convert
     cdef tuple requirements
@@ -20,7 +21,30 @@ cdef class EagerContext(CacheBase):
         self.cache = cache
 
     def constant(self, value, dtype=None, device=None):
-        """What the framework's own conversion would give, from the cache if it is a scalar."""
+        """Convert a value as `np.asarray`, `torch.tensor` or `jnp.asarray` would, using the cache.
+
+        Parameters
+        ----------
+        value : object
+            Only plain Python and NumPy numbers are cached. Anything else is converted on each call.
+        dtype : dtype, optional
+            The result's type. By default, the framework chooses.
+        device : device, optional
+            Where the result lives. By default, the framework chooses.
+
+        Returns
+        -------
+        array or tensor
+            In NumPy and PyTorch it is the caller's own, and writable. In JAX, callers share it.
+
+        Examples
+        --------
+        >>> ctx = EagerContext("numpy")
+        >>> zero = ctx.constant(0.0)
+        >>> zero += 5
+        >>> ctx.constant(0.0), ctx.stats().hits
+        (array(0.), 1)
+        """
         cdef PyObject* found
         if self.cache is None:
             raise not_open(UNOPENED)
@@ -78,7 +102,7 @@ cdef class EagerContext(CacheBase):
         return True
 
     def stats(self):
-        """The counts of the context's cache."""
+        """The counts of the context's `cache` at this moment, as a `Stats`."""
         return table_stats(self.table if self.cache is None else self.cache.table)
 
 

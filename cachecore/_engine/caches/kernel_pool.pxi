@@ -23,9 +23,36 @@ cdef class KernelPool(CacheBase):
         )
 
     def lease(self, key, timeout=None):
-        """Borrow the key's kernel, loading it if need be. Use the lease in a `with` statement.
+        """Borrow the kernel for a key, loading it if the pool does not have it.
 
-        `timeout` bounds, in seconds, the wait for a load by another thread.
+        Threads that ask together share one load. An exception from `load` reaches the caller
+        that ran it, and is not stored.
+
+        Parameters
+        ----------
+        key : hashable
+            What `load` is called with. Types count, so `1` and `1.0` are different keys.
+        timeout : float, optional
+            How many seconds to wait for another thread's load. It does not limit one's own.
+
+        Returns
+        -------
+        Lease
+            Use it in a `with` statement, which gives the kernel and releases it at the end.
+
+        Raises
+        ------
+        DeadlineExceededError
+            If `timeout` runs out.
+        FailedPreconditionError
+            If the pool is closed.
+
+        Examples
+        --------
+        >>> pool = KernelPool(str.upper)
+        >>> with pool.lease("encoder") as model:
+        ...     model, pool.leases()
+        ('ENCODER', {'encoder': 1})
         """
         cdef Key exact
         cdef double seconds = FOREVER if timeout is None else as_timeout(timeout)
@@ -73,9 +100,19 @@ cdef class KernelPool(CacheBase):
             raise
 
     def invalidate(self, key):
-        """Have the next lease load anew. Returns whether the key had a kernel.
+        """Forget a key's kernel, so that the next lease loads it anew.
 
-        That kernel is disposed now, or by the last of its leases.
+        The old kernel is disposed now, or when its last lease is released.
+
+        Parameters
+        ----------
+        key : hashable
+            As given to `lease`.
+
+        Returns
+        -------
+        bool
+            Whether the key had a kernel.
         """
         cdef Key exact
         key_init(&exact)
@@ -86,14 +123,20 @@ cdef class KernelPool(CacheBase):
             key_free(&exact)
 
     def clear(self):
-        """Invalidate every key. Raises the first error from `dispose`."""
+        """Invalidate every key. A leased kernel is disposed when its last lease is released.
+
+        If `dispose` raises, the rest are still disposed, and then the first error is raised.
+        """
         table_clear(self.table)
 
     def _close(self, bint raising):
         table_close(self.table, raising)
 
     def leases(self):
-        """The number of leases that are out, by key, those on invalidated kernels included."""
+        """A dict of how many leases are out by key, those on invalidated kernels included.
+
+        Keys that a dict takes for equal, such as `1` and `1.0`, are added up.
+        """
         cdef Py_ssize_t count, i
         write_lock(self.table)
         count = list_leased_locked(self.table, NULL)

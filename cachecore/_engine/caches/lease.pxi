@@ -9,7 +9,19 @@ cdef enum:
 
 @cython.final
 cdef class Lease:
-    """The use of one kernel, which is not disposed before the lease is released."""
+    """The right to use one of a pool's kernels, from `KernelPool.lease`.
+
+    The kernel is not disposed before the lease is released. A `with` statement gives the kernel and
+    releases the lease at its end. Otherwise use `value` and `release`. A lease that is dropped
+    unreleased is released with a `ResourceWarning`.
+
+    Examples
+    --------
+    >>> lease = KernelPool(str.upper).lease("encoder")
+    >>> lease.value
+    'ENCODER'
+    >>> lease.release()
+    """
 
     # Both are guarded by the lease's critical section, and cleared on release.
     cdef KernelPool pool
@@ -20,11 +32,11 @@ cdef class Lease:
 
     @property
     def value(self):
-        """The kernel. Raises FailedPreconditionError once the lease is released."""
+        """The kernel. Raises `FailedPreconditionError` once the lease is released."""
         return self.kernel()
 
     def release(self):
-        """Give the kernel back. Calling it again does nothing."""
+        """Give the kernel back to the pool, which may dispose it. A second call does nothing."""
         self.give_back()
 
     @cython.binding(False)

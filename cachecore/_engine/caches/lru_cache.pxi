@@ -44,6 +44,8 @@ cdef int key_add_call(Key* key, PyObject** args, Py_ssize_t count, PyObject* key
 @cython.final
 @cython.trashcan(True)
 cdef class LruCacheWrapper:
+    """A function under `lru_cache` or `cache`. `__wrapped__` is the original."""
+
     cdef Vectorcall vectorcall
     cdef Table* table
     cdef TableOwner owner
@@ -73,12 +75,12 @@ cdef class LruCacheWrapper:
         return self if instance is None else PyMethod_New(self, instance)
 
     def cache_info(self):
-        """The hits, misses, maxsize and currsize, as a named tuple."""
+        """The cache's `hits`, `misses`, `maxsize` and `currsize`, as a named tuple."""
         stats = table_stats(self.table)
         return CacheInfo(stats.hits, stats.misses, self.maxsize, stats.entries)
 
     def cache_clear(self):
-        """Drop the results and zero the counts."""
+        """Drop all results and zero the counts."""
         table_reset(self.table)
 
     def _check_invariants(self):

@@ -4,6 +4,8 @@
 @cython.final
 @cython.trashcan(True)
 cdef class Memoized(CacheBase):
+    """A function under `memoize`. `__wrapped__` is the original."""
+
     cdef Vectorcall vectorcall
     cdef object function
     cdef CallSignature signature
@@ -69,7 +71,30 @@ cdef class Memoized(CacheBase):
         return cache
 
     def invalidate(self, /, *args, **kwargs):
-        """Forget the result of this call. Returns whether there was one."""
+        """Forget the result of one call, so that the next such call runs the function.
+
+        If that call is running now, its result is not stored.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The call's arguments. A method reached through its class takes the instance first.
+
+        Returns
+        -------
+        bool
+            Whether a result was stored.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def square(x):
+        ...     return x * x
+        >>> square(3)
+        9
+        >>> square.invalidate(3), square.invalidate(3)
+        (True, False)
+        """
         cdef Key key
         if self.is_method and args:
             return self.cache_of(args[0]).invalidate(*args[1:], **kwargs)
@@ -84,19 +109,25 @@ cdef class Memoized(CacheBase):
             key_free(&key)
 
     def stats(self):
-        """The counts at this moment. Through a class, those of all its instances together."""
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`.
+
+        On a method reached through its class, they are those of all instances together.
+        """
         total = table_stats(self.table)
         for cache in still_alive(self.instance_caches):
             total += cache.stats()
         return total
 
     def cache_info(self):
-        """The hits, misses, maxsize and currsize, as functools gives them."""
+        """The cache's `hits`, `misses`, `maxsize` and `currsize`, as functools' named tuple."""
         stats = self.stats()
         return CacheInfo(stats.hits, stats.misses, self.spec.settings["maxsize"], stats.entries)
 
     def cache_clear(self):
-        """Drop the results and zero the counts. Through a class, those of all its instances."""
+        """Drop all results and zero the counts.
+
+        On a method reached through its class, it does so for all instances.
+        """
         table_reset(self.table)
         for cache in still_alive(self.instance_caches):
             cache.cache_clear()

@@ -9,7 +9,18 @@ cdef class OpSegment(CacheBase):
         self.table.has_parents = True
 
     def add_hold(self, session_handle):
-        """Hold a session, creating it if nobody holds it yet."""
+        """Hold a session, which keeps its kernels alive until the matching `remove_hold`.
+
+        Parameters
+        ----------
+        session_handle : str
+            The session's name. The first hold creates the session.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the segment is closed.
+        """
         cdef Key key
         cdef Entry* session
         handle = as_text(session_handle, "session_handle")
@@ -19,16 +30,49 @@ cdef class OpSegment(CacheBase):
         write_unlock(self.table)
 
     def remove_hold(self, session_handle):
-        """Drop one hold, if there is any. The last one disposes the session's kernels."""
+        """Drop one hold on a session. The last one disposes its kernels, oldest first.
+
+        An exception from `dispose` goes to the `cachecore` logger.
+
+        Parameters
+        ----------
+        session_handle : str
+            The session's name. If nobody holds it, nothing happens.
+        """
         cdef Key key
         handle = as_text(session_handle, "session_handle")
         key_of_text(&key, handle)
         drop_anchor_hold(self.table, &key, False)
 
     def find_or_create(self, session_handle, node_name, create_fn):
-        """The session's kernel of that name. If there is none, `create_fn()` builds it, once.
+        """The session's kernel of that name, which is built if the session has none yet.
 
-        Raises NotFoundError if nobody holds the session, or its last hold goes during the build.
+        Threads that ask together share one build. Keep a hold for as long as you use the kernel.
+
+        Parameters
+        ----------
+        session_handle : str
+            The name of a session that is held.
+        node_name : str
+            The kernel's name within the session.
+        create_fn : callable
+            `create_fn()` builds the kernel. If it raises, nothing is stored.
+
+        Raises
+        ------
+        NotFoundError
+            If nobody holds the session, or its last hold goes during the build. The new kernel is
+            then disposed.
+        FailedPreconditionError
+            If the segment is closed.
+
+        Examples
+        --------
+        >>> segment = OpSegment()
+        >>> with segment.hold("session"):
+        ...     queue = segment.find_or_create("session", "queue", list)
+        ...     segment.find_or_create("session", "queue", list) is queue
+        True
         """
         cdef PyObject* kernel = try_kernel_hit(self.table, session_handle, node_name, create_fn)
         if kernel != NULL:
@@ -36,7 +80,10 @@ cdef class OpSegment(CacheBase):
         return create_kernel(self.table, session_handle, node_name, create_fn)
 
     def close(self):
-        """End all holds and dispose all kernels. Raises the first error from `dispose`."""
+        """End all holds, dispose all kernels, and refuse new ones with `FailedPreconditionError`.
+
+        If `dispose` raises, the rest are still disposed, and then the first error is raised.
+        """
         table_close(self.table, True)
 
 

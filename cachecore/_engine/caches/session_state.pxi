@@ -32,18 +32,53 @@ cdef class SessionState(CacheBase):
         self.ids = itertools.count()
 
     def add_tensor(self, handle, tensor):
-        """Keep a tensor. Raises InvalidArgumentError if the handle is taken."""
+        """Keep a tensor until `delete_tensor` drops it.
+
+        Parameters
+        ----------
+        handle : str
+            The name to keep it under.
+        tensor : object
+            Any object. It is not copied.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the handle is taken.
+        """
         add_named(self.table, as_text(handle, "handle"), tensor, "handle")
 
     def get_tensor(self, handle):
-        """The tensor itself, not a copy. Raises InvalidArgumentError if there is none."""
+        """The tensor that is kept under a handle: the object itself, not a copy.
+
+        Parameters
+        ----------
+        handle : str
+            As given to `add_tensor`.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If no tensor has that handle.
+        """
         tensor = find_named(self.table, as_text(handle, "handle"))
         if tensor is ABSENT:
             raise no_such_tensor(handle)
         return tensor
 
     def delete_tensor(self, handle):
-        """Drop a tensor. Raises InvalidArgumentError if there is none."""
+        """Drop a tensor, which frees its handle for another.
+
+        Parameters
+        ----------
+        handle : str
+            As given to `add_tensor`.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If no tensor has that handle.
+        """
         cdef Key key
         text = as_text(handle, "handle")
         key_of_text(&key, text)
@@ -51,7 +86,7 @@ cdef class SessionState(CacheBase):
             raise no_such_tensor(handle)
 
     def get_new_id(self):
-        """0, then 1, and so on."""
+        """A number for a new `TensorAndKey`: 0 on the first call, then 1, and so on."""
         return next(self.ids)
 
     def __len__(self):
@@ -71,7 +106,7 @@ cdef class TensorStore(CacheBase):
     cdef void* own_layout
 
     def empty(self):
-        """True until the first tensor is added. Saving removes nothing."""
+        """Whether no tensor has been added yet. `save_tensors` removes none."""
         return count_entries(self.table) == 0
 
     def _add(self, name, item):

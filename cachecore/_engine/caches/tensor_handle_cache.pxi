@@ -41,7 +41,24 @@ cdef class TensorHandleCache(CacheBase):
         self.table.identity_first = True
 
     def lookup(self, value, dtype, ctx, device_name):
-        """The handle stored for this constant, or None."""
+        """The handle that is stored for a constant, or None if there is none.
+
+        Parameters
+        ----------
+        value : bool, int, float or complex
+            A Python or NumPy number. Type and bits count: `1` is not `1.0`, nor `0.0` `-0.0`.
+        dtype : hashable
+            The type that the value was converted to.
+        ctx : object
+            The context that the handle belongs to, matched by identity.
+        device_name : str or None
+            The device that the handle lives on.
+
+        Raises
+        ------
+        TypeError
+            If `value` is not a number, or `dtype` is not hashable.
+        """
         cdef Key key
         key_init(&key)
         try:
@@ -51,7 +68,25 @@ cdef class TensorHandleCache(CacheBase):
             key_free(&key)
 
     def insert(self, value, dtype, ctx, device_name, handle):
-        """Store a handle unless the constant has one already. Returns the one that is stored."""
+        """Store the handle for a constant, unless it has one already: the first insert wins.
+
+        Parameters
+        ----------
+        value, dtype, ctx, device_name
+            The constant, as for `lookup`. The entry keeps `ctx` alive.
+        handle : object
+            Anything but None.
+
+        Returns
+        -------
+        object
+            The handle to use: the earlier one if there was one, and otherwise `handle`.
+
+        Raises
+        ------
+        TypeError
+            If `handle` is None, `value` is not a number, or `dtype` is not hashable.
+        """
         cdef Key key
         if handle is None:
             raise TypeError("handle must not be None, which is what lookup gives for a miss")
@@ -67,7 +102,15 @@ cdef class TensorHandleCache(CacheBase):
         table_clear(self.table)
 
     def clear_context(self, ctx):
-        """Drop the handles of one context, and with them the cache's references to it."""
+        """Drop the handles of one context, and with them the cache's references to it.
+
+        It looks at every entry of the cache.
+
+        Parameters
+        ----------
+        ctx : object
+            The very object that was given to `insert`.
+        """
         write_lock_open(self.table)
         unlink_context_locked(self.table, <PyObject*>ctx)
         write_unlock(self.table)

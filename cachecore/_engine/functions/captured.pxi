@@ -3,6 +3,7 @@
 
 cdef class IteratorContext:
     cdef readonly FunctionLibraryRuntime lib
+    """The FunctionLibraryRuntime that instantiates named functions."""
     cdef readonly object _overlay
 
     def _attach(self, lib, overlay):
@@ -36,6 +37,7 @@ cdef class Binding:
 
 cdef class CapturedFunction:
     cdef readonly tuple captured_inputs
+    """The tuple of inputs that each call gets after its own arguments."""
     cdef object target  # A callable, or the name of a function.
     cdef dict attrs
     cdef object check_results
@@ -62,7 +64,33 @@ cdef class CapturedFunction:
             raise opened_twice()
 
     def run(self, ctx, args):
-        """Call the function on `*args, *captured_inputs`, and take over the list: it is emptied."""
+        """Call the function with `*args, *captured_inputs`, and take over the list of arguments.
+
+        Parameters
+        ----------
+        ctx : IteratorContext
+            Where the function runs. All calls must give contexts with the same `lib`.
+        args : list
+            The call's arguments. The list is emptied just before the function runs, so that it does
+            not keep them alive afterwards. `run_with_borrowed_args` leaves it alone.
+
+        Raises
+        ------
+        NotFoundError
+            If `func` is a name that the context has no definition for.
+        InvalidArgumentError
+            If the results don't match `ret_types`.
+        InternalError
+            If an earlier call bound the function to another runtime.
+        FailedPreconditionError
+            If the function is closed.
+
+        Examples
+        --------
+        >>> args = [7]
+        >>> CapturedFunction(pow, [2]).run(IteratorContext(), args), args
+        (49, [])
+        """
         cdef tuple arguments = as_arguments(args)
         self.bind(ctx)
         if isinstance(args, list):
@@ -70,7 +98,17 @@ cdef class CapturedFunction:
         return self.call(py_tuple_items(<PyObject*>arguments), len(arguments), self.scope)
 
     def run_with_borrowed_args(self, ctx, args):
-        """Call the function on `*args, *captured_inputs`, and leave the list alone."""
+        """Call the function with `*args, *captured_inputs`, and leave the list of arguments alone.
+
+        It raises the same errors as `run`.
+
+        Parameters
+        ----------
+        ctx : IteratorContext
+            Where the function runs. All calls must give contexts with the same `lib`.
+        args : list or tuple
+            The call's arguments.
+        """
         cdef tuple arguments = as_arguments(args)
         self.bind(ctx)
         return self.call(py_tuple_items(<PyObject*>arguments), len(arguments), self.scope)

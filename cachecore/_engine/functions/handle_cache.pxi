@@ -47,7 +47,9 @@ cdef inline PyObject* try_instance_hit(Table* table, object name, dict attrs,
 # loser of two overlapping builds would be the same object as the winner, and never be released.
 cdef class FunctionHandleCache(CacheBase):
     cdef readonly FunctionLibraryRuntime lib
+    """The FunctionLibraryRuntime that builds and runs the instances."""
     cdef readonly str state_handle
+    """The random string that keeps this cache's instances apart from all others."""
     # All atomic. When a clear() and a build overlap, we move on to another state handle: under the
     # same one, the runtime would give later callers an instance from before the clear.
     cdef uint32_t clears_under_way
@@ -66,7 +68,29 @@ cdef class FunctionHandleCache(CacheBase):
         self.lib = lib
 
     def instantiate(self, name, attrs=None, options=None):
-        """The handle of this cache's own instance. The cache releases it; callers must not."""
+        """The handle of this cache's own instance of a function, which is built on first use.
+
+        Parameters
+        ----------
+        name : str
+            The function's name.
+        attrs : mapping, optional
+            Keywords for its definition, as for `FunctionLibraryRuntime.instantiate`.
+        options : InstantiateOptions, optional
+            Its `overlay_lib` is passed on, and its `state_handle` replaced by the cache's own.
+
+        Returns
+        -------
+        int
+            A handle for `lib.run`, good until `clear` or `close`. Don't release it: the cache does.
+
+        Raises
+        ------
+        NotFoundError
+            If no function has that name.
+        FailedPreconditionError
+            If the cache is closed.
+        """
         cdef PyObject* reference
         if pf_likely(type(name) is str and type(attrs) is dict):
             reference = try_instance_hit(self.table, name, <dict>attrs, as_options(options))
@@ -111,7 +135,10 @@ cdef class FunctionHandleCache(CacheBase):
         return InstantiateOptions(state_handle=state_handle, overlay_lib=options.overlay_lib)
 
     def clear(self):
-        """Release every handle, then raise the first error that this gave."""
+        """Release every handle. Later calls to `instantiate` build new instances.
+
+        If a release raises, the others still happen, and then the first error is raised.
+        """
         write_lock_open(self.table)
         if self.table.linked > self.table.entries:
             pf_add32(&self.epoch, 1)
@@ -124,7 +151,7 @@ cdef class FunctionHandleCache(CacheBase):
             pf_add32(&self.clears_under_way, -1)
 
     def close(self):
-        """Clear the cache for good."""
+        """Do as `clear` does, and refuse new requests with `FailedPreconditionError`."""
         table_close(self.table, True)
 
 

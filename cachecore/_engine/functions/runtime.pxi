@@ -42,7 +42,24 @@ cdef class FunctionLibraryRuntime(CacheBase):
         self.handles = itertools.count()
 
     def register(self, name, definition, *, dispose=None):
-        """Name a function. `definition(**attrs)` builds its body, and `dispose(body)` ends it."""
+        """Give a function's definition a name, by which `instantiate` finds it.
+
+        Parameters
+        ----------
+        name : str
+            The function's name.
+        definition : callable
+            `definition(**attrs)` builds the body of an instance, and returns it as a callable.
+        dispose : callable, optional
+            `dispose(body)` is called once for each instance, when it ends.
+
+        Raises
+        ------
+        AlreadyExistsError
+            If the name is taken.
+        FailedPreconditionError
+            If the runtime is closed.
+        """
         name = as_text(name, "name")
         if not py_is_callable(definition):
             raise wrong_type("definition", "callable", definition)
@@ -54,7 +71,42 @@ cdef class FunctionLibraryRuntime(CacheBase):
             raise AlreadyExistsError(f"a function with the name {name!r} is registered already")
 
     def instantiate(self, name, attrs=None, options=None):
-        """The handle of the function's instance for these attrs, with one more reference."""
+        """Take a reference to a function's instance, which is built if there is none yet.
+
+        Threads that ask together share one build. Match each call with one `release_handle`.
+
+        Parameters
+        ----------
+        name : str
+            The function's name.
+        attrs : mapping, optional
+            Keywords for the definition, which gets a deep copy. The values are None, numbers,
+            strings, bytes, enum members, classes, dtypes and arrays, or lists, tuples and dicts of
+            them. Their types count, and the order of the keywords does not.
+        options : InstantiateOptions, optional
+            Asks for an instance with separate state, or from other definitions.
+
+        Returns
+        -------
+        int
+            The instance's handle, for `run`. No other instance in this runtime ever gets it.
+
+        Raises
+        ------
+        NotFoundError
+            If no function has that name.
+        TypeError
+            If an attr is of another type, or the definition returns something not callable.
+        FailedPreconditionError
+            If the runtime is closed.
+
+        Examples
+        --------
+        >>> lib = FunctionLibraryRuntime()
+        >>> lib.register("scale", lambda factor: lambda x: factor * x)
+        >>> [lib.instantiate("scale", {"factor": factor}) for factor in (2, 2, 2.0)]
+        [0, 0, 1]
+        """
         cdef Key key
         cdef Claim claim
         key_init(&key)
@@ -98,7 +150,15 @@ cdef class FunctionLibraryRuntime(CacheBase):
         return handle
 
     def release_handle(self, handle):
-        """Drop one reference, if there is any. The last one ends the instance."""
+        """Drop one reference to an instance. The last one ends it, once no call is running.
+
+        An exception from `dispose` goes to the `cachecore` logger.
+
+        Parameters
+        ----------
+        handle : int
+            From `instantiate`. If its instance has ended, nothing happens.
+        """
         self.release(as_handle(handle), False)
 
     cdef int release(self, object handle, bint raising) except -1:
@@ -107,7 +167,22 @@ cdef class FunctionLibraryRuntime(CacheBase):
         return drop_anchor_hold(self.table, &key, raising)
 
     def run(self, handle, args):
-        """Call the instance's body with `*args`. It is not disposed before the call ends."""
+        """Call an instance's body, and return its result. It is not disposed during the call.
+
+        Parameters
+        ----------
+        handle : int
+            From `instantiate`.
+        args : list or tuple
+            The body's positional arguments.
+
+        Raises
+        ------
+        NotFoundError
+            If the handle is unknown, or its last reference has been released.
+        FailedPreconditionError
+            If the runtime is closed.
+        """
         cdef tuple arguments = as_arguments(args)
         cdef void* pin = self.pin(as_handle(handle))
         try:
@@ -116,7 +191,22 @@ cdef class FunctionLibraryRuntime(CacheBase):
             self.unpin(pin)
 
     def get_function_body(self, handle):
-        """What the definition returned for this instance."""
+        """The callable that the definition returned for an instance.
+
+        Holding it does not keep the instance from being disposed.
+
+        Parameters
+        ----------
+        handle : int
+            From `instantiate`.
+
+        Raises
+        ------
+        NotFoundError
+            If the handle is unknown, or its last reference has been released.
+        FailedPreconditionError
+            If the runtime is closed.
+        """
         cdef void* pin = self.pin(as_handle(handle))
         body = <object>pinned_entry(pin).value
         self.unpin(pin)
@@ -140,5 +230,9 @@ cdef class FunctionLibraryRuntime(CacheBase):
         return drain(self.table) if unpin(self.table, pin) else 0
 
     def close(self):
-        """End every instance. Raises the first error from a `dispose`."""
+        """End every instance, and refuse new ones with `FailedPreconditionError`.
+
+        An instance that is running is disposed when its call ends.
+        If `dispose` raises, the rest are still disposed, and then the first error is raised.
+        """
         table_close(self.table, True)

@@ -46,9 +46,21 @@ cdef class ScopedStepContainer(CacheBase):
         self.table.disposer_attached = True
 
     def lookup_or_create(self, name, create_fn, dispose=None):
-        """The step's resource of that name, built by `create_fn()` if there is none yet.
+        """The step's resource of that name, which is built if the step has none yet.
 
-        `dispose(resource)` is called when the step ends.
+        Parameters
+        ----------
+        name : str
+            The resource's name within the step.
+        create_fn : callable
+            `create_fn()` builds the resource. If it raises, nothing is stored.
+        dispose : callable, optional
+            If this call builds the resource, `dispose(resource)` is called when the step ends.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the step has ended.
         """
         cdef Key key
         cdef Claim claim
