@@ -69,11 +69,12 @@ class Iterator:
 
 @disjoint_base
 class StageBase:
-    def define(
-        self, inputs: tuple[StageBase, ...], name: str | None, /, **keywords: Any
-    ) -> None: ...
+    """The storage of a `Stage`, which documents it and defines the attributes that it looks up."""
+    def define(self, inputs: tuple[StageBase, ...], name: str | None, /, **keywords: Any) -> None:
+        """Completes the stage. Its `__init__` ends with this, which costs less than `super()`."""
     @property
-    def input(self) -> StageBase: ...
+    def input(self) -> StageBase:
+        """The first input, which for most stages is the only one."""
     @property
     def inputs(self) -> tuple[Any, ...]: ...
     @property
@@ -87,10 +88,12 @@ class StageBase:
         name: str | None,
         keywords: dict[str, Any],
         cardinality: int,
-    ) -> Self: ...
+    ) -> Self:
+        """A stage from values that were checked before, without its `__init__`."""
 
 @disjoint_base
 class DatasetBase:
+    """The storage of a `Dataset`: the last stage of its pipeline."""
     @property
     def _stage(self) -> Any: ...
     @classmethod
@@ -100,16 +103,29 @@ END_OF_SEQUENCE: Final[object]
 
 @disjoint_base
 class PythonReader:
+    """One pass over a `PythonStage`. A subclass defines `read()`, and may define `__init__(stage)`.
+
+    `read` returns the next element, or END_OF_SEQUENCE. After that it is not called again and the
+    inputs are released at once, so that is also how to end early. An Exception from it takes an
+    element's place, and `read` is called again. It must let other BaseExceptions through.
+
+    The methods below work only while `__init__` or `read` is running.
+    """
     def __init__(self, stage: StageBase) -> None: ...
-    def read_input(self, position: int = 0) -> Any: ...
-    def check_interrupts(self) -> None: ...
-    def bind(self, function: Callable[..., Any] | CapturedFunction) -> Callable[[Any], Any]: ...
+    def read_input(self, position: int = 0) -> Any:
+        """The next element of an input, or END_OF_SEQUENCE. It also does `check_interrupts`."""
+    def check_interrupts(self) -> None:
+        """Answers `close()` and Ctrl-C. Call it in any long loop that reads no input."""
+    def bind(self, function: Callable[..., Any] | CapturedFunction) -> Callable[[Any], Any]:
+        """A callable that runs the user's function on an element as a step, unpacking a tuple."""
 
 @final
-class CacheStorage: ...
+class CacheStorage:
+    """Where the iterators of one `cache` leave its elements."""
 
 @final
 class Seeds:
+    """The seeds of one `shuffle`, pass by pass. A pickle goes on from the same pass."""
     def __new__(cls, key: int, stream: int, reshuffle: bool, passes: int = 0) -> Self: ...
     @property
     def key(self) -> int: ...
@@ -120,28 +136,37 @@ class Seeds:
     @property
     def passes(self) -> int: ...
 
-class Stopped(BaseException): ...
+class Stopped(BaseException):
+    """Unwinds the readers of a cancelled scope. The Iterator turns it into the user's error."""
 
 def is_tuple(value: object) -> bool: ...
-def rebuild(template: Any, children: list[Any]) -> Any: ...
+def rebuild(template: Any, children: list[Any]) -> Any:
+    """A tuple or dict of the template's type and keys that holds the children."""
+
 def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any: ...
-def snapshot(value: Any) -> Any: ...
-def sliceable(structure: Any) -> tuple[Any, int]: ...
+def snapshot(value: Any) -> Any:
+    """The value with its arrays and built-in containers copied, so that writes don't reach it."""
+
+def sliceable(structure: Any) -> tuple[Any, int]:
+    """The structure with arrays for leaves, and the number of rows that they all have."""
 
 @disjoint_base
-class Reader: ...
+class Reader:
+    """One pass over one stage. By itself, a pass that has ended."""
 
 @disjoint_base
 class StatefulReader(Reader): ...
 
 @disjoint_base
-class ThreadedReader(Reader): ...
+class ThreadedReader(Reader):
+    """The consumer's end of a WorkQueue. Nobody else refers to it, so it dies when that lets go."""
 
 @disjoint_base
 class GatheringReader(Reader): ...
 
 @final
-class PythonAdapter(Reader): ...
+class PythonAdapter(Reader):
+    """Runs the stage's `Reader`, a PythonReader, and owns its inputs."""
 
 @disjoint_base
 class RangeReader(Reader): ...
@@ -153,13 +178,16 @@ class TypedRangeReader(RangeReader): ...
 class SingleReader(Reader): ...
 
 @disjoint_base
-class IterableReader(Reader): ...
+class IterableReader(Reader):
+    """Reads what `function(*args)` returns. Each read is a step, so `close` can cancel it."""
 
 @final
-class GeneratorReader(IterableReader): ...
+class GeneratorReader(IterableReader):
+    """Copies what is yielded, since generators often fill one buffer again and again."""
 
 @final
-class ListReader(Reader): ...
+class ListReader(Reader):
+    """The elements of a list that nobody changes; with `copies`, snapshots of them."""
 
 @final
 class SlicesReader(Reader): ...
@@ -177,10 +205,15 @@ class FilterReader(Reader): ...
 class ScanReader(StatefulReader): ...
 
 @final
-class ReduceReader(StatefulReader): ...
+class ReduceReader(StatefulReader):
+    """Its one element is the final state."""
 
 @disjoint_base
-class InterleaveReader(Reader): ...
+class InterleaveReader(Reader):
+    """Reads a block from each slot in turn. With one slot it is `flat_map`.
+
+    The threaded subclass shares `pull`, and with it the order of elements.
+    """
 
 @final
 class GroupReader(Reader): ...
@@ -192,7 +225,8 @@ class PassThroughReader(Reader): ...
 class TakeReader(Reader): ...
 
 @final
-class StrideReader(Reader): ...
+class StrideReader(Reader):
+    """`skip` and `shard`: leaves out some elements at the start, and a gap after each one kept."""
 
 @final
 class IgnoreErrorsReader(Reader): ...
@@ -207,7 +241,8 @@ class CacheReader(Reader): ...
 class ConcatenateReader(Reader): ...
 
 @final
-class ZipReader(Reader): ...
+class ZipReader(Reader):
+    """Reads every input once for each element, also when one fails, so that they stay in step."""
 
 @final
 class EnumerateReader(Reader): ...
@@ -228,7 +263,9 @@ class ExecutorMapReader(ThreadedReader): ...
 class ParallelInterleaveReader(InterleaveReader): ...
 
 @final
-class BatchReader(GatheringReader): ...
+class BatchReader(GatheringReader):
+    """`batch`, and with a join of its own `padded_batch`. An error costs the rows so far."""
 
 @final
-class MapAndBatchReader(GatheringReader): ...
+class MapAndBatchReader(GatheringReader):
+    """Batches keep their boundaries: an error spoils its whole batch and no other."""
