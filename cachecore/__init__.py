@@ -10,6 +10,7 @@ if _os.path.exists(_os.path.join(__path__[0], "_core.pyx")):  # A checkout, not 
 from cachecore import errors
 from cachecore._cancellation import CancellationManager
 from cachecore._core import caches
+from cachecore._libraries import register_type
 from cachecore._lru_cache import cache, lru_cache
 from cachecore._memoize import memoize
 from cachecore._stats import Stats
@@ -62,4 +63,5 @@ __all__ = [
     "lru_cache",
     "memoize",
     "parse_tensor_name",
+    "register_type",
 ]

@@ -8,7 +8,8 @@ from typing import Any, Generic, Self, SupportsComplex, SupportsFloat, TypeAlias
 from typing_extensions import disjoint_base
 
 from cachecore._cancellation import CancellationManager
-from cachecore._libraries import Adapter
+from cachecore._libraries import Rules
+from cachecore._libraries.constants import Adapter
 from cachecore._stats import Stats
 
 _T = TypeVar("_T")
@@ -649,7 +650,48 @@ class CallSignature:
         defaults: Mapping[str, Any],
         positional_only: int,
         positional: int,
+        ignored: Iterable[str] = (),
     ) -> Self: ...
+
+class Unkeyable(Exception):
+    """Raised with a value and the rest of a sentence: "is unhashable". Callers get a TypeError."""
+
+@final
+class OwnEquality:
+    """In what a rule gives for a key, marks a value that is matched by its `==` alone."""
+    def __new__(cls, value: object) -> Self: ...
+
+def use_rules(table: dict[int, Rules], find: Callable[[type], Rules], none: Rules) -> None:
+    """`table` has Rules by the id of a class, `find(cls)` adds to it, and `none` says nothing."""
+
+def ask_about_natives() -> None: ...
+def attributes_of(value: object) -> dict[str, Any]:
+    """A new dict of what is in the value's `__dict__` and slots, whatever its class pickles."""
+
+def is_compiled(kind: type) -> bool:
+    """Whether the class is written in C, so that its instances may hold more than attributes."""
+
+def new_hasher() -> Any:
+    """For content that comes in pieces: it has `update(piece)` and `digest()`."""
+
+def digest_of_bytes(buffer: Any) -> bytes: ...
+def digest_at(address: int, size: int) -> bytes:
+    """The digest of memory that the caller keeps alive."""
+
+def digest_of_array(array: Any) -> bytes:
+    """The digest of the items of an array without fields or pointers, in C order."""
+
+def chunks_of(array: Any, most: int) -> Iterable[Any]:
+    """Views of at most that many items, which cover the array in C order."""
+
+def writable_copy(value: Any) -> Any:
+    """A copy in which every container, array, tensor, frame and image is new, at any depth."""
+
+@final
+class MemoizedMethod:
+    def __init__(self, function: Memoized, instance: object) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def __getattr__(self, name: str, /) -> Any: ...
 
 @final
 class Memoized(CacheBase):

@@ -40,8 +40,11 @@ include "_engine/common.pxi"
 
 # Keys: from values to parts and a hash
 include "_engine/keys/key.pxi"
+include "_engine/keys/rules.pxi"
+include "_engine/keys/digest.pxi"
 include "_engine/keys/exact.pxi"
 include "_engine/keys/numpy.pxi"
+include "_engine/keys/by_rules.pxi"
 include "_engine/keys/signature.pxi"
 include "_engine/keys/instance.pxi"
 
@@ -63,8 +66,13 @@ include "_engine/table/owner.pxi"
 include "_engine/table/invariants.pxi"
 
 # Values: protecting and weighing what is stored
-include "_engine/values/results.pxi"
+include "_engine/values/sealed.pxi"
+include "_engine/values/arrays.pxi"
+include "_engine/values/structure.pxi"
+include "_engine/values/copies.pxi"
 include "_engine/values/weight.pxi"
+include "_engine/values/exposure.pxi"
+include "_engine/values/results.pxi"
 
 # The caches
 include "_engine/caches/base.pxi"
@@ -77,6 +85,7 @@ include "_engine/caches/lease.pxi"
 include "_engine/caches/lru_cache.pxi"
 include "_engine/caches/instance_caches.pxi"
 include "_engine/caches/memoize.pxi"
+include "_engine/caches/memoized_method.pxi"
 
 # Functions: their instances, steps and calls
 include "_engine/functions/runtime.pxi"

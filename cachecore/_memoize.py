@@ -1,15 +1,16 @@
-"""The `memoize` decorator: what it reads from a function, and how the result is pickled."""
+"""The `memoize` decorator: its options, and how a memoized function is pickled."""
 
-import enum
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from cachecore import _core, _registry
 from cachecore._checks import as_bound, as_seconds, check_callable, check_text, wrong_type
+from cachecore._signatures import as_names, call_signatures, takes_self
+from cachecore.errors import InvalidArgumentError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 _SCRIPTS = ("__main__", "__mp_main__")
 _PORTABLE = "._portable"
+_FUNCTION_OPTIONS = ("key", "weigh")
+# What the pickles of earlier releases lack.
+_ADDED_SETTINGS: dict[str, Any] = {"key": None, "ignore": (), "weigh": None}
 
 
 @overload
@@ -29,6 +33,9 @@ def memoize(
     ttl: float | None = None,
     copy: bool = False,
     name: str | None = None,
+    key: Callable[..., object] | None = None,
+    ignore: Iterable[str] = (),
+    weigh: Callable[[Any], int] | None = None,
 ) -> "Memoized[P, R]": ...
 @overload
 def memoize(
@@ -38,6 +45,9 @@ def memoize(
     ttl: float | None = None,
     copy: bool = False,
     name: str | None = None,
+    key: Callable[..., object] | None = None,
+    ignore: Iterable[str] = (),
+    weigh: Callable[[Any], int] | None = None,
 ) -> "Callable[[Callable[P, R]], Memoized[P, R]]": ...
 def memoize(
     maxsize: Any = 1024,
@@ -46,12 +56,16 @@ def memoize(
     ttl: float | None = None,
     copy: bool = False,
     name: str | None = None,
+    key: Callable[..., object] | None = None,
+    ignore: Iterable[str] = (),
+    weigh: Callable[[Any], int] | None = None,
 ) -> Any:
-    """Cache a function's results by the exact content of its arguments, NumPy arrays included.
+    """Cache a function's results by the exact content of its arguments.
 
-    Lists, sets and dicts may be arguments too. Types count, so `1` and `1.0` are different calls,
-    while `f(1)` and `f(x=1)` are the same. When threads make the same call together, one runs the
-    function and the others wait. An exception is not stored.
+    Those may be containers, arrays, tensors, frames, images, dataclasses and pydantic models. Types
+    count, so `1` and `1.0` are different calls, while `f(1)` and `f(x=1)` are the same. When
+    threads make the same call together, one runs the function and the others wait. An exception is
+    not stored.
 
     On a method, each instance has its own cache, which dies with it. Put `@memoize` below
     `@property`, `@classmethod` or `@staticmethod`.
@@ -66,10 +80,17 @@ def memoize(
     ttl : float, optional
         For how many seconds a result is valid, from when it was stored.
     copy : bool, default False
-        Whether each caller gets writable copies of the arrays and containers in a result. Otherwise
-        callers share them: arrays are read-only, and lists and dicts must not be changed.
+        Whether each caller gets writable copies of the containers, arrays, tensors, frames and
+        images in a result. Otherwise callers share them: NumPy arrays are read-only, and the rest
+        must not be changed.
     name : str, optional
         A label, under which `cachecore.metrics` exports the counts.
+    key : callable, optional
+        Takes the function's arguments, `self` included, and gives what to match in their place.
+    ignore : iterable of str, optional
+        The names of parameters that make no difference to the result, such as a logger.
+    weigh : callable, optional
+        Gives the bytes that a result counts for, in place of our own estimate for the entry.
 
     Returns
     -------
@@ -81,9 +102,10 @@ def memoize(
     ------
     TypeError
         If the function is `async def` or a generator. A call raises it for an argument that can't
-        be a key, such as an iterator, an array of objects, or a PyTorch or JAX tensor.
+        be a key, such as an iterator, or a tensor that needs a gradient or is not on the CPU.
     InvalidArgumentError
-        If `maxsize`, `max_bytes` or `ttl` is negative.
+        If `maxsize`, `max_bytes` or `ttl` is negative, `ignore` names no parameter, or both `key`
+        and `ignore` are given.
 
     Examples
     --------
@@ -102,12 +124,20 @@ def memoize(
         raise wrong_type("copy", "a bool", copy)
     if name is not None:
         check_text(name, "name")
+    check_callable(key, "key", optional=True)
+    check_callable(weigh, "weigh", optional=True)
+    ignored = as_names(ignore)
+    if key is not None and ignored:
+        raise InvalidArgumentError("give key or ignore, not both: key alone decides what counts")
     settings = {
         "maxsize": 1024 if is_bare else as_bound(maxsize, "maxsize"),
         "max_bytes": as_bound(max_bytes, "max_bytes"),
         "ttl": as_seconds(ttl, "ttl"),
         "copy": copy,
         "name": name,
+        "key": key,
+        "ignore": ignored,
+        "weigh": weigh,
     }
 
     def decorate(function: Any) -> Any:
@@ -139,15 +169,10 @@ class _Spec:
         self.token = token
         self.settings = settings
         self.qualname: str = getattr(function, "__qualname__", "").removesuffix(_PORTABLE)
-        # A wrapper may pass its arguments on in another way than it got them.
-        parameters = _named_parameters(function, follow_wrapped=False)
-        self.signature = _signature(parameters)
-        takes_instance = bool(parameters) and parameters[0].kind != inspect.Parameter.KEYWORD_ONLY
-        self.method_signature = _signature(parameters[takes_instance:])
+        self.signature, self.method_signature = call_signatures(function, settings["ignore"])
         # Under @property, nothing else tells us that this is a method.
-        shown = _named_parameters(function, follow_wrapped=True)
         is_in_class = self.qualname.split(".")[-2:-1] not in ([], ["<locals>"])
-        self.is_method = is_in_class and [p.name for p in shown[:1]] == ["self"]
+        self.is_method = is_in_class and takes_self(function)
 
     def is_defined_in(self, owner: type) -> bool:
         return not inspect.ismethod(self.function) and (
@@ -161,17 +186,25 @@ class _Spec:
             memoized.__qualname__ = self.qualname
         if isinstance(self.function, types.FunctionType) and self.function.__module__ in _SCRIPTS:
             memoized._portable = _renamed(self.function, self.qualname + _PORTABLE)
+            for option in _FUNCTION_OPTIONS:
+                # Plain pickle can't send a lambda, but can find this twin of it by name.
+                hook = self.settings[option]
+                if isinstance(hook, types.FunctionType) and hook.__module__ in _SCRIPTS:
+                    attribute = f"_portable_{option}"
+                    setattr(memoized, attribute, _renamed(hook, f"{self.qualname}.{attribute}"))
         return memoized
 
     def reduce(self, memoized: Any) -> str | tuple[Any, ...]:
-        function = self.function
+        function, settings = self.function, dict(self.settings)
         if _look_up(function, self.qualname) is memoized:
             if function.__module__ not in _SCRIPTS:
                 return self.qualname
             # A worker may have no copy of the script, so we send the function and let the pickler
             # choose how. Plain pickle goes by name, and the function's own now leads to `memoized`.
             function = getattr(memoized, "_portable", function)
-        return _restore, (self.token, function, self.settings)
+            for option in _FUNCTION_OPTIONS:
+                settings[option] = getattr(memoized, f"_portable_{option}", settings[option])
+        return _restore, (self.token, function, settings)
 
 
 # Stored pickles name this function and have these arguments.
@@ -180,7 +213,7 @@ def _restore(token: str, function: Any, settings: dict[str, Any]) -> Any:
         owner = _look_up(function, getattr(function, "__qualname__", "").removesuffix(_PORTABLE))
         if getattr(owner, "_portable", None) is function:
             return owner  # This process ran the script too.
-        return _Spec(function, token, settings).make()
+        return _Spec(function, token, _ADDED_SETTINGS | settings).make()
 
     return _registry.find_or_restore(token, make)
 
@@ -201,29 +234,3 @@ def _renamed(function: types.FunctionType, qualname: str) -> types.FunctionType:
     twin.__module__ = function.__module__
     vars(twin).update(vars(function))
     return twin
-
-
-def _named_parameters(function: Any, *, follow_wrapped: bool) -> list[inspect.Parameter]:
-    try:
-        parameters = inspect.signature(function, follow_wrapped=follow_wrapped).parameters.values()
-    except (TypeError, ValueError):
-        return []
-    return [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-
-
-def _signature(parameters: list[inspect.Parameter]) -> _core.CallSignature:
-    return _core.CallSignature(
-        [p.name for p in parameters],
-        {p.name: p.default for p in parameters if _is_constant(p.default)},
-        sum(p.kind == p.POSITIONAL_ONLY for p in parameters),
-        sum(p.kind != p.KEYWORD_ONLY for p in parameters),
-    )
-
-
-def _is_constant(default: Any) -> bool:
-    """Whether leaving the argument out is for ever the same as passing this value."""
-    if type(default) is tuple:
-        return all(map(_is_constant, default))
-    if isinstance(default, type | enum.Enum):
-        return default is not inspect.Parameter.empty
-    return default is None or type(default) in (bool, int, float, complex, str, bytes)

@@ -2,7 +2,7 @@
 
 from cachecore import _core
 from cachecore._checks import as_bound, check_text
-from cachecore._libraries import Adapter, load_adapter
+from cachecore._libraries.constants import Adapter, load_adapter
 from cachecore._mixins import Described, StaysInProcess
 from cachecore.tensor_handle_cache import TensorHandleCache
 

@@ -1,5 +1,6 @@
 # What every layer may use: imports, constants, argument errors, and NumPy on first need.
 
+import bisect
 import collections
 import copy
 import enum
@@ -8,6 +9,7 @@ import gc
 import inspect
 import itertools
 import logging
+import marshal
 import numbers
 import operator
 import os
@@ -59,6 +61,14 @@ cdef str as_text(object value, str argument):
     if not isinstance(value, str):
         raise wrong_type(argument, "a str", value)
     return PyUnicode_FromObject(value)
+
+
+cdef inline bint is_atom(object value) noexcept:
+    # Whether it is one of the commonest values that hold no other and never change.
+    kind = type(value)
+    return kind is int or kind is float or kind is str or kind is bytes or kind is bool or (
+        value is None
+    )
 
 
 # We never import NumPy first: until somebody else has, no value can be one of its objects.

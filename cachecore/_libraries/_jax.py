@@ -1,48 +1,48 @@
-"""`jnp.asarray`."""
+"""JAX's arrays. They never change, but on the CPU one may look into a NumPy array that does."""
 
-import functools
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
-import jax.numpy as jnp
-from jax._src import array, config, core
+import jax
+import numpy as np
 
-from cachecore._libraries import Adapter
-from cachecore._libraries._numpy import converts_quietly
-
-
-def convert(value: Any, dtype: Any, device: Any) -> Any:
-    return jnp.asarray(value, dtype, device=device)
+from cachecore._core import Unkeyable
+from cachecore._libraries.rules import Rules
 
 
-def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
-    result = convert(value, dtype, device)
-    # JAX warns each time that it narrows a dtype which was asked for by name.
-    as_asked = dtype is None or dtype in (bool, int, float, complex) or result.dtype == dtype
-    # bfloat16 and its kin are of no kind that NumPy knows, and have float32's range at most.
-    checked_as = jnp.dtype("float32") if result.dtype.kind == "V" else result.dtype
-    cacheable = type(result) is array.ArrayImpl and as_asked and converts_quietly(value, checked_as)
-    return result, cacheable
+def rules(cls: type) -> Rules | None:
+    if issubclass(cls, jax.core.Tracer):
+        return Rules(key=_refuse_tracer, is_immutable=True, is_transient=True)
+    if issubclass(cls, jax.Array):
+        return Rules(key=_key, is_immutable=True, unshare=_copy, buffers=_buffers)
+    return None
 
 
-def reader(setting: Any) -> Callable[[], object]:
-    return functools.partial(getattr, setting, "value")
+def _refuse_tracer(tracer: Any) -> None:
+    raise Unkeyable(tracer, "is being traced, and has no values yet")
 
 
-# trace_context() has all that jit keys its own cache on: x64 and the default device, among others.
-OTHER_SETTINGS = (
-    config.device_context,
-    config.transfer_guard_host_to_device,
-    config.debug_nans,
-    config.debug_infs,
-)
+def _is_random_key(array: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))
 
-ADAPTER = Adapter(
-    "jax",
-    convert,
-    convert_for_cache,
-    # Inside jit or grad, the result is a tracer.
-    requirements=((reader(core.trace_state_strong_ref), core.eval_trace),),
-    modes=(config.trace_context, *map(reader, OTHER_SETTINGS)),
-    is_spent=array.ArrayImpl.is_deleted,
-)
+
+def _key(array: Any) -> tuple[Any, ...]:
+    if _is_random_key(array):
+        return str(array.dtype), jax.random.key_data(array)
+    if array.is_deleted():
+        raise Unkeyable(array, "has been deleted or donated")
+    if any(device.platform != "cpu" for device in array.devices()):
+        raise Unkeyable(array, "is not on the CPU")
+    return np.asarray(array), array.weak_type, array.committed, array.sharding
+
+
+def _copy(array: Any) -> Any:
+    with jax.ensure_compile_time_eval():  # Inside jit, the copy would be a tracer.
+        return array.copy().block_until_ready()
+
+
+def _buffers(array: Any) -> Iterator[tuple[int, int]]:
+    # A random key refers to an array, which the collector finds.
+    if not _is_random_key(array) and not array.is_deleted():
+        for shard in array.addressable_shards:
+            yield shard.data.unsafe_buffer_pointer(), shard.data.nbytes

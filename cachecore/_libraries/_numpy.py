@@ -1,33 +1,47 @@
-"""`np.asarray`. Its only modes are what it does about a lossy cast, so those go uncached."""
+"""Subclasses of NumPy's arrays and scalars. The plain ones are built into the engine."""
 
 from typing import Any
 
 import numpy as np
 
-from cachecore._libraries import Adapter
+from cachecore._libraries.rules import Rules, adds_hidden_state, attribute_reader
+
+_OF_EVERY_MASKED_ARRAY = (
+    *("_mask", "_fill_value", "_hardmask", "_sharedmask", "_isfield"),
+    *("_baseclass", "_basedict", "_optinfo"),
+)
 
 
-def convert(value: Any, dtype: Any, device: Any) -> Any:
-    if device is None:  # NumPy 1 has no such argument.
-        return np.asarray(value, dtype)
-    return np.asarray(value, dtype, device=device)
+def rules(cls: type) -> Rules | None:
+    if issubclass(cls, np.generic):
+        return _scalar_rules(cls)
+    if not issubclass(cls, np.ndarray) or cls in (np.ndarray, np.memmap):
+        return None
+    if adds_hidden_state(cls, np.ndarray):
+        return None
+    if cls is type(np.ma.masked):
+        return Rules(key=lambda _: (), is_immutable=True)
+    if issubclass(cls, np.ma.MaskedArray):
+        others = attribute_reader(cls, without=_OF_EVERY_MASKED_ARRAY)
+        return Rules(key=lambda array: (*_masked_parts(array), *others(array)))
+    # A matrix notes in `_getitem` that it is being indexed.
+    attributes = attribute_reader(cls, without=("_getitem", "_mmap"))
+    return Rules(key=lambda array: (np.asarray(array), *attributes(array)))
 
 
-def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
-    result = convert(value, dtype, device)
-    return result, result.ndim == 0 and converts_quietly(value, result.dtype)
+def _masked_parts(array: Any) -> tuple[Any, ...]:
+    # What lies under the mask counts: `data` shows it.
+    data = np.ndarray.view(array, array.baseclass)
+    return data, np.ma.getmask(array), array.fill_value, array.hardmask
 
 
-def converts_quietly(value: Any, dtype: Any) -> bool:
-    """Whether the cast gives a number, with nothing to warn or raise about under any `errstate`."""
-    if dtype.kind not in "biufc" or (np.iscomplexobj(value) and dtype.kind != "c"):
-        return False
-    try:
-        with np.errstate(all="raise"):
-            np.asarray(value, dtype)
-    except (FloatingPointError, OverflowError):
-        return False
-    return True
-
-
-ADAPTER = Adapter("numpy", convert, convert_for_cache)
+def _scalar_rules(cls: type) -> Rules | None:
+    if cls.__dictoffset__ == 0 or issubclass(cls, np.void | str | bytes):
+        # Not None, or the rules for subclasses of str and float would take NumPy's own.
+        return None if cls.__dictoffset__ else Rules()
+    attributes = attribute_reader(cls)
+    return Rules(
+        key=lambda scalar: (np.asarray(scalar), *attributes(scalar)),
+        falls_back=True,
+        is_immutable=True,
+    )

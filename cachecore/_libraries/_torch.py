@@ -1,62 +1,106 @@
-"""`torch.tensor`.
+"""PyTorch's tensors.
 
-What is stored is a ready call that fills a new tensor, which is faster than cloning a stored one.
+We read a tensor's memory where it lies: `Tensor.numpy()` would leave its storage unresizable.
 """
 
-import contextlib
-import functools
-import operator
-from collections.abc import Callable
+import types
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
+from torch.autograd import forward_ad
 
-from cachecore._libraries import Adapter
+from cachecore._core import Unkeyable, digest_at, digest_of_array
+from cachecore._libraries.rules import Rules, as_class_of, attribute_reader
+
+# The names of the dense tensors that a sparse one is made of.
+_SPARSE_PARTS = {
+    torch.sparse_coo: ("_indices", "_values"),
+    torch.sparse_csr: ("crow_indices", "col_indices", "values"),
+    torch.sparse_bsr: ("crow_indices", "col_indices", "values"),
+    torch.sparse_csc: ("ccol_indices", "row_indices", "values"),
+    torch.sparse_bsc: ("ccol_indices", "row_indices", "values"),
+}
+_QUANTIZED = frozenset((torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4))
 
 
-def convert(value: Any, dtype: Any, device: Any) -> Any:
-    return torch.tensor(value, dtype=dtype, device=device)
+def rules(cls: type) -> Rules | None:
+    if not issubclass(cls, torch.Tensor):
+        return None
+    attributes = attribute_reader(cls)
+
+    def key(tensor: Any) -> tuple[Any, ...]:
+        content = _content(tensor)
+        return (content, *attributes(tensor)) if tensor.__dict__ else content
+
+    # Such a subclass computes its own values: a fake, a distributed or a jagged tensor.
+    is_virtual = cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__  # type: ignore[attr-defined]
+    return Rules(key=_refuse_virtual if is_virtual else key, copy=_copy, buffers=_buffers)
 
 
-def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
-    result = convert(value, dtype, device)
-    # A bare "cuda" means whichever device is current at the time of the call.
-    is_placed = result.device.index is None or (
-        device is not None and torch.device(device) == result.device
+def _refuse_virtual(tensor: Any) -> None:
+    raise Unkeyable(tensor, "does not keep its values in memory of its own")
+
+
+def _content(tensor: Any) -> tuple[Any, ...]:
+    if tensor.requires_grad or _has_tangent(tensor):
+        raise Unkeyable(tensor, "needs a gradient, which a stored result would not pass back to it")
+    if not tensor.is_cpu:
+        raise Unkeyable(tensor, f"is on {tensor.device}, not on the CPU")
+    if tensor.layout in _SPARSE_PARTS:
+        is_coalesced = tensor.is_sparse and tensor.is_coalesced()
+        return tensor.layout, is_coalesced, *_sparse_parts(tensor), *tensor.shape
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.dtype in _QUANTIZED:
+        raise Unkeyable(tensor, "is nested, quantized or in a private layout")
+    if tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg()
+    return tensor.dtype, _digest(tensor), *tensor.shape
+
+
+def _has_tangent(tensor: Any) -> bool:
+    # Without the private level, which says that forward mode is off, we ask each time.
+    return getattr(forward_ad, "_current_level", 0) >= 0 and (
+        forward_ad.unpack_dual(tensor).tangent is not None
     )
-    if is_placed:
-        with contextlib.suppress(RuntimeError):  # The meta device, or a dtype that can't be filled.
-            remake = filler_for(result, names_device=device is not None)
-            if torch.equal(bits(remake()), bits(result)):
-                return remake, True
-    return result, False
 
 
-def filler_for(tensor: Any, *, names_device: bool) -> Callable[[], Any]:
-    # Each argument costs time to parse, so those that the defaults give are left out.
-    options = {"device": tensor.device} if names_device else {}
-    if tensor.dtype != torch.get_default_dtype():
-        options["dtype"] = tensor.dtype
-    return functools.partial(torch.scalar_tensor, tensor.item(), **options)
+def _digest(tensor: Any) -> bytes:
+    if tensor.numel() == 0:
+        return digest_at(0, 0)
+    try:
+        address, storage = tensor.data_ptr(), tensor.untyped_storage()
+    except RuntimeError:
+        address = 0
+    if not address or storage.nbytes() == 0:  # Inside vmap, say, or after its storage was freed.
+        raise Unkeyable(tensor, "has no memory that we can read")
+    size = tensor.element_size()
+    interface = {
+        "version": 3,
+        "data": (address, True),
+        "typestr": f"|V{size}" if size > 8 else f"=u{size}",
+        "shape": tuple(tensor.shape),
+        "strides": tuple([stride * size for stride in tensor.stride()]),
+    }
+    return digest_of_array(np.asarray(types.SimpleNamespace(__array_interface__=interface)))
 
 
-def bits(tensor: Any) -> Any:
-    return tensor.reshape(1).view(torch.uint8)
+def _sparse_parts(tensor: Any) -> list[Any]:
+    return [getattr(tensor, name)() for name in _SPARSE_PARTS[tensor.layout]]
 
 
-ADAPTER = Adapter(
-    "torch",
-    convert,
-    convert_for_cache,
-    requirements=(
-        # set_default_device and `with torch.device(...)` are function modes.
-        (torch._C._is_torch_function_mode_enabled, False),
-        (torch._C._len_torch_dispatch_stack, 0),  # Fake tensors, make_fx.
-        (torch._C._are_functorch_transforms_active, False),
-        (torch._C._is_tracing, False),
-    ),
-    # The last one follows set_default_tensor_type. Inference mode needs no entry, since each
-    # result is made in the mode of its own call.
-    modes=(torch.get_default_dtype, torch._C._get_default_device),
-    clone=operator.call,
-)
+def _copy(tensor: Any) -> Any:
+    # A copy would cut it off from its graph, or gather the gradient in its place.
+    return tensor if tensor.requires_grad else as_class_of(tensor, tensor.clone())
+
+
+def _buffers(tensor: Any) -> Iterator[tuple[int, int]]:
+    # A view keeps its whole storage alive.
+    for part in _sparse_parts(tensor) if tensor.layout in _SPARSE_PARTS else [tensor]:
+        try:
+            storage = part.untyped_storage()
+            address = 0 if storage.device.type == "meta" else storage.data_ptr()
+        except RuntimeError:  # It has none.
+            continue
+        if address:
+            yield address, storage.nbytes()

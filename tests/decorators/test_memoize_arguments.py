@@ -1,6 +1,5 @@
 """Which calls of a memoized function are one entry, which are not, and which are refused."""
 
-import array
 import collections
 import functools
 import inspect
@@ -80,16 +79,14 @@ class Tensor:
 @pytest.mark.parametrize(
     "value",
     [
-        np.array([1, "a"], object),
-        np.zeros(1, "i4,O"),
-        np.ma.masked_array([1]),
+        np.array([1, iter([])], object),
+        np.array([(1, Tensor())], "i4,O"),
         Tensor(),
         memoryview(b"a"),
-        array.array("b"),
         iter([1]),
         {}.values(),
-        collections.deque(),
-        collections.defaultdict(int),
+        collections.deque([Tensor()]),
+        collections.UserDict(a=Tensor()),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -132,7 +129,8 @@ def test_a_call_that_does_not_fit_never_hits():
 
 
 def test_a_default_that_cannot_be_keyed_is_no_obstacle():
-    cached = memoize(lambda x, log=collections.deque(): x)
+    lines = iter([])
+    cached = memoize(lambda x, log=lines: x)
     assert (cached(1), cached(x=1), cached.stats().hits) == (1, 1, 1)
 
 

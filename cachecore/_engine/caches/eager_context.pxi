@@ -1,5 +1,5 @@
 # EagerContext.constant. What differs between frameworks comes from an adapter, whose hooks on the
-# way to a hit are the framework's own callables: see cachecore/_libraries/__init__.py.
+# way to a hit are the framework's own callables: see cachecore/_libraries/constants.
 
 cdef class EagerContext(CacheBase):
     cdef readonly TensorHandleCache cache

@@ -1,8 +1,6 @@
 # Where an instance keeps the caches of its memoized methods: in its __dict__, so that the collector
 # can follow a result back to the instance.
 
-cdef str INSTANCE_CACHES = "_cachecore_caches"
-
 
 @cython.final
 @cython.internal

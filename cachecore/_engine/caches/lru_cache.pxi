@@ -1,6 +1,15 @@
 # functools.lru_cache on our table. Keys match by Python's `==`, and a call with positional
 # arguments alone is looked up where they lie, with no key built.
 
+# pydantic and torch.compile know a cached function by this class, and refuse any other. So our
+# wrappers give it as their `__class__`, as a proxy does.
+cdef object FUNCTOOLS_WRAPPER = functools._lru_cache_wrapper
+
+
+cdef list own_names(object wrapper):
+    # `dir` would go by `__class__`.
+    return list({*dir(type(wrapper)), *vars(wrapper)})
+
 
 cdef inline Py_hash_t python_hash(PyObject* value) except? -1:
     if type_of(value) == &PyUnicode_Type:
@@ -73,6 +82,13 @@ cdef class LruCacheWrapper:
 
     def __get__(self, instance, _owner):
         return self if instance is None else PyMethod_New(self, instance)
+
+    @property
+    def __class__(self):
+        return FUNCTOOLS_WRAPPER
+
+    def __dir__(self):
+        return own_names(self)
 
     def cache_info(self):
         """The cache's `hits`, `misses`, `maxsize` and `currsize`, as a named tuple."""

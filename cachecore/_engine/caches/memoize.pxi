@@ -9,7 +9,8 @@ cdef class Memoized(CacheBase):
     cdef Vectorcall vectorcall
     cdef object function
     cdef CallSignature signature
-    cdef object spec            # The facade's record of the function and its settings.
+    cdef object spec              # The facade's record of the function and its settings.
+    cdef object key_function, weigher  # The user's, or None.
     cdef bint copies
     cdef bint is_method           # Called through its class, it takes an instance first.
     cdef Memoized method          # For an instance's own: what it was made from.
@@ -20,12 +21,15 @@ cdef class Memoized(CacheBase):
         settings = spec.settings
         self.vectorcall = <Vectorcall>call_memoized
         self.table.policy = LIRS
-        self.table.has_extras = settings["max_bytes"] is not None or settings["ttl"] is not None
+        self.table.has_extras = any(
+            [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
+        )
         self.function = spec.function
         self.signature = spec.signature if method is None else spec.method_signature
         if self.signature is None:
             raise TypeError("spec has no signature")
         self.spec = spec
+        self.key_function, self.weigher = settings["key"], settings["weigh"]
         self.copies = settings["copy"]
         self.is_method = method is None and spec.is_method
         self.method = method
@@ -51,7 +55,14 @@ cdef class Memoized(CacheBase):
         # Before Python 3.13, classmethod comes this way with a class.
         if self.method is not None or isinstance(instance, type) and not self.is_method:
             return PyMethod_New(self, instance)
-        return PyMethod_New(self.cache_of(instance), instance)
+        return bind(self, instance)
+
+    @property
+    def __class__(self):
+        return FUNCTOOLS_WRAPPER
+
+    def __dir__(self):
+        return own_names(self)
 
     def __del__(self):
         # The method's counts don't go down when an instance dies.
@@ -95,18 +106,38 @@ cdef class Memoized(CacheBase):
         >>> square.invalidate(3), square.invalidate(3)
         (True, False)
         """
-        cdef Key key
         if self.is_method and args:
-            return self.cache_of(args[0]).invalidate(*args[1:], **kwargs)
+            return self.cache_of(args[0]).forget(args, kwargs)
+        return self.forget(args, kwargs)
+
+    cdef bint forget(self, tuple args, dict kwargs) except -1:
+        cdef Key key
+        if self.method is not None and not args:
+            raise no_instance()
         values, names = (*args, *kwargs.values()), tuple(kwargs)
         key_init(&key)
         try:
-            self.signature.add_call(
-                &key, py_tuple_items(<PyObject*>values), len(args), <PyObject*>names
-            )
+            self.add_call(&key, py_tuple_items(<PyObject*>values), len(args), <PyObject*>names)
             return table_remove(self.table, &key)
         finally:
             key_free(&key)
+
+    cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
+                             PyObject* keywords) except -1:
+        cdef Py_ssize_t skipped = self.method is not None
+        if pf_likely(self.key_function is None):
+            return self.signature.add_call(key, args + skipped, count - skipped, keywords)
+        chosen = call_through(self.key_function, args, count, keywords, PF_STACK_FOR_BUILD)
+        key_own(key)
+        return key_add_argument(key, chosen, "what key= returned")
+
+    cdef inline object instance_in(self, PyObject** args):
+        return ABSENT if self.method is None else <object>args[0]
+
+    cdef inline object for_caller(self, object stored, PyObject** args):
+        if self.copies:
+            return copy_for_caller(unsealed(stored), self.instance_in(args))
+        return unsealed(stored)
 
     def stats(self):
         """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`.
@@ -164,9 +195,7 @@ cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject
     finally:
         if claim.entry != NULL:
             claim_drop(self.table, &claim)
-    if self.copies:
-        return writable(result, None if self.method is None else <object>args[0])
-    return result
+    return self.for_caller(result, args)
 
 
 cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyObject* keywords,
@@ -175,12 +204,9 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
     cdef Key key
     cdef PyObject* found
     cdef Table* table = (<Memoized>memoized).table
-    cdef Py_ssize_t skipped = (<Memoized>memoized).method is not None
     key_init(&key)
     try:
-        (<Memoized>memoized).signature.add_call(
-            &key, args + skipped, PyVectorcall_NARGS(count) - skipped, keywords
-        )
+        (<Memoized>memoized).add_call(&key, args, PyVectorcall_NARGS(count), keywords)
         if pf_likely(table.ttl == INFINITY):
             found = try_hit(table, &key)
         else:
@@ -195,20 +221,25 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
 cdef bint store_result(object memoized, PyObject** args, size_t count, PyObject* keywords,
                        Claim* claim, object result) except -1:
     # Returns False for a result that can't be shared. Those who wait for it then build their own.
-    cdef Table* table = (<Memoized>memoized).table
+    cdef Memoized self = <Memoized>memoized
     cdef Entry* entry = claim.entry
     cdef int64_t weight = 0
-    cdef Py_ssize_t given = PyVectorcall_NARGS(count), i
-    given += 0 if keywords == NULL else size_of(keywords)
-    instance = None if (<Memoized>memoized).method is None else <object>args[0]
+    cdef Py_ssize_t skipped = self.method is not None, i
+    stored = result
     if not is_atom(result):
-        result = protected(result, [<object>args[i] for i in range(given)], instance)
-        if result is ABSENT:
+        arguments = self.signature.arguments(
+            args + skipped, PyVectorcall_NARGS(count) - skipped, keywords
+        )
+        stored = protected(result, arguments, self.instance_in(args), self.copies)
+        if stored is ABSENT:
             return False
-    if table.max_bytes < INT64_MAX:
-        roots = [result] + [<object>parts_of(entry)[i] for i in range(entry.size)]
-        weight = entry_bytes(table, entry.size) + bytes_kept_alive(roots, instance, CacheBase)
-    publish(table, claim, result, None, weight)
+    if self.weigher is not None:
+        weight = checked_weight(self.weigher(result), "weigh")
+    elif self.table.max_bytes < INT64_MAX:
+        weight = entry_bytes(self.table, entry.size)
+        parts = [<object>parts_of(entry)[i] for i in range(entry.size)]
+        stored = weighed(stored, parts, self.instance_in(args), CacheBase, &weight)
+    publish(self.table, claim, stored, None, weight)
     return True
 
 
@@ -224,14 +255,18 @@ memoize_steps.store = store_result
 
 cdef object call_unbound_method(Memoized self, PyObject** args, size_t count, PyObject* keywords):
     if PyVectorcall_NARGS(count) == 0:
-        raise TypeError("a memoized method takes its instance as the first positional argument")
+        raise no_instance()
     return call_memoized(self.cache_of(<object>args[0]), args, count, keywords)
+
+
+cdef object no_instance():
+    return TypeError("a memoized method takes its instance as the first positional argument")
 
 
 cdef Memoized memoized_sample = Memoized(
     types.SimpleNamespace(
         function=id, signature=CallSignature((), {}, 0, 0), is_method=False,
-        settings=dict.fromkeys(("maxsize", "max_bytes", "ttl", "copy", "name")),
+        settings=dict.fromkeys(("maxsize", "max_bytes", "ttl", "copy", "name", "key", "weigh")),
     )
 )
 py_enable_vectorcall(memoized_sample, &memoized_sample.vectorcall, 0)

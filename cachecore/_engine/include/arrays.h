@@ -28,6 +28,8 @@ static int np_load(void) {
 #define np_nbytes(array) PyArray_NBYTES(NP_ARRAY(array))
 #define np_ndim(array) PyArray_NDIM(NP_ARRAY(array))
 #define np_dim(array, axis) PyArray_DIM(NP_ARRAY(array), axis)
+#define np_is_contiguous(array) PyArray_IS_C_CONTIGUOUS(NP_ARRAY(array))
+#define np_owns_data(array) PyArray_CHKFLAGS(NP_ARRAY(array), NPY_ARRAY_OWNDATA)
 #define np_contiguous(array) ((PyObject *)PyArray_GETCONTIGUOUS(NP_ARRAY(array)))
 
 /* x87 long doubles fill ten bytes of their slot; the rest is whatever was there before. */
@@ -63,6 +65,19 @@ static inline int np_scalar_bits(PyObject *scalar, unsigned long long *bits) {
     *bits = 0;
     if (fits) PyArray_ScalarAsCtype(scalar, bits);
     return fits;
+}
+
+/* The bytes from an array's lowest address to its highest, and how many lie below its first item. */
+static inline Py_ssize_t np_span(PyObject *array, Py_ssize_t *below) {
+    Py_ssize_t above = PyArray_ITEMSIZE(NP_ARRAY(array));
+    *below = 0;
+    if (np_nbytes(array) == 0) return 0;
+    for (int axis = 0; axis < np_ndim(array); axis++) {
+        Py_ssize_t reach = (np_dim(array, axis) - 1) * PyArray_STRIDE(NP_ARRAY(array), axis);
+        if (reach < 0) *below -= reach;
+        else above += reach;
+    }
+    return *below + above;
 }
 
 /* A new copy of an array, made quickly if it is one number. */

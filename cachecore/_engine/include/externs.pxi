@@ -1,6 +1,7 @@
 # Declarations of the C that the other parts use. Objects go as PyObject* where no GIL is held.
 
 cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -19,7 +20,8 @@ cdef extern from "Python.h" nogil:
     ctypedef void* PyThread_type_lock
     PyTypeObject PyBytes_Type, PyComplex_Type, PyFloat_Type, PyLong_Type, PyTuple_Type
     PyTypeObject PyUnicode_Type
-    const unsigned long Py_TPFLAGS_HEAPTYPE, Py_TPFLAGS_METHOD_DESCRIPTOR
+    const unsigned long Py_TPFLAGS_HEAPTYPE, Py_TPFLAGS_IMMUTABLETYPE, Py_TPFLAGS_METHOD_DESCRIPTOR
+    const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
     const int PyBUF_READ, PY_LOCK_ACQUIRED, Py_EQ
 
     PyTypeObject* type_of "Py_TYPE"(PyObject*)
@@ -41,6 +43,8 @@ cdef extern from "Python.h":
     bint PyObject_CheckBuffer(object)
     bint PyIter_Check(object)
     object PyObject_GenericGetDict(object, void*)
+    object PyObject_GenericGetAttr(object, object)
+    int PyObject_GenericSetAttr(object, object, object) except -1
     object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
     object PyVectorcall_Call(object, object, object)
     object PyMethod_New(object, object)
@@ -120,5 +124,8 @@ cdef extern from "arrays.h":
     Py_ssize_t np_nbytes(object)
     int np_ndim(object)
     Py_ssize_t np_dim(object, int)
+    bint np_is_contiguous(object)
+    bint np_owns_data(object)
+    Py_ssize_t np_span(object, Py_ssize_t* below)
     object np_contiguous(object)
     object np_copy(object)

@@ -6,8 +6,11 @@ cdef enum:
 
 cdef enum Scheme:
     HASHABLE  # Immutable containers, and any hashable.
-    ARGUMENT  # Mutable containers and arrays too, but nothing whose content can change unseen.
     ATTR      # Only what `canonicalize` can write down. The order of a dict doesn't count.
+    # The rest are memoize's.
+    ARGUMENT  # Whatever has a rule too, but nothing whose content can change unseen.
+    FIELD     # The same inside a record, where any hashable may fall back on its own `==`.
+    SHALLOW   # ARGUMENT for what is too deep or large: hashable records are not opened.
 
 cdef object OrderedDict = collections.OrderedDict, first_item = operator.itemgetter(0)
 
@@ -66,6 +69,11 @@ cdef inline int key_add_hot(Key* key, object value, Scheme scheme, str argument)
 cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
     cdef uint64_t hash_
     cdef double* halves
+    if not pf_likely(not pf_load8(&natives_registered)) and scheme >= ARGUMENT:
+        if not key.in_library_value and key_add_registered(
+            key, value, rules_of(value), scheme, argument, depth
+        ):
+            return 0
     if atom_hash(value, &hash_):
         return key_push(key, value, hash_)
     if type(value) is bytes:
@@ -74,12 +82,17 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
         halves = py_complex_value(<PyObject*>value)
         return key_push(key, value,
                         hash_step(hash_step(0, double_bits(halves)), double_bits(halves + 1)))
+    if scheme >= ARGUMENT and not is_native_container(value):
+        if key_add_by_rules(key, value, scheme, argument, depth):
+            return 0
     if numpy_in_use() and key_add_numpy(key, value, scheme, argument, depth):
         return 0
     items = contents(value, scheme, argument)
     if items is None:
         return key_add_opaque(key, value, scheme, argument)
     key_open(key, type(value), argument, depth)
+    if scheme == FIELD and not isinstance(value, (tuple, frozenset)):
+        scheme = ARGUMENT  # This field is not hashable.
     if isinstance(value, (set, frozenset)) or scheme == ATTR and type(value) is dict:
         key_add_unordered(key, items, isinstance(value, dict), scheme, argument, depth + 1)
     elif isinstance(value, dict):
@@ -89,17 +102,13 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
     else:
         for item in items:
             key_add(key, item, scheme, argument, depth + 1)
-    if scheme == ARGUMENT and has_attributes(value):
-        key_push_identity(key, ATTRIBUTES)
-        key_add(key, vars(value), scheme, argument, depth + 1)
     return key_push_identity(key, CLOSE)
 
 
-cdef inline bint has_attributes(object value) except -1:
-    return (
-        type_of(<PyObject*>value).tp_dictoffset != 0
-        and not isinstance(value, enum.Enum)
-        and len(vars(value)) > 0
+cdef inline bint is_native_container(object value) noexcept:
+    kind = type(value)
+    return kind is tuple or kind is list or kind is dict or (
+        pf_load8(&numpy_loaded) and np_is_plain_array(value)
     )
 
 
@@ -124,8 +133,8 @@ cdef object contents(object value, Scheme scheme, str argument):
         if kind is dict or kind is OrderedDict:
             return list(value.items())
         if kind is bytearray:
-            return (bytes(value),)
-        if kind is set and scheme == ARGUMENT:
+            return (bytes(value) if scheme == ATTR else digest_of_bytes(value),)
+        if kind is set and scheme >= ARGUMENT:
             return list(value)
     # A subclass that brings its own `==` is matched by that.
     if isinstance(value, tuple) and py_compares_like(value, tuple):
@@ -138,7 +147,7 @@ cdef object contents(object value, Scheme scheme, str argument):
         return attr_contents(value, argument)
     if isinstance(value, frozenset) and py_compares_like(value, frozenset):
         return frozenset.__iter__(value)
-    if kind is range or kind is slice and scheme == ARGUMENT:
+    if kind is range or kind is slice and scheme >= ARGUMENT:
         return (value.start, value.stop, value.step)
     return None
 
@@ -170,6 +179,7 @@ cdef int key_add_unordered(Key* key, object items, bint pairs, Scheme scheme, st
     for item in items:
         key_init(&piece)
         key_own(&piece)
+        piece.in_library_value, piece.applying = key.in_library_value, key.applying
         try:
             for member in item if pairs else (item,):
                 key_add(&piece, member, scheme, argument, depth)
@@ -188,14 +198,25 @@ cdef int key_add_unordered(Key* key, object items, bint pairs, Scheme scheme, st
 
 
 cdef int key_add_opaque(Key* key, object value, Scheme scheme, str argument) except -1:
-    if type(value).__hash__ is None:
-        raise TypeError(f"{argument} can't be a key: {type(value).__name__} is unhashable")
-    if scheme == ARGUMENT and changes_unseen(value):
-        raise TypeError(
-            f"{argument} can't be a key: the content of a {type(value).__name__} can change "
-            f"while its hash stays the same. Pass a NumPy array, bytes or a list"
-        )
-    return key_push(key, value, scrambled(hash(value)))
+    if scheme < ARGUMENT:
+        if type(value).__hash__ is None:
+            raise TypeError(f"{argument} can't be a key: {type(value).__name__} is unhashable")
+        return key_push(key, value, scrambled(hash(value)))
+    if scheme != FIELD and changes_unseen(value):
+        raise Unkeyable(value, "can change without our seeing it")
+    if not key_push_if_hashable(key, value):
+        raise Unkeyable(value, "is unhashable")
+    return 0
+
+
+cdef bint key_push_if_hashable(Key* key, object value) except -1:
+    cdef Py_hash_t hash_
+    try:
+        hash_ = hash(value)
+    except TypeError:
+        return False
+    key_push(key, value, scrambled(hash_))
+    return True
 
 
 cdef bint changes_unseen(object value) except -1:

@@ -8,9 +8,9 @@ cdef enum:
 
 # Parts that give a key its structure. No value of a user's is one of them.
 cdef object OPEN = object(), CLOSE = object()  # Around a container's type and items.
-cdef object ATTRIBUTES = object()              # Before the `__dict__` of a container's subclass.
 cdef object KEYWORDS = object()                # Before the name of a keyword argument.
 cdef object OMITTED = object()                 # In place of an argument that was left out.
+cdef object IGNORED = object()                 # In place of one that doesn't count.
 
 cdef enum Match:
     DIFFERENT
@@ -26,6 +26,8 @@ cdef struct Key:
     bint unsure           # The last probe passed over an entry that may be equal.
     bint compared         # Entries linked up to `compared_to` have been found to differ.
     uint32_t compared_to
+    bint in_library_value  # While a tensor or the like is added: see by_rules.pxi.
+    int64_t applying       # The registration whose key is being added, or 0.
     PyObject* inline[INLINE_PARTS]
 
 
@@ -52,6 +54,8 @@ cdef inline void key_view(Key* key, PyObject** parts, Py_ssize_t size,
 cdef inline void key_init(Key* key) noexcept nogil:
     key_view(key, key.inline, 0, 0)
     key.room = INLINE_PARTS
+    key.in_library_value = False
+    key.applying = 0
 
 
 cdef inline void key_free(Key* key) noexcept:
@@ -65,6 +69,15 @@ cdef void key_release_parts(Key* key) noexcept:
         decref(key.parts[i])
     if key.parts != key.inline:
         free(key.parts)
+
+
+cdef void key_rewind(Key* key, Py_ssize_t size, uint64_t hash_) noexcept:
+    # Takes back what was added since the key had this size and hash.
+    key.hash = hash_
+    while key.size > size:
+        key.size -= 1
+        if key.owns:
+            decref(key.parts[key.size])
 
 
 cdef inline void key_own(Key* key) noexcept nogil:

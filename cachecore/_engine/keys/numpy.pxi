@@ -1,15 +1,10 @@
 # Parts for NumPy's dtypes, scalars and arrays.
 
-cdef enum:
-    CHEAPER_TO_COPY = 448  # Up to here, bytes come from a pool and cost less than a memoryview.
-
-cdef object DIGEST_SEED = int.from_bytes(os.urandom(8))
-cdef object digest_of = xxhash.xxh3_128_digest
-
 
 cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
     # Returns False if the value is not NumPy's, or is an array where only hashables are taken.
     cdef unsigned long long bits
+    cdef bytes text
     if np_is_dtype(value):
         key_add_dtype(key, value, argument, depth)
         return True
@@ -17,22 +12,33 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
         if scheme == HASHABLE:
             return False
         if not np_is_plain_array(value) and type(value) is not numpy.memmap:
-            raise TypeError(
-                f"{argument} can't be a key: a {type(value).__name__} may hold more than its "
-                f"elements. Pass a plain ndarray"
-            )
+            raise unkeyable_array(value, "may hold more than its elements", scheme, argument)
         key_open(key, numpy.ndarray, argument, depth)
-        key_add_array(key, value, argument, depth + 1)
+        key_add_array(key, value, scheme, argument, depth + 1)
     elif np_is_scalar(value):
         key_open(key, type(value), argument, depth)
         if np_scalar_bits(value, &bits):
             key_push(key, bits, scrambled(bits))
+        elif isinstance(value, str):  # As an array, it would lose the zeros at its end.
+            key_push_text(key, PyUnicode_FromObject(value))
+        elif isinstance(value, bytes):
+            text = PyBytes_AS_STRING(<PyObject*>value)[:size_of(<PyObject*>value)]
+            key_push(key, text, hash(text))
         else:
-            key_add_array(key, numpy.asarray(value), argument, depth + 1)
+            key_add_array(key, numpy.asarray(value), scheme, argument, depth + 1)
     else:
         return False
     key_push_identity(key, CLOSE)
     return True
+
+
+cdef object unkeyable_array(object array, str reason, Scheme scheme, str argument):
+    if scheme >= ARGUMENT:
+        return Unkeyable(array, reason)
+    return TypeError(
+        f"{argument} can't be a key: this {type(array).__name__} {reason}. "
+        f"Pass a plain ndarray of numbers, or a list"
+    )
 
 
 cdef int key_add_dtype(Key* key, object dtype, str argument, int depth) except -1:
@@ -53,42 +59,42 @@ cdef int key_add_dtype(Key* key, object dtype, str argument, int depth) except -
     return key_push_identity(key, CLOSE)
 
 
-cdef int key_add_array(Key* key, object array, str argument, int depth) except -1:
+cdef int key_add_array(Key* key, object array, Scheme scheme, str argument, int depth) except -1:
     cdef int axis
     key_add_dtype(key, np_dtype(array), argument, depth)
     for axis in range(np_ndim(array)):
         key_push(key, np_dim(array, axis), np_dim(array, axis))
     if np_has_dense_dtype(array):
-        return key_push_digest(key, array)
-    if array.dtype.hasobject:
-        raise TypeError(
-            f"{argument} can't be a key: an array of dtype {array.dtype} holds pointers. "
-            f"Pass its tolist()"
-        )
-    return key_add_content(key, numpy.asarray(array))
+        return key_push_digest(key, digest_of_array(array))
+    if scheme < ARGUMENT and array.dtype.hasobject:
+        raise unkeyable_array(array, "holds pointers", scheme, argument)
+    return key_add_content(key, numpy.asarray(array), scheme, argument, depth)
 
 
-cdef int key_add_content(Key* key, object array) except -1:
-    # Leaves out padding, which differs between an array and its copy.
+cdef int key_add_content(Key* key, object array, Scheme scheme, str argument, int depth) except -1:
+    # Field by field, to leave out padding, which differs between an array and its copy.
     dtype = array.dtype
     if dtype.names is not None:
         for name in dtype.names:
-            key_add_content(key, array[name])
-        return 0
-    if dtype.char in "gG":
-        native = numpy.ascontiguousarray(array, dtype.type).reshape(-1).view(numpy.uint8)
-        array = native.reshape(-1, numpy.dtype("g").itemsize)[:, :NP_LONG_DOUBLE_BYTES]
-    return key_push_digest(key, array)
-
-
-cdef int key_push_digest(Key* key, object array) except -1:
-    cdef uint64_t hash_
-    array = np_contiguous(array)
-    # The array's own buffer costs more to ask for, and datetimes have none.
-    if np_nbytes(array) <= CHEAPER_TO_COPY:
-        memory = <object>np_data(array)[:np_nbytes(array)]
+            key_add_content(key, array[name], scheme, argument, depth)
+    elif dtype.hasobject:
+        for chunk in chunks_of(array, OBJECTS_IN_A_CHUNK):
+            key_add_objects(key, chunk.reshape(-1).tolist(), scheme, argument, depth)
     else:
-        memory = PyMemoryView_FromMemory(np_data(array), np_nbytes(array), PyBUF_READ)
-    cdef bytes digest = digest_of(memory, DIGEST_SEED)
+        key_push_digest(key, digest_of_array(array))
+    return 0
+
+
+cdef int key_add_objects(Key* key, list items, Scheme scheme, str argument, int depth) except -1:
+    for item in items:
+        if not is_atom(item):
+            return key_add(key, items, ARGUMENT if scheme == FIELD else scheme, argument, depth)
+    # A column of text would make a key as large as itself. Version 2 of marshal writes the type and
+    # the bits of each atom, and nothing about which of them are one object.
+    return key_push_digest(key, digest_of_bytes(marshal.dumps(items, 2)))
+
+
+cdef inline int key_push_digest(Key* key, bytes digest) except -1:
+    cdef uint64_t hash_
     memcpy(&hash_, <char*>digest, sizeof(hash_))
     return key_push(key, digest, hash_)

@@ -10,13 +10,16 @@ cdef class CallSignature:
     cdef tuple defaults   # OMITTED where there is none, or it might change.
     cdef dict positions   # Of those that can be passed by keyword.
     cdef Py_ssize_t positional
+    cdef frozenset ignored  # Names. "*" and "**" stand for all that is left over of each kind.
 
-    def __cinit__(self, names, defaults, Py_ssize_t positional_only, Py_ssize_t positional):
+    def __cinit__(self, names, defaults, Py_ssize_t positional_only, Py_ssize_t positional,
+                  ignored=()):
         self.names = tuple(names)
         self.labels = tuple([f"argument {name!r}" for name in self.names])
         self.defaults = tuple([defaults.get(name, OMITTED) for name in self.names])
         self.positions = {name: i for i, name in enumerate(self.names) if i >= positional_only}
         self.positional = max(0, min(positional, len(self.names)))
+        self.ignored = frozenset(ignored) or None
 
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
@@ -32,39 +35,70 @@ cdef class CallSignature:
     cdef inline int add_named(self, Key* key, Py_ssize_t i, PyObject* value) except -1:
         if value == <PyObject*>OMITTED:
             return key_push_identity(key, OMITTED)
-        return key_add_hot(
-            key, <object>value, ARGUMENT, <str>py_tuple_items(<PyObject*>self.labels)[i]
-        )
+        if not pf_likely(self.ignored is None) and self.names[i] in self.ignored:
+            return key_push_identity(key, IGNORED)
+        return key_add_argument(key, <object>value, <str>py_tuple_items(<PyObject*>self.labels)[i])
 
     cdef int add_any_call(self, Key* key, PyObject** args, Py_ssize_t count,
                           PyObject* keywords) except -1:
-        cdef Key named, left_over
+        cdef Key named
         cdef Py_ssize_t filled = min(count, self.positional), i, position
+        cdef Py_ssize_t by_keyword = 0 if keywords == NULL else size_of(keywords), matched = 0
         key_init(&named)
-        key_init(&left_over)
         try:
             for i in range(len(self.names)):
                 key_append(
                     &named, args[i] if i < filled else py_tuple_items(<PyObject*>self.defaults)[i]
                 )
-            for i in range(filled, count):
-                key_append(&left_over, args[i])
-            for i in range(0 if keywords == NULL else size_of(keywords)):
+            for i in range(by_keyword):
                 position = self.positions.get(<object>py_tuple_items(keywords)[i], -1)
                 if position >= filled:
                     replace_part(&named, position, args[count + i])
-                else:
-                    key_append(&left_over, <PyObject*>KEYWORDS)
-                    key_append(&left_over, py_tuple_items(keywords)[i])
-                    key_append(&left_over, args[count + i])
+                    matched += 1
             for i in range(named.size):
                 self.add_named(key, i, named.parts[i])
-            for i in range(left_over.size):
-                key_add(key, <object>left_over.parts[i], ARGUMENT, "an argument", 0)
         finally:
             key_free(&named)
-            key_free(&left_over)
+        for i in range(filled, count):
+            if not self.ignores_position(i):
+                self.add_left_over(key, <object>args[i], i + 1)
+        for i in range(by_keyword if matched < by_keyword else 0):
+            name = <object>py_tuple_items(keywords)[i]
+            position = self.positions.get(name, -1)
+            # An argument that is given twice has to miss, even if it is ignored.
+            if position < filled and (position >= 0 or not self.ignores_keyword(name)):
+                key_push_identity(key, KEYWORDS)
+                key_push_text(key, name)
+                self.add_left_over(key, <object>args[count + i], name)
         return 0
+
+    cdef inline int add_left_over(self, Key* key, object value, object place) except -1:
+        return key_add_argument(key, value, "" if is_atom(value) else f"argument {place!r}")
+
+    cdef bint ignores_position(self, Py_ssize_t i) except -1:
+        return self.ignored is not None and (
+            (self.names[i] if i < self.positional else "*") in self.ignored
+        )
+
+    cdef bint ignores_keyword(self, object name) except -1:
+        if self.ignored is None:
+            return False
+        if name in self.positions or name not in self.names:
+            if name in self.ignored:
+                return True
+        return name not in self.positions and "**" in self.ignored
+
+    cdef list arguments(self, PyObject** args, Py_ssize_t count, PyObject* keywords):
+        # Those that a result may depend on, but for atoms.
+        cdef list kept = []
+        cdef Py_ssize_t i
+        for i in range(count + (0 if keywords == NULL else size_of(keywords))):
+            if not is_atom(<object>args[i]) and not (
+                self.ignores_position(i) if i < count
+                else self.ignores_keyword(<object>py_tuple_items(keywords)[i - count])
+            ):
+                kept.append(<object>args[i])
+        return kept
 
 
 cdef inline void replace_part(Key* key, Py_ssize_t i, PyObject* part) noexcept:

@@ -1,62 +1,129 @@
-# How much memory a memoized entry keeps alive, as far as that can be seen.
+# How much memory a value keeps alive, as far as that can be seen.
+
+cdef enum:
+    LINKS_OF_A_CHAIN = 8  # From here on a result keeps its Tally, which takes room, for the next.
 
 cdef tuple SHARED_BY_ALL = (type, types.ModuleType, types.BuiltinFunctionType, types.FrameType)
+cdef object size_of_object = object.__sizeof__
 
 
-cdef int64_t bytes_kept_alive(list level, object instance, type cache_class) except -1:
-    # Follows what the collector can see, short of code and globals, which live on anyway, and of
-    # the instance, which owns the cache. It goes level by level, because each call to get_referents
-    # stops all threads where there is no GIL.
-    cdef dict seen = {id(part): part for part in (instance, OPEN, CLOSE, OMITTED, KEYWORDS)}
-    cdef tuple left_out = (*SHARED_BY_ALL, cache_class)
-    cdef list following, opaque
-    total = 0
-    while level:
-        following, opaque = [], []
-        for value in level:
-            if id(value) in seen or isinstance(value, left_out):
-                continue
-            seen[id(value)] = value
-            total += sys.getsizeof(value)
-            if not is_atom(value):
-                total += look_inside(value, following, opaque, seen)
-        level = following + gc.get_referents(*opaque) if opaque else following
-    return min(total, MAX_WEIGHT)
+cdef int64_t checked_weight(object weight, str source) except -1:
+    if not isinstance(weight, numbers.Integral):
+        raise wrong_type(f"what {source} returns", "an int", weight)
+    if not 0 <= weight <= MAX_WEIGHT:
+        raise InvalidArgumentError(f"{source} must return 0 to 2**48 bytes, not {weight}")
+    return weight
 
 
-cdef object look_inside(object value, list contents, list opaque, dict seen):
-    # Adds what the value refers to, or the value itself if only the collector can tell. Returns the
-    # bytes that it owns beyond its size as an object.
-    kind = type(value)
-    if kind is dict:
-        contents += value.keys()
-        contents += value.values()
-    elif kind is list or kind is tuple or kind is set or kind is frozenset:
-        contents += value
-    elif kind is types.FunctionType:
-        contents += (value.__closure__, value.__defaults__)
-    elif is_array(value):
-        contents.append(value.base)
-        if is_object_array(value):
-            contents += value.flat
-        elif not np_is_plain_array(value):
+@cython.final
+@cython.internal
+cdef class Tally:
+    # Bytes by the id of an object, and by the inverted address of a buffer, which several objects
+    # of different libraries may share.
+    cdef dict sizes
+    cdef dict counted_elsewhere
+    cdef int64_t total
+    cdef Py_ssize_t links  # As in Sealed.
+    cdef bint joins_chains
+
+    cdef int count(self, object place, object size) except -1:
+        cdef int64_t more
+        if place not in self.counted_elsewhere:
+            more = min(size, MAX_WEIGHT) - self.sizes.setdefault(place, 0)
+            if more > 0:
+                self.sizes[place] = min(size, MAX_WEIGHT)
+                self.total = min(self.total + more, MAX_WEIGHT)
+        return 0
+
+    cdef int add(self, list level, tuple left_out) except -1:
+        # Follows what the collector can see, short of code and globals, which live on anyway. It
+        # goes level by level: where there is no GIL, each call to get_referents stops all threads.
+        cdef list following, opaque
+        while level:
+            following, opaque = [], []
+            for value in level:
+                identity = id(value)
+                if identity in self.sizes or identity in self.counted_elsewhere:
+                    continue
+                if is_atom(value):
+                    self.count(identity, sys.getsizeof(value))
+                elif not issubclass(type(value), left_out) and not self.join_chain(identity):
+                    self.count(identity, self.look_inside(value, following, opaque))
+            level = following + gc.get_referents(*opaque) if opaque else following
+        return 0
+
+    cdef bint join_chain(self, object identity) except -1:
+        # Returns True if the value is an earlier result, whose tally we can go on from.
+        cdef Sealed sealed = seal_of(identity) if self.joins_chains else None
+        cdef Tally earlier
+        if sealed is None:
+            return False
+        self.links = max(self.links, sealed.links + 1)
+        try:
+            earlier = sealed.tallies.pop()
+        except IndexError:
+            return False
+        ours = self.sizes
+        self.sizes, self.total, self.joins_chains = earlier.sizes, earlier.total, False
+        for place, size in ours.items():
+            self.count(place, size)
+        return True
+
+    cdef object look_inside(self, object value, list contents, list opaque):
+        # Returns the value's own size. It adds what the value refers to to `contents`, or the value
+        # itself to `opaque` if only the collector can tell.
+        kind, rules = type(value), rules_of(value)
+        if rules.weigh is not None:
+            return checked_weight(rules.weigh(value), "weigh")
+        if kind is dict:
+            contents += value.keys()
+            contents += value.values()
+        elif kind is list or kind is tuple or kind is set or kind is frozenset:
+            contents += value
+        elif kind is types.FunctionType:
+            contents += (value.__closure__, value.__defaults__)
+        elif is_array(value):
+            return self.look_inside_array(value, contents, opaque)
+        elif rules.buffers is not None:
+            for address, size in rules.buffers(value):
+                self.count(~address, size)
             opaque.append(value)
-    else:
-        owned = None if kind is memoryview else declared_bytes(value, seen)
-        if owned is not None:
-            return owned
-        opaque.append(value)
-    return 0
+            return size_of_object(value)
+        else:
+            declared = None if kind is memoryview else declared_bytes(value)
+            if declared is not None:
+                return max(declared + size_of_object(value), sys.getsizeof(value))
+            opaque.append(value)
+        return sys.getsizeof(value)
+
+    cdef object look_inside_array(self, object array, list contents, list opaque):
+        cdef Py_ssize_t below, span
+        size, base = sys.getsizeof(array), array.base
+        contents.append(base)
+        if not np_is_array(array):
+            return size
+        if not np_is_plain_array(array):
+            opaque.append(array)
+        # A base that has no buffer, such as a capsule, says nothing about its memory.
+        if np_owns_data(array) or not (PyObject_CheckBuffer(base) or rules_of(base).buffers):
+            span = np_span(array, &below)
+            self.count(~<object><size_t>(np_data(array) - below), span)
+            size -= np_nbytes(array) if np_owns_data(array) else 0
+        if array.dtype.kind == "T":  # Its text is kept apart from its items.
+            size += sum([len(text) for text in array.flat if isinstance(text, str)])
+        elif array.dtype.hasobject and np_owns_data(array):
+            contents += numpy.asarray(array).reshape(-1).tolist()
+        return max(0, size)
 
 
-cdef object declared_bytes(object tensor, dict seen):
+cdef Tally new_tally(dict counted_elsewhere, bint joins_chains=False):
+    cdef Tally tally = Tally.__new__(Tally)
+    tally.sizes, tally.counted_elsewhere, tally.joins_chains = {}, counted_elsewhere, joins_chains
+    return tally
+
+
+cdef object declared_bytes(object value):
     try:
-        if py_type_defines(tensor, "untyped_storage"):
-            # A view of a torch tensor keeps its whole storage alive, and may share it with others.
-            storage = tensor.untyped_storage()
-            place = (storage.device, storage.data_ptr())
-            is_new = seen.setdefault(place, tensor) is tensor
-            return operator.index(storage.nbytes()) if is_new else 0
-        return max(0, operator.index(tensor.nbytes)) if py_type_defines(tensor, "nbytes") else None
-    except Exception:  # Sparse tensors raise, and elsewhere `nbytes` may mean something else.
+        return max(0, operator.index(value.nbytes)) if py_type_defines(value, "nbytes") else None
+    except Exception:  # Elsewhere `nbytes` may mean something else.
         return None

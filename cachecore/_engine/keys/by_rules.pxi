@@ -1,0 +1,101 @@
+# Parts for memoize's arguments that are not built into the engine. A rule, ours or a user's, gives
+# a *stand-in* for the value, and the key has the value's type and the parts of that.
+
+
+cdef inline int key_add_argument(Key* key, object value, str argument) except -1:
+    cdef uint64_t hash_
+    if pf_likely(not pf_load8(&natives_registered) and atom_hash(value, &hash_)):
+        return key_push(key, value, hash_)
+    return key_add_compound(key, value, argument)
+
+
+cdef int key_add_compound(Key* key, object value, str argument) except -1:
+    cdef Py_ssize_t size = key.size
+    cdef uint64_t hash_ = key.hash
+    try:
+        try:
+            return key_add(key, value, ARGUMENT, argument, 0)
+        except InvalidArgumentError:
+            key_rewind(key, size, hash_)
+        return key_add(key, value, SHALLOW, argument, 0)
+    except Unkeyable as error:
+        raise refusal(argument, value, error.args[0], error.args[1]) from None
+
+
+cdef object refusal(str argument, object value, object culprit, str reason):
+    name = type(culprit).__name__
+    where = "it is a" if culprit is value else f"it is a {type(value).__name__} that holds a"
+    return TypeError(
+        f"{argument} can't be a key: {where} {name} that {reason}. Give memoize a key= function, "
+        f"or say how to key the type with register_type({name}, key=...)"
+    )
+
+
+cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,
+                           int depth) except -1:
+    # Returns False if no rule has a key for the value.
+    cdef Py_ssize_t size = key.size
+    cdef uint64_t hash_ = key.hash
+    rules = rules_of(value)
+    if rules is NO_RULES:
+        if type(value) is not OwnEquality:
+            return False
+        key_own(key)
+        if not key_push_if_hashable(key, (<OwnEquality>value).value):
+            key_push(key, (<OwnEquality>value).value, 0)
+        return True
+    if key_add_registered(key, value, rules, scheme, argument, depth):
+        return True
+    rule = rules.key
+    if rule is None:
+        return False
+    cdef bint falls_back = rules.falls_back
+    if scheme == SHALLOW and falls_back and key_push_if_hashable(key, value):
+        return True
+    cdef Scheme inner = scheme if scheme == SHALLOW else FIELD if falls_back else ARGUMENT
+    cdef bint was_in_library_value = key.in_library_value
+    try:
+        # A key that a user has registered for ints, say, is not meant for a tensor's shape.
+        key.in_library_value |= <bint>(not rules.has_members)
+        key_open(key, type(value), argument, depth)
+        stand_in = rule(value)
+        for part in <tuple>stand_in if type(stand_in) is tuple else (stand_in,):
+            key_add(key, part, inner, argument, depth + 1)
+        key_push_identity(key, CLOSE)
+    except Unkeyable:
+        key_rewind(key, size, hash_)
+        if not ((falls_back or scheme == FIELD) and key_push_if_hashable(key, value)):
+            raise
+    finally:
+        key.in_library_value = was_in_library_value
+    return True
+
+
+cdef bint key_add_registered(Key* key, object value, object rules, Scheme scheme, str argument,
+                             int depth) except -1:
+    # Returns False if no user has registered a key for the value.
+    cdef int64_t registration = rules.registration, outer = key.applying
+    if registration == 0 or registration == outer:
+        return False
+    key_open(key, type(value), argument, depth)
+    # Entries that were keyed under another registration must not match.
+    key_push(key, registration, registration)
+    stand_in = rules.registered_key(value)
+    # `key=lambda t: (t.cpu(), t.device)` means the tensor inside to be keyed as usual, whereas
+    # the children of a node are meant to be keyed as nodes.
+    if is_known_leaf(value, rules) or rules_of(stand_in).registration == registration:
+        key.applying = registration
+    try:
+        key_add(key, stand_in, ARGUMENT if scheme == FIELD else scheme, argument, depth + 1)
+    finally:
+        key.applying = outer
+    key_push_identity(key, CLOSE)
+    return True
+
+
+cdef bint is_known_leaf(object value, object rules) except -1:
+    return (
+        rules.key is not None and not rules.has_members
+        or isinstance(value, (str, bytes, int, float, complex))
+        or numpy_in_use() and (np_is_array(value) or np_is_scalar(value))
+    )

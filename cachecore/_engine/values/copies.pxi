@@ -1,0 +1,178 @@
+# Makes a structure anew around copies of some of its values. We call no subclass's constructor,
+# not knowing what it takes. A dict's keys and a set's members are never replaced.
+
+cdef tuple COPY_METHODS = ("__copy__", "__reduce__", "__reduce_ex__")
+
+
+def writable_copy(value):
+    """A copy in which every container, array, tensor, frame and image is new, at any depth."""
+    return copy_for_caller(value, ABSENT)
+
+
+cdef object copy_for_caller(object root, object left_out):
+    if is_atom(root):
+        return root
+    if numpy_in_use() and np_is_plain_array(root) and np_has_dense_dtype(root):
+        if rules_of(root).copy is None:
+            return np_copy(root)
+    cdef Structure structure = structure_of(root, WRAPPERS, left_out)
+    return rebuild(root, structure, writable_values(structure), set())
+
+
+cdef list writable_values(Structure structure):
+    return [
+        identity for identity, value in structure.values.items()
+        if (
+            is_array(value) or rules_of(value).copy is not None if identity in structure.closed
+            else type(value) is not tuple and type(value) is not frozenset
+        )
+    ]
+
+
+cdef object rebuild(object root, Structure structure, list replaced, set frozen):
+    # `replaced` has the ids of the values to copy, and `frozen` those of the arrays to freeze.
+    cdef dict twins = {}
+    cdef list opened = [], immutable = []
+    cdef set changed = structure.with_holders(replaced)
+    for identity in changed:
+        value = structure.values[identity]
+        if identity in structure.closed:
+            twins[identity] = leaf_copy(value, identity in frozen)
+            continue
+        opened.append(value)
+        if isinstance(value, (tuple, frozenset)):
+            immutable.append(value)
+        else:
+            twins[identity] = empty_twin(value)
+    make_immutable_twins(immutable, changed, twins)
+    # Only now, when each has its twin: they may hold each other.
+    for value in opened:
+        twin = twins[id(value)]
+        if is_object_array(value):
+            fill_object_array(twin, value, twins, id(value) in frozen)
+        elif twin is not value:
+            fill_twin(twin, value, twins)
+    return twins.get(id(root), root)
+
+
+cdef inline object twin_of(object value, dict twins):
+    return value if is_atom(value) else twins.get(id(value), value)
+
+
+cdef object leaf_copy(object value, bint frozen):
+    if frozen:
+        return frozen_copy(value)
+    rules = rules_of(value)
+    copier = rules.copy or rules.unshare
+    return array_copy(value) if copier is None else copier(value)
+
+
+cdef object empty_twin(object value):
+    kind = type(value)
+    if kind is list or kind is dict:
+        return kind()
+    if is_object_array(value):
+        return numpy.empty_like(value).view()
+    twin = own_copy(value)
+    if twin is not None:
+        return twin
+    twin = next(filter(is_compiled, kind.__mro__)).__new__(kind)
+    if isinstance(value, defaultdict):
+        set_attribute(twin, "default_factory", defaultdict.default_factory.__get__(value))
+    elif isinstance(value, deque):
+        deque.__init__(twin, (), deque.maxlen.__get__(value))
+    return twin
+
+
+cdef object own_copy(object value):
+    # A class that says how it is copied may keep an index of its items, as a sorted dict does.
+    # Returns None if it doesn't say, or its way fails or gives nothing new.
+    for base in type(value).__mro__:
+        if base.__module__ in ("builtins", "collections", "types"):
+            continue
+        if not vars(base).keys().isdisjoint(COPY_METHODS):
+            try:
+                twin = copy.copy(value)
+            except Exception:
+                return None
+            return twin if type(twin) is type(value) and twin is not value else None
+    return None
+
+
+cdef int make_immutable_twins(list pending, set changed, dict twins) except -1:
+    # Innermost first. Tuples alone can't form a cycle.
+    cdef list waiting
+    while pending:
+        value = pending.pop()
+        if id(value) in twins:
+            continue
+        waiting = [] if isinstance(value, frozenset) else [
+            item for item in tuple.__iter__(value)
+            if not is_atom(item) and id(item) in changed and id(item) not in twins
+        ]
+        if waiting:
+            pending.append(value)
+            pending += waiting
+        else:
+            twins[id(value)] = immutable_twin(value, twins)
+    return 0
+
+
+cdef object immutable_twin(object value, dict twins):
+    kind = type(value)
+    if kind is frozenset:
+        return value
+    if isinstance(value, frozenset):
+        return frozenset.__new__(kind, frozenset.__iter__(value))
+    if kind is tuple:
+        return tuple([twin_of(item, twins) for item in <tuple>value])
+    cdef list items = [twin_of(item, twins) for item in tuple.__iter__(value)]
+    if all(map(operator.is_, items, tuple.__iter__(value))) and not attributes_of(value):
+        return value
+    if py_type_defines(value, "n_sequence_fields"):  # A struct sequence, such as torch.max gives.
+        return kind(items, value.__reduce__()[1][1])
+    return next(filter(is_compiled, kind.__mro__)).__new__(kind, items)
+
+
+cdef int fill_twin(object twin, object value, dict twins) except -1:
+    base = container_base(value)
+    if base is dict or base is OrderedDict:
+        items = list(base.items(value))
+        base.clear(twin)
+        for name, item in items:
+            base.__setitem__(twin, name, twin_of(item, twins))
+    elif base is list or base is deque:
+        base.clear(twin)
+        base.extend(twin, [twin_of(item, twins) for item in list(base.__iter__(value))])
+    elif base is set:
+        set.update(twin, set.__iter__(value))
+    elif base is bytearray:
+        bytearray.__init__(twin, memoryview(value))
+    if type(value) is base:
+        return 0
+    if is_its_own_dict(value):
+        return PyObject_GenericSetAttr(twin, "__dict__", twin)
+    cdef dict made_anew = attributes_of(twin)
+    for name, attribute in attributes_of(value).items():
+        if id(attribute) in twins or name not in made_anew:
+            if made_anew.get(name, attribute) is attribute or is_shallow_copy(
+                made_anew[name], attribute
+            ):
+                set_attribute(twin, name, twin_of(attribute, twins))
+    return 0
+
+
+cdef bint is_shallow_copy(object made, object original) except -1:
+    cdef list ours = members_of(made, BUILT_IN), theirs = members_of(original, BUILT_IN)
+    return (
+        type(made) is type(original) and ours is not None and len(ours) == len(theirs)
+        and all(map(operator.is_, ours, theirs))
+    )
+
+
+cdef int fill_object_array(object twin, object array, dict twins, bint frozen) except -1:
+    for index, item in numpy.ndenumerate(array):
+        twin[index] = twin_of(item, twins)
+    if frozen:
+        twin.base.flags.writeable = twin.flags.writeable = False
+    return 0

@@ -1,0 +1,111 @@
+"""pandas' frames, series, indexes, arrays and scalars."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.extensions import ExtensionArray, ExtensionDtype
+
+from cachecore._core import OwnEquality, Unkeyable, writable_copy
+from cachecore._libraries.rules import Rules, as_class_of, attribute_reader
+
+# What every frame or series keeps for itself. Any other attribute is a subclass's or a user's.
+_INTERNALS = ("_mgr", "_attrs", "_flags", "_name", "_is_copy", "_item_cache", "_cacher", "_cache")
+_ACCESSORS = ("cat", "dt", "list", "plot", "sparse", "str", "struct")
+
+# Their `nbytes` and `__sizeof__` count what they refer to, which the collector would count again.
+_MADE_OF_ARRAYS = Rules(buffers=lambda _: ())
+
+
+def rules(cls: type) -> Rules | None:
+    if issubclass(cls, pd.DataFrame | pd.Series):
+        content = _frame_key if issubclass(cls, pd.DataFrame) else _series_key
+        attributes = attribute_reader(cls, without=_INTERNALS + _ACCESSORS)
+
+        def key(table: Any) -> tuple[Any, ...]:
+            labels = table.index, table.attrs, table.flags.allows_duplicate_labels
+            return content(table), *labels, *attributes(table)
+
+        return dataclasses.replace(_MADE_OF_ARRAYS, key=key, copy=_copy_table)
+    if issubclass(cls, pd.Index):
+        return dataclasses.replace(_MADE_OF_ARRAYS, key=_index_key, copy=_copy_index)
+    if issubclass(cls, ExtensionArray):
+        return dataclasses.replace(_MADE_OF_ARRAYS, key=_array_key, copy=lambda array: array.copy())
+    if cls is type(pd.NaT):
+        return Rules()  # A datetime only by its class.
+    for base, scalar_key in _SCALARS.items():
+        if issubclass(cls, base):
+            return Rules(key=scalar_key, falls_back=True, is_immutable=True)
+    return None
+
+
+# Each has an `==` that overlooks a unit, a time zone, a number's type or an order.
+_SCALARS: dict[type, Callable[[Any], Any]] = {
+    pd.Timestamp: lambda moment: (moment.asm8, moment.tz, moment.fold),
+    pd.Timedelta: lambda duration: duration.asm8,
+    pd.Interval: lambda interval: (interval.left, interval.right, interval.closed),
+    pd.CategoricalDtype: lambda dtype: (dtype.categories, dtype.ordered),
+    pd.DatetimeTZDtype: lambda dtype: (dtype.unit, dtype.tz),
+    ExtensionDtype: lambda dtype: (OwnEquality(dtype), repr(dtype)),
+}
+
+
+def _values(column: Any) -> Any:
+    return column.values if isinstance(column.dtype, np.dtype) else column.array
+
+
+def _frame_key(frame: Any) -> tuple[Any, ...]:
+    # Column by column, so that it doesn't matter how pandas has grouped them.
+    return frame.columns, *[_values(column) for _, column in frame.items()]
+
+
+def _series_key(series: Any) -> tuple[Any, ...]:
+    return series.name, _values(series)
+
+
+def _index_key(index: Any) -> tuple[Any, ...]:
+    if isinstance(index, pd.RangeIndex):
+        return index.name, index.start, index.stop, index.step
+    if isinstance(index, pd.MultiIndex):
+        return list(index.names), list(index.levels), list(index.codes)
+    return index.name, _values(index), getattr(index, "freq", None)
+
+
+def _array_key(array: Any) -> tuple[Any, ...]:
+    arrays = pd.arrays
+    if isinstance(array, pd.Categorical):
+        return array.dtype, array.codes
+    if isinstance(array, arrays.ArrowExtensionArray):
+        return array.dtype, array.__arrow_array__()
+    if isinstance(array, arrays.DatetimeArray | arrays.TimedeltaArray | arrays.PeriodArray):
+        return array.dtype, array.asi8, array.freq
+    if isinstance(array, arrays.IntegerArray | arrays.FloatingArray | arrays.BooleanArray):
+        return array.isna(), array.to_numpy(array.dtype.numpy_dtype, na_value=False)
+    if isinstance(array, arrays.IntervalArray):
+        return array.left, array.right, array.closed
+    if isinstance(array, arrays.SparseArray):
+        positions = array.sp_index.to_int_index().indices
+        return len(array), array.kind, array.fill_value, positions, array.sp_values
+    if isinstance(array, arrays.NumpyExtensionArray):  # Strings that are Python's, too.
+        return array.dtype, np.asarray(array)
+    raise Unkeyable(array, "is not one of pandas' own, and may hold more than its items")
+
+
+def _copy_index(index: Any) -> Any:
+    twin = index.copy(deep=True)
+    return twin if type(twin) is type(index) else as_class_of(index, twin)
+
+
+def _copy_table(table: Any) -> Any:
+    # pandas' deep copy shares the lists and arrays in the cells of an object column.
+    twin = table.copy(deep=True)
+    if isinstance(table, pd.Series):
+        if table.dtype == object:
+            twin.array[:] = writable_copy(table.to_numpy())
+    else:
+        for position in np.flatnonzero(table.dtypes.to_numpy() == np.dtype(object)):
+            cells = writable_copy(table.iloc[:, position].to_numpy())
+            twin.isetitem(position, pd.Series(cells, twin.index, object))
+    return as_class_of(table, twin, without=_INTERNALS + _ACCESSORS)

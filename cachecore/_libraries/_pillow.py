@@ -1,0 +1,70 @@
+"""Pillow's images."""
+
+import copy
+from typing import Any
+
+from PIL import Image
+
+from cachecore._core import Unkeyable, attributes_of, new_hasher, writable_copy
+from cachecore._libraries.rules import Rules, attribute_reader
+
+_PIXELS_IN_A_STRIP = 1 << 19
+# What every image has, and we read another way.
+_INTERNALS = ("im", "_im", "_mode", "_size", "palette", "info", "_exif", "readonly", "_readonly")
+
+
+def rules(cls: type) -> Rules | None:
+    if not issubclass(cls, Image.Image):
+        return None
+    attributes = attribute_reader(cls, without=(*_INTERNALS, "pyaccess"))
+    # An image from a file has its decoder's state in attributes too.
+    is_from_file = hasattr(cls, "get_format_mimetype")
+
+    def key(image: Any) -> tuple[Any, ...]:
+        content = _content(image)
+        if is_from_file:
+            return content, image.filename, getattr(image, "quantization", None)
+        return content, *attributes(image)
+
+    # An image from `fromarray` or `frombuffer` is read-only while it looks into that memory.
+    return Rules(key=key, copy=_copy, weigh=_weigh, borrows=lambda image: bool(image.readonly))
+
+
+def _has_frames(image: Any) -> bool:
+    return bool(getattr(image, "is_animated", False))
+
+
+def _content(image: Any) -> tuple[Any, ...]:
+    if _has_frames(image):
+        raise Unkeyable(image, "has several frames")
+    image.load()
+    hasher = new_hasher()
+    rows = max(1, _PIXELS_IN_A_STRIP // max(1, image.width))
+    for top in range(0, image.height, rows):
+        box = (0, top, image.width, min(top + rows, image.height))
+        hasher.update((image if rows >= image.height else image.crop(box)).tobytes())
+    palette = image.palette and (image.palette.mode, bytes(image.getpalette(None) or ()))
+    metadata = image.format, image.info, dict(image.getexif())
+    return image.mode, image.size, hasher.digest(), palette, *metadata
+
+
+def _copy(image: Any) -> Any:
+    if _has_frames(image):  # The other frames are still in its file.
+        return image
+    plain = image.copy()  # Of the base class, and without the format and the file's name.
+    twin = object.__new__(type(image))
+    vars(twin).update(attributes_of(image) | vars(plain))
+    twin.info = writable_copy(image.info)
+    twin._exif = copy.copy(getattr(image, "_exif", None))
+    if twin._exif is not None:
+        vars(twin._exif).update(writable_copy(vars(twin._exif)))
+    for name in {"fp", "_fp", "map"}.intersection(vars(twin)):  # Closing the copy must leave them.
+        setattr(twin, name, None)
+    return twin
+
+
+def _weigh(image: Any) -> int:
+    # An image that is not loaded yet will be. Pillow pads pixels of several bands to four bytes.
+    depth = 2 if image.mode.startswith("I;16") else 1 if image.mode in ("1", "L", "P") else 4
+    metadata = sum(len(item) for item in image.info.values() if isinstance(item, bytes | str))
+    return int(image.width * image.height * depth + 8 * image.height + metadata + 512)

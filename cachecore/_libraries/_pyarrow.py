@@ -1,0 +1,96 @@
+"""Arrow's arrays, tables and types. They never change, but may look into an array that does."""
+
+import io
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from cachecore._core import Unkeyable, digest_of_bytes, new_hasher
+from cachecore._libraries.rules import Rules
+
+_DATA = (pa.Array, pa.ChunkedArray, pa.RecordBatch, pa.Table)
+
+# Each has an `==` that overlooks metadata, the names of inner fields, or the sign of a zero.
+_DESCRIPTIONS: dict[type, Callable[[Any], Any]] = {
+    pa.Schema: lambda schema: schema.serialize().to_pybytes(),
+    pa.Field: lambda field: pa.schema([field]),
+    pa.DataType: lambda kind: pa.field("", kind),
+    pa.Scalar: lambda scalar: pa.repeat(scalar, 1),
+}
+
+
+def rules(cls: type) -> Rules | None:
+    if issubclass(cls, _DATA):
+        return Rules(key=_data_key, is_immutable=True, unshare=_copy, buffers=_buffers)
+    if issubclass(cls, pa.Buffer):
+        return Rules(key=_buffer_key, unshare=_copy, buffers=_buffers)
+    for base, key in _DESCRIPTIONS.items():
+        if issubclass(cls, base):
+            return Rules(key=_or_unkeyable(key), falls_back=True, is_immutable=True)
+    return None
+
+
+def _or_unkeyable(key: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def checked(value: Any) -> Any:
+        try:
+            return key(value)
+        except pa.ArrowException as error:
+            raise Unkeyable(value, f"Arrow can't write down ({error})") from None
+
+    return checked
+
+
+class _Digester(io.RawIOBase):
+    """A file that keeps only the digest of what is written to it."""
+
+    def __init__(self) -> None:
+        self.hasher = new_hasher()
+
+    def write(self, piece: Any) -> int:
+        self.hasher.update(piece)
+        return len(piece)
+
+
+def _check_on_cpu(value: Any) -> None:
+    if not getattr(value, "is_cpu", True):
+        raise Unkeyable(value, "is not on the CPU")
+
+
+def _buffer_key(buffer: Any) -> bytes:
+    _check_on_cpu(buffer)
+    return digest_of_bytes(buffer)
+
+
+@_or_unkeyable
+def _data_key(data: Any) -> tuple[Any, ...]:
+    # Arrow's stream format has the types, the metadata and only the rows that a slice shows.
+    _check_on_cpu(data)
+    table = data if isinstance(data, pa.RecordBatch | pa.Table) else pa.table([data], [""])
+    file = _Digester()
+    with pa.ipc.new_stream(file, table.schema) as stream:
+        stream.write(table)
+    return file.hasher.digest(), len(data), [len(array) for array in _arrays(data)]
+
+
+def _arrays(data: Any) -> Iterator[Any]:
+    if isinstance(data, pa.Array):
+        yield data
+    else:
+        for part in data.chunks if isinstance(data, pa.ChunkedArray) else data.columns:
+            yield from _arrays(part)
+
+
+def _copy(data: Any) -> Any:
+    return pickle.loads(pickle.dumps(data, protocol=4))  # Protocol 5 would lend the buffers.
+
+
+def _buffers(data: Any) -> Iterator[tuple[int, int]]:
+    if isinstance(data, pa.Buffer):
+        yield data.address, data.size
+        return
+    for array in _arrays(data):
+        yield from ((part.address, part.size) for part in array.buffers() if part is not None)
+        if isinstance(array, pa.DictionaryArray):
+            yield from _buffers(array.dictionary)

@@ -1,0 +1,170 @@
+"""The standard library's containers, dates, numbers and dataclasses, and their subclasses."""
+
+import array
+import collections
+import copy
+import dataclasses
+import enum
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+
+from cachecore._core import OwnEquality, digest_of_bytes
+from cachecore._libraries.rules import Rules, adds_hidden_state, as_class_of, attribute_reader
+
+Reader = Callable[[Any], tuple[Any, ...]]
+
+
+def _pairs(items: Any) -> tuple[Any, ...]:
+    return tuple([part for pair in list(items) for part in pair])
+
+
+# What an instance of each holds besides its attributes, read past a subclass's own methods.
+# Each class comes before its bases.
+_CONTENTS: dict[type, Reader] = {
+    collections.OrderedDict: lambda value: _pairs(collections.OrderedDict.items(value)),
+    collections.defaultdict: lambda value: (value.default_factory, *_pairs(dict.items(value))),
+    dict: lambda value: _pairs(dict.items(value)),
+    list: lambda value: tuple(list.__iter__(value)),
+    tuple: lambda value: tuple(tuple.__iter__(value)),
+    set: lambda value: (frozenset(set.__iter__(value)),),
+    frozenset: lambda value: (frozenset(frozenset.__iter__(value)),),
+    collections.deque: lambda value: (value.maxlen, *collections.deque.__iter__(value)),
+    bytearray: lambda value: (digest_of_bytes(value),),
+    array.array: lambda value: (value.typecode, digest_of_bytes(value)),
+    str: lambda value: (str.__str__(value),),
+    bytes: lambda value: (bytes(memoryview(value)),),
+    int: lambda value: (int.__index__(value),),
+    float: lambda value: (float.__float__(value),),
+    complex: lambda value: (complex.__complex__(value),),
+    types.MappingProxyType: lambda value: (
+        value.copy() if hasattr(value, "copy") else dict(value),
+    ),
+    types.SimpleNamespace: lambda value: (),
+    collections.UserDict: lambda value: (),
+    collections.UserList: lambda value: (),
+    collections.ChainMap: lambda value: (),
+}
+_WRAPPERS = (
+    types.SimpleNamespace,
+    collections.UserDict,
+    collections.UserList,
+    collections.ChainMap,
+)
+_IMMUTABLE = (tuple, frozenset, str, bytes, int, float, complex)
+# The engine opens these, and their subclasses that have no attributes.
+_NATIVE = (tuple, frozenset, float, complex)
+_EXACTLY_NATIVE = (*_IMMUTABLE, bool, list, dict, set, bytearray, collections.OrderedDict)
+
+
+def rules(cls: type) -> Rules | None:
+    if cls in _EXACTLY_NATIVE or issubclass(cls, enum.Enum | type):
+        return None
+    for base in _CONTENTS:
+        if base in cls.__mro__:
+            return _container_rules(cls, base)
+    if _has_generated_eq(cls):
+        return _dataclass_rules(cls)
+    for base in cls.__mro__:
+        # By name, so as not to import their modules.
+        make = _BY_NAME.get((str(base.__module__).partition(".")[0], base.__name__))
+        if make is not None:
+            key = make(cls, base)
+            return None if key is None else Rules(key=key, falls_back=True, is_immutable=True)
+    return None
+
+
+def _container_rules(cls: type, base: type) -> Rules | None:
+    content, attributes = _CONTENTS[base], attribute_reader(cls)
+    is_hashable = cls.__hash__ is not None and base is not types.MappingProxyType
+    if base is tuple and hasattr(cls, "n_sequence_fields"):
+        # A struct sequence may have more fields than items, as a struct_time has its zone.
+        return Rules(key=lambda value: value.__reduce__()[1], has_members=True, is_immutable=True)
+
+    def key(value: Any) -> tuple[Any, ...]:
+        named = attributes(value)
+        return len(named), *named, *content(value)
+
+    # A hashable subclass that brings its own `==` is matched by that.
+    has_own_equality = is_hashable and cls.__eq__ is not base.__eq__
+    is_native = base in _NATIVE and not _has_attributes(cls)
+    if has_own_equality or is_native or adds_hidden_state(cls, base):
+        return Rules(is_wrapper=True) if base in _WRAPPERS else None
+    return Rules(
+        key=key,
+        has_members=True,
+        falls_back=is_hashable and base not in _NATIVE,
+        is_immutable=base in _IMMUTABLE and base not in (tuple, frozenset),
+        is_wrapper=base in _WRAPPERS,
+        copy=_copy_array if base is array.array else None,
+    )
+
+
+def _has_attributes(cls: type) -> bool:
+    return cls.__dictoffset__ != 0 or any(vars(base).get("__slots__") for base in cls.__mro__)
+
+
+def _copy_array(value: Any) -> Any:
+    twin = copy.copy(value)
+    if type(value) is not array.array:
+        twin = array.array.__new__(type(value), value.typecode, twin)
+    return as_class_of(value, twin)
+
+
+def _has_generated_eq(cls: type) -> bool:
+    # dataclasses compiles its methods inside a function of this name, and marks them no other way.
+    code = getattr(cls.__eq__, "__code__", None)
+    return (
+        dataclasses.is_dataclass(cls)
+        and code is not None
+        and code.co_qualname.startswith("__create_fn__")
+    )
+
+
+def _dataclass_rules(cls: Any) -> Rules:
+    names = [field.name for field in dataclasses.fields(cls) if field.compare]
+    return Rules(
+        # With `__class__`, it gives a tuple for a single field too.
+        key=operator.attrgetter("__class__", *names),
+        falls_back=True,
+        has_members=True,
+        is_immutable=cls.__dataclass_params__.frozen,
+        is_record=True,
+    )
+
+
+def _with_state(state: Callable[[Any], Callable[[Any], Any]]) -> Callable[[type, Any], Any]:
+    """For a class whose `==` overlooks something. `state(base)` gives a function that doesn't."""
+
+    def make(cls: type, base: Any) -> Callable[[Any], Any]:
+        read, attributes = state(base), attribute_reader(cls)
+        if cls is base:
+            return read
+        return lambda value: (read(value), OwnEquality(value), *attributes(value))
+
+    return make
+
+
+def _clock_state(base: Any) -> Callable[[Any], Any]:
+    # What pickle writes: the fields, the fold among them, and the time zone.
+    reduce = base.__reduce_ex__
+    return lambda value: reduce(value, 4)[1]
+
+
+def _other_time_zone(cls: Any, _base: type) -> Callable[[Any], Any] | None:
+    # dateutil's are unhashable, and equal to those of another name.
+    if cls.__eq__ is object.__eq__:
+        return None
+    describe = repr if cls.__repr__ is not object.__repr__ else type
+    return lambda zone: (OwnEquality(zone), describe(zone))
+
+
+_BY_NAME: dict[tuple[str, str], Callable[[type, Any], Callable[[Any], Any] | None]] = {
+    ("datetime", "datetime"): _with_state(_clock_state),
+    ("datetime", "time"): _with_state(_clock_state),
+    ("datetime", "timezone"): _with_state(lambda base: base.__getinitargs__),
+    ("datetime", "tzinfo"): _other_time_zone,
+    ("decimal", "Decimal"): _with_state(lambda base: base.__str__),
+    ("pathlib", "PureWindowsPath"): lambda cls, base: str,  # Its `==` ignores case.
+}
