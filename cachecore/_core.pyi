@@ -661,6 +661,17 @@ class OwnEquality:
     """In what a rule gives for a key, marks a value that is matched by its `==` alone."""
     def __new__(cls, value: object) -> Self: ...
 
+@final
+class TensorKey:
+    def __new__(
+        cls,
+        rule: Callable[[Any], Any],
+        exchange: object,
+        dtype_names: dict[Any, str],
+        forward_mode: dict[str, Any],
+    ) -> Self: ...
+    def __call__(self, tensor: Any) -> Any: ...
+
 def use_rules(table: dict[int, Rules], find: Callable[[type], Rules], none: Rules) -> None:
     """`table` has Rules by the id of a class, `find(cls)` adds to it, and `none` says nothing."""
 
@@ -668,7 +679,7 @@ def ask_about_natives() -> None: ...
 def attributes_of(value: object) -> dict[str, Any]:
     """A new dict of what is in the value's `__dict__` and slots, whatever its class pickles."""
 
-def is_compiled(kind: type) -> bool:
+def compiled_base(kind: type) -> type:
     """Whether the class is written in C, so that its instances may hold more than attributes."""
 
 def new_hasher() -> Any:

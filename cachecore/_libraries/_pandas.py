@@ -78,9 +78,13 @@ def _array_key(array: Any) -> tuple[Any, ...]:
     if isinstance(array, pd.Categorical):
         return array.dtype, array.codes
     if isinstance(array, arrays.ArrowExtensionArray):
-        return array.dtype, array.__arrow_array__()
+        # How a column is cut into chunks tells of the frame's history, not of its content.
+        chunked = array.__arrow_array__()
+        return array.dtype, chunked.chunk(
+            0
+        ) if chunked.num_chunks == 1 else chunked.combine_chunks()
     if isinstance(array, arrays.DatetimeArray | arrays.TimedeltaArray | arrays.PeriodArray):
-        return array.dtype, array.asi8, array.freq
+        return array.dtype, array.asi8
     if isinstance(array, arrays.IntegerArray | arrays.FloatingArray | arrays.BooleanArray):
         return array.isna(), array.to_numpy(array.dtype.numpy_dtype, na_value=False)
     if isinstance(array, arrays.IntervalArray):

@@ -11,12 +11,14 @@ from cachecore._libraries.rules import Rules, attribute_reader
 _PIXELS_IN_A_STRIP = 1 << 19
 # What every image has, and we read another way.
 _INTERNALS = ("im", "_im", "_mode", "_size", "palette", "info", "_exif", "readonly", "_readonly")
+# What saving an image leaves on it.
+_OF_SAVING = ("encoderinfo", "encoderconfig", "_default_encoderinfo", "pyaccess")
 
 
 def rules(cls: type) -> Rules | None:
     if not issubclass(cls, Image.Image):
         return None
-    attributes = attribute_reader(cls, without=(*_INTERNALS, "pyaccess"))
+    attributes = attribute_reader(cls, without=_INTERNALS + _OF_SAVING)
     # An image from a file has its decoder's state in attributes too.
     is_from_file = hasattr(cls, "get_format_mimetype")
 
@@ -43,8 +45,9 @@ def _content(image: Any) -> tuple[Any, ...]:
     for top in range(0, image.height, rows):
         box = (0, top, image.width, min(top + rows, image.height))
         hasher.update((image if rows >= image.height else image.crop(box)).tobytes())
+    exif = dict(image.getexif())
     palette = image.palette and (image.palette.mode, bytes(image.getpalette(None) or ()))
-    metadata = image.format, image.info, dict(image.getexif())
+    metadata = image.format, image.info, exif
     return image.mode, image.size, hasher.digest(), palette, *metadata
 
 

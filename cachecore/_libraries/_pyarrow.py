@@ -48,6 +48,9 @@ class _Digester(io.RawIOBase):
     def __init__(self) -> None:
         self.hasher = new_hasher()
 
+    def writable(self) -> bool:
+        return True
+
     def write(self, piece: Any) -> int:
         self.hasher.update(piece)
         return len(piece)

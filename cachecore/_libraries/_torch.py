@@ -4,14 +4,14 @@ We read a tensor's memory where it lies: `Tensor.numpy()` would leave its storag
 """
 
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from cachecore._core import Unkeyable, digest_at, digest_of_array
+from cachecore._core import TensorKey, Unkeyable, digest_at, digest_of_array
 from cachecore._libraries.rules import Rules, as_class_of, attribute_reader
 
 # The names of the dense tensors that a sparse one is made of.
@@ -23,6 +23,14 @@ _SPARSE_PARTS = {
     torch.sparse_bsc: ("ccol_indices", "row_indices", "values"),
 }
 _QUANTIZED = frozenset((torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4))
+_PLAIN_DTYPES = {
+    dtype: str(dtype)
+    for dtype in (
+        *(torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+        *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+    )
+}
+_BASES = torch.Tensor.__mro__
 
 
 def rules(cls: type) -> Rules | None:
@@ -34,9 +42,13 @@ def rules(cls: type) -> Rules | None:
         content = _content(tensor)
         return (content, *attributes(tensor)) if tensor.__dict__ else content
 
-    # Such a subclass computes its own values: a fake, a distributed or a jagged tensor.
-    is_virtual = cls.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__  # type: ignore[attr-defined]
-    return Rules(key=_refuse_virtual if is_virtual else key, copy=_copy, buffers=_buffers)
+    rule: Callable[[Any], Any] = key
+    if cls in (torch.Tensor, torch.nn.Parameter):
+        exchange = getattr(cls, "__dlpack_c_exchange_api__", None)
+        rule = TensorKey(key, exchange, _PLAIN_DTYPES, vars(forward_ad))
+    elif any("__torch_dispatch__" in vars(base) for base in cls.__mro__ if base not in _BASES):
+        rule = _refuse_virtual  # A fake, a distributed or a jagged tensor.
+    return Rules(key=rule, copy=_copy, buffers=_buffers)
 
 
 def _refuse_virtual(tensor: Any) -> None:
@@ -55,7 +67,7 @@ def _content(tensor: Any) -> tuple[Any, ...]:
         raise Unkeyable(tensor, "is nested, quantized or in a private layout")
     if tensor.is_conj() or tensor.is_neg():
         tensor = tensor.resolve_conj().resolve_neg()
-    return tensor.dtype, _digest(tensor), *tensor.shape
+    return str(tensor.dtype), _digest(tensor), *tensor.shape
 
 
 def _has_tangent(tensor: Any) -> bool:
@@ -68,13 +80,15 @@ def _has_tangent(tensor: Any) -> bool:
 def _digest(tensor: Any) -> bytes:
     if tensor.numel() == 0:
         return digest_at(0, 0)
+    size = tensor.element_size()
+    reaches = zip(tensor.shape, tensor.stride(), strict=True)
+    last = tensor.storage_offset() + sum((length - 1) * stride for length, stride in reaches)
     try:
-        address, storage = tensor.data_ptr(), tensor.untyped_storage()
+        address = tensor.data_ptr() if tensor.untyped_storage().nbytes() > last * size else 0
     except RuntimeError:
         address = 0
-    if not address or storage.nbytes() == 0:  # Inside vmap, say, or after its storage was freed.
+    if not address:  # Inside vmap, say, or after its storage was freed.
         raise Unkeyable(tensor, "has no memory that we can read")
-    size = tensor.element_size()
     interface = {
         "version": 3,
         "data": (address, True),

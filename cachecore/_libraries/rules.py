@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
-from cachecore._core import attributes_of, is_compiled
+from cachecore._core import attributes_of, compiled_base
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ def attribute_reader(cls: type, without: Collection[str] = ()) -> Callable[[Any]
 
 def adds_hidden_state(cls: type, base: type) -> bool:
     """Whether a subclass may hold something that is neither in `base` nor in an attribute."""
-    return any(is_compiled(between) for between in cls.__mro__ if between not in base.__mro__)
+    return compiled_base(cls) is not compiled_base(base)
 
 
 def as_class_of(original: Any, twin: Any, without: Collection[str] = ()) -> Any:

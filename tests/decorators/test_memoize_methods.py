@@ -3,6 +3,7 @@ import dataclasses
 import gc
 import inspect
 import pickle
+import sys
 import weakref
 
 import numpy as np
@@ -138,3 +139,42 @@ def test_a_method_of_a_container_may_return_its_instance():
 
     rows = Rows([1, 2])
     assert rows.with_total()[0] is rows
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))]
+)
+def test_a_bound_method_in_a_copy_has_the_cache_of_the_copy(duplicate):
+    original = Scaler(2)
+    original.steps = [original.scale]
+    result = original.steps[0](1)
+    twin = duplicate(original)
+    twin.factor = 3
+    assert twin.steps[0](1) is twin.scale(1) is not result
+    assert twin.steps[0].stats().entries == 1
+    assert twin.steps[0].invalidate(1)
+    twin.steps[0].cache_clear()
+    assert original.steps[0](1) is result
+
+
+def test_a_bound_method_behaves_like_python_s_own():
+    scaler = Scaler(2)
+    bound = scaler.scale
+    assert inspect.ismethod(bound)
+    assert (bound.__self__, bound.__func__, bound.__name__) == (scaler, Scaler.scale, "scale")
+    assert (bound.__doc__, bound.__module__) == (None, __name__)
+    assert len({bound, scaler.scale, Scaler(2).scale, scaler.myself}) == 3
+    assert weakref.WeakMethod(bound)()(1) is bound(*[1]) is bound(**{"x": 1})
+    assert list(map(bound, [1])) == [bound(1)]
+    assert "Scaler.scale" in repr(bound) and {"stats", "invalidate"} <= set(dir(bound))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
+def test_an_annotation_may_name_the_class_that_is_being_defined():
+    class Filter:
+        @memoize
+        def scaled(self) -> Filter:  # noqa: F821
+            return Filter()
+
+    original = Filter()
+    assert original.scaled() is original.scaled()

@@ -3,9 +3,10 @@
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.dict cimport PyDict_Next
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyTypeObject, inquiry, traverseproc, visitproc
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 # Under a lock, allocate with these: tracemalloc's hooks on Python's allocators take the GIL.
@@ -129,3 +130,20 @@ cdef extern from "arrays.h":
     Py_ssize_t np_span(object, Py_ssize_t* below)
     object np_contiguous(object)
     object np_copy(object)
+
+cdef extern from "dlpack.h":
+    const int DL_CPU
+
+    ctypedef struct dl_tensor:
+        char* data
+        int device_type, ndim
+        uint8_t bits
+        int64_t* shape
+        int64_t* strides
+        uint64_t byte_offset
+
+    ctypedef int (*dl_describe)(void*, dl_tensor*) noexcept
+
+    ctypedef struct dl_exchange:
+        uint32_t major
+        dl_describe describe

@@ -49,6 +49,8 @@ cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,
     rule = rules.key
     if rule is None:
         return False
+    if type(rule) is TensorKey and (<TensorKey>rule).add(key, value, argument, depth):
+        return True
     cdef bint falls_back = rules.falls_back
     if scheme == SHALLOW and falls_back and key_push_if_hashable(key, value):
         return True

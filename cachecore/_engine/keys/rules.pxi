@@ -61,7 +61,8 @@ cdef bint is_its_own_dict(object value) except -1:
     )
 
 
-cpdef bint is_compiled(type kind) noexcept:
-    """Whether the class is written in C, so that its instances may hold more than attributes."""
-    cdef unsigned long flags = (<PyTypeObject*>kind).tp_flags
-    return not flags & Py_TPFLAGS_HEAPTYPE or flags & Py_TPFLAGS_IMMUTABLETYPE != 0
+cpdef object compiled_base(object kind):
+    """The class written in C that lays out these instances. All that they add is attributes."""
+    while kind.__flags__ & Py_TPFLAGS_HEAPTYPE and not kind.__flags__ & Py_TPFLAGS_IMMUTABLETYPE:
+        kind = kind.__base__
+    return kind

@@ -76,7 +76,7 @@ cdef object empty_twin(object value):
     twin = own_copy(value)
     if twin is not None:
         return twin
-    twin = next(filter(is_compiled, kind.__mro__)).__new__(kind)
+    twin = compiled_base(kind).__new__(kind)
     if isinstance(value, defaultdict):
         set_attribute(twin, "default_factory", defaultdict.default_factory.__get__(value))
     elif isinstance(value, deque):
@@ -131,7 +131,7 @@ cdef object immutable_twin(object value, dict twins):
         return value
     if py_type_defines(value, "n_sequence_fields"):  # A struct sequence, such as torch.max gives.
         return kind(items, value.__reduce__()[1][1])
-    return next(filter(is_compiled, kind.__mro__)).__new__(kind, items)
+    return compiled_base(kind).__new__(kind, items)
 
 
 cdef int fill_twin(object twin, object value, dict twins) except -1:

@@ -109,7 +109,7 @@ cdef class Tally:
             span = np_span(array, &below)
             self.count(~<object><size_t>(np_data(array) - below), span)
             size -= np_nbytes(array) if np_owns_data(array) else 0
-        if array.dtype.kind == "T":  # Its text is kept apart from its items.
+        if array.dtype.kind == "T" and np_owns_data(array):  # Its text lies apart from its items.
             size += sum([len(text) for text in array.flat if isinstance(text, str)])
         elif array.dtype.hasobject and np_owns_data(array):
             contents += numpy.asarray(array).reshape(-1).tolist()

@@ -1,12 +1,22 @@
 """Every case, in the order in which they run. Importing this loads no peer and no framework."""
 
-from cachecore.bench._cases import decorators, handles, pipelines, pools, runtime, scale, segment
+from cachecore.bench._cases import (
+    decorators,
+    handles,
+    pipelines,
+    pools,
+    runtime,
+    scale,
+    segment,
+    values,
+)
 
 _ALL = [
     *segment.CASES,
     *handles.CASES,
     *runtime.CASES,
     *decorators.CASES,
+    *values.CASES,
     *pools.CASES,
     *pipelines.CASES,
     *scale.CASES,
