@@ -8,13 +8,21 @@ import numpy as np
 
 from cachecore._core import Unkeyable
 from cachecore._libraries.rules import Rules
+from cachecore.errors import InvalidArgumentError
 
 
 def rules(cls: type) -> Rules | None:
     if issubclass(cls, jax.core.Tracer):
         return Rules(key=_refuse_tracer, is_immutable=True, is_transient=True)
     if issubclass(cls, jax.Array):
-        return Rules(key=_key, is_immutable=True, unshare=_copy, buffers=_buffers)
+        return Rules(
+            key=_key,
+            is_immutable=True,
+            unshare=_copy,
+            buffers=_buffers,
+            as_array=_as_array,
+            join=_join,
+        )
     return None
 
 
@@ -46,3 +54,14 @@ def _buffers(array: Any) -> Iterator[tuple[int, int]]:
     if not _is_random_key(array) and not array.is_deleted():
         for shard in array.addressable_shards:
             yield shard.data.unsafe_buffer_pointer(), shard.data.nbytes
+
+
+def _as_array(array: Any) -> Any:
+    """Random keys are the one kind of array that NumPy can't hold."""
+    return array if _is_random_key(array) else np.asarray(array)
+
+
+def _join(rows: list[Any], shape: tuple[int, ...], fill: Any) -> Any:
+    if any(row is None or row.shape != shape for row in rows):
+        raise InvalidArgumentError("cannot pad random keys: use jax.random.key_data")
+    return jax.numpy.stack(rows)

@@ -9,7 +9,10 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray, ExtensionDtype
 
 from cachecore._core import OwnEquality, Unkeyable, writable_copy
+from cachecore._libraries._exact import holds
+from cachecore._libraries.registry import rules_for
 from cachecore._libraries.rules import Rules, as_class_of, attribute_reader
+from cachecore.errors import InvalidArgumentError
 
 # What every frame or series keeps for itself. Any other attribute is a subclass's or a user's.
 _INTERNALS = ("_mgr", "_attrs", "_flags", "_name", "_is_copy", "_item_cache", "_cacher", "_cache")
@@ -28,11 +31,19 @@ def rules(cls: type) -> Rules | None:
             labels = table.index, table.attrs, table.flags.allows_duplicate_labels
             return content(table), *labels, *attributes(table)
 
-        return dataclasses.replace(_MADE_OF_ARRAYS, key=key, copy=_copy_table)
+        as_array = _frame_as_array if issubclass(cls, pd.DataFrame) else _column_as_array
+        return dataclasses.replace(_MADE_OF_ARRAYS, key=key, copy=_copy_table, as_array=as_array)
     if issubclass(cls, pd.Index):
-        return dataclasses.replace(_MADE_OF_ARRAYS, key=_index_key, copy=_copy_index)
+        return dataclasses.replace(
+            _MADE_OF_ARRAYS, key=_index_key, copy=_copy_index, as_array=_column_as_array
+        )
     if issubclass(cls, ExtensionArray):
-        return dataclasses.replace(_MADE_OF_ARRAYS, key=_array_key, copy=lambda array: array.copy())
+        return dataclasses.replace(
+            _MADE_OF_ARRAYS,
+            key=_array_key,
+            copy=lambda array: array.copy(),
+            as_array=_column_as_array,
+        )
     if cls is type(pd.NaT):
         return Rules()  # A datetime only by its class.
     for base, scalar_key in _SCALARS.items():
@@ -113,3 +124,48 @@ def _copy_table(table: Any) -> Any:
             cells = writable_copy(table.iloc[:, position].to_numpy())
             twin.isetitem(position, pd.Series(cells, twin.index, object))
     return as_class_of(table, twin, without=_INTERNALS + _ACCESSORS)
+
+
+def _column_as_array(column: Any) -> Any:
+    """A Series, Index or extension array as NumPy would have it, or else as exact objects."""
+    dtype = column.dtype
+    if _is_nested(dtype):
+        chunks = pd.array(column, copy=False).__arrow_array__()
+        convert: Any = rules_for(type(chunks)).as_array
+        return convert(chunks)
+    array = np.asarray(column)
+    if array.dtype.kind != "f" or dtype.kind == "f":
+        return array
+    # Integers with gaps have become floats, for the sake of NaN.
+    present = ~np.asarray(column.isna())
+    values = np.asarray(column[present])
+    if holds(array.dtype, values):
+        return array
+    exact = np.full(len(array), pd.NA, object)
+    exact[present] = values
+    return exact
+
+
+def _frame_as_array(frame: Any) -> Any:
+    rows = np.asarray(frame)
+    if rows.dtype == object:
+        nested = [position for position, dtype in enumerate(frame.dtypes) if _is_nested(dtype)]
+        rows = rows.copy() if nested else rows
+        for position in nested:
+            rows[:, position] = _column_as_array(frame.iloc[:, position])
+        return rows
+    for position, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, np.dtype) and dtype == rows.dtype:
+            continue
+        column = _column_as_array(frame.iloc[:, position])
+        if column.dtype == object or not holds(rows.dtype, column):
+            raise InvalidArgumentError(
+                f"the column {frame.columns[position]!r} would change in rows of {rows.dtype}: "
+                "use dict(frame), in which each column keeps its dtype"
+            )
+    return rows
+
+
+def _is_nested(dtype: Any) -> bool:
+    """Whether these are Arrow's lists, maps or structs, which pandas leaves to pyarrow."""
+    return isinstance(dtype, pd.ArrowDtype) and dtype.pyarrow_dtype.num_fields > 0

@@ -5,10 +5,13 @@ import pickle
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from cachecore._core import Unkeyable, digest_of_bytes, new_hasher
+from cachecore._libraries._exact import holds
 from cachecore._libraries.rules import Rules
+from cachecore.errors import InvalidArgumentError
 
 _DATA = (pa.Array, pa.ChunkedArray, pa.RecordBatch, pa.Table)
 
@@ -23,7 +26,14 @@ _DESCRIPTIONS: dict[type, Callable[[Any], Any]] = {
 
 def rules(cls: type) -> Rules | None:
     if issubclass(cls, _DATA):
-        return Rules(key=_data_key, is_immutable=True, unshare=_copy, buffers=_buffers)
+        is_table = issubclass(cls, pa.RecordBatch | pa.Table)
+        return Rules(
+            key=_data_key,
+            is_immutable=True,
+            unshare=_copy,
+            buffers=_buffers,
+            as_array=_table_as_array if is_table else _column_as_array,
+        )
     if issubclass(cls, pa.Buffer):
         return Rules(key=_buffer_key, unshare=_copy, buffers=_buffers)
     for base, key in _DESCRIPTIONS.items():
@@ -97,3 +107,51 @@ def _buffers(data: Any) -> Iterator[tuple[int, int]]:
         yield from ((part.address, part.size) for part in array.buffers() if part is not None)
         if isinstance(array, pa.DictionaryArray):
             yield from _buffers(array.dictionary)
+
+
+def _column_as_array(column: Any) -> Any:
+    """An array or chunked array as NumPy would have it, or else as exact objects."""
+    if pa.types.is_dictionary(column.type):
+        # pyarrow fills the gaps of a chunked one with values from its dictionary.
+        column = pa.chunked_array(
+            [chunk.dictionary_decode() for chunk in _arrays(column)], column.type.value_type
+        )
+    if _changes_in_numpy(column):
+        return np.fromiter(column.to_pylist(), object, len(column))
+    return np.asarray(column)
+
+
+def _changes_in_numpy(array: Any, as_objects: bool = False) -> bool:
+    """Integers with gaps become floats, times lose their zone, and nanoseconds their type."""
+    kind = array.type
+    if pa.types.is_integer(kind):
+        return array.null_count > 0 and not holds(np.dtype(float), np.asarray(array.drop_null()))
+    if pa.types.is_timestamp(kind) or pa.types.is_duration(kind):
+        return getattr(kind, "tz", None) is not None or (as_objects and kind.unit == "ns")
+    if pa.types.is_dictionary(kind):
+        return True
+    if pa.types.is_struct(kind):
+        return any(_changes_in_numpy(field, True) for field in array.flatten())
+    items = [chunk.values for chunk in _arrays(array) if hasattr(chunk, "values")]
+    return bool(items) and _changes_in_numpy(pa.chunked_array(items))
+
+
+def _table_as_array(table: Any) -> Any:
+    """The rows of a table or record batch, in the common dtype of its columns."""
+    columns = [_column_as_array(column) for column in table.columns]
+    if not columns:
+        return np.asarray(table)
+    kinds = {column.dtype.kind for column in columns}
+    is_mixed = len(kinds) > 1 and not kinds <= set("biuf")
+    dtype = np.dtype(object) if is_mixed else np.result_type(*[c.dtype for c in columns])
+    rows = np.empty((len(table), len(columns)), dtype)
+    for position, column in enumerate(columns):
+        if dtype.kind == "O" and column.dtype.kind in "Mm":
+            column = np.fromiter(column, object, len(column))  # or they would be bare integers
+        elif not holds(dtype, column):
+            raise InvalidArgumentError(
+                f"the column {table.schema.names[position]!r} would change in rows of {dtype}: "
+                "use table.to_pydict(), in which each column keeps its type"
+            )
+        rows[:, position] = column
+    return rows

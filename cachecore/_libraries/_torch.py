@@ -3,6 +3,8 @@
 We read a tensor's memory where it lies: `Tensor.numpy()` would leave its storage unresizable.
 """
 
+import functools
+import math
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,6 +15,7 @@ from torch.autograd import forward_ad
 
 from cachecore._core import TensorKey, Unkeyable, digest_at, digest_of_array
 from cachecore._libraries.rules import Rules, as_class_of, attribute_reader
+from cachecore.errors import InvalidArgumentError
 
 # The names of the dense tensors that a sparse one is made of.
 _SPARSE_PARTS = {
@@ -48,7 +51,7 @@ def rules(cls: type) -> Rules | None:
         rule = TensorKey(key, exchange, _PLAIN_DTYPES, vars(forward_ad))
     elif any("__torch_dispatch__" in vars(base) for base in cls.__mro__ if base not in _BASES):
         rule = _refuse_virtual  # A fake, a distributed or a jagged tensor.
-    return Rules(key=rule, copy=_copy, buffers=_buffers)
+    return Rules(key=rule, copy=_copy, buffers=_buffers, as_array=_as_array, join=_join)
 
 
 def _refuse_virtual(tensor: Any) -> None:
@@ -118,3 +121,57 @@ def _buffers(tensor: Any) -> Iterator[tuple[int, int]]:
             continue
         if address:
             yield address, storage.nbytes()
+
+
+def _as_array(tensor: Any) -> Any:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise _no_array("needs a gradient", "detach")
+    if tensor.is_nested:
+        raise _no_array("is nested", "unbind")
+    if tensor.layout != torch.strided:
+        raise _no_array(f"has the layout {tensor.layout}", "to_dense")
+    if not tensor.is_cpu:
+        raise _no_array(f"is on {tensor.device}", "cpu")
+    if tensor.is_quantized:
+        raise _no_array("is quantized", "dequantize")
+    if tensor.is_conj() or tensor.is_neg():
+        tensor = tensor.resolve_conj().resolve_neg()
+    return tensor.numpy() if _numpy_has(tensor.dtype) else tensor.detach()
+
+
+def _no_array(reason: str, method: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"a tensor that {reason} makes no array: call its {method}()")
+
+
+@functools.cache
+def _numpy_has(dtype: Any) -> bool:
+    try:
+        torch.empty(0, dtype=dtype, device="cpu").numpy()
+    except TypeError:
+        return False
+    return True
+
+
+def _join(rows: list[Any], shape: tuple[int, ...], fill: Any) -> Any:
+    if all(row is not None and row.shape == shape for row in rows) and fill is None:
+        return torch.stack(rows)
+    batch = next(row for row in rows if row is not None).new_zeros((len(rows), *shape))
+    if fill is not None:
+        batch[...] = _padding(fill, batch.dtype)
+    for index, row in enumerate(rows):
+        if row is not None:
+            batch[(index, *map(slice, row.shape))] = row
+    return batch
+
+
+def _padding(value: Any, dtype: Any) -> Any:
+    """The value, rounded. torch would turn one that is out of range into another without a word."""
+    number = value.item() if hasattr(value, "item") else value
+    if isinstance(number, int | float):
+        limits = torch.finfo(dtype)
+        is_special = isinstance(number, float) and not math.isfinite(number)
+        if is_special or limits.min <= number <= limits.max:
+            result = torch.tensor(float(number), dtype=torch.float64, device="cpu").to(dtype)
+            if not is_special or str(result.item()) == str(number):
+                return result
+    raise InvalidArgumentError(f"the padding value does not fit {dtype}: {value!r}")

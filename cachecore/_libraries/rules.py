@@ -48,6 +48,14 @@ class Rules:
     """Gives the address and size of each buffer that it keeps alive. What else it refers to is
     weighed as the collector sees it, and its own `nbytes` and `__sizeof__` are not asked."""
 
+    # Batching and slicing
+    as_array: Callable[[Any], Any] | None = None
+    """Stands in for `np.asarray`. It gives the exact values, maybe as a view, or raises
+    `InvalidArgumentError`. Where NumPy lacks the dtype, it gives an array of the library's own."""
+    join: Callable[[list[Any], tuple[int, ...], Any], Any] | None = None
+    """`(rows, shape, fill)` to a batch of such arrays, each padded to the shape with `fill`, or
+    with zero for None. A row that is None is all padding."""
+
 
 def attribute_reader(cls: type, without: Collection[str] = ()) -> Callable[[Any], tuple[Any, ...]]:
     """Makes a function that lists the names and values of an instance's attributes, in turn.

@@ -118,16 +118,17 @@ class Dataset(DatasetBase):
 
         Parameters
         ----------
-        tensors : array, list, tuple or dict
+        tensors : array, list, tuple or mapping
             What to slice along the first axis. Arrays are copied, unless they are read-only or
-            memory-mapped.
+            memory-mapped. The rows of a list may differ in length.
         name : str, optional
             A label for the stage.
 
         Raises
         ------
         InvalidArgumentError
-            If a component is a single value, or the components differ in length.
+            If a component is a single value, the components differ in length, or the rows of a
+            DataFrame have no dtype that holds them exactly.
 
         Examples
         --------
@@ -147,7 +148,7 @@ class Dataset(DatasetBase):
     ) -> Dataset:
         """What `generator(*args)` yields. It is called again for each pass.
 
-        Arrays and built-in containers are copied, so the generator may reuse a buffer.
+        Containers, arrays, tensors, frames and images are copied, so it may reuse a buffer.
 
         Parameters
         ----------
@@ -511,9 +512,10 @@ class Dataset(DatasetBase):
         Parameters
         ----------
         initial_state : object
-            The first state. Each pass gets its own copy of arrays and built-in containers.
+            The first state. Each pass gets its own copy.
         scan_func : callable or CapturedFunction
-            `scan_func(state, element)` returns `(new_state, output)`.
+            `scan_func(state, element)` returns `(new_state, output)`. The output is copied, so the
+            state may be updated in place.
         name : str, optional
             A label for the stage.
 
@@ -542,6 +544,8 @@ class Dataset(DatasetBase):
         name: str | None = None,
     ) -> Dataset:
         """Stacks consecutive elements into NumPy arrays, one for each leaf of their structure.
+
+        Mappings with the same keys give a dict. Tensors of a dtype that NumPy lacks give a tensor.
 
         An error from the input costs the elements gathered so far: put `ignore_errors` before it.
 

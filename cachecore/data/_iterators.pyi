@@ -145,7 +145,10 @@ def rebuild(template: Any, children: list[Any]) -> Any:
 
 def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any: ...
 def snapshot(value: Any) -> Any:
-    """The value with its arrays and built-in containers copied, so that writes don't reach it."""
+    """A copy that writes to the value don't reach. Objects of unknown classes stay shared."""
+
+def is_keyed(leaf: object) -> bool:
+    """Whether this leaf is a Mapping that is sliced and batched as a dict is."""
 
 def sliceable(structure: Any) -> tuple[Any, int]:
     """The structure with arrays for leaves, and the number of rows that they all have."""
@@ -264,7 +267,7 @@ class ParallelInterleaveReader(InterleaveReader): ...
 
 @final
 class BatchReader(GatheringReader):
-    """`batch`, and with a join of its own `padded_batch`. An error costs the rows so far."""
+    """`batch`, and with a padder `padded_batch`. An error costs the rows so far."""
 
 @final
 class MapAndBatchReader(GatheringReader):

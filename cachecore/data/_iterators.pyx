@@ -23,8 +23,10 @@ Locking
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.object cimport PyObject
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.pythread cimport (
     PY_LOCK_ACQUIRED,
     WAIT_LOCK,
@@ -38,20 +40,26 @@ from cpython.pythread cimport (
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-import copy
 import logging
 import os
 import threading
 import weakref
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor
 from time import monotonic
+from types import MappingProxyType
 
 import numpy as np
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore._checks import check_text
+from cachecore._core import writable_copy
+from cachecore._libraries import rules_for
 from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
+from cachecore.data._elements.precedents import empty_text, is_blank, typed_blank
+from cachecore.data._elements.rows import as_rows
+from cachecore.data._elements.subclasses import rebuild_dict, rebuild_named_tuple
 from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, yield_to_interpreter
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 
@@ -64,11 +72,16 @@ cdef extern from "Python.h":
     PyObject** tuple_items "PySequence_Fast_ITEMS"(object items)
     PyLockStatus PyThread_acquire_lock_timed(PyThread_type_lock, long long, int) nogil
     unsigned long PyThread_get_thread_ident()
+    Py_ssize_t reference_count "Py_REFCNT"(PyObject* value)
+
+cdef extern from "numpy/arrayobject.h":
+    bint holds_references "PyDataType_REFCHK"(cnp.dtype dtype)
 
 cnp.import_array()
 
 include "../_digest.pxi"
 include "_readers/structure.pxi"
+include "_readers/copying.pxi"
 include "_readers/scope.pxi"
 include "_readers/stage.pxi"
 include "_readers/reader.pxi"
@@ -83,5 +96,6 @@ include "_readers/shuffling.pxi"
 include "_readers/work_queue.pxi"
 include "_readers/parallel.pxi"
 include "_readers/batch_buffers.pxi"
+include "_readers/joining.pxi"
 include "_readers/batching.pxi"
 include "_readers/iterator.pxi"

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cachecore._libraries import rules_for
+from cachecore._libraries._exact import holds
 from cachecore.errors import InvalidArgumentError
 
 Array = NDArray[Any]
@@ -14,7 +16,7 @@ KeyPath = tuple[object, ...]  # the indices and keys that lead from an element t
 
 _MAX_DIMENSIONS = 32
 _NUMBERS = "biufc"
-_EXACT_IN_DOUBLE = 2**53
+_NUMPY_KNOWS = (int, float, complex, np.generic, np.ndarray)
 _PLAIN_DTYPES: dict[type, type] = {bool: np.bool_, int: np.int64, float: np.float64}
 
 
@@ -22,22 +24,40 @@ def name_leaf(index: int, path: KeyPath) -> str:
     return f"element {index}" + "".join(f"[{key!r}]" for key in path)
 
 
-def as_array(leaf: Any, depth: int = 0) -> Array:
-    """The leaf as an array, not copied if it is one. Lists, and tuples in them, are dimensions."""
-    if isinstance(leaf, np.ma.MaskedArray):
+def as_array(leaf: Any, depth: int = 0) -> Any:
+    """The leaf as an array, not copied if it is one. Lists, and tuples in them, are dimensions.
+
+    A tensor whose dtype NumPy lacks stays a tensor, here and in `stack`.
+    """
+    kind = type(leaf)
+    if kind is np.ndarray or (kind is not list and isinstance(leaf, np.ma.MaskedArray)):
         return leaf.astype(object) if leaf.dtype.kind in "SUT" else leaf
-    if isinstance(leaf, list) or (depth and type(leaf) is tuple):
+    if isinstance(leaf, list) or (depth and kind is tuple):
         if depth >= _MAX_DIMENSIONS:
             raise InvalidArgumentError(f"lists may be nested at most {_MAX_DIMENSIONS} deep")
         return stack(leaf, (), depth + 1, "make an array of a list") if leaf else np.empty(0)
     if isinstance(leaf, str | bytes) or not (
-        isinstance(leaf, int | float | complex) or hasattr(type(leaf), "__array__")
+        isinstance(leaf, int | float | complex) or hasattr(kind, "__array__")
     ):
         box = np.empty((), object)
         box[()] = leaf
         return box
-    array = np.asarray(leaf)
-    return array.astype(object) if array.dtype.kind in "SUT" else array
+    array = np.asarray(leaf) if isinstance(leaf, _NUMPY_KNOWS) else from_library(leaf)
+    if isinstance(array, np.ndarray) and array.dtype.kind in "SUT":
+        return array.astype(object)
+    return array
+
+
+def from_library(leaf: Any) -> Any:
+    """`np.asarray`, or where that would fail or change a value, the way of the leaf's library."""
+    return (rules_for(type(leaf)).as_array or np.asarray)(leaf)
+
+
+def is_untyped(leaf: Any, depth: int = 0) -> bool:
+    """Whether this is the masked constant, or a list with nothing but empty lists in it."""
+    if isinstance(leaf, list) and depth < _MAX_DIMENSIONS:
+        return all(is_untyped(item, depth + 1) for item in leaf)
+    return not depth and leaf is np.ma.masked
 
 
 def as_arrays(leaves: Sequence[Any], path: KeyPath, depth: int = 0) -> list[Array]:
@@ -53,7 +73,7 @@ def as_arrays(leaves: Sequence[Any], path: KeyPath, depth: int = 0) -> list[Arra
     return arrays
 
 
-def stack(leaves: Sequence[Any], path: KeyPath, depth: int = 0, aim: str = "batch") -> Array:
+def stack(leaves: Sequence[Any], path: KeyPath, depth: int = 0, aim: str = "batch") -> Any:
     """The leaves along a new first axis."""
     kind = type(leaves[0])
     if len(set(map(type, leaves))) == 1:
@@ -71,18 +91,59 @@ def stack(leaves: Sequence[Any], path: KeyPath, depth: int = 0, aim: str = "batc
     for index, array in enumerate(arrays):
         if array.shape != shape:
             raise InvalidArgumentError(
-                f"cannot {aim}: {name_leaf(index, path)} has shape {array.shape}, "
-                f"but {name_leaf(0, path)} has shape {shape}"
+                f"cannot {aim}: {name_leaf(index, path)} has shape {tuple(array.shape)}, "
+                f"but {name_leaf(0, path)} has shape {tuple(shape)}"
             )
-    return assemble(arrays, np.empty((len(arrays), *shape), common_dtype(arrays, path, aim)))
+    if has_tensors(arrays):
+        return join_tensors(leaves, arrays, shape, None, path, aim)
+    dtype = common_dtype(typed_first(leaves, arrays), path, aim)
+    return assemble(arrays, np.empty((len(arrays), *shape), dtype))
+
+
+def typed_first(leaves: Sequence[Any], arrays: list[Array]) -> list[Array]:
+    """Where all are empty, the first that has a dtype of its own is to decide."""
+    if arrays[0].size or any(array.size for array in arrays):
+        return arrays
+    pairs = zip(leaves, arrays, strict=True)
+    return [array for leaf, array in pairs if not is_untyped(leaf)] or arrays
+
+
+def has_tensors(arrays: list[Any]) -> bool:
+    kinds = set(map(type, arrays))
+    return kinds != {np.ndarray} and not all(issubclass(kind, np.ndarray) for kind in kinds)
+
+
+def join_tensors(
+    leaves: Sequence[Any],
+    arrays: list[Any],
+    shape: Sequence[int],
+    fill: Any,
+    path: KeyPath,
+    aim: str = "batch",
+) -> Any:
+    """A batch of tensors whose dtype NumPy lacks, made by their library. All need one dtype."""
+    first = next(index for index, array in enumerate(arrays) if not isinstance(array, np.ndarray))
+    dtype, rows = arrays[first].dtype, []
+    for index, (leaf, array) in enumerate(zip(leaves, arrays, strict=True)):
+        if isinstance(leaf, list) and is_untyped(leaf):
+            array = None
+        elif str(array.dtype) != str(dtype):
+            raise InvalidArgumentError(
+                f"cannot {aim}: {name_leaf(index, path)} holds {array.dtype}, "
+                f"but {name_leaf(first, path)} holds {dtype}"
+            )
+        rows.append(array)
+    join: Any = rules_for(type(arrays[first])).join
+    return join(rows, tuple(shape), fill)
 
 
 def assemble(arrays: list[Array], batch: Array) -> Array:
     """Writes each array into the first corner of its row. Masks are kept."""
-    if any(isinstance(array, np.ma.MaskedArray) for array in arrays):
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, arrays))):
         data = assemble([np.ma.getdata(array) for array in arrays], batch)
         blank = np.zeros(batch.shape, np.ma.make_mask_descr(batch.dtype))
-        return np.ma.MaskedArray(data, assemble([np.ma.getmaskarray(a) for a in arrays], blank))
+        mask = assemble([np.ma.getmaskarray(array) for array in arrays], blank)
+        return np.ma.MaskedArray(data, mask, fill_value=_common_fill_value(arrays, batch.dtype))
     for row, array in enumerate(arrays):
         if batch.dtype.kind == "O" and array.dtype.kind in "Mm":
             array = _boxed_times(array)
@@ -90,6 +151,17 @@ def assemble(arrays: list[Array], batch: Array) -> Array:
             corner: Any = (row, *map(slice, array.shape), ...)
             batch[corner] = array
     return batch
+
+
+def _common_fill_value(arrays: list[Any], dtype: np.dtype[Any]) -> Any:
+    """The one that the masked arrays were all given, or None for NumPy's default."""
+    masked = [a for a in arrays if isinstance(a, np.ma.MaskedArray) and a is not np.ma.masked]
+    if not masked or dtype.kind not in _NUMBERS or any(a.dtype != dtype for a in masked):
+        return None
+    first, *others = (np.asarray(array.fill_value) for array in masked)
+    if first.dtype != dtype:  # The default is of a wide type, and may not fit.
+        return None
+    return first[()] if all(np.array_equal(first, x, equal_nan=True) for x in others) else None
 
 
 def _boxed_times(array: Array) -> Array:
@@ -110,6 +182,9 @@ def common_dtype(arrays: list[Array], path: KeyPath, aim: str = "batch") -> np.d
         return dtypes.pop()
 
     families = {index: _family(array) for index, array in deciding.items()}
+    if "text" in families.values():
+        # pandas marks a gap in text with NaN.
+        families = {i: family for i, family in families.items() if not _is_nan(deciding[i])}
     typed = [index for index, family in families.items() if family is not None]
     for index in typed:
         if families[index] != families[typed[0]]:
@@ -127,7 +202,7 @@ def common_dtype(arrays: list[Array], path: KeyPath, aim: str = "batch") -> np.d
         large = any(int(np.asarray(array).max()) >= 2**63 for array in deciding.values())
         dtype = np.dtype(np.uint64 if large and not negative else np.int64)
     for index, array in deciding.items():
-        if not _holds(dtype, np.asarray(array)):
+        if not holds(dtype, np.asarray(array)):
             raise InvalidArgumentError(
                 f"cannot {aim}: the {array.dtype} values of {name_leaf(index, path)} would change "
                 f"in {dtype}, the common type of {', '.join(sorted(map(str, dtypes)))}"
@@ -145,23 +220,14 @@ def _family(array: Array) -> str | None:
     return {"M": "dates", "m": "durations"}.get(kind, str(array.dtype))
 
 
-def _holds(dtype: np.dtype[Any], array: Array) -> bool:
-    if array.dtype == dtype:
-        return True
-    if dtype.kind in "Mm":
-        try:
-            return np.array_equal(array.astype(dtype).astype(array.dtype), array, equal_nan=True)
-        except OverflowError:  # NumPy before 2.5 wraps around instead
-            return False
-    if array.dtype.kind not in "iu" or array.itemsize < 8:
-        return True
-    # Python compares an int with a float exactly; NumPy would round the int first.
-    large = array[(array > _EXACT_IN_DOUBLE) | (array < -_EXACT_IN_DOUBLE)]
-    return bool(large.astype(dtype).tolist() == large.tolist())
+def _is_nan(array: Array) -> bool:
+    return array.dtype.kind == "f" and bool(np.isnan(np.asarray(array)).all())
 
 
 def cast(array: Array, dtype: np.dtype[Any], what: str) -> Array:
     """A copy in the dtype that the user asked for. Only rounding to a float may change a value."""
+    if not isinstance(array, np.ndarray):
+        raise InvalidArgumentError(f"{what} holds {array.dtype}, which NumPy lacks: convert it")
     if dtype.kind == "O" and array.dtype.kind in "Mm":
         return _boxed_times(array)
     try:
@@ -177,15 +243,34 @@ def cast(array: Array, dtype: np.dtype[Any], what: str) -> Array:
         if dtype.kind in "biu":
             if np.can_cast(array.dtype, dtype) or result.tolist() == array.tolist():
                 return result
-        elif _family(array) == _family(result) and (dtype.kind not in "Mm" or _holds(dtype, array)):
+        elif _is_added_number(dtype) or _is_added_number(array.dtype):
+            if _is_rounding(array, result):
+                return result
+        elif _family(array) == _family(result) and (dtype.kind not in "Mm" or holds(dtype, array)):
             return result
     raise InvalidArgumentError(f"{what} does not fit {dtype}: {reprlib.repr(array.tolist())}")
+
+
+def _is_added_number(dtype: np.dtype[Any]) -> bool:
+    """Whether it is a number that another library has taught NumPy, such as JAX's bfloat16."""
+    return dtype.kind == "V" and np.can_cast(dtype, np.float64)
+
+
+def _is_rounding(before: Array, after: Array) -> bool:
+    """Such dtypes overflow without a word: to infinity, to NaN, or by wrapping around."""
+    if not all(np.can_cast(array.dtype, np.float64) for array in (before, after)):
+        return False
+    has_fractions = np.array(0.5).astype(after.dtype) != 0
+    before, after = before.astype(np.float64), after.astype(np.float64)
+    if has_fractions:
+        return bool(np.allclose(before, after, rtol=0.25, atol=0.25, equal_nan=True))
+    return np.array_equal(before, after)
 
 
 def _single(result: object, kinds: str, wanted: str) -> Any:
     if not isinstance(result, list) or len(result) == 1:
         array = as_array(result)
-        if array.size == 1 and array.dtype.kind in kinds:
+        if isinstance(array, np.ndarray) and array.size == 1 and array.dtype.kind in kinds:
             return array.item()
     raise InvalidArgumentError(f"{wanted}, not {reprlib.repr(result)}")
 

@@ -8,14 +8,17 @@ keys of different kinds never meet. It shares nothing with the element that coul
 import hashlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from cachecore._libraries import rules_for
 from cachecore.data._elements.arrays import Array
 from cachecore.errors import InvalidArgumentError
 
 _MAX_NESTING = 100
+# The usual types, for which no registered key is looked up.
+_PLAIN = (np.ndarray, np.int64, np.float64, tuple, list, dict)
 
 
 def equality_key(value: Any, depth: int = 0) -> Hashable:
@@ -36,9 +39,13 @@ def equality_key(value: Any, depth: int = 0) -> Hashable:
         return "complex", value.real.hex(), value.imag.hex()
     if depth > _MAX_NESTING:
         raise InvalidArgumentError(f"an element may be nested at most {_MAX_NESTING} deep")
+    if kind not in _PLAIN and (registered := rules_for(kind).registered_key) is not None:
+        return "registered", cast(Hashable, kind), equality_key(registered(value), depth + 1)
     if kind is np.ndarray or kind is np.memmap or isinstance(value, np.generic):
         return _array_key(np.asarray(value), depth + 1)
     if kind is tuple or kind is list or (isinstance(value, tuple) and hasattr(kind, "_make")):
+        if kind.__dictoffset__ and vars(value):
+            raise _refusal(f"a {kind.__name__} that has attributes of its own")
         return kind, *[equality_key(item, depth + 1) for item in value]
     if kind is dict or kind is defaultdict or kind is OrderedDict:
         items = [(equality_key(k, depth + 1), equality_key(v, depth + 1)) for k, v in value.items()]
@@ -84,5 +91,5 @@ def _digest(array: Array, dtype: type) -> bytes:
 def _refusal(what: str) -> InvalidArgumentError:
     return InvalidArgumentError(
         f"unique cannot compare {what}: map it to numbers, text, plain arrays, "
-        "or tuples, lists and dicts of those"
+        "or tuples, lists and dicts of those, or give register_type a key for it"
     )

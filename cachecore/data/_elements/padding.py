@@ -12,8 +12,12 @@ from cachecore.data._elements.arrays import (
     assemble,
     cast,
     common_dtype,
+    has_tensors,
+    join_tensors,
     name_leaf,
+    typed_first,
 )
+from cachecore.data._elements.precedents import empty_text
 from cachecore.data._elements.specs import dimensions
 from cachecore.errors import DataLossError, InvalidArgumentError
 
@@ -35,6 +39,10 @@ def _part_for(option: Any, path: KeyPath, argument: str, *, spreads: bool) -> An
     return option
 
 
+def _is_empty(leaf: object) -> bool:
+    return isinstance(leaf, list) and not leaf
+
+
 class Padder:
     """Joins leaves of different sizes. `shapes` and `values` are nested as the elements are."""
 
@@ -42,20 +50,28 @@ class Padder:
         self.shapes = shapes
         self.values = values
 
-    def __call__(self, leaves: list[Any], path: KeyPath) -> Array:
+    def __call__(self, leaves: list[Any], path: KeyPath, text: str | bytes | None = None) -> Any:
+        """`text` is what to pad objects with by default, where the leaves are too empty to tell."""
         arrays = as_arrays(leaves, path)
+        if any(map(_is_empty, leaves)):
+            # An empty list has no rank of its own.
+            rank = max(array.ndim for array in arrays)
+            pairs = zip(leaves, arrays, strict=True)
+            arrays = [np.empty((0,) * rank) if _is_empty(leaf) else array for leaf, array in pairs]
         shape = self._shape(arrays, path)
-        dtype = common_dtype(arrays, path)
         value = _part_for(self.values, path, "padding_values", spreads=True)
-        if value is not None and all(isinstance(leaf, list) and not leaf for leaf in leaves):
+        if has_tensors(arrays):
+            return join_tensors(leaves, arrays, shape, value, path)
+        dtype = common_dtype(typed_first(leaves, arrays), path)
+        if value is not None and all(map(_is_empty, leaves)):
             dtype = as_array(value).dtype
         batch = np.zeros((len(arrays), *shape), dtype)
         if value is not None:
             batch[...] = cast(as_array(value), dtype, "the padding value")
         elif dtype.kind == "O":
-            sample = next((array.flat[0] for array in arrays if array.size), None)
-            if isinstance(sample, str | bytes):
-                batch[...] = sample[:0]
+            text = empty_text(arrays) if text is None else text
+            if text is not None:
+                batch[...] = text
         return assemble(arrays, batch)
 
     def _shape(self, arrays: list[Array], path: KeyPath) -> list[int]:
@@ -63,10 +79,10 @@ class Padder:
         wanted = dimensions(part, "padded_shapes")
         if wanted is None:
             wanted = (None,) * arrays[0].ndim
-            expected = f"{name_leaf(0, path)} has shape {arrays[0].shape}"
+            expected = f"{name_leaf(0, path)} has shape {tuple(arrays[0].shape)}"
         else:
             expected = f"padded_shapes gives {wanted}"
-        shapes = [array.shape for array in arrays]
+        shapes = [tuple(array.shape) for array in arrays]
         fixed = [(axis, size) for axis, size in enumerate(wanted) if size is not None]
         for index, shape in enumerate(shapes):
             same_rank = len(shape) == len(wanted)

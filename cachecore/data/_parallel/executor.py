@@ -61,19 +61,27 @@ def map_chunk(chunk: _Chunk) -> _Reply:
 
 
 def _run(chunk: _Chunk) -> _Reply:
-    [(unusable, function)] = chunk.function.outcomes()
+    [loaded] = chunk.function.outcomes()
     began = time.perf_counter()
-    outcomes: list[Outcome] = []
+    outcomes = _outcomes(chunk, *loaded)
+    if chunk.elements.was_unpickled:  # Then the reply will be pickled too.
+        reply = LazyPickle.eager(outcomes, chunk.pickler)
+    else:
+        reply = LazyPickle(list(outcomes), chunk.pickler)
+    return reply, time.perf_counter() - began
+
+
+def _outcomes(chunk: _Chunk, unusable: bool, function: Any) -> Iterator[Outcome]:
     for failed, element in chunk.elements.outcomes():
         if chunk.cancellation is not None and chunk.cancellation.is_cancelled():
-            break
+            return
         if unusable or failed:
-            outcomes.append((True, function if unusable else element))
+            yield True, function if unusable else element
             continue
-        outcomes.append(_call(function, element))
-        if outcomes[-1][0] and isinstance(outcomes[-1][1], OutOfRangeError):
-            break
-    return LazyPickle(outcomes, chunk.pickler), time.perf_counter() - began
+        raised, value = _call(function, element)
+        yield raised, value
+        if raised and isinstance(value, OutOfRangeError):
+            return
 
 
 def _call(function: Callable[..., Any], element: Any) -> Outcome:

@@ -8,8 +8,8 @@ import contextlib
 import importlib
 import pickle
 import traceback
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 from cachecore.data._parcels import RemoteTraceback
 from cachecore.errors import UnknownError
@@ -29,19 +29,34 @@ class LazyPickle:
 
     def __getstate__(self) -> list[_Pickled]:
         if self._pickled is None:
-            dumps = importlib.import_module(self._pickler).dumps
-            self._pickled = [_dump(failed, value, dumps) for failed, value in self._outcomes]
+            self._pickled = _dump_each(self._outcomes, self._pickler)
         return self._pickled
 
     def __setstate__(self, pickled: list[_Pickled]) -> None:
         self._outcomes = []
         self._pickled = pickled
 
+    @property
+    def was_unpickled(self) -> bool:
+        return not self._outcomes and self._pickled is not None
+
+    @classmethod
+    def eager(cls, outcomes: Iterable[Outcome], pickler: str) -> Self:
+        """Pickles each outcome before the next is made, which may be in the same buffer."""
+        pickles = cls([], pickler)
+        pickles._pickled = _dump_each(outcomes, pickler)
+        return pickles
+
     def outcomes(self) -> list[Outcome]:
         return self._outcomes or [_load(*item) for item in self._pickled or ()]
 
     def pickled_bytes(self) -> int:
         return sum(len(data) for data, _ in self._pickled or ())
+
+
+def _dump_each(outcomes: Iterable[Outcome], pickler: str) -> list[_Pickled]:
+    dumps = importlib.import_module(pickler).dumps
+    return [_dump(failed, value, dumps) for failed, value in outcomes]
 
 
 def _dump(failed: bool, value: Any, dumps: _Dumps) -> _Pickled:

@@ -73,6 +73,18 @@ cdef class StoredRow:
     cdef Py_ssize_t row
 
 
+@cython.final
+@cython.internal
+cdef class HeldMapping:
+    """Stands in an element for a Mapping that is no dict.
+
+    Only the other elements can tell whether it is batched by its items, or as one object.
+    """
+
+    cdef object whole
+    cdef object items  # a dict, or None if they can't be batched
+
+
 cdef bint fits(cnp.ndarray buffer, cnp.ndarray array) noexcept:
     return (
         buffer.ndim == array.ndim + 1
@@ -91,7 +103,8 @@ cdef class BatchSlot(Visitor):
 
     cdef BufferPool pool
     cdef dict buffers  # the batch's, by the position of the leaf; each made by whoever comes first
-    cdef Py_ssize_t row, size, position
+    cdef Py_ssize_t row, position
+    cdef Py_ssize_t size  # of the batch; 0 if it is padded, and so has no buffers
     cdef object element  # on its way to a map function
 
     cdef object visit(self, leaf, int depth):
@@ -99,12 +112,28 @@ cdef class BatchSlot(Visitor):
         if is_scalar(leaf):
             return leaf
         if not cnp.PyArray_CheckExact(leaf):
-            is_numpy = cnp.PyArray_Check(leaf) or cnp.PyArray_IsAnyScalar(leaf)
-            if is_numpy or not hasattr(type(leaf), "__array__"):
-                return COPIER.visit(leaf, depth)
-            leaf = np.asarray(leaf)
+            if is_numpy_scalar(leaf) or leaf is None:
+                return leaf
+            if type(leaf) is list or cnp.PyArray_Check(leaf) or isinstance(leaf, NUMPY_RECORD):
+                return snapshot(leaf)
+            if not hasattr(type(leaf), "__array__"):
+                return self.hold(leaf, depth) if isinstance(leaf, Mapping) else snapshot(leaf)
+            leaf = as_array(leaf)
+            if not cnp.PyArray_CheckExact(leaf):
+                return snapshot(leaf)
         buffer = self.buffer_for(leaf)
-        return leaf.copy() if buffer is None else self.store(buffer, leaf)
+        return snapshot(leaf) if buffer is None else self.store(buffer, leaf)
+
+    cdef HeldMapping hold(self, mapping, int depth):
+        cdef HeldMapping held = HeldMapping.__new__(HeldMapping)
+        held.whole = snapshot(mapping)
+        try:
+            held.items = self.walk(dict(mapping), depth)
+        except Exception:
+            # It can still be an item of an array, but that would leave it unpadded.
+            if self.size == 0:
+                raise
+        return held
 
     cdef object buffer_for(self, cnp.ndarray array):
         buffer = self.buffers.get(self.position)
@@ -144,11 +173,12 @@ cdef BatchSlot new_slot(BufferPool pool, dict buffers, Py_ssize_t row, Py_ssize_
 
 cdef inline object unstored(leaf):
     if type(leaf) is not StoredRow:
-        return leaf
+        return (<HeldMapping>leaf).whole if type(leaf) is HeldMapping else leaf
     return (<StoredRow>leaf).buffer[(<StoredRow>leaf).row, ...]
 
 
-def _join_stored(list leaves, tuple path):
+cdef object stored_batch(list leaves):
+    # None unless the leaves are the rows of one buffer, in order.
     cdef Py_ssize_t row = 0
     cdef StoredRow stored
     for leaf in leaves:
@@ -160,4 +190,4 @@ def _join_stored(list leaves, tuple path):
         row += 1
     else:
         return stored.buffer if row == len(stored.buffer) else stored.buffer[:row].copy()
-    return stack([unstored(leaf) for leaf in leaves], path)
+    return None

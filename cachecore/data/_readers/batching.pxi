@@ -5,13 +5,13 @@ cdef class GatheringReader(Reader):
     cdef list rows
     cdef Py_ssize_t size
     cdef bint drop_remainder
-    cdef object join
+    cdef Joiner joiner
 
     @cython.final
-    cdef int configure(self, StageBase stage) except -1:
+    cdef int configure(self, StageBase stage, padder) except -1:
         self.size = stage.keyword("batch_size")
         self.drop_remainder = stage.keyword("drop_remainder")
-        self.join = _join_stored
+        self.joiner = Joiner(padder)
         self.rows = []
         return 0
 
@@ -21,7 +21,7 @@ cdef class GatheringReader(Reader):
         if not rows or (self.drop_remainder and len(rows) < self.size):
             return END
         try:
-            return merge(rows, self.join, ())
+            return self.joiner.merge(rows, ())
         except KeyboardInterrupt:
             self.rows = rows
             raise
@@ -29,18 +29,16 @@ cdef class GatheringReader(Reader):
 
 @cython.final
 cdef class BatchReader(GatheringReader):
-    """`batch`, and with a join of its own `padded_batch`. An error costs the rows so far."""
+    """`batch`, and with a padder `padded_batch`. An error costs the rows so far."""
 
     cdef BufferPool pool
     cdef dict buffers
     cdef Py_ssize_t buffer_rows
 
     cdef int start(self, StageBase stage) except -1:
-        self.configure(stage)
+        self.configure(stage, stage.keyword("padder"))
         if stage.keyword("padder") is None:
             self.buffer_rows = self.size
-        else:
-            self.join = stage.keyword("padder")
         self.pool, self.buffers = BufferPool(), {}
         self.input = self.open(stage.inputs[0])
         return 0
@@ -114,7 +112,7 @@ cdef class MapAndBatchReader(GatheringReader):
         cdef MapReader inline_map
         cdef ThreadedReader threaded
         cdef WorkQueue queue = None
-        self.configure(stage)
+        self.configure(stage, None)
         function = stage.keyword("function")
         workers = stage.keyword("workers")
         if workers:

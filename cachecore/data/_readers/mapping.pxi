@@ -70,7 +70,9 @@ cdef class ScanReader(StatefulReader):
                 f"scan_func must return (new state, output), not {describe_node(result)}"
             )
         self.state, output = result
-        return output
+        result = None
+        # The output is often the state or a part of it, which the next call may write to.
+        return output if is_unshared(<PyObject*>output, 0) else snapshot(output)
 
 
 @cython.final

@@ -118,6 +118,7 @@ cdef class CacheReader(Reader):
     cdef CacheStorage storage
     cdef list elements  # None unless this pass may still be kept
     cdef object expected
+    cdef bint replays
 
     cdef int start(self, StageBase stage) except -1:
         cdef ListReader replay
@@ -126,6 +127,7 @@ cdef class CacheReader(Reader):
         if passes:
             self.input = replay = new_reader(ListReader, self.scope, self.depth + 1)
             replay.elements, replay.copies = passes[0], True
+            self.replays = True
         else:
             self.input = self.open(stage.inputs[0])
             self.elements = []
@@ -133,8 +135,15 @@ cdef class CacheReader(Reader):
         return 0
 
     cdef object pull(self):
-        if self.elements is None:
+        if self.replays:
             return self.input.pull()
+        element = self.input.pull() if self.elements is None else self.pull_and_keep()
+        # Its maker may write to it again, or give it a second time.
+        if element is END or is_unshared(<PyObject*>element, 0):
+            return element
+        return snapshot(element)
+
+    cdef object pull_and_keep(self):
         try:
             element = self.input.pull()
             if element is not END:

@@ -43,7 +43,7 @@ cdef class SingleReader(Reader):
 
     cdef object pull(self):
         element, self.element = self.element, END
-        return snapshot(element)
+        return END if element is END else snapshot(element)
 
 
 cdef class IterableReader(Reader):
@@ -94,13 +94,25 @@ cdef class GeneratorReader(IterableReader):
 
     cdef int start(self, StageBase stage) except -1:
         self.conform = stage.keyword("declared")
-        return self.prepare(stage.keyword("function"), snapshot(stage.keyword("args")))
+        args = [argument_for_pass(argument) for argument in stage.keyword("args")]
+        return self.prepare(stage.keyword("function"), tuple(args))
 
     cdef object pull(self):
         element = IterableReader.pull(self)
-        if element is END or self.conform is None:
-            return snapshot(element)
-        return self.conform(element)
+        if element is END:
+            return END
+        return snapshot(element) if self.conform is None else self.conform(element)
+
+
+cdef object argument_for_pass(argument):
+    # A deque or a namespace may be how the program talks to its generator. What can't be written
+    # to needs no copy, and may be a table that is larger than memory.
+    if is_scalar(argument):
+        return argument
+    rules = rules_for(type(argument))
+    if rules.copy is None and (rules.is_wrapper or rules.unshare or isinstance(argument, deque)):
+        return argument
+    return snapshot(argument)
 
 
 @cython.final
@@ -124,13 +136,24 @@ cdef class ListReader(Reader):
         return snapshot(element) if self.copies else element
 
 
+cpdef bint is_keyed(leaf) except -1:
+    """Whether this leaf is a Mapping that is sliced and batched as a dict is."""
+    return isinstance(leaf, Mapping) and not hasattr(type(leaf), "__array__")
+
+
 @cython.final
 @cython.internal
 cdef class RowCounter(Visitor):
     cdef Py_ssize_t rows
 
     cdef object visit(self, leaf, int depth):
-        array = as_array(leaf)
+        if cnp.PyArray_CheckExact(leaf):
+            is_ready = cnp.PyArray_ISNUMBER(leaf) or cnp.PyArray_ISOBJECT(leaf)
+            array = leaf if is_ready else as_array(leaf)
+        elif is_keyed(leaf):
+            return self.walk(dict(leaf), depth)
+        else:
+            array = as_rows(leaf)
         if array.ndim == 0:
             raise InvalidArgumentError(f"cannot slice a single {type(leaf).__name__} into rows")
         if self.rows >= 0 and len(array) != self.rows:
@@ -161,7 +184,7 @@ cdef class Slicer(Visitor):
 
     cdef object visit(self, leaf, int depth):
         piece = leaf[self.row - 1]
-        return piece if is_scalar(piece) else COPIER.walk(piece, depth)
+        return piece if is_scalar(piece) else snapshot(piece)
 
     cdef object next_row(self):
         if self.row >= self.rows:

@@ -18,8 +18,15 @@ cpdef rebuild(template, list children):
     if type(template) is tuple:
         return tuple(children)
     if isinstance(template, tuple):
-        return template._make(children)
-    result = {} if type(template) is dict else copy.copy(template)
+        if type(template).__dictoffset__:
+            return rebuild_named_tuple(template, children)
+        return tuple.__new__(type(template), children)
+    if type(template) is dict:
+        result = {}
+    elif type(template) is defaultdict or (type(template) is OrderedDict and not vars(template)):
+        result = template.copy()
+    else:
+        return rebuild_dict(template, children)
     for key, child in zip(template, children):
         result[key] = child
     return result
@@ -63,65 +70,9 @@ def map_leaves(function, structure):
     return applier.walk(structure, 0)
 
 
-@cython.final
-@cython.internal
-cdef class Copier(Visitor):
-    cdef object visit(self, leaf, int depth):
-        if cnp.PyArray_Check(leaf):
-            leaf = leaf.copy("K")
-            if cnp.PyArray_TYPE(leaf) == cnp.NPY_OBJECT:
-                items = np.asarray(leaf).ravel("K")  # a view, since the copy has no gaps
-                for index, item in enumerate(items.tolist()):
-                    if not is_scalar(item):
-                        items[index] = self.walk(item, depth + 1)
-            return leaf
-        if type(leaf) is list:
-            return [item if is_scalar(item) else self.walk(item, depth + 1) for item in <list>leaf]
-        if type(leaf) is bytearray or type(leaf) is set or type(leaf) is NUMPY_RECORD:
-            return leaf.copy()
-        return leaf
-
-
-cdef object NUMPY_RECORD = np.void  # a row of a structured array, and a view of it
-cdef Copier COPIER = Copier()
-
-
-cpdef snapshot(value):
-    """The value with its arrays and built-in containers copied, so that writes don't reach it."""
-    return value if is_scalar(value) else COPIER.walk(value, 0)
-
-
-cdef bint same_node(first, other) except -1:
-    if is_tuple(first):
-        return type(other) is type(first) and len(other) == len(first)
-    if isinstance(first, dict):
-        return isinstance(other, dict) and other.keys() == first.keys()
-    return is_scalar(other) or not (is_tuple(other) or isinstance(other, dict))
-
-
 cdef str describe_node(value):
     if is_tuple(value):
         return f"a {type(value).__name__} of {len(value)}"
     if isinstance(value, dict):
         return f"a dict with keys {list(value)}"
     return "a single value"
-
-
-cdef object merge(list rows, join, tuple path):
-    # One structure from many alike, with `join(leaves, path)` in the place of each leaf.
-    cdef Py_ssize_t index
-    first = rows[0]
-    for index in range(1, len(rows)):
-        if not same_node(first, rows[index]):
-            place = "".join([f"[{key!r}]" for key in path])
-            raise InvalidArgumentError(
-                f"cannot batch: element {index}{place} is {describe_node(rows[index])}, "
-                f"but element 0{place} is {describe_node(first)}"
-            )
-    if is_tuple(first):
-        keys = range(len(first))
-    elif isinstance(first, dict):
-        keys = first
-    else:
-        return join(rows, path)
-    return rebuild(first, [merge([row[key] for row in rows], join, (*path, key)) for key in keys])

@@ -5,7 +5,7 @@ from typing import Any
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.padding import Padder, check_padding_value
 from cachecore.data._elements.specs import dimensions
-from cachecore.data._iterators import map_leaves, snapshot
+from cachecore.data._iterators import is_keyed, map_leaves, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import INT64_MAX, MAX_PARALLEL_CALLS, Function
 from cachecore.data._stages.stage import UNKNOWN, Stage, Values
@@ -14,7 +14,12 @@ from cachecore.data._stages.stage import UNKNOWN, Stage, Values
 _MAX_BATCH_SIZE = INT64_MAX - 2 * MAX_PARALLEL_CALLS
 
 
+def _with_dicts(option: Any) -> Any:
+    return map_leaves(lambda part: _with_dicts(dict(part)) if is_keyed(part) else part, option)
+
+
 def _checked_padder(shapes: Any, values: Any) -> Padder:
+    shapes, values = _with_dicts(shapes), _with_dicts(values)
     map_leaves(lambda shape: dimensions(shape, "padded_shapes"), shapes)
     map_leaves(check_padding_value, values)
     return Padder(snapshot(shapes), snapshot(values))

@@ -2,13 +2,13 @@
 
 import contextlib
 import reprlib
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
 from cachecore._checks import wrong_type
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.specs import LeafSpec, leaf_spec
-from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, rebuild
+from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, rebuild, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
 from cachecore.data._stages.stage import UNKNOWN, Stage, Values
@@ -72,12 +72,18 @@ def _pair_up(layout: Any, value: Any, on_leaf: Any, what: str) -> Any:
         matches = isinstance(value, tuple | list) and len(value) == len(layout)
     elif isinstance(layout, dict):
         keys = layout.keys()
-        matches = isinstance(value, dict) and value.keys() == keys
+        matches = isinstance(value, Mapping) and value.keys() == keys
     else:
         return on_leaf(layout, value)
     if not matches:
         raise InvalidArgumentError(f"{what} lacks the declared structure: {reprlib.repr(value)}")
     return rebuild(layout, [_pair_up(layout[key], value[key], on_leaf, what) for key in keys])
+
+
+def _conform(spec: LeafSpec, value: Any) -> Any:
+    leaf = spec.conform(value)
+    # The conversion makes a new array, but not new objects within it.
+    return snapshot(leaf) if spec.dtype.hasobject else leaf
 
 
 class DeclaredTypes:
@@ -105,7 +111,7 @@ class DeclaredTypes:
         return types, map_leaves(lambda spec: spec.shape, self._specs)
 
     def __call__(self, element: Any) -> Any:
-        return _pair_up(self._specs, element, LeafSpec.conform, "what the generator yielded")
+        return _pair_up(self._specs, element, _conform, "what the generator yielded")
 
 
 class FromGenerator(Stage, tag="generator"):

@@ -1,13 +1,15 @@
 """Sources whose elements are numbers, or are in memory already."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from cachecore.data import _iterators as readers
-from cachecore.data._elements.arrays import as_array, cast
+from cachecore.data._elements.arrays import as_array, cast, from_library
+from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.specs import numpy_dtype
-from cachecore.data._iterators import map_leaves, sliceable
+from cachecore.data._iterators import is_keyed, map_leaves, sliceable, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage
 from cachecore.errors import InvalidArgumentError
@@ -62,24 +64,41 @@ class TypedRange(Stage, tag="typed_range"):
         return self.count
 
 
-def _private_copy(leaf: Any) -> Any:
-    """A leaf that later writes by the caller don't reach. Lists become arrays."""
+def _private_copy(leaf: Any, convert: Callable[[Any], Any] = as_array) -> Any:
+    """A leaf that later writes by the caller don't reach. Lists and tensors become arrays."""
     if type(leaf) in _SCALARS:
         return leaf
-    if isinstance(leaf, list):
-        return as_array(leaf)
     if isinstance(leaf, np.ndarray):
-        return leaf if isinstance(leaf, np.memmap) or not leaf.flags.writeable else leaf.copy()
-    if hasattr(type(leaf), "__array__") and not isinstance(leaf, np.generic):
-        return np.asarray(leaf).copy()
-    return leaf
+        if not leaf.flags.writeable:
+            return leaf
+        if type(leaf) is not np.ndarray:
+            return leaf if isinstance(leaf, np.memmap) else snapshot(leaf)
+        array = leaf.copy()  # in C order, which keeps each row together
+    elif isinstance(leaf, list):
+        array = convert(leaf)
+        if not isinstance(array, np.ndarray):
+            return array
+    elif hasattr(type(leaf), "__array__") and not isinstance(leaf, np.generic):
+        array = from_library(leaf)
+        if not isinstance(array, np.ndarray):
+            return snapshot(array)
+        array = array.copy()
+    else:
+        return snapshot(leaf)
+    return snapshot(array) if array.dtype.hasobject else array
 
 
 def _private_rows(leaf: Any) -> Any:
     """The same, but the rows of a list of Python numbers are Python numbers again."""
-    if isinstance(leaf, (list, range)) and set(map(type, leaf)) <= {bool, int, float}:
-        return as_array(list(leaf)).astype(object)
-    return _private_copy(leaf)
+    if isinstance(leaf, (list, range)):
+        kinds = set(map(type, leaf))
+        if kinds <= {bool, int, float}:
+            return as_array(list(leaf)).astype(object)
+        if kinds == {str}:
+            return np.array(leaf, object)
+    elif type(leaf) is not np.ndarray and is_keyed(leaf):
+        return map_leaves(_private_rows, dict(leaf))
+    return _private_copy(leaf, as_rows)
 
 
 def _size_of_first_leaf(structure: Any, axis: int) -> int | None:

@@ -26,7 +26,7 @@ DS = Dataset.range(3)
         (lambda: Dataset.from_tensor_slices(3), InvalidArgumentError, "single int"),
         (lambda: Dataset.from_tensor_slices(()), InvalidArgumentError, "empty"),
         (lambda: Dataset.from_tensor_slices(([1], [1, 2])), InvalidArgumentError, "1 and of 2"),
-        (lambda: Dataset.from_tensor_slices([[1], [1, 2]]), InvalidArgumentError, "shape"),
+        (lambda: Dataset.from_tensor_slices([1, [1, 2]]), InvalidArgumentError, "shape"),
         (lambda: Dataset.from_generator(iter([])), TypeError, "generator"),
         (lambda: Dataset.from_generator(list, "what"), TypeError, "output_types"),
         (lambda: Dataset.from_generator(list, output_shapes=()), TypeError, "output_types"),
