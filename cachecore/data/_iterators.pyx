@@ -26,7 +26,7 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from cpython.object cimport Py_TYPE, PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.pythread cimport (
     PY_LOCK_ACQUIRED,
     WAIT_LOCK,
@@ -56,6 +56,7 @@ from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore._checks import check_text
 from cachecore._core import writable_copy
 from cachecore._libraries import rules_for
+from cachecore._libraries.registry import _found as _rules_by_type_id
 from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
 from cachecore.data._elements.precedents import empty_text, is_blank, typed_blank
 from cachecore.data._elements.rows import as_rows

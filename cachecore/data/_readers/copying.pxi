@@ -9,7 +9,7 @@ cdef type NUMPY_SCALAR = np.generic
 cdef type NUMPY_RECORD = np.void  # a row of a structured array, and a view of it
 cdef type MASKED_ARRAY = np.ma.MaskedArray
 cdef object MASKED = np.ma.masked
-cdef tuple CONTAINERS = (tuple, list, set, deque, bytearray)
+cdef type DEQUE = deque
 
 
 class _TooDeep(Exception):
@@ -79,8 +79,14 @@ cdef bint holds_only_scalars(cnp.ndarray dense) noexcept:
     return True
 
 
+cdef inline object rules_of(value):
+    # A look into the registry's table, as the engine takes, costs a fraction of the call.
+    rules = (<dict>_rules_by_type_id).get(<size_t>Py_TYPE(value))
+    return rules_for(type(value)) if rules is None else rules
+
+
 cdef object copy_other(value, int depth):
-    rules = rules_for(type(value))
+    rules = rules_of(value)
     # Arrow's and JAX's arrays can't be written to, but may look into a buffer that is reused.
     copier = rules.copy or rules.unshare
     if copier is not None:
@@ -93,7 +99,7 @@ cdef object copy_other(value, int depth):
         value = masked_copy(value) if isinstance(value, MASKED_ARRAY) else writable_copy(value)
         copy_objects_within(np.asarray(value), depth)
         return value
-    if isinstance(value, NUMPY_RECORD):
+    if PyObject_TypeCheck(value, <PyTypeObject*>NUMPY_RECORD):
         return copy_tree(np.asarray(value), depth)[()] if value.dtype.hasobject else value.copy()
     if type(value) is MappingProxyType:
         # Its `copy` is that of the mapping behind it.
@@ -101,7 +107,9 @@ cdef object copy_other(value, int depth):
         return MappingProxyType(copy_tree(items, depth))
     if type(value) is memoryview:
         return value if type(value.obj) is bytes else view_of_copy(value)
-    return writable_copy(value) if rules.is_wrapper or isinstance(value, CONTAINERS) else value
+    if isinstance(value, (tuple, list, set, bytearray)) or rules.is_wrapper:
+        return writable_copy(value)
+    return writable_copy(value) if PyObject_TypeCheck(value, <PyTypeObject*>DEQUE) else value
 
 
 cdef object masked_copy(array):

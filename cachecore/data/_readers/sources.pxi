@@ -109,7 +109,7 @@ cdef object argument_for_pass(argument):
     # to needs no copy, and may be a table that is larger than memory.
     if is_scalar(argument):
         return argument
-    rules = rules_for(type(argument))
+    rules = rules_of(argument)
     if rules.copy is None and (rules.is_wrapper or rules.unshare or isinstance(argument, deque)):
         return argument
     return snapshot(argument)
