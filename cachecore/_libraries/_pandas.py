@@ -147,23 +147,31 @@ def _column_as_array(column: Any) -> Any:
 
 
 def _frame_as_array(frame: Any) -> Any:
-    rows = np.asarray(frame)
+    try:
+        rows = np.asarray(frame)
+    except OverflowError:  # Times of different units. NumPy before 2.5 wraps around instead.
+        _check_columns(frame, np.result_type(*frame.dtypes))
+        raise
     if rows.dtype == object:
         nested = [position for position, dtype in enumerate(frame.dtypes) if _is_nested(dtype)]
         rows = rows.copy() if nested else rows
         for position in nested:
             rows[:, position] = _column_as_array(frame.iloc[:, position])
-        return rows
+    else:
+        _check_columns(frame, rows.dtype)
+    return rows
+
+
+def _check_columns(frame: Any, common: Any) -> None:
     for position, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, np.dtype) and dtype == rows.dtype:
+        if isinstance(dtype, np.dtype) and dtype == common:
             continue
         column = _column_as_array(frame.iloc[:, position])
-        if column.dtype == object or not holds(rows.dtype, column):
+        if column.dtype == object or not holds(common, column):
             raise InvalidArgumentError(
-                f"the column {frame.columns[position]!r} would change in rows of {rows.dtype}: "
+                f"the column {frame.columns[position]!r} would change in rows of {common}: "
                 "use dict(frame), in which each column keeps its dtype"
             )
-    return rows
 
 
 def _is_nested(dtype: Any) -> bool:
