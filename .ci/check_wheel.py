@@ -13,8 +13,6 @@ expected = {
     *(path.as_posix() for pattern in ("*.py", "*.pyi") for path in package.rglob(pattern)),
     *(path.with_suffix(suffix).as_posix() for path in package.rglob("*.pyx")),
 }
-# A folder of included parts is a package only in the checkout, where coverage needs it to be one.
-expected -= {part.with_name("__init__.py").as_posix() for part in package.rglob("_*/*.pxi")}
 with zipfile.ZipFile(sys.argv[1]) as wheel:
     shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
 

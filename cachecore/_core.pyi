@@ -663,6 +663,7 @@ class OwnEquality:
 
 @final
 class TensorKey:
+    """Adds what `rule(tensor)` gives, which for a plain one is (dtype's name, digest, *shape)."""
     def __new__(
         cls,
         rule: Callable[[Any], Any],
@@ -680,7 +681,7 @@ def attributes_of(value: object) -> dict[str, Any]:
     """A new dict of what is in the value's `__dict__` and slots, whatever its class pickles."""
 
 def compiled_base(kind: type) -> type:
-    """Whether the class is written in C, so that its instances may hold more than attributes."""
+    """The class written in C that lays out these instances. All that they add is attributes."""
 
 def new_hasher() -> Any:
     """For content that comes in pieces: it has `update(piece)` and `digest()`."""

@@ -1,6 +1,5 @@
 """Runs examples/embedding_service.py on the real model, which it downloads once."""
 
-import importlib.util
 import re
 import subprocess
 import sys
@@ -9,15 +8,10 @@ import numpy as np
 import pytest
 from support import TESTS, child_environment
 
-MISSING = [
-    name
-    for name in ("onnxruntime", "tokenizers", "huggingface_hub")
-    if importlib.util.find_spec(name) is None
-]
-pytestmark = [
-    pytest.mark.skipif(bool(MISSING), reason=f"needs {', '.join(MISSING)}"),
-    pytest.mark.timeout(600),
-]
+pytest.importorskip("onnxruntime")
+pytest.importorskip("huggingface_hub")
+pytest.importorskip("tokenizers", minversion="1")
+pytestmark = pytest.mark.timeout(600)
 
 
 def run(*arguments):
