@@ -19,15 +19,16 @@ class Link:
 
 
 @pytest.mark.parametrize(
-    ("link", "max_bytes", "argument"),
+    ("link", "options", "argument"),
     [
-        (lambda *parts: parts, None, None),
-        (lambda *parts: list(parts), 10**12, [1]),
-        (Link, None, [1]),
-        (Link, 10**12, None),
+        (lambda *parts: parts, {}, None),
+        (lambda *parts: list(parts), {"max_bytes": 10**12}, [1]),
+        (Link, {}, [1]),
+        (Link, {"copy": True}, [1]),
+        (Link, {"max_bytes": 10**12}, None),
     ],
 )
-def test_each_link_is_looked_at_a_bounded_number_of_times(link, max_bytes, argument):
+def test_each_link_is_looked_at_a_bounded_number_of_times(link, options, argument):
     looks = []
 
     class Watched(list):
@@ -39,7 +40,7 @@ def test_each_link_is_looked_at_a_bounded_number_of_times(link, max_bytes, argum
 
     register_type(Watched, weigh=lambda _: looks.append(1) or 1)
 
-    @memoize(max_bytes=max_bytes)
+    @memoize(**options)
     def path(i, argument):
         return link(Watched(), path(i - 1, argument) if i else None)
 

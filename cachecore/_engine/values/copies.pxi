@@ -88,7 +88,7 @@ cdef object own_copy(object value):
     # A class that says how it is copied may keep an index of its items, as a sorted dict does.
     # Returns None if it doesn't say, or its way fails or gives nothing new.
     for base in type(value).__mro__:
-        if base.__module__ in ("builtins", "collections", "types"):
+        if getattr(base, "__module__", None) in ("builtins", "collections", "types"):
             continue
         if not vars(base).keys().isdisjoint(COPY_METHODS):
             try:

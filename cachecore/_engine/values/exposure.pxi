@@ -35,7 +35,7 @@ cdef class Exposure:
 
 
 cdef Exposure exposure_of(list arguments, object instance):
-    cdef Structure structure = structure_of(arguments, RECORDS, instance)
+    cdef Structure structure = structure_of(arguments, KEYED, instance)
     cdef Exposure exposure = Exposure.__new__(Exposure)
     exposure.values = {
         identity: value for identity, value in structure.values.items()

@@ -36,6 +36,7 @@ cdef object protected(object result, list arguments, object instance, bint copie
     cdef list replaced = writable_values(structure) if copies else list(arrays)
     if exposure is not None and exposure.values:
         # Records are shared as they are, unless an argument reaches into them.
+        structure.distrusted = {id(result): result} | exposure.values
         structure.explore(list(structure.closed.values()), RECORDS)
         for identity, value in structure.values.items():
             if identity in arrays or identity in structure.sealed:
@@ -46,7 +47,7 @@ cdef object protected(object result, list arguments, object instance, bint copie
                 replaced.append(identity)
     if replaced:
         result = rebuild(result, structure, replaced, arrays)
-    if not copies and (structure.links > 0 or structure.size >= WORTH_SEALING):
+    if structure.links > 0 or structure.size >= WORTH_SEALING:
         return seal(result, structure.links)
     return result
 

@@ -7,7 +7,8 @@ cdef tuple CONTAINERS = (tuple, list, OrderedDict, dict, set, frozenset, deque, 
 cdef enum Reach:
     BUILT_IN  # Those containers, their subclasses, and arrays of objects.
     WRAPPERS  # Also containers that keep their items in attributes, such as UserDict.
-    RECORDS   # Also dataclasses and pydantic models.
+    RECORDS   # Also dataclasses, pydantic models, and what a user has registered a copy for.
+    KEYED     # Also all else that is keyed by a content that may change.
 
 
 cdef object container_base(object value):
@@ -26,15 +27,15 @@ cdef list members_of(object value, Reach reach):
     # What the value holds, or None if it is not to be opened.
     cdef list members
     rules = rules_of(value)
-    if rules.copy is not None:
+    if rules.copy is not None and reach < RECORDS:
         return None
     base = container_base(value)
     if base is None:
         if is_object_array(value):
             return value.reshape(-1).tolist()
-        if not (reach >= WRAPPERS and rules.is_wrapper or reach == RECORDS and rules.is_record):
+        if rules is NO_RULES or not opens_attributes(rules, reach):
             return None
-        members = []
+        members = list(value.values()) if type(value) is types.MappingProxyType else []
     elif base is dict or base is OrderedDict:
         members = list(dict.keys(value)) + list(dict.values(value))
     else:
@@ -44,12 +45,22 @@ cdef list members_of(object value, Reach reach):
     return members
 
 
+cdef bint opens_attributes(object rules, Reach reach) except -1:
+    if reach >= WRAPPERS and rules.is_wrapper:
+        return True
+    if reach >= RECORDS and (rules.is_record or rules.copy is not None and rules.key is None):
+        return True
+    return reach == KEYED and not rules.is_immutable and (
+        rules.key is not None or rules.registration != 0
+    )
+
+
 @cython.final
 @cython.internal
 cdef class Structure:
     cdef dict values    # By id, all that was found but atoms.
     cdef dict holders   # By id, a list of the ids of the values that hold it.
-    cdef dict closed    # By id, those of `values` that can't be opened.
+    cdef dict closed    # By id, those of `values` that we can't make anew from their members.
     cdef dict sealed    # By id, those that need not be: earlier results.
     cdef object left_out
     cdef dict distrusted   # By id, values to open although they are sealed. None stands for all.
@@ -67,7 +78,10 @@ cdef class Structure:
             if members is None:
                 self.closed[identity] = value
                 continue
-            self.closed.pop(identity, None)
+            if reach >= RECORDS and rules_of(value).copy is not None:
+                self.closed[identity] = value  # We look inside, but leave copying to the rule.
+            else:
+                self.closed.pop(identity, None)
             self.sealed.pop(identity, None)
             sealed = None if self.distrusted is None else seal_of(identity)
             if sealed is not None and identity not in self.distrusted:
