@@ -10,6 +10,7 @@ from library_support import (
     assert_weighs,
     numbered,
 )
+from support import run_script
 
 from cachecore import lru_cache, memoize
 
@@ -86,6 +87,27 @@ def test_what_we_cannot_read_is_refused():
         assert_refused(dual, "gradient")
     with torch._subclasses.FakeTensorMode():
         assert_refused(torch.ones(1), "FakeTensor")
+
+
+def test_a_tensor_that_never_had_memory_is_refused():
+    source = """
+        import torch
+        from cachecore import memoize
+
+        def attempt(tensor):
+            try:
+                memoize(len)(tensor)
+            except TypeError as error:
+                print("no memory" in str(error))
+            return tensor
+
+        x = torch.ones(1000, requires_grad=True)
+        [zeros] = torch.autograd.grad(x.sgn().sum(), x)
+        attempt(zeros)
+        for size in 2, 1000:
+            torch.func.functionalize(attempt)(torch.ones(size))
+    """
+    assert run_script(source).split() == ["True"] * 3
 
 
 def test_a_field_that_needs_a_gradient_is_matched_by_identity():

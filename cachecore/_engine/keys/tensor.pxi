@@ -4,8 +4,16 @@
 cdef enum:
     MAX_DENSE_AXES = 8
 
-# A view of a storage that was freed has its offset for an address, which is below this.
+# A view of a storage without memory has its offset for an address, which is below this.
 cdef uint64_t SURELY_AN_ADDRESS = <uint64_t>1 << 40
+
+
+cdef bint has_memory(object tensor) except -1:
+    # Not if its storage was freed, nor for autograd's zeros, nor inside `functionalize`.
+    try:
+        return tensor.untyped_storage().data_ptr() != 0
+    except RuntimeError:
+        return False
 
 
 @cython.final
@@ -49,7 +57,7 @@ cdef class TensorKey:
             if view.strides != NULL and view.strides[axis] != items and shape[axis] != 1:
                 return False
             items *= shape[axis]
-        if <uint64_t>view.data < SURELY_AN_ADDRESS and not tensor.untyped_storage().nbytes():
+        if <uint64_t>view.data < SURELY_AN_ADDRESS and not has_memory(tensor):
             return False
         digest = digest_at(<size_t>(view.data + view.byte_offset), items * (view.bits >> 3))
         key_open(key, type(tensor), argument, depth)
