@@ -1,6 +1,8 @@
 """Pillow's images."""
 
 import copy
+import numbers
+import operator
 from typing import Any
 
 from PIL import Image
@@ -16,6 +18,9 @@ _OF_SAVING = ("encoderinfo", "encoderconfig", "_default_encoderinfo", "pyaccess"
 
 
 def rules(cls: type) -> Rules | None:
+    if issubclass(cls, numbers.Rational):  # In EXIF. Cameras write 0/0, which equals nothing.
+        terms = operator.attrgetter("numerator", "denominator")
+        return Rules(key=terms, falls_back=True, is_immutable=True)
     if not issubclass(cls, Image.Image):
         return None
     attributes = attribute_reader(cls, without=_INTERNALS + _OF_SAVING)
@@ -32,27 +37,35 @@ def rules(cls: type) -> Rules | None:
     return Rules(key=key, copy=_copy, weigh=_weigh, borrows=lambda image: bool(image.readonly))
 
 
-def _has_frames(image: Any) -> bool:
-    return bool(getattr(image, "is_animated", False))
+def _out_of_reach(image: Any) -> str | None:
+    """Why we can't get at all of its pixels, if that is so."""
+    if getattr(image, "tile", None) and image.fp is None:
+        return "was closed before it was loaded"
+    try:
+        return "has several frames" if getattr(image, "is_animated", False) else None
+    except ValueError:  # A GIF whose file is closed has only the frame that was loaded.
+        return None
 
 
 def _content(image: Any) -> tuple[Any, ...]:
-    if _has_frames(image):
-        raise Unkeyable(image, "has several frames")
+    if reason := _out_of_reach(image):
+        raise Unkeyable(image, reason)
     image.load()
     hasher = new_hasher()
     rows = max(1, _PIXELS_IN_A_STRIP // max(1, image.width))
     for top in range(0, image.height, rows):
         box = (0, top, image.width, min(top + rows, image.height))
         hasher.update((image if rows >= image.height else image.crop(box)).tobytes())
-    exif = dict(image.getexif())
+    exif = image.getexif()
+    # A group of tags that was asked for is kept apart, and may have been changed since.
+    groups = {tag: group for tag, group in getattr(exif, "_ifds", {}).items() if group}
     palette = image.palette and (image.palette.mode, bytes(image.getpalette(None) or ()))
-    metadata = image.format, image.info, exif
+    metadata = image.format, image.info, dict(exif), groups
     return image.mode, image.size, hasher.digest(), palette, *metadata
 
 
 def _copy(image: Any) -> Any:
-    if _has_frames(image):  # The other frames are still in its file.
+    if _out_of_reach(image):
         return image
     plain = image.copy()  # Of the base class, and without the format and the file's name.
     twin = object.__new__(type(image))

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from library_support import assert_keyed_apart, assert_refused, assert_weighs
+from library_support import assert_keyed_apart, assert_one_entry, assert_refused, assert_weighs
 
 from cachecore import memoize
 
@@ -34,6 +34,37 @@ def test_pixels_palette_and_metadata_count():
         return [*plain, Image.new("L", (3, 2)), *paletted, *large, turned, noted, *files]
 
     assert_keyed_apart(make)
+
+
+def test_each_exif_tag_counts_even_if_it_is_not_a_number():
+    def make():
+        from PIL.TiffImagePlugin import IFDRational
+
+        images = [Image.new("L", (1, 1)) for _ in range(4)]
+        for image, terms in zip(images, [(0, 0), (1, 0)], strict=False):
+            image.getexif()[0x011A] = IFDRational(*terms)
+        images[2].getexif().get_ifd(0x8769)[0x9003] = "2025:01:01 00:00:00"
+        return [*images, reopened(images[0], "JPEG", exif=images[0].getexif())]
+
+    assert_keyed_apart(make)
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "GIF", "WEBP"])
+def test_an_image_may_outlive_its_file(kind, tmp_path):
+    def read(loads):
+        with Image.open(tmp_path / "image") as image:
+            if loads:
+                image.load()
+            return image
+
+    Image.radial_gradient("L").save(tmp_path / "image", kind)
+    cached = memoize(copy=True)(read)
+    assert cached(True) is not cached(True)
+    assert cached(True).tobytes() == read(True).tobytes()
+    assert_one_entry(read(True), read(True))
+    assert cached(False).size == (256, 256)
+    if kind != "WEBP":  # It reads the whole file at once.
+        assert_refused(read(False), "closed before it was loaded")
 
 
 def test_a_change_in_place_is_seen():
@@ -74,6 +105,13 @@ def test_changing_an_argument_never_changes_a_result():
     image.putpixel((0, 0), 1)
     assert from_array(np.zeros((1, 1), "u1")).getpixel((0, 0)) == 0
     assert itself(Image.new("L", (1, 1))).getpixel((0, 0)) == 0
+
+
+def test_the_info_of_an_argument_is_parted_from_the_result():
+    image, info_of = Image.new("L", (1, 1)), memoize(lambda image: image.info)
+    info_of(image)
+    image.info["note"] = "changed"
+    assert info_of(Image.new("L", (1, 1))) == {}
 
 
 def test_pixels_are_weighed():
