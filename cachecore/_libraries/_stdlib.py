@@ -6,11 +6,12 @@ import copy
 import dataclasses
 import enum
 import operator
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
-from cachecore._core import OwnEquality, digest_of_bytes
+from cachecore._core import NodeKey, OwnEquality, digest_of_bytes
 from cachecore._libraries.rules import Rules, adds_hidden_state, as_class_of, attribute_reader
 
 Reader = Callable[[Any], tuple[Any, ...]]
@@ -18,6 +19,13 @@ Reader = Callable[[Any], tuple[Any, ...]]
 
 def _pairs(items: Any) -> tuple[Any, ...]:
     return tuple([part for pair in list(items) for part in pair])
+
+
+def _behind_proxy(proxy: Any) -> tuple[Any, ...]:
+    try:
+        return (proxy.copy(),)  # Of the mapping's own class, with a default factory, say.
+    except AttributeError:
+        return (dict(proxy),)
 
 
 # What an instance of each holds besides its attributes, read past a subclass's own methods.
@@ -38,9 +46,7 @@ _CONTENTS: dict[type, Reader] = {
     int: lambda value: (int.__index__(value),),
     float: lambda value: (float.__float__(value),),
     complex: lambda value: (complex.__complex__(value),),
-    types.MappingProxyType: lambda value: (
-        value.copy() if hasattr(value, "copy") else dict(value),
-    ),
+    types.MappingProxyType: _behind_proxy,
     types.SimpleNamespace: lambda value: (),
     collections.UserDict: lambda value: (),
     collections.UserList: lambda value: (),
@@ -58,17 +64,29 @@ _NATIVE = (tuple, frozenset, float, complex)
 _EXACTLY_NATIVE = (*_IMMUTABLE, bool, list, dict, set, bytearray, collections.OrderedDict)
 
 
+def package_of(cls: type) -> str:
+    # A class that `eval` made has no module.
+    return str(getattr(cls, "__module__", "")).partition(".")[0]
+
+
+def never_changes(cls: type) -> bool:
+    """Whether the standard library hashes it by value, as it does a path, a date or a UUID."""
+    base = next(base for base in cls.__mro__ if "__hash__" in vars(base))
+    is_by_value = cls.__hash__ is not None and base is not object
+    return is_by_value and package_of(base) in sys.stdlib_module_names
+
+
 def rules(cls: type) -> Rules | None:
     if cls in _EXACTLY_NATIVE or issubclass(cls, enum.Enum | type):
         return None
     for base in _CONTENTS:
         if base in cls.__mro__:
             return _container_rules(cls, base)
-    if _has_generated_eq(cls):
+    if dataclasses.is_dataclass(cls) and _is_generated(cls.__eq__):
         return _dataclass_rules(cls)
     for base in cls.__mro__:
         # By name, so as not to import their modules.
-        make = _BY_NAME.get((str(base.__module__).partition(".")[0], base.__name__))
+        make = _BY_NAME.get((package_of(base), base.__name__))
         if make is not None:
             key = make(cls, base)
             return None if key is None else Rules(key=key, falls_back=True, is_immutable=True)
@@ -112,25 +130,30 @@ def _copy_array(value: Any) -> Any:
     return as_class_of(value, twin)
 
 
-def _has_generated_eq(cls: type) -> bool:
+def _is_generated(method: object) -> bool:
     # dataclasses compiles its methods inside a function of this name, and marks them no other way.
-    code = getattr(cls.__eq__, "__code__", None)
-    return (
-        dataclasses.is_dataclass(cls)
-        and code is not None
-        and code.co_qualname.startswith("__create_fn__")
-    )
+    code = getattr(method, "__code__", None)
+    return code is not None and code.co_qualname.startswith("__create_fn__")
 
 
 def _dataclass_rules(cls: Any) -> Rules:
-    names = [field.name for field in dataclasses.fields(cls) if field.compare]
+    fields = [field for field in dataclasses.fields(cls) if field.compare]
+    names = [field.name for field in fields]
+
+    def with_gaps(record: Any) -> tuple[Any, ...]:
+        return tuple([getattr(record, name, dataclasses.MISSING) for name in names])
+
+    # With `__class__`, it gives a tuple for a single field too.
+    key: Reader = operator.attrgetter("__class__", *names)
+    if not all(field.init for field in fields):
+        key = with_gaps
     return Rules(
-        # With `__class__`, it gives a tuple for a single field too.
-        key=operator.attrgetter("__class__", *names),
+        key=key if cls.__hash__ is None or _is_generated(cls.__hash__) else NodeKey(key),
         falls_back=True,
         has_members=True,
         is_immutable=cls.__dataclass_params__.frozen,
-        is_record=True,
+        # An exception, say, has more to it than attributes, and can't be made anew from them.
+        is_record=not adds_hidden_state(cls, object),
     )
 
 

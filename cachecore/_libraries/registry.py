@@ -124,8 +124,7 @@ def _forget(
 
 
 def _built_in(cls: type) -> Rules:
-    packages = [str(vars(base).get("__module__", base.__module__)) for base in cls.__mro__]
-    for package in dict.fromkeys(name.partition(".")[0] for name in packages):
+    for package in dict.fromkeys(map(_stdlib.package_of, cls.__mro__)):
         module, needed = _LIBRARIES.get(package, ("", ""))
         if sys.modules.get(needed) is not None:
             rules: Rules | None = importlib.import_module(f"{__package__}.{module}").rules(cls)
@@ -144,6 +143,8 @@ def _with_registered(cls: type, rules: Rules) -> Rules:
     fitting = [(base, fields) for base, fields in _registered if issubclass(cls, base)]
     for _, fields in sorted(fitting, key=lambda pair: -distance(pair[0])):
         rules = dataclasses.replace(rules, **fields)
+    if rules.registration and rules.key is None and _stdlib.never_changes(cls):
+        rules = dataclasses.replace(rules, is_immutable=True)
     return rules
 
 

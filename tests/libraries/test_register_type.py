@@ -142,3 +142,39 @@ def test_bad_arguments_are_refused(Box):
         register_type(Box, copy=True)
     with pytest.raises(InvalidArgumentError, match="at least one"):
         register_type(Box)
+
+
+@pytest.mark.parametrize("hook", ["key", "copy"])
+def test_a_part_of_a_registered_argument_is_parted_from_the_result(hook):
+    @dataclasses.dataclass(eq=hook == "copy")
+    class Job:
+        steps: list
+
+    register_type(Job, **{hook: lambda job: job.steps if hook == "key" else Job(list(job.steps))})
+    argument, steps_of = Job([1]), memoize(lambda job: job.steps)
+    steps_of(argument)
+    argument.steps.append(2)
+    assert (steps_of(Job([1])), steps_of.stats().hits) == ([1], 1)
+
+
+@pytest.mark.parametrize("base", [object, dict])
+def test_a_registered_result_that_holds_an_argument_is_copied_by_its_rule(base):
+    class Job(base):
+        def __init__(self, steps, is_copy=False):
+            self.steps, self.is_copy = steps, is_copy
+
+    register_type(Job, copy=lambda job: Job(job.steps.copy(), is_copy=True))
+    argument, plan = np.zeros(2), memoize(lambda steps: [Job(steps[:1]), Job([])])
+    plan(argument)
+    argument += 1
+    parted, shared = plan(np.zeros(2))
+    assert (parted.steps.tolist(), parted.is_copy, shared.is_copy) == ([0], True, False)
+
+
+def test_a_registered_value_that_never_changes_may_be_part_of_a_result(tmp_path):
+    class File(type(tmp_path)):
+        pass
+
+    register_type(File, key=lambda file: (str(file), file.stat().st_mtime_ns))
+    file, describe = File(tmp_path), memoize(lambda file: {"source": file})
+    assert describe(file) is describe(file)

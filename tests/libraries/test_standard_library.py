@@ -12,6 +12,7 @@ import pathlib
 import threading
 import time
 import types
+import typing
 import weakref
 import zoneinfo
 
@@ -184,6 +185,63 @@ def test_hashable_records_that_are_too_deep_to_open_still_work():
         numbered()(chain(Open, 0))
 
 
+@dataclasses.dataclass
+class Node:
+    name: object
+    following: object = ()
+    rank: int = dataclasses.field(init=False)
+
+    def __hash__(self):
+        return hash(self.name)
+
+
+@pytest.mark.parametrize("holder", [list, frozenset])
+def test_a_key_does_not_follow_each_path_through_a_graph(holder):
+    nodes = []
+    for name in range(26):
+        nodes.append(Node(name, holder(nodes[-2:])))
+    cached = memoize(max_bytes=10**5)(lambda node: node.name)
+    assert [cached(node) for node in nodes[-2:] * 2] == [24, 25] * 2
+    assert cached.stats().hits == 2
+
+
+def test_records_with_a_hash_of_their_own_go_by_their_fields_however_many():
+    assert_keyed_apart(
+        lambda: [
+            [*map(Node, range(2000)), Node(0, [Node(1, np.full(2, fill))])] for fill in (0, 0.0)
+        ]
+    )
+
+
+def test_a_field_may_be_unset():
+    ranked = Node(1)
+    ranked.rank = 0
+    assert_keyed_apart(lambda: [Node(1), Node(2), ranked])
+
+
+def test_a_proxy_may_show_a_mapping_that_has_no_copy_method():
+    class Single(collections.abc.Mapping):
+        def __init__(self, item):
+            self.item = item
+
+        def __getitem__(self, name):
+            return {"a": self.item}[name]
+
+        def __iter__(self):
+            return iter("a")
+
+        def __len__(self):
+            return 1
+
+    assert_keyed_apart(lambda: [types.MappingProxyType(Single(item)) for item in (1, 2)])
+
+
+def test_a_class_needs_no_module():
+    kinds = eval("type('Plain', (), {}), type('Rows', (list,), {})", {})
+    values = [kind() for kind in kinds]
+    assert memoize(copy=True, max_bytes=10**6)(lambda values: values)(values) == values
+
+
 def test_members_of_an_enum_are_one_entry_whatever_is_noted_on_them():
     class Size(tuple, enum.Enum):
         SMALL = (1, 2)
@@ -324,6 +382,32 @@ def test_changing_an_argument_never_changes_a_result(make, items_of, wrap):
     cached(argument)
     items_of(argument).append(2)
     assert cached(make()) == wrap((make(),))
+
+
+def test_what_a_mapping_proxy_shows_is_parted_from_the_result():
+    items, first = [1], memoize(lambda mapping: mapping["a"])
+    first(types.MappingProxyType({"a": items}))
+    items.append(2)
+    assert first(types.MappingProxyType({"a": [1]})) == [1]
+
+
+def test_a_dataclass_that_is_an_exception_keeps_its_arguments():
+    @dataclasses.dataclass
+    class RejectedError(Exception):
+        rows: list
+
+    assert memoize(lambda rows: RejectedError(rows))([1]).args == ([1],)
+
+
+def test_a_generic_dataclass_is_parted_from_an_argument():
+    @dataclasses.dataclass
+    class Page(typing.Generic[typing.AnyStr]):
+        rows: list
+
+    rows, page_of = [1], memoize(lambda rows: Page(rows))
+    page_of(rows)
+    rows.append(2)
+    assert page_of([1]) == Page([1])
 
 
 def test_a_record_that_has_no_part_in_an_argument_is_returned_itself():

@@ -1,6 +1,9 @@
 # Parts for memoize's arguments that are not built into the engine. A rule, ours or a user's, gives
 # a *stand-in* for the value, and the key has the value's type and the parts of that.
 
+cdef enum:
+    MAX_NODES = 1000
+
 
 cdef inline int key_add_argument(Key* key, object value, str argument) except -1:
     cdef uint64_t hash_
@@ -56,7 +59,13 @@ cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,
         return True
     cdef Scheme inner = scheme if scheme == SHALLOW else FIELD if falls_back else ARGUMENT
     cdef bint was_in_library_value = key.in_library_value
+    cdef bint was_in_graph = key.nodes > 0
     try:
+        if type(rule) is NodeKey and scheme != SHALLOW:
+            # A graph has far more paths than nodes, and we would follow each.
+            key.nodes += 1
+            if key.nodes > MAX_NODES:
+                raise InvalidArgumentError(f"{argument} leads to too many nodes")
         # A key that a user has registered for ints, say, is not meant for a tensor's shape.
         key.in_library_value |= <bint>(not rules.has_members)
         key_open(key, type(value), argument, depth)
@@ -70,6 +79,8 @@ cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,
             raise
     finally:
         key.in_library_value = was_in_library_value
+        if not was_in_graph:
+            key.nodes = 0
     return True
 
 

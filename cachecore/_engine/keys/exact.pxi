@@ -180,11 +180,13 @@ cdef int key_add_unordered(Key* key, object items, bint pairs, Scheme scheme, st
         key_init(&piece)
         key_own(&piece)
         piece.in_library_value, piece.applying = key.in_library_value, key.applying
+        piece.nodes = key.nodes
         try:
             for member in item if pairs else (item,):
                 key_add(&piece, member, scheme, argument, depth)
             pieces.append((piece.hash, key_parts(&piece)))
             size += piece.size
+            key.nodes = piece.nodes
         finally:
             key_free(&piece)
         if size > MAX_PARTS:

@@ -28,6 +28,7 @@ cdef struct Key:
     uint32_t compared_to
     bint in_library_value  # While a tensor or the like is added: see by_rules.pxi.
     int64_t applying       # The registration whose key is being added, or 0.
+    int nodes              # How many have been opened since the outermost: see by_rules.pxi.
     PyObject* inline[INLINE_PARTS]
 
 
@@ -55,7 +56,7 @@ cdef inline void key_init(Key* key) noexcept nogil:
     key_view(key, key.inline, 0, 0)
     key.room = INLINE_PARTS
     key.in_library_value = False
-    key.applying = 0
+    key.applying = key.nodes = 0
 
 
 cdef inline void key_free(Key* key) noexcept:

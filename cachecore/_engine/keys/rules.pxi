@@ -39,6 +39,19 @@ cdef class OwnEquality:
         self.value = value
 
 
+@cython.final
+cdef class NodeKey:
+    """Marks the rule for a record with a hash of its own, which may be a node of a large graph."""
+
+    cdef object rule
+
+    def __cinit__(self, rule):
+        self.rule = rule
+
+    def __call__(self, record):
+        return self.rule(record)
+
+
 cpdef dict attributes_of(object value):
     """A new dict of what is in the value's `__dict__` and slots, whatever its class pickles."""
     if is_its_own_dict(value):
