@@ -657,6 +657,12 @@ class Unkeyable(Exception):
     """Raised with a value and the rest of a sentence: "is unhashable". Callers get a TypeError."""
 
 @final
+class NodeKey:
+    """Marks the rule for a record with a hash of its own, which may be a node of a large graph."""
+    def __new__(cls, rule: Callable[[Any], Any]) -> Self: ...
+    def __call__(self, record: Any) -> Any: ...
+
+@final
 class OwnEquality:
     """In what a rule gives for a key, marks a value that is matched by its `==` alone."""
     def __new__(cls, value: object) -> Self: ...

@@ -61,6 +61,8 @@ def _refuse_virtual(tensor: Any) -> None:
 def _content(tensor: Any) -> tuple[Any, ...]:
     if tensor.requires_grad or _has_tangent(tensor):
         raise Unkeyable(tensor, "needs a gradient, which a stored result would not pass back to it")
+    if torch.nn.parameter.is_lazy(tensor):
+        raise Unkeyable(tensor, "has no values yet")
     if not tensor.is_cpu:
         raise Unkeyable(tensor, f"is on {tensor.device}, not on the CPU")
     if tensor.layout in _SPARSE_PARTS:
@@ -87,7 +89,8 @@ def _digest(tensor: Any) -> bytes:
     reaches = zip(tensor.shape, tensor.stride(), strict=True)
     last = tensor.storage_offset() + sum((length - 1) * stride for length, stride in reaches)
     try:
-        address = tensor.data_ptr() if tensor.untyped_storage().nbytes() > last * size else 0
+        storage = tensor.untyped_storage()
+        address = tensor.data_ptr() if storage.data_ptr() and storage.nbytes() > last * size else 0
     except RuntimeError:
         address = 0
     if not address:  # Inside vmap, say, or after its storage was freed.
@@ -108,7 +111,9 @@ def _sparse_parts(tensor: Any) -> list[Any]:
 
 def _copy(tensor: Any) -> Any:
     # A copy would cut it off from its graph, or gather the gradient in its place.
-    return tensor if tensor.requires_grad else as_class_of(tensor, tensor.clone())
+    if tensor.requires_grad or torch.nn.parameter.is_lazy(tensor):
+        return tensor
+    return as_class_of(tensor, tensor.clone())
 
 
 def _buffers(tensor: Any) -> Iterator[tuple[int, int]]:

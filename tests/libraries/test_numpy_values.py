@@ -118,3 +118,9 @@ def test_memory_behind_a_capsule_is_weighed():
             self.arrays = [np.from_dlpack(np.zeros(10**6, "u1"))] * 2
 
     assert_weighs(Holder(), 10**6)
+
+
+def test_each_caller_gets_a_fill_value_of_its_own():
+    cached = memoize(copy=True)(lambda: np.ma.masked_array([1, 2], [0, 1], fill_value=7))
+    cached().fill_value = 8
+    assert cached().filled().tolist() == [1, 7]

@@ -4,7 +4,7 @@ from library_support import assert_keyed_apart
 from cachecore import memoize
 
 tokenizers = pytest.importorskip("tokenizers")
-transformers = pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers", exc_type=ImportError)
 pytest.importorskip("torch")
 
 

@@ -74,6 +74,7 @@ def test_a_change_in_place_is_seen_and_the_tensor_is_left_as_it_was():
 def test_what_we_cannot_read_is_refused():
     assert_refused(torch.ones(1, requires_grad=True), "Tensor that needs a gradient")
     assert_refused([torch.nn.Linear(1, 1).weight], "list that holds a Parameter that needs")
+    assert_refused(torch.nn.UninitializedBuffer(), "no values yet")
     assert_refused(torch.ones(1, device="meta"), "not on the CPU")
     assert_refused(torch.quantize_per_tensor(torch.ones(1), 0.1, 0, torch.qint8), "quantized")
     assert_refused(torch.nested.nested_tensor([torch.ones(1), torch.ones(2)]), "nested")
@@ -103,11 +104,12 @@ def test_a_tensor_that_never_had_memory_is_refused():
 
         x = torch.ones(1000, requires_grad=True)
         [zeros] = torch.autograd.grad(x.sgn().sum(), x)
-        attempt(zeros)
+        for view in zeros, zeros[5:], zeros[5::2]:
+            attempt(view)
         for size in 2, 1000:
             torch.func.functionalize(attempt)(torch.ones(size))
     """
-    assert run_script(source).split() == ["True"] * 3
+    assert run_script(source).split() == ["True"] * 5
 
 
 def test_a_field_that_needs_a_gradient_is_matched_by_identity():
@@ -165,9 +167,29 @@ def test_each_buffer_is_weighed_once():
     assert_weighs(torch.ones(10**6, device="meta"), 0)
 
 
-@pytest.mark.parametrize("decorator", [lru_cache, memoize])
-def test_a_cached_function_can_be_compiled_through(decorator):
-    @decorator
+def test_a_memoized_function_keeps_its_cache_under_compile():
+    @memoize
+    def noise(size):
+        return torch.randn(size)
+
+    add = torch.compile(lambda x: x + noise(3), backend="eager")
+    assert add(torch.zeros(3)).tolist() == add(torch.zeros(3)).tolist() == noise(3).tolist()
+
+
+def test_a_memoized_method_can_be_compiled_through():
+    class Scale(torch.nn.Module):
+        @memoize
+        def factor(self, size):
+            return 2 * size
+
+        def forward(self, x):
+            return x * self.factor(3)
+
+    assert torch.compile(Scale(), fullgraph=True, backend="eager")(torch.ones(1)).tolist() == [6]
+
+
+def test_a_cached_function_can_be_compiled_through():
+    @lru_cache
     def factor(size):
         return 2 * size
 

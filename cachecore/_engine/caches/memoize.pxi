@@ -59,7 +59,8 @@ cdef class Memoized(CacheBase):
 
     @property
     def __class__(self):
-        return FUNCTOOLS_WRAPPER
+        # Only methods need it. torch.compile passes by the cache of whatever has that class.
+        return FUNCTOOLS_WRAPPER if self.is_method else Memoized
 
     def __dir__(self):
         return own_names(self)

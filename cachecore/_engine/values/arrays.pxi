@@ -26,7 +26,11 @@ cdef bint is_uncopyable_array(object value) except -1:
 cdef object array_copy(object array):
     if np_is_plain_array(array):
         return np_copy(array)
-    return with_attributes_of(array, array.copy(order="K"))
+    twin = array.copy(order="K")
+    # NumPy shares this little array between copies, and writes into it to set `fill_value`.
+    if np_is_array(getattr(twin, "_fill_value", None)):
+        twin._fill_value = twin._fill_value.copy()
+    return with_attributes_of(array, twin)
 
 
 cdef object with_attributes_of(object array, object twin):

@@ -7,7 +7,6 @@ cdef enum:
 
 cdef type NUMPY_SCALAR = np.generic
 cdef type NUMPY_RECORD = np.void  # a row of a structured array, and a view of it
-cdef type MASKED_ARRAY = np.ma.MaskedArray
 cdef object MASKED = np.ma.masked
 cdef type DEQUE = deque
 
@@ -96,7 +95,7 @@ cdef object copy_other(value, int depth):
     if is_tuple(value):
         return rebuild(value, [copy_tree(item, depth) for item in value])
     if cnp.PyArray_Check(value):
-        value = masked_copy(value) if isinstance(value, MASKED_ARRAY) else writable_copy(value)
+        value = masked_row_copy(value) if type(value) is np.ma.mvoid else writable_copy(value)
         copy_objects_within(np.asarray(value), depth)
         return value
     if PyObject_TypeCheck(value, <PyTypeObject*>NUMPY_RECORD):
@@ -112,15 +111,10 @@ cdef object copy_other(value, int depth):
     return writable_copy(value) if PyObject_TypeCheck(value, <PyTypeObject*>DEQUE) else value
 
 
-cdef object masked_copy(array):
-    if type(array) is np.ma.mvoid:  # Its own `copy` shares the mask.
-        data, mask, fill = [np.array(part) for part in (array.data, array.mask, array.fill_value)]
-        return np.ma.mvoid(data, mask, fill_value=fill, hardmask=array.hardmask)
-    twin = array.copy("K")
-    # NumPy shares this little array between copies, and writes into it to set `fill_value`.
-    if getattr(twin, "_fill_value", None) is not None and twin is not MASKED:
-        twin._fill_value = np.array(twin._fill_value)
-    return twin
+cdef object masked_row_copy(row):
+    # Its own `copy` shares the mask.
+    data, mask, fill = [np.array(part) for part in (row.data, row.mask, row.fill_value)]
+    return np.ma.mvoid(data, mask, fill_value=fill, hardmask=row.hardmask)
 
 
 cdef object view_of_copy(view):
