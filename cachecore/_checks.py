@@ -16,6 +16,11 @@ def check_callable(value: object, argument: str, *, optional: bool = False) -> N
         raise wrong_type(argument, "callable", value)
 
 
+def check_flag(value: object, argument: str) -> None:
+    if not isinstance(value, bool):
+        raise wrong_type(argument, "True or False", value)
+
+
 def check_text(value: object, argument: str) -> None:
     if not isinstance(value, str):
         raise wrong_type(argument, "a str", value)

@@ -1,6 +1,7 @@
 # The docstrings are copies: edit those in _engine/, build, and run .ci/sync_docstrings.py.
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import _CacheInfo
 from types import GenericAlias
 from typing import Any, Generic, Self, SupportsComplex, SupportsFloat, TypeAlias, TypeVar, final
@@ -54,6 +55,8 @@ class CacheBase:
         max_bytes: int | None = None,
         ttl: float | None = None,
         listed: bool = True,
+        share_errors: bool = False,
+        background: bool = False,
     ) -> None: ...
     def _check_invariants(self) -> None: ...
 
@@ -84,6 +87,77 @@ class OpSegment(CacheBase):
         session_handle : str
             The session's name. If nobody holds it, nothing happens.
         """
+    def keep_alive(self, session_handle: str, seconds: float) -> None:
+        """Hold a session until it has gone that long without another call to this method.
+
+        A session has at most one such hold, so call it on each request of a client that may vanish.
+        A lapse is noticed on the next use of the segment, or on time with `background=True`.
+
+        Parameters
+        ----------
+        session_handle : str
+            The session's name. It is created if nobody holds it.
+        seconds : float
+            How long from now the hold lasts, whatever an earlier call said. 0 ends it.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the segment is closed.
+
+        Examples
+        --------
+        >>> segment = OpSegment()
+        >>> segment.keep_alive("client", 60)
+        >>> segment.sessions()
+        ['client']
+        >>> segment.keep_alive("client", 0)
+        >>> segment.sessions()
+        []
+        """
+    def sessions(self) -> list[str]:
+        """A list of the handles of the sessions that are held, oldest first."""
+    def stats(self) -> Stats:
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
+    def _start(
+        self, name: str | None, dispose: Callable[[Any], object] | None, background: bool
+    ) -> None: ...
+    def _hold(self, session_handle: str) -> AbstractContextManager[None]: ...
+    async def afind_or_create(
+        self,
+        session_handle: str,
+        node_name: str,
+        create_fn: Callable[[], Coroutine[Any, Any, _T]] | Callable[[], _T],
+    ) -> _T:
+        """`find_or_create` for a task. It never blocks the loop, and a hit does not yield to it.
+
+        Tasks and threads that ask together share one build. Cancelling one cancels no other.
+
+        Parameters
+        ----------
+        session_handle : str
+            The name of a session that is held.
+        node_name : str
+            The kernel's name within the session.
+        create_fn : callable
+            `create_fn()` builds the kernel, or returns a coroutine that does. Unless it is an
+            `async def`, it is called on a worker thread.
+
+        Raises
+        ------
+        NotFoundError
+            If nobody holds the session, or its last hold goes during the build.
+        FailedPreconditionError
+            If the segment is closed.
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> segment = OpSegment()
+        >>> with segment.hold("session"):
+        ...     asyncio.run(segment.afind_or_create("session", "queue", list))
+        []
+        """
     def find_or_create(
         self, session_handle: str, node_name: str, create_fn: Callable[[], _T]
     ) -> _T:
@@ -106,7 +180,7 @@ class OpSegment(CacheBase):
             If nobody holds the session, or its last hold goes during the build. The new kernel is
             then disposed.
         FailedPreconditionError
-            If the segment is closed.
+            If the segment is closed, or `create_fn` returns a coroutine.
 
         Examples
         --------

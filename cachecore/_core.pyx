@@ -10,6 +10,7 @@ Entry states
     DOOMED             Its parent's last hold went without the GIL. Lookups pass it over, and the
                        next writer unlinks it.
     ENDED, VOID        Unlinked, after or before it got a value. On the retired list while in use.
+    FAILED             Like VOID, with its build's exception for a value, which the waiters share.
 
 Who owns what
     An entry owns references to its key's parts, its value and its attachment. It is disposed and
@@ -61,7 +62,10 @@ include "_engine/table/pin.pxi"
 include "_engine/table/eviction.pxi"
 include "_engine/table/dispose.pxi"
 include "_engine/table/build.pxi"
+include "_engine/table/graph.pxi"
 include "_engine/table/wait.pxi"
+include "_engine/table/tasks.pxi"
+include "_engine/table/background.pxi"
 include "_engine/table/counts.pxi"
 include "_engine/table/owner.pxi"
 include "_engine/table/invariants.pxi"
@@ -78,6 +82,7 @@ include "_engine/values/results.pxi"
 # The caches
 include "_engine/caches/base.pxi"
 include "_engine/caches/op_segment.pxi"
+include "_engine/caches/session_hold.pxi"
 include "_engine/caches/tensor_handle_cache.pxi"
 include "_engine/caches/eager_context.pxi"
 include "_engine/caches/session_state.pxi"

@@ -1,6 +1,11 @@
 """The counts that every cache reports."""
 
 import dataclasses
+from typing import Any
+
+
+def _added(default: Any) -> Any:
+    return dataclasses.field(default=default, kw_only=True, compare=False)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -10,15 +15,32 @@ class Stats:
     Attributes
     ----------
     hits : int
-        Lookups that found their value, or waited for another thread to build it.
+        Lookups that found their value, or waited for another caller to build it.
     misses : int
-        Lookups that did not. In a cache that builds its values, this counts the builds.
+        Lookups that did not. In a cache that builds its values, this counts the builds: a caller
+        that only waited, and then gave up or shared an error, is neither a hit nor a miss.
     evictions : int
         Entries dropped for room or age.
     entries : int
         Values that are stored now.
     bytes : int
-        Their size, or 0 unless the cache has `max_bytes` or `weigh`.
+        Their size, or 0 unless the cache has `max_bytes` or `weigh`. An invalidated kernel is
+        not stored, although it may still be leased. In a pool with `max_bytes`, this is all that
+        counts towards that bound: kernels that are loading, replaced or being disposed too.
+    build_seconds : float
+        The time that finished builds took together, those that failed included.
+    build_failures : int
+        Builds that raised an exception.
+    waits : int
+        Lookups that had to wait: for another caller's build, or in a pool for room or a copy.
+    expirations : int
+        The part of `evictions` that was for age.
+    leases : int
+        A pool's leases that are out now.
+
+    Notes
+    -----
+    The last five are given by keyword, and `==` leaves them out.
 
     Examples
     --------
@@ -34,6 +56,11 @@ class Stats:
     evictions: int = 0
     entries: int = 0
     bytes: int = 0
+    build_seconds: float = _added(0.0)
+    build_failures: int = _added(0)
+    waits: int = _added(0)
+    expirations: int = _added(0)
+    leases: int = _added(0)
 
     @property
     def hit_rate(self) -> float:
@@ -45,10 +72,17 @@ class Stats:
         """The sums of both objects' counts, field by field."""
         if not isinstance(other, Stats):
             return NotImplemented
-        return Stats(
-            self.hits + other.hits,
-            self.misses + other.misses,
-            self.evictions + other.evictions,
-            self.entries + other.entries,
-            self.bytes + other.bytes,
-        )
+        return Stats(**{name: getattr(self, name) + getattr(other, name) for name in _DEFAULTS})
+
+
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Stats)}
+
+
+def _set_state(self: Stats, state: list[Any]) -> None:
+    # A pickle is the list of the fields, and an old one ends early.
+    for name, value in (_DEFAULTS | dict(zip(_DEFAULTS, state, strict=False))).items():
+        object.__setattr__(self, name, value)
+
+
+# Afterwards, because early releases of Python 3.11 overwrite one that the class defines.
+Stats.__setstate__ = _set_state  # type: ignore[attr-defined]

@@ -18,10 +18,15 @@ _COUNTERS = {
     "hits": "Lookups that found their value.",
     "misses": "Lookups that did not find their value.",
     "evictions": "Entries dropped for room or age.",
+    "expirations": "Entries dropped for age.",
+    "build_seconds": "Time spent building values.",
+    "build_failures": "Builds that raised an exception.",
+    "waits": "Lookups that waited for a build, for room or for a copy.",
 }
 _GAUGES = {
     "entries": "Values that are stored now.",
     "bytes": "Their weight, where the cache weighs them.",
+    "leases": "Leases that are out now.",
 }
 
 
@@ -85,8 +90,9 @@ def _families(totals: dict[str, collections.Counter[str]]) -> Iterator[Metric]:
 def register(registry: CollectorRegistry = REGISTRY) -> CacheCollector:
     """Export the counts of every cache that has a `name` to Prometheus.
 
-    The series are `cachecore_hits_total`, `cachecore_misses_total`, `cachecore_evictions_total`,
-    `cachecore_entries` and `cachecore_bytes`, each with the label `cache`.
+    There is a series for each field of `Stats`, with the label `cache`. `cachecore_entries`,
+    `cachecore_bytes` and `cachecore_leases` are gauges. The others are counters, such as
+    `cachecore_hits_total`.
 
     Parameters
     ----------

@@ -1,11 +1,11 @@
 """Kernels that live as long as their session is held."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from cachecore import _core
-from cachecore._checks import check_callable, check_text
+from cachecore._checks import check_callable, check_flag
 from cachecore._mixins import Closing, Described, StaysInProcess
 
 __all__ = ["OpSegment"]
@@ -22,7 +22,10 @@ class OpSegment(_core.OpSegment, Described, Closing, StaysInProcess):
     Parameters
     ----------
     dispose : callable, optional
-        `dispose(kernel)` is called exactly once for each kernel that was built.
+        `dispose(kernel)` is called exactly once for each kernel that was built. It may be async.
+    background : bool, default False
+        Whether a shared thread notices on time that a `keep_alive` has lapsed, and disposes that
+        session's kernels. Otherwise the next call on the segment does.
     name : str, optional
         A label, under which `cachecore.metrics` exports the counts.
 
@@ -39,10 +42,15 @@ class OpSegment(_core.OpSegment, Described, Closing, StaysInProcess):
     _send_instead = "a KernelPool, or the names and factories of the kernels"
 
     def __init__(
-        self, *, dispose: Callable[[Any], object] | None = None, name: str | None = None
+        self,
+        *,
+        dispose: Callable[[Any], object] | None = None,
+        background: bool = False,
+        name: str | None = None,
     ) -> None:
         check_callable(dispose, "dispose", optional=True)
-        self._open(name, dispose=dispose)
+        check_flag(background, "background")
+        self._start(name, dispose, background)
 
     def hold(self, session_handle: str) -> contextlib.AbstractContextManager[None]:
         """Hold a session for the length of a `with` block, by `add_hold` and `remove_hold`.
@@ -57,14 +65,4 @@ class OpSegment(_core.OpSegment, Described, Closing, StaysInProcess):
         FailedPreconditionError
             On entering the block, if the segment is closed.
         """
-        check_text(session_handle, "session_handle")
-        return _holding(self, session_handle)
-
-
-@contextlib.contextmanager
-def _holding(segment: OpSegment, session_handle: str) -> Iterator[None]:
-    segment.add_hold(session_handle)
-    try:
-        yield
-    finally:
-        segment.remove_hold(session_handle)
+        return self._hold(session_handle)

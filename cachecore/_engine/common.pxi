@@ -1,7 +1,8 @@
 # What every layer may use: imports, constants, argument errors, and NumPy on first need.
 
 import bisect
-import collections
+import collections.abc
+import contextvars
 import copy
 import enum
 import functools
@@ -22,6 +23,7 @@ import xxhash
 
 from cachecore._checks import wrong_type
 from cachecore._stats import Stats
+from cachecore._threads import background_thread, worker_threads
 from cachecore.errors import (
     AlreadyExistsError,
     DeadlineExceededError,

@@ -40,7 +40,8 @@ def test_a_scrape_has_the_counts_of_a_named_cache(scrape):
     for key in "a", "a", "a", "four":
         pool.lease(key).release()
     counts = {"hits_total": 2, "misses_total": 2, "evictions_total": 1, "entries": 1, "bytes": 4}
-    assert scrape("scraped") == counts
+    counts |= {"build_failures_total": 0, "expirations_total": 0, "waits_total": 0, "leases": 0}
+    assert scrape("scraped") == counts | {"build_seconds_total": pool.stats().build_seconds}
     del pool
     assert scrape("scraped") == {}
 

@@ -15,11 +15,11 @@ cdef FastMethod full_get_tensor = <FastMethod>py_fast_function(SessionState.get_
 cdef list method_texts = []  # A method's definition points into these for as long as we are loaded.
 
 
-cdef object short_find_or_create(CacheBase self, PyObject** args, Py_ssize_t count,
+cdef object short_find_or_create(OpSegment self, PyObject** args, Py_ssize_t count,
                                  PyObject* keywords):
     cdef PyObject* found
     if pf_likely(count == 3 and keywords == NULL):
-        found = try_kernel_hit(self.table, <object>args[0], <object>args[1], <object>args[2])
+        found = try_kernel_hit(self, <object>args[0], <object>args[1], <object>args[2])
         if pf_likely(found != NULL):
             return py_steal(found)
     return full_find_or_create(self, args, count, keywords)

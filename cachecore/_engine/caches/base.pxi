@@ -12,6 +12,50 @@ cdef list still_alive(dict registry):
     return [cache for cache in caches if cache is not None]
 
 
+cdef double as_duration(object seconds, str argument) except -1:
+    if type(seconds) is not float and (
+        type(seconds) is bool or not isinstance(seconds, numbers.Real)
+    ):
+        raise wrong_type(argument, "a number of seconds", seconds)
+    if not seconds >= 0:
+        raise InvalidArgumentError(f"{argument} must be 0 or more, not {seconds}")
+    return min(seconds, 1e300)
+
+
+cdef struct Listed:
+    uint32_t age
+    PyObject* item
+
+
+cdef int older_first(const void* a, const void* b) noexcept nogil:
+    return ((<Listed*>a).age < (<Listed*>b).age) - ((<Listed*>a).age > (<Listed*>b).age)
+
+
+cdef list list_entries(Table* table, PyObject* (*item_of)(Entry*) noexcept nogil):
+    # A snapshot of what `item_of` gives for the linked entries, oldest first. NULL leaves one out.
+    cdef Py_ssize_t count = 0, i
+    cdef Entry* entry
+    write_lock(table)
+    cdef Listed* listed = <Listed*>calloc(table.linked + 1, sizeof(Listed))
+    entry = NULL if listed == NULL else next_entry(table, NULL)
+    while entry != NULL:
+        listed[count] = Listed(age(table.serial, entry.serial), item_of(entry))
+        if listed[count].item != NULL:
+            incref(listed[count].item)
+            count += 1
+        entry = next_entry(table, entry)
+    try:
+        write_unlock(table)
+        if listed == NULL:
+            raise MemoryError
+        qsort(listed, count, sizeof(Listed), older_first)
+        return [<object>listed[i].item for i in range(count)]
+    finally:
+        for i in range(count):
+            decref(listed[i].item)
+        free(listed)
+
+
 cdef dict live_caches = {}
 
 
@@ -43,10 +87,14 @@ cdef class CacheBase:
         self.owner = TableOwner.__new__(TableOwner)
         self.table = &self.owner.table
 
-    def _open(self, name, *, dispose=None, max_count=None, max_bytes=None, ttl=None, listed=True):
+    def _open(self, name, *, dispose=None, max_count=None, max_bytes=None, ttl=None, listed=True,
+              bint share_errors=False, bint background=False):
         if name is not None:
             name = as_text(name, "name")
         table_open(self.table, dispose, max_count, max_bytes, ttl)
+        self.table.shares_errors = share_errors
+        if background:
+            use_background(self.table)
         self.name = name
         if listed:
             remember(live_caches, self)

@@ -55,7 +55,7 @@ cdef class KernelPool(CacheBase):
         ('ENCODER', {'encoder': 1})
         """
         cdef Key exact
-        cdef double seconds = FOREVER if timeout is None else as_timeout(timeout)
+        cdef double seconds = FOREVER if timeout is None else as_duration(timeout, "timeout")
         cdef Lease lease = Lease.__new__(Lease)
         lease.pool = self
         key_init(&exact)
@@ -184,13 +184,3 @@ cdef Py_ssize_t note_leased_locked(Entry* entry, Leased* out, Py_ssize_t count) 
         incref(given_key_of(entry))
         out[count] = Leased(given_key_of(entry), entry.holds)
     return count + 1
-
-
-cdef double as_timeout(object timeout) except -1:
-    if type(timeout) is not float and (
-        type(timeout) is bool or not isinstance(timeout, numbers.Real)
-    ):
-        raise wrong_type("timeout", "a number of seconds or None", timeout)
-    if not timeout >= 0:
-        raise InvalidArgumentError(f"timeout must be 0 or more, not {timeout}")
-    return min(timeout, 1e300)

@@ -16,7 +16,7 @@ struct Entry {
     uint32_t holds;
     uint32_t pins;
     union {
-        uint32_t builder;   /* While BUILDING: the thread that others wait for, or 0. */
+        uint32_t builder;   /* Until it has a value: the thread or Builder at work, or 0. */
         uint32_t queued_at; /* While COLD or HOT: the table's clock when it joined that queue. */
     };
     uint32_t serial;     /* The table's count of links when this one was linked. */

@@ -77,6 +77,7 @@ cdef extern from "thread.h" nogil:
         PyObject* step
         PyObject* deferred
         int releases
+        void* awaited
 
     pf_thread_state* pf_thread()
     uint32_t pf_thread_serial()
@@ -102,6 +103,7 @@ cdef extern from "objects.h" nogil:
 cdef extern from "objects.h":
     object py_steal(PyObject*)
     bint py_is_callable(object)
+    bint py_is_awaitable(object)
     bint py_type_defines(object, object name)
     bint py_compares_like(object, object base)
     object py_new_method(object, object cython_method, const char* doc, void* function)

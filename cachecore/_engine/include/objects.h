@@ -45,6 +45,8 @@ static inline Py_ssize_t py_int_size(PyObject *number) {
 #define py_complex_value(number) (&((PyComplexObject *)(number))->cval.real)
 #define py_tuple_items(tuple) (((PyTupleObject *)(tuple))->ob_item)
 #define py_is_callable(object) (Py_TYPE(object)->tp_call != NULL)
+#define py_is_awaitable(object) \
+    (Py_TYPE(object)->tp_as_async != NULL && Py_TYPE(object)->tp_as_async->am_await != NULL)
 #define py_type_defines(object, name) (_PyType_Lookup(Py_TYPE(object), name) != NULL)
 #define py_compares_like(object, base) \
     (Py_TYPE(object)->tp_richcompare == ((PyTypeObject *)(base))->tp_richcompare)

@@ -11,6 +11,7 @@ typedef struct {
     PyObject *step;      /* The innermost call of a captured function, or NULL. */
     int releases;        /* How many releases of leases are under way, one inside the other. */
     PyObject *deferred;  /* A list of the leases that are left to the outermost release, or NULL. */
+    void *awaited;       /* The table that it is using on behalf of a task, or NULL. */
 } pf_thread_state;
 
 static PF_THREAD_LOCAL pf_thread_state pf_this_thread;

@@ -20,11 +20,12 @@ cdef void release_dependents_locked(Table* table, Entry* anchor) noexcept nogil:
 
 
 cdef int drop_anchor_hold(Table* table, Key* key, bint raising) except -1:
+    leave_expired_to_background(table)
     write_lock(table)
     cdef Entry* anchor = probe_locked(table, key)
     if anchor != NULL:
         drop_hold_locked(table, anchor)
-    return write_unlock(table, raising)
+    return write_unlock(table, RAISING if raising else INTENDED)
 
 
 cdef void doom_parent_locked(Table* table, Entry* anchor) noexcept nogil:
@@ -32,7 +33,7 @@ cdef void doom_parent_locked(Table* table, Entry* anchor) noexcept nogil:
     # process that is forked halfway through with a table that it can use.
     cdef Link* child = anchor.link.next
     while child != &anchor.link:
-        wake_locked(<Entry*>child)
+        wake_locked(table, <Entry*>child)
         pf_store8(&(<Entry*>child).state, DOOMED)
         child = child.next
     pf_store8(&anchor.state, DOOMED)

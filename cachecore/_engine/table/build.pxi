@@ -6,11 +6,14 @@
 #         if claim.builds:
 #             publish(table, &claim, build(), None, 0)
 #         return <object>claim.entry.value
+#     except Exception as error:  # Only where the table may share errors.
+#         claim_fail(table, &claim, error)
+#         raise
 #     finally:
 #         claim_drop(table, &claim)
 #
 # Builders and waiters all hold the one placeholder, so the first value published reaches them all,
-# even if it is evicted before they wake.
+# even if it is evicted before they wake. A task does the same through a KeyClaim: see tasks.pxi.
 
 cdef double FOREVER = INFINITY
 cdef double NEVER_WAIT = -1  # For a caller that has its value already. It counts no hit or miss.
@@ -21,10 +24,12 @@ cdef struct Claim:
     bint owns    # Others wait for this caller. One that builds to avoid a deadlock doesn't own.
     bint found   # Somebody else's value is there.
     bint stored  # The value was in the table when the caller got it, and not about to be disposed.
+    bint waited
+    double started  # When its build began. 0 if it has none to account for.
 
 
 cdef inline void claim_init(Claim* claim) noexcept nogil:
-    claim[0] = Claim(NULL, False, False, False, False)
+    claim[0] = Claim(NULL, False, False, False, False, False, 0)
 
 
 cdef inline int hold_if_ready(Table* table, Key* key, Entry** held) except -1:
@@ -42,34 +47,42 @@ cdef bint claim_key(Table* table, Key* key, Claim* claim, Key* parent, double ti
     # A new entry joins the anchor with the key `parent`, if one is given.
     # Returns False if nobody holds that.
     cdef double deadline = py_monotonic() + timeout if 0 <= timeout < FOREVER else timeout
-    cdef Entry* entry
-    cdef Entry* anchor
     cdef bint settled
-    while True:
-        if lock_and_link(table, key, BUILDING, &entry) and parent != NULL:
-            anchor = probe_locked(table, parent)
-            if anchor == NULL:
-                unlink_locked(table, entry)
-                write_unlock(table)
-                return False
-            list_append(&anchor.link, &entry.link)
-        hold_locked(table, entry)
-        claim.entry = entry
-        settled = settle_locked(table, claim, deadline)
+    while lock_and_hold(table, key, claim, parent):
+        settled = settle_locked(table, claim, pf_thread_serial(), deadline)
         write_unlock(table)
         if not settled:
             await_build(table, claim, deadline)
         if claim.builds or claim.found:
             return True
-        claim_drop(table, claim)
+        claim_retry(table, claim)
+    return False
 
 
-cdef bint settle_locked(Table* table, Claim* claim, double deadline) noexcept nogil:
-    # Decides what the claimant does next. Returns False if that is to wait.
+cdef inline bint lock_and_hold(Table* table, Key* key, Claim* claim, Key* parent) except -1:
+    # Returns True with the write lock held. Returns False without it, if the parent is missing.
+    cdef Entry* entry
+    cdef Entry* anchor
+    if lock_and_link(table, key, BUILDING, &entry) and parent != NULL:
+        anchor = probe_locked(table, parent)
+        if anchor == NULL:
+            unlink_locked(table, entry)
+            write_unlock(table)
+            return False
+        list_append(&anchor.link, &entry.link)
+    hold_locked(table, entry)
+    claim.entry = entry
+    return True
+
+
+cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
+                        double deadline) noexcept nogil:
+    # Decides what the claimant does next. Returns False if that is to wait. If it neither builds
+    # nor has found a value, it calls claim_retry. With 0 for `builder`, it never builds.
     cdef Entry* entry = claim.entry
-    if entry.state == BUILDING and pf_thread_was_left_in_parent(entry.builder):
-        unlink_locked(table, entry)
-    if entry.state == VOID or entry.state == DOOMED:
+    if entry.state == BUILDING and entry.builder != 0 and builder_is_gone(entry.builder):
+        call_off_locked(table, entry)
+    if entry.state == VOID or entry.state == DOOMED or entry.state == FAILED:
         return True
     if entry.state != BUILDING:
         claim.found = True
@@ -78,22 +91,56 @@ cdef bint settle_locked(Table* table, Claim* claim, double deadline) noexcept no
             count_hit_locked(&table.home, entry)
         return True
     if entry.builder == 0:
-        entry.builder = pf_thread_serial()
+        if builder == 0:
+            return True
+        entry.builder = builder
         claim.owns = True
     elif deadline != NEVER_WAIT:
+        count_wait_locked(table, claim)
         return False
     claim.builds = True
-    table.home.misses += deadline != NEVER_WAIT
+    if deadline != NEVER_WAIT:
+        start_build_locked(table, claim)
     return True
+
+
+cdef inline void start_build_locked(Table* table, Claim* claim) noexcept nogil:
+    claim.builds = True
+    claim.started = py_monotonic()
+    table.home.misses += 1
+
+
+cdef inline void count_wait_locked(Table* table, Claim* claim) noexcept nogil:
+    table.totals.waits += not claim.waited
+    claim.waited = True
+
+
+cdef inline void end_build_locked(Table* table, Claim* claim, bint failed) noexcept nogil:
+    if claim.started != 0:
+        table.totals.build_seconds += py_monotonic() - claim.started
+        table.totals.build_failures += failed
+        claim.started = 0
+
+
+cdef void call_off_locked(Table* table, Entry* entry) noexcept nogil:
+    # For a placeholder whose builder may never end. Its waiters start again with a new one.
+    if entry.state == BUILDING:
+        unlink_locked(table, entry)
+    if entry.value == NULL:
+        entry.builder = 0
 
 
 cdef int publish(Table* table, Claim* claim, object value, object attachment,
                  int64_t weight) except -1:
     # Afterwards the entry has a value: this one, or one that came first.
     cdef Entry* entry = claim.entry
+    cdef PyObject* failure = NULL
     write_lock(table)
+    end_build_locked(table, claim, False)
     if entry.state == DOOMED:  # A fork came while its parent was being marked.
         unlink_locked(table, entry)
+    if entry.state == FAILED:  # That was an overlapping build.
+        failure, entry.value, entry.state = entry.value, NULL, VOID
     if entry.value == NULL:
         if table.has_extras:
             incref(<PyObject*>attachment)
@@ -104,20 +151,67 @@ cdef int publish(Table* table, Claim* claim, object value, object attachment,
     try:
         write_unlock(table)
     finally:
+        decref(failure)
         if entry.value != <PyObject*>value:
             dispose_unstored(table, value, attachment)
     return 0
 
 
+cdef int claim_fail(Table* table, Claim* claim, object error) except -1:
+    # Gives the build's exception to those who wait for it, if the table shares errors.
+    if not (table.shares_errors and claim.owns and isinstance(error, Exception)):
+        return 0
+    failure = (error, error.__traceback__)
+    write_lock(table)
+    if claim.entry.state == BUILDING:
+        fail_locked(table, claim.entry, <PyObject*>failure)
+    return write_unlock(table)
+
+
+cdef void fail_locked(Table* table, Entry* entry, PyObject* failure) noexcept nogil:
+    unlink_locked(table, entry)
+    incref(failure)
+    entry.value = failure
+    entry.state = FAILED
+
+
+cdef int claim_retry(Table* table, Claim* claim) except -1:
+    # Lets go of an entry that came to nothing. Raises the error of its build, if that is shared.
+    cdef bint waited = claim.waited
+    write_lock(table)
+    failure = unlock_with_value(
+        table, claim.entry.value if claim.entry.state == FAILED else NULL, None
+    )
+    claim_drop(table, claim)
+    claim.waited = waited
+    if failure is not None:
+        raise_shared(failure)
+    return 0
+
+
+cdef int raise_shared(tuple failure) except -1:
+    # Each waiter starts from the builder's traceback, and not from the last waiter's.
+    error, traceback = failure
+    raise error.with_traceback(traceback)
+
+
 cdef int claim_drop(Table* table, Claim* claim) except -1:
     cdef Entry* entry = claim.entry
+    cdef uint32_t deserted = 0
     if entry == NULL:
         return 0
     write_lock(table)
-    if claim.owns and entry.state == BUILDING:
-        # The build failed. Whoever comes next, a waiter or not, takes it over.
-        wake_locked(entry)
-        entry.builder = 0
+    end_build_locked(table, claim, True)
+    if entry.value == NULL:
+        if claim.owns:
+            # The build failed. Whoever comes next, a waiter or not, takes it over.
+            wake_locked(table, entry)
+            entry.builder = 0
+        elif entry.holds == 2 and is_detached(entry.builder):
+            deserted = entry.builder  # The other hold is the builder's own.
     claim_init(claim)
     drop_hold_locked(table, entry)
-    return write_unlock(table)
+    write_unlock(table)
+    if deserted != 0 and (build := build_with_id(deserted)) is not None:
+        build.cancel_if_unwanted()
+    return 0

@@ -3,15 +3,18 @@
 cdef struct Counts:
     uint64_t hits
     uint64_t misses
-    uint64_t evictions
     int64_t entries
     int64_t bytes
+    int64_t leases
+    Totals totals
 
 
 cdef int read_counts(Table* table, Counts* counts) except -1:
     cdef Stripe* stripe = &table.home
     write_lock(table)
-    counts[0] = Counts(0, 0, table.evictions, table.entries, table.bytes)
+    counts.hits = counts.misses = 0
+    counts.entries, counts.bytes, counts.leases = table.entries, table.bytes, table.leases
+    counts.totals = table.totals
     while stripe != NULL:
         counts.hits += stripe.hits
         counts.misses += stripe.misses
@@ -22,7 +25,15 @@ cdef int read_counts(Table* table, Counts* counts) except -1:
 cdef object table_stats(Table* table):
     cdef Counts counts
     read_counts(table, &counts)
-    return Stats(counts.hits, counts.misses, counts.evictions, counts.entries, counts.bytes)
+    return stats_of(&counts)
+
+
+cdef object stats_of(Counts* counts):
+    return Stats(
+        counts.hits, counts.misses, counts.totals.evictions, counts.entries, counts.bytes,
+        build_seconds=counts.totals.build_seconds, build_failures=counts.totals.build_failures,
+        waits=counts.totals.waits, expirations=counts.totals.expirations, leases=counts.leases,
+    )
 
 
 cdef int table_reset(Table* table) except -1:
@@ -30,7 +41,7 @@ cdef int table_reset(Table* table) except -1:
     cdef Stripe* stripe = &table.home
     write_lock(table)
     clear_locked(table)
-    table.evictions = 0
+    table.totals = Totals(0, 0, 0, 0, 0)
     while stripe != NULL:
         stripe.hits = stripe.misses = 0
         stripe = stripe.next
@@ -41,7 +52,11 @@ cdef void add_counts(Table* table, Counts* counts) noexcept nogil:
     lock_all(table)
     table.home.hits += counts.hits
     table.home.misses += counts.misses
-    table.evictions += counts.evictions
+    table.totals.evictions += counts.totals.evictions
+    table.totals.expirations += counts.totals.expirations
+    table.totals.waits += counts.totals.waits
+    table.totals.build_failures += counts.totals.build_failures
+    table.totals.build_seconds += counts.totals.build_seconds
     unlock_all(table)
 
 

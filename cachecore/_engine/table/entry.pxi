@@ -6,6 +6,7 @@ cdef enum State:
     DOOMED
     ENDED
     VOID
+    FAILED
     READY  # From here on, a lookup hits.
     COLD
     HOT
@@ -65,6 +66,13 @@ cdef struct Ghost:
     uint32_t fingerprint
     uint32_t queued_at
 
+cdef struct Totals:
+    uint64_t evictions
+    uint64_t expirations
+    uint64_t waits
+    uint64_t build_failures
+    double build_seconds
+
 cdef struct Table:
     # Changed under the write lock, read under any stripe.
     Entry** buckets
@@ -83,6 +91,11 @@ cdef struct Table:
     int64_t max_count
     int64_t max_bytes
     PyObject* dispose       # Owned, or NULL.
+    PyObject* owner         # The TableOwner that it is a part of.
+    bint shares_errors      # Those who waited for a failed build get its exception.
+    bint background         # The shared thread notices expiry, and disposes for bystanders.
+    void (*after_write)(void*) noexcept nogil  # If set, the last step under the write lock.
+    void* after_write_context
 
     Stripe* stripes[STRIPES]  # Atomic. Each is set once, under the home stripe.
     Stripe home
@@ -102,7 +115,13 @@ cdef struct Table:
     int64_t linked            # Placeholders and anchors too.
     int64_t entries
     int64_t bytes
-    uint64_t evictions
+    int64_t leases
+    Totals totals
+    bint has_follow_up        # The write ends with more than disposal: see write.pxi.
+    bint has_woken            # Tasks have been woken, and their loops don't know yet.
+    double alarm              # When the background thread will look next.
+    uint32_t generation       # The fork generation that `alarm` and `disposing` are about.
+    uint32_t disposing        # Atomic: how many batches of values are being disposed.
     Entry* first_buckets[SMALLEST]
 
 
@@ -135,12 +154,24 @@ cdef inline void push_unlinked(Entry** stack, Entry* entry) noexcept nogil:
     stack[0] = entry
 
 
+cdef inline bint is_retired(Entry* entry) noexcept nogil:
+    return ENDED <= entry.state <= FAILED
+
+
+cdef inline bint has_value(Entry* entry) noexcept nogil:
+    return entry.value != NULL and entry.state != FAILED
+
+
 cdef inline PyObject** parts_of(Entry* entry) noexcept nogil:
     return <PyObject**>(entry + 1)
 
 
 cdef inline Extra* extra_of(Entry* entry) noexcept nogil:
     return <Extra*>entry - 1
+
+
+cdef inline PyObject* attachment_of(Table* table, Entry* entry) noexcept nogil:
+    return extra_of(entry).attachment if table.has_extras else NULL
 
 
 cdef inline int64_t weight_of(Table* table, Entry* entry) noexcept nogil:

@@ -46,7 +46,7 @@ cdef inline void touch_locked(Table* table, Entry* entry) noexcept nogil:
 
 
 cdef inline void evict_locked(Table* table, Entry* entry) noexcept nogil:
-    table.evictions += 1
+    table.totals.evictions += 1
     unlink_locked(table, entry)
 
 
@@ -75,20 +75,33 @@ cdef void make_idle_locked(Table* table, Entry* entry) noexcept nogil:
 
 cdef inline void queue_within_bounds_locked(Table* table, Entry* entry) noexcept nogil:
     enqueue_locked(table, entry, COLD)
-    start_expiry_locked(table, entry)
+    start_expiry_locked(table, entry, table.ttl)
     while table.cold.count > table.max_count or table.cold.bytes > table.max_bytes:
         evict_locked(table, <Entry*>table.cold.head.next)
 
 
-cdef inline void start_expiry_locked(Table* table, Entry* entry) noexcept nogil:
-    if table.ttl < INFINITY:
-        extra_of(entry).deadline = py_monotonic() + table.ttl
-        list_append(&table.expiring, &extra_of(entry).expiring)
+cdef inline void start_expiry_locked(Table* table, Entry* entry, double seconds) noexcept nogil:
+    # The entry is not expiring already.
+    cdef Link* later = &table.expiring
+    if seconds < INFINITY:
+        extra_of(entry).deadline = py_monotonic() + seconds
+        while (
+            later.prev != &table.expiring
+            and (<Extra*>later.prev).deadline > extra_of(entry).deadline
+        ):
+            later = later.prev
+        list_append(later, &extra_of(entry).expiring)
+
+
+cdef inline double next_deadline_locked(Table* table) noexcept nogil:
+    # One stripe is lock enough.
+    return INFINITY if list_is_empty(&table.expiring) else (<Extra*>table.expiring.next).deadline
 
 
 cdef void expire_locked(Table* table) noexcept nogil:
     cdef double now = py_monotonic()
-    while not list_is_empty(&table.expiring) and (<Extra*>table.expiring.next).deadline <= now:
+    while next_deadline_locked(table) <= now:
+        table.totals.expirations += 1
         evict_locked(table, <Entry*>(<Extra*>table.expiring.next + 1))
 
 
@@ -105,7 +118,7 @@ cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
         enqueue_locked(table, entry, HOT)
     else:
         enqueue_locked(table, entry, COLD)
-    start_expiry_locked(table, entry)
+    start_expiry_locked(table, entry, table.ttl)
 
 
 cdef void evict_cold_locked(Table* table) noexcept nogil:

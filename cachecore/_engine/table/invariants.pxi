@@ -23,7 +23,7 @@ cdef const char* broken_invariant_locked(Table* table) noexcept nogil:
     cdef Entry* entry = next_entry(table, NULL)
     cdef Link* link = table.retired.next
     while entry != NULL:
-        if entry.state == ENDED or entry.state == VOID or pf_load32(&entry.pins) == 0:
+        if is_retired(entry) or pf_load32(&entry.pins) == 0:
             return "a linked entry has ended"
         if entry.state != DOOMED and (entry.state >= READY) != (entry.value != NULL):
             return "an entry's state and value disagree"
@@ -49,7 +49,7 @@ cdef const char* broken_invariant_locked(Table* table) noexcept nogil:
     if table.status != OPENED and linked > 0:
         return "a table that is not open has entries"
     while link != &table.retired:
-        if (<Entry*>link).state != ENDED and (<Entry*>link).state != VOID:
+        if not is_retired(<Entry*>link):
             return "a retired entry has not ended"
         link = link.next
     return NULL
@@ -66,11 +66,7 @@ cdef bint queue_adds_up(Table* table, Queue* queue, State state) noexcept nogil:
 
 
 def _count_waiters():
-    cdef Py_ssize_t count = 0
     pf_lock(&graph.lock)
-    cdef Waiter* waiter = graph.waiters
-    while waiter != NULL:
-        count += 1
-        waiter = waiter.next
+    cdef Py_ssize_t count = graph.waiters
     pf_unlock(&graph.lock)
     return count

@@ -6,9 +6,11 @@
 cdef class TableOwner:
     cdef Table table
     cdef object unused  # Cython supports the collector only in a class with an object field.
+    cdef object __weakref__
 
     def __cinit__(self):
         table_init(&self.table)
+        self.table.owner = <PyObject*>self
 
     def __del__(self):
         # In a cycle, this is the last moment at which the values and the disposer are intact.
@@ -18,6 +20,12 @@ cdef class TableOwner:
     def __dealloc__(self):
         clear_table(self)
         table_free(&self.table)
+
+    def notice_expiry(self):
+        # The background thread calls it when the alarm is due. Unlocking sets the next one.
+        write_lock(&self.table)
+        self.table.alarm = INFINITY
+        write_unlock(&self.table, INTENDED)
 
 
 cdef int traverse_table(TableOwner owner, visitproc visit, void* context) noexcept:
@@ -42,7 +50,8 @@ cdef int clear_table(TableOwner owner) noexcept:
     cdef Table* table = &owner.table
     cdef PyObject* dispose = table.dispose
     table.dispose = NULL
-    table.disposer_attached = False
+    table.disposer_attached = table.background = False
+    table.after_write = NULL
     table_close(table, False)
     decref(dispose)
     return 0

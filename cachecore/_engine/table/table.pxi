@@ -4,7 +4,8 @@ cdef void table_init(Table* table) noexcept nogil:
     # The memory is zeroed already.
     table.buckets = table.first_buckets
     table.shift = 64 - SMALLEST_BITS
-    table.ttl = INFINITY
+    table.ttl = table.alarm = INFINITY
+    table.generation = pf_generation
     table.max_count = table.max_bytes = INT64_MAX
     list_init(&table.retired)
     list_init(&table.expiring)
@@ -63,7 +64,7 @@ cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
 
 cdef void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
     # Gives an entry its value. If it is still linked, that ends the build.
-    wake_locked(entry)
+    wake_locked(table, entry)
     incref(value)
     entry.value = value
     entry.generation = <uint16_t>pf_generation
@@ -79,7 +80,7 @@ cdef void unlink_locked(Table* table, Entry* entry) noexcept nogil:
     if entry.state == ANCHOR:
         release_dependents_locked(table, entry)
     elif entry.value == NULL:
-        wake_locked(entry)
+        wake_locked(table, entry)
     else:
         table.entries -= 1
         table.bytes -= weight_of(table, entry)
@@ -104,7 +105,7 @@ cdef void drop_hold_locked(Table* table, Entry* entry) noexcept nogil:
     entry.holds -= entry.holds < UINT32_MAX
     if entry.holds > 0:
         return
-    if entry.state == ENDED or entry.state == VOID:
+    if is_retired(entry):
         unpin_locked(table, entry)
     elif entry.state < READY or table.policy == COUNTED:
         unlink_locked(table, entry)

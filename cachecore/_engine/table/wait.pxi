@@ -1,136 +1,146 @@
-# Waiting for another thread's build, unless that would deadlock. The wait-for graph is one list of
-# waiters across all tables: each waits for an entry, whose owner may be waiting in turn. It can't
-# see a thread that is blocked on anything else.
+# Waiting for somebody else's build, unless that would deadlock. A thread sleeps on a lock, and a
+# task on its loop; both are waiters in the one graph, and are woken in the same way.
 
 # Signals can't interrupt a wait on every platform, so we also look for them this often, in seconds.
 cdef double SIGNAL_INTERVAL = 0.05
 
-cdef struct Waiter:
-    Waiter* next
-    Entry* entry
-    uint32_t thread
-    uint64_t search  # The last search for a cycle that came this way.
-    PyThread_type_lock signal  # Locked, until whoever takes the waiter off the list releases it.
-
-cdef struct Graph:
-    uint32_t lock
-    uint64_t searches
-    Waiter* waiters
-
-cdef Graph graph
+# Nothing announces that a loop has stopped, so each waiter looks up about this often.
+cdef double LOOK_INTERVAL = 0.25
 
 
-cdef void forget_waiters() noexcept nogil:
-    # Runs in a new child. The waiters' holds would otherwise count as leases for ever.
-    cdef Waiter* waiter = graph.waiters
-    graph.waiters = NULL
-    while waiter != NULL:
-        if pf_thread_was_left_in_parent(waiter.thread) and waiter.entry.holds > 1:
-            waiter.entry.holds -= 1
-        waiter = waiter.next
+cdef double look_interval() noexcept nogil:
+    # Longer in a crowd, so that looking takes a bounded share of the time.
+    pf_lock(&graph.lock)
+    cdef double seconds = LOOK_INTERVAL * max(1.0, graph.waiters * 0.002)
+    pf_unlock(&graph.lock)
+    return seconds
 
 
-if pf_watch_forks(forget_waiters) != 0:
-    raise MemoryError
-
-
-cdef inline void wake_locked(Entry* entry) noexcept nogil:
-    # Call it before a placeholder changes its owner or state: `would_deadlock_locked` reads the
-    # owners of awaited entries without their tables' locks.
+cdef inline void wake_locked(Table* table, Entry* entry) noexcept nogil:
+    # Call it before a placeholder changes its builder or state.
     if entry.value == NULL and entry.awaited:
-        take_off_waiters(entry, NULL)
+        wake_waiters_locked(table, entry)
 
 
-cdef void take_off_waiters(Entry* entry, Waiter* only) noexcept nogil:
+cdef void wake_waiters_locked(Table* table, void* cause) noexcept nogil:
     cdef Waiter* waiter
     pf_lock(&graph.lock)
-    cdef Waiter** place = &graph.waiters
-    while place[0] != NULL:
-        waiter = place[0]
-        if waiter.entry == entry and (only == NULL or waiter == only):
-            place[0] = waiter.next
+    cdef Node* node = first_node_locked(WAITS_ON, <size_t>cause)
+    while node != NULL:
+        waiter = <Waiter*>node.item
+        # Its other nodes may be next in the chain, but this one's successor is another waiter's.
+        node = from_node_locked(node.next, node.name)
+        unlist_waiter_locked(waiter)
+        if waiter.signal != NULL:
             PyThread_release_lock(waiter.signal)
         else:
-            place = &waiter.next
+            # Telling its loop runs Python, so that is left until the table is unlocked.
+            add_node_locked(&waiter.cause, WOKEN_BY, <size_t>table, waiter)
+            table.has_woken = table.has_follow_up = True
     pf_unlock(&graph.lock)
 
 
-cdef bint would_deadlock_locked(Entry* entry, uint32_t thread) noexcept nogil:
-    # A thread can wait twice over: in a call, and in a signal handler that interrupted it.
-    cdef Waiter* waiter = graph.waiters
-    if entry.builder == thread:
-        return True
-    while waiter != NULL:
-        if waiter.thread == entry.builder and waiter.search != graph.searches:
-            waiter.search = graph.searches
-            if would_deadlock_locked(waiter.entry, thread):
-                return True
-        waiter = waiter.next
-    return False
+cdef int notify_woken(Table* table) except -1:
+    # A task that this misses, because of an interrupt, finds out when it next looks up.
+    cdef Node* node
+    cdef PyObject* reference
+    while True:
+        pf_lock(&graph.lock)
+        node = first_node_locked(WOKEN_BY, <size_t>table)
+        if node != NULL:
+            remove_node_locked(node)
+            reference = (<Waiter*>node.item).wakeup
+            incref(reference)
+        pf_unlock(&graph.lock)
+        if node == NULL:
+            return 0
+        wakeup = py_steal(reference)()
+        if wakeup is not None:
+            wakeup()
 
 
-cdef bint start_waiting_locked(Waiter* waiter) noexcept nogil:
+cdef bint start_waiting_locked(Waiter* waiter, Entry* entry) noexcept nogil:
     pf_lock(&graph.lock)
-    graph.searches += 1
+    unlist_waiter_locked(waiter)
     # Once the interpreter is finalizing, no other thread will finish anything.
-    cdef bint waits = not (py_is_finalizing() or would_deadlock_locked(waiter.entry, waiter.thread))
+    cdef bint waits = not (py_is_finalizing() or would_deadlock_locked(waiter, entry.builder))
     if waits:
-        waiter.next = graph.waiters
-        graph.waiters = waiter
-        waiter.entry.awaited = True
+        list_waiter_locked(waiter, entry, entry.builder)
+        entry.awaited = True
     pf_unlock(&graph.lock)
     return waits
 
 
-cdef Waiter* waiter_new(Entry* entry) except NULL:
-    # On the heap: a daemon thread can be ended at exit while it is on the list.
-    cdef Waiter* waiter = <Waiter*>malloc(sizeof(Waiter))
-    if waiter != NULL:
-        waiter[0] = Waiter(NULL, entry, pf_thread_serial(), 0, PyThread_allocate_lock())
-        if waiter.signal != NULL:
-            PyThread_acquire_lock_timed(waiter.signal, 0, False)
-            return waiter
-        free(waiter)
-    raise MemoryError
+cdef Waiter* waiter_new(bint blocks) except NULL:
+    # On the heap: a daemon thread can be ended at exit while it is in the graph.
+    cdef Builder inside = enclosing_build.get()
+    cdef Waiter* waiter = <Waiter*>calloc(1, sizeof(Waiter))
+    if waiter == NULL:
+        raise MemoryError
+    waiter.thread = pf_thread_serial()
+    waiter.build = 0 if inside is None else inside.id
+    if blocks:
+        waiter.signal = PyThread_allocate_lock()
+        if waiter.signal == NULL:
+            free(waiter)
+            raise MemoryError
+        PyThread_acquire_lock_timed(waiter.signal, 0, False)
+    return waiter
+
+
+cdef void waiter_free(Waiter* waiter) noexcept:
+    unlist_waiter(waiter)
+    if waiter.signal != NULL:
+        PyThread_free_lock(waiter.signal)
+    decref(waiter.wakeup)
+    free(waiter)
 
 
 cdef int await_build(Table* table, Claim* claim, double deadline) except -1:
     # Returns once the claim is settled.
-    cdef Waiter* waiter = waiter_new(claim.entry)
-    cdef bint settled, in_time = True
+    cdef Waiter* waiter = waiter_new(True)
+    cdef bint settled
+    waiter.held = claim.entry
     try:
-        while in_time:
+        while True:
             write_lock(table)
-            settled = settle_locked(table, claim, deadline)
-            if not settled and not start_waiting_locked(waiter):
-                settled = claim.builds = True
-                table.home.misses += 1
+            settled = settle_locked(table, claim, waiter.thread, deadline)
+            if not settled and not start_waiting_locked(waiter, claim.entry):
+                settled = True
+                start_build_locked(table, claim)
             write_unlock(table)
             if settled:
                 return 0
-            in_time = sleep_until_woken(waiter, deadline)
+            build = build_with_id(waiter.target)
+            if build is not None and build.give_up_if_stalled():
+                continue
+            if not sleep_until_woken(waiter, deadline):
+                raise timed_out()
     finally:
-        take_off_waiters(waiter.entry, waiter)
-        PyThread_free_lock(waiter.signal)
-        free(waiter)
-    count_miss(table)
-    raise DeadlineExceededError("timeout: another thread is still building this key")
+        waiter_free(waiter)
+
+
+cdef object timed_out():
+    return DeadlineExceededError("timeout: another caller is still building this key")
 
 
 cdef bint sleep_until_woken(Waiter* waiter, double deadline) except -1:
+    # Or until it is time to look up. Returns False if the deadline came first.
     cdef uint32_t generation = pf_generation
-    cdef double left
+    cdef double until = min(deadline, py_monotonic() + look_interval()), left
     cdef long long microseconds
-    cdef int outcome
-    # A signal handler may fork, and the child's list of waiters is empty.
+    cdef int outcome = 0
+    # A signal handler may fork, and the child's graph is empty.
     while generation == pf_generation:
-        left = deadline - py_monotonic()
+        left = until - py_monotonic()
         microseconds = <long long>(1e6 * max(0.0, min(left, SIGNAL_INTERVAL)))
         with nogil:
             outcome = PyThread_acquire_lock_timed(waiter.signal, microseconds, True)
         PyErr_CheckSignals()
-        if outcome == PY_LOCK_ACQUIRED:
+        if outcome == PY_LOCK_ACQUIRED or left <= 0:
             break
-        if left <= 0:
-            return False
-    return True
+    unlist_waiter(waiter)
+    # It may have been woken just as it gave up, and a lock must not be released twice.
+    if PyThread_acquire_lock_timed(waiter.signal, 0, False) == PY_LOCK_ACQUIRED:
+        return True
+    return outcome == PY_LOCK_ACQUIRED or until < deadline or generation != pf_generation

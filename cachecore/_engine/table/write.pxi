@@ -1,5 +1,11 @@
 # Writes: taking the whole lock, catching up on what came due, and disposing after the unlock.
 
+# Why a write frees what it frees.
+cdef enum Purpose:
+    INCIDENTAL  # The caller is a bystander: it came for something else.
+    RAISING     # The caller asked for it, and gets the first error from `dispose`.
+    INTENDED    # The caller asked for it, and errors are logged.
+
 
 cdef void write_lock(Table* table) noexcept nogil:
     # For attached threads. It first catches up on what came due since the last write, so the
@@ -13,14 +19,43 @@ cdef void write_lock(Table* table) noexcept nogil:
         expire_locked(table)
 
 
-cdef int write_unlock(Table* table, bint raising=False) except -1:
-    # Disposes what the write freed. Unless `raising`, only an interrupt can come out of that.
+cdef int write_unlock(Table* table, int purpose=INCIDENTAL) except -1:
+    # Disposes what the write freed. Unless RAISING, only an interrupt can come out of that.
+    if not pf_likely(not table.has_follow_up):
+        return unlock_and_follow_up(table, purpose)
+    cdef Entry* garbage = unlock_with_garbage(table)
+    return 0 if garbage == NULL else dispose_garbage(table, garbage, purpose)
+
+
+cdef inline Entry* unlock_with_garbage(Table* table) noexcept nogil:
     cdef Entry* garbage = table.garbage
-    table.garbage = NULL
+    if garbage != NULL:
+        table.garbage = NULL
+        if needs_disposal(table):
+            count_disposal_locked(table)
     if not pf_likely(buckets_fit(table)):
         resize_locked(table)
     unlock_all(table)
-    return 0 if garbage == NULL else dispose_garbage(table, garbage, raising)
+    return garbage
+
+
+cdef int unlock_and_follow_up(Table* table, int purpose) except -1:
+    if table.after_write != NULL:
+        table.after_write(table.after_write_context)
+    cdef bint has_woken = table.has_woken
+    cdef double alarm = earlier_alarm_locked(table) if table.background else INFINITY
+    table.has_woken = False
+    table.has_follow_up = table.background or table.after_write != NULL
+    cdef Entry* garbage = unlock_with_garbage(table)
+    try:
+        if has_woken:
+            notify_woken(table)
+        if alarm < INFINITY:
+            set_alarm(table, alarm)
+    finally:
+        if garbage != NULL:
+            dispose_garbage(table, garbage, purpose)
+    return 0
 
 
 cdef int drain(Table* table) except -1:
@@ -87,11 +122,12 @@ cdef object table_insert(Table* table, Key* key, object value, object default):
 cdef bint table_remove(Table* table, Key* key) except -1:
     # Also calls off a build. Returns whether there was a value.
     cdef Entry* entry
+    leave_expired_to_background(table)
     lock_and_find(table, key, &entry)
     cdef bint had_value = entry != NULL and entry.state >= READY
     if entry != NULL:
         unlink_locked(table, entry)
-    write_unlock(table)
+    write_unlock(table, INTENDED)
     return had_value
 
 
@@ -101,10 +137,10 @@ cdef int table_close(Table* table, bint raising) except -1:
     write_lock(table)
     table.status = CLOSED
     clear_locked(table)
-    return write_unlock(table, raising)
+    return write_unlock(table, RAISING if raising else INTENDED)
 
 
 cdef int table_clear(Table* table) except -1:
     write_lock_open(table)
     clear_locked(table)
-    return write_unlock(table, True)
+    return write_unlock(table, RAISING)

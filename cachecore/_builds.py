@@ -1,0 +1,328 @@
+"""Build once for tasks: what happens after an awaited lookup has missed.
+
+The engine decides who builds and who waits, as it does for threads: see _engine/table/tasks.pxi.
+A build runs apart from the caller that started it, so that cancelling that caller harms no other.
+"""
+
+import asyncio
+import contextvars
+import functools
+import math
+import sys
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Protocol
+
+from cachecore._loops import LoopWatch, Wakeup, call_on, is_async
+from cachecore._threads import worker_threads
+from cachecore.errors import DeadlineExceededError
+
+# For the engine, which needs them on a hit. Before Python 3.12, `current_task` is a Python frame.
+get_running_loop = asyncio._get_running_loop
+task_of_loop = (
+    asyncio.current_task
+    if sys.version_info >= (3, 12)
+    else vars(asyncio.tasks)["_current_tasks"].get
+)
+
+Create = Callable[[], Any]
+Store = Callable[[list[Any], Any], Any]
+GIVEN_UP = object()  # In place of a result: the loop stood still, and another caller took over.
+
+
+class Builder(Protocol):
+    """A detached build's place in the engine's wait-for graph."""
+
+    def context(self) -> contextvars.Context:
+        """A copy of the caller's context, in which whatever waits is a part of this build."""
+
+    def runs_on_loop(self, runs: bool, /) -> None:
+        """Say whether it needs the loop of the thread that started it to go on."""
+
+    def starter_left(self) -> None:
+        """Say that the caller that started it waits for it no more."""
+
+    def end(self) -> None:
+        """Leave the graph. Its claims have been dropped."""
+
+
+class KeyClaim(Protocol):
+    """One caller's claim on one key of a table."""
+
+    item: Any
+
+    def new_builder(self, build: "Build", /) -> Builder: ...
+
+    def settle(self, builder: Builder, /) -> str:
+        """What to do next: "take" the value, "build" it, "wait", or give up on an "orphan"."""
+
+    def value(self) -> Any:
+        """The value that it was told to take."""
+
+    def listen(self, wakeup: Wakeup | None, /) -> float:
+        """Have `wakeup()` called when there is news. Returns the seconds until it should look up.
+
+        That is 0 if there is news already, or if waiting would deadlock: it then builds for itself.
+        """
+
+    def awaited_build(self) -> "Build | None":
+        """The build that it last listened for, unless that is a thread's."""
+
+    def detach(self) -> "KeyClaim":
+        """A second claim on the entry, which takes over the duty to build."""
+
+    def publish(self, value: Any, weight: int = 0, /) -> Any:
+        """Store what was built. Returns the entry's value: this one, or one that came first."""
+
+    def end_build(self, error: BaseException | None, /) -> None:
+        """Drop a detached claim, whose build ended with that error or with None."""
+
+    def call_off(self, claims: "list[KeyClaim]", if_unwanted: bool, /) -> bool:
+        """Unlink the placeholders of one build's claims: all, or if one is wanted, none."""
+
+    def write_off(self) -> None:
+        """Give up whatever else its build has reserved, since that may never end."""
+
+    def drop(self) -> None:
+        """Let go of the entry. It may be called from any thread, and more than once."""
+
+
+async def build_one(
+    claim: KeyClaim, create: Create, store: Callable[[Any, Any], Any] | None = None
+) -> Any:
+    """The claimed key's value: somebody else's, or `store(claim, create())`.
+
+    `create` may return a coroutine. `store` publishes the result, as it is by default. The value is
+    None if the key's parent is missing. The claim is dropped in any case.
+    """
+
+    def store_all(claims: list[KeyClaim], result: Any) -> list[Any]:
+        return [claims[0].publish(result) if store is None else store(claims[0], result)]
+
+    return (await _build([claim], lambda _: create, store_all))[0]
+
+
+async def build_many(
+    claims: Sequence[KeyClaim], create: Callable[[list[Any]], Any], store: Store
+) -> list[Any]:
+    """The values of distinct keys, in order. Those that nobody is building are built together.
+
+    `create(items)` gets the `item` of each such claim, and may be called again for keys whose other
+    builder fails. `store(claims, result)` publishes each value, and returns them in a list.
+    """
+    return await _build(claims, lambda own: functools.partial(create, [c.item for c in own]), store)
+
+
+async def _build(
+    claims: Sequence[KeyClaim], prepare: Callable[[list[KeyClaim]], Create], store: Store
+) -> list[Any]:
+    values: dict[KeyClaim, Any] = dict.fromkeys(claims)
+    pending = list(claims)
+    try:
+        while pending:
+            with Build(pending[0]) as build:
+                steps = {claim: claim.settle(build.builder) for claim in pending}
+                values.update((c, c.value()) for c, step in steps.items() if step == "take")
+                pending = [claim for claim, step in steps.items() if step == "wait"]
+                # Building comes before waiting, so overlapping batches can't deadlock.
+                if own := [claim for claim, step in steps.items() if step == "build"]:
+                    built = await build.run(own, prepare(own), store)
+                    if built is GIVEN_UP:
+                        pending += own
+                    else:
+                        values.update(zip(own, built, strict=True))
+                    continue
+            if pending:
+                await wait_for_news(pending[0], functools.partial(_drop_all, claims))
+        return list(values.values())
+    finally:
+        _drop_all(claims)
+
+
+def _drop_all(claims: Sequence[KeyClaim]) -> None:
+    for claim in claims:
+        claim.drop()
+
+
+async def wait_for_news(
+    claim: KeyClaim, if_closed: Callable[[], object], deadline: float = math.inf
+) -> None:
+    """Wait until the claim is woken, or it is time to look up."""
+    wakeup = Wakeup(if_closed)
+    seconds = claim.listen(wakeup)
+    build = claim.awaited_build()  # Held meanwhile, as a loop keeps no task alive.
+    if seconds > 0 and not (build is not None and build.give_up_if_stalled()):
+        left = deadline - time.monotonic()
+        if left <= 0:
+            raise DeadlineExceededError("timeout: there is still no value for this key")
+        await wakeup.wait(min(seconds, left))
+
+
+class Build:
+    """One detached build, of one key or several: a call on a worker thread, a task, or both.
+
+    The caller makes it before settling its claims, because it is the build that comes to own them.
+    Leaving the `with` block says that this caller has gone.
+    """
+
+    def __init__(self, claim: KeyClaim) -> None:
+        self.builder = claim.new_builder(self)
+        self._claims: list[KeyClaim] = []
+        self._task: asyncio.Task[None] | None = None
+        self._watch: LoopWatch | None = None  # Set while it depends on the loop.
+        self._has_starter = True
+        self._given_up = self._cancelled = False
+        self._outcome: list[tuple[Any, BaseException | None]] = []
+
+    def __enter__(self) -> "Build":
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._has_starter = False
+        self._outcome.clear()
+        if self._claims:
+            self.builder.starter_left()
+            _drop_all(self._starter_claims if exc_info[0] else ())
+            self.cancel_if_unwanted()
+        else:
+            self.builder.end()
+
+    async def run(
+        self, claims: list[KeyClaim], create: Create, store: Store, *, store_blocks: bool = False
+    ) -> Any:
+        """`store(claims, create())`, or GIVEN_UP. A `store` that blocks is kept off the loop."""
+        self._done = Wakeup(functools.partial(_drop_all, claims))
+        self._loop = self._done.loop
+        self._context = self.builder.context()
+        self._store, self._store_blocks = store, store_blocks
+        self._starter_claims = claims
+        self._claims = [claim.detach() for claim in claims]
+        try:
+            if is_async(create):
+                self._move_to_loop(create)
+            else:
+                worker_threads.submit(functools.partial(self._call_on_worker, create))
+        except Exception as failure:
+            self._end(None, failure)
+        await self._done.wait()
+        result, error = self._outcome.pop()
+        if error is None:
+            return result
+        if self._given_up:
+            _drop_all(claims)
+            return GIVEN_UP
+        try:
+            raise error
+        finally:
+            del error  # Its traceback has this frame.
+
+    def _call_on_worker(self, create: Create) -> None:
+        try:
+            result = self._context.run(create)
+        except BaseException as error:
+            self._end(None, error)
+        else:
+            if isinstance(result, Coroutine):
+                self._move_to_loop(_Unstarted(result))
+            else:
+                self._store_and_end(result, self._context)
+
+    def _move_to_loop(self, create: Create) -> None:
+        self._watch = LoopWatch(self._loop)
+        self.builder.runs_on_loop(True)
+        if not call_on(self._loop, functools.partial(self._start_task, create)):
+            self._end(None, asyncio.CancelledError())
+
+    def _start_task(self, create: Create) -> None:
+        results: list[Any] = []
+        errors: list[BaseException] = []
+
+        async def build() -> None:
+            try:
+                results.append(await create())
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                errors.append(error)
+                if not (self._has_starter or isinstance(error, Exception)):
+                    raise
+
+        def finish(task: asyncio.Task[None]) -> None:
+            self._task = self._watch = None
+            self.builder.runs_on_loop(False)
+            if not task.cancelled():
+                task.exception()  # An exit or an interrupt has reached the loop already.
+            if not results:  # A task that is cancelled before its first step runs nothing.
+                self._end(None, errors.pop() if errors else asyncio.CancelledError())
+            else:
+                self._store_from_loop(results.pop())
+
+        self._task = self._loop.create_task(build(), name="cachecore-build", context=self._context)
+        self._task.add_done_callback(finish)
+        if self._given_up:
+            self._cancel()
+        self.cancel_if_unwanted()
+
+    def _store_from_loop(self, result: Any) -> None:
+        job = functools.partial(self._store_and_end, result, self._context.copy())
+        try:
+            if self._store_blocks:
+                return worker_threads.submit(job)
+        except RuntimeError:
+            pass  # Better to hold up the loop than to lose what was built.
+        job()
+
+    def _store_and_end(self, result: Any, context: contextvars.Context) -> None:
+        try:
+            stored = context.run(self._store, self._claims, result)
+        except BaseException as error:
+            self._end(None, error)
+        else:
+            self._end(stored, None)
+
+    def _end(self, result: Any, error: BaseException | None) -> None:
+        if self._has_starter:
+            self._outcome.append((result, error))
+        try:
+            for claim in self._claims:
+                claim.end_build(error)
+        finally:
+            self.builder.end()
+            self._done()
+
+    def cancel_if_unwanted(self) -> None:
+        """Cancel a coroutine whose last caller has gone. A call on a thread runs on."""
+        claims = self._claims
+        if self._watch is not None and not self._has_starter and claims[0].call_off(claims, True):
+            call_on(self._loop, self._cancel)
+
+    def give_up_if_stalled(self) -> bool:
+        """Let others take over, if its loop is closed or stays stopped."""
+        watch = self._watch
+        if self._given_up or watch is None or not watch.is_stalled():
+            return False
+        self._given_up = True
+        self._claims[0].call_off(self._claims, False)
+        for claim in self._claims:
+            claim.write_off()
+        call_on(self._loop, self._cancel)
+        return True
+
+    def _cancel(self) -> None:
+        if self._task is not None and not self._cancelled:
+            self._cancelled = True
+            self._task.cancel()
+
+
+class _Unstarted:
+    """Gives its coroutine to whoever calls it, and closes it if nobody does."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self._coroutines = [coroutine]
+
+    def __call__(self) -> Coroutine[Any, Any, Any]:
+        return self._coroutines.pop()
+
+    def __del__(self) -> None:
+        for coroutine in self._coroutines:
+            coroutine.close()

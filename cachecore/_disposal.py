@@ -1,0 +1,131 @@
+"""Seeing an async `dispose` through: on the loop that built the value, or on a temporary one."""
+
+import asyncio
+import contextvars
+import logging
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
+
+from cachecore._loops import STALL_SECONDS, LoopWatch, call_on
+from cachecore._threads import worker_threads
+
+Disposing = Coroutine[Any, Any, object]
+Loop = asyncio.AbstractEventLoop
+
+# Set on a worker thread that a task is awaiting. It can wait for that task's loop, or any other.
+may_wait_for_loops = contextvars.ContextVar("cachecore.may_wait_for_loops", default=False)
+_logger = logging.getLogger("cachecore")
+
+
+class Origin(Protocol):
+    @property
+    def loop(self) -> Callable[[], Loop | None] | None: ...
+    def handed_to_loop(self, is_running: bool, /) -> None: ...
+    def note_disposer(self) -> None: ...
+    def disposed(self) -> None: ...
+
+
+def await_disposals(
+    disposals: list[tuple[Disposing, Origin | None]], done: Callable[[], object], intended: bool
+) -> list[BaseException]:
+    """Run the coroutines in turn, and then call `done`. A worker thread watches over them.
+
+    A caller that `intended` them waits and gets their errors, unless a running loop is involved,
+    which could be waiting for this very thread. Otherwise errors are logged.
+    """
+    jobs = [(coroutine, origin, _loop_of(origin)) for coroutine, origin in disposals]
+    waits = intended and (
+        may_wait_for_loops.get() or not any(loop and loop.is_running() for _, _, loop in jobs)
+    )
+    errors: list[BaseException] = []
+    ended = threading.Event()
+
+    def run_all() -> None:
+        try:
+            while jobs:
+                try:
+                    _run(*jobs.pop(0))
+                except BaseException as error:
+                    errors.append(error)
+            while errors and not waits:
+                _logger.error("dispose failed", exc_info=errors.pop(0))
+        finally:
+            done()
+            ended.set()
+
+    disposals.clear()
+    for _, origin, loop in jobs:
+        if origin is not None:
+            origin.handed_to_loop(loop is not None and loop.is_running())
+    try:
+        worker_threads.submit(run_all)
+    except RuntimeError:  # The program is ending.
+        run_all()
+    if not waits:
+        return []
+    ended.wait()
+    return errors
+
+
+def _loop_of(origin: Origin | None) -> Loop | None:
+    # What a blocking call built has no loop of its own. The caller's is the best guess.
+    if origin is None or origin.loop is None:
+        return asyncio._get_running_loop()
+    return origin.loop()
+
+
+def _run(coroutine: Disposing, origin: Origin | None, loop: Loop | None) -> None:
+    async def dispose() -> None:
+        if origin is not None:
+            origin.note_disposer()
+        await coroutine
+
+    try:
+        if loop is None or loop is asyncio._get_running_loop() or not _run_on(loop, dispose):
+            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+                runner.get_loop().run_until_complete(dispose())
+    finally:
+        if origin is not None:
+            origin.disposed()
+
+
+def _run_on(loop: Loop, dispose: Callable[[], Disposing]) -> bool:
+    """Returns False, and has not called `dispose`, if the loop is closed or stays stopped."""
+    first = threading.Lock()  # Goes to the loop as it starts the coroutine, or to us giving up.
+    ended = threading.Event()
+    errors: list[BaseException] = []
+    tasks: list[asyncio.Task[None]] = []
+
+    async def if_first() -> None:
+        if first.acquire(blocking=False):
+            try:
+                await dispose()
+            except BaseException as error:
+                errors.append(error)
+
+    def start() -> None:
+        if not first.locked():
+            tasks.append(loop.create_task(if_first(), name="cachecore-dispose"))
+            tasks[0].add_done_callback(lambda _: ended.set())
+
+    watch = LoopWatch(loop)
+    if call_on(loop, start):
+        while not (watch.is_stalled() or ended.wait(STALL_SECONDS / 10)):
+            pass
+    if first.acquire(blocking=False):
+        return False
+    if not ended.is_set():
+        raise RuntimeError("the event loop stopped in the middle of an async dispose")
+    if errors:
+        raise _as_failure(errors.pop())
+    return True
+
+
+def _as_failure(error: BaseException) -> BaseException:
+    # It was the disposal that was cancelled, and not whoever hears of it.
+    if not isinstance(error, asyncio.CancelledError):
+        return error
+    failure = RuntimeError("an async dispose was cancelled: close the cache before its loop ends")
+    failure.__cause__ = error
+    return failure

@@ -1,0 +1,181 @@
+"""cachecore's own threads: workers for what must not run on an event loop, and the background one.
+
+They start on first need. Finalizers and signal handlers hand them work too, so handing it over
+takes no lock that the same thread could be holding already.
+"""
+
+import atexit
+import contextlib
+import heapq
+import itertools
+import logging
+import os
+import queue
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import Protocol
+
+Job = Callable[[], object]
+
+_IDLE_SECONDS = 10.0  # A worker that has had no job for so long ends.
+_logger = logging.getLogger("cachecore")
+
+
+class _Expiring(Protocol):
+    def notice_expiry(self) -> None: ...
+
+
+class _Threads:
+    """Threads that take jobs from one queue."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._lock = threading.RLock()
+        self._unfinished: set[int] = set()  # The ids of the jobs that are queued or running.
+
+    def _start(self, name: str, serve: Job) -> None:
+        threading.Thread(target=serve, name=name, daemon=True).start()
+
+    def _put(self, job: Job) -> None:
+        if sys.is_finalizing():
+            raise RuntimeError("no thread can run while the interpreter is finalizing")
+        try:
+            self._unfinished.add(id(job))
+            self._jobs.put(job)
+        except BaseException:
+            self._unfinished.discard(id(job))
+            raise
+
+    def _run(self, job: Job) -> None:
+        try:
+            job()
+        except BaseException:
+            _logger.exception("a job on one of cachecore's threads failed")
+        finally:
+            self._unfinished.discard(id(job))
+
+    def is_busy(self) -> bool:
+        return bool(self._unfinished)
+
+
+class WorkerThreads(_Threads):
+    """As many threads as there are jobs under way, so that no job waits for a slow one.
+
+    There is always one thread that is free or starting while a job is queued. Whoever takes a job
+    starts the next, so a burst of short jobs needs few threads, and costs its loop one start.
+    """
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._free: set[object] = set()  # A token for each thread that has no job.
+
+    def submit(self, job: Job) -> None:
+        """Run `job()` soon. Raises `RuntimeError`, and does not, if no thread can be had."""
+        with self._lock:
+            self._have_one_free()
+            self._put(job)
+
+    def _have_one_free(self) -> None:
+        if not self._free:
+            token = object()
+            try:
+                self._free.add(token)
+                self._start("cachecore-worker", lambda: self._serve(token))
+            except BaseException:
+                self._free.discard(token)
+                raise
+
+    def _serve(self, token: object) -> None:
+        jobs = self._jobs
+        while jobs is self._jobs:  # A job may fork.
+            try:
+                job = jobs.get(timeout=_IDLE_SECONDS)
+            except queue.Empty:
+                with self._lock:
+                    self._free.discard(token)
+                    if jobs.empty():
+                        return
+                    self._free.add(token)
+                continue
+            # If the system has no more threads, the queue waits for those that there are.
+            with self._lock, contextlib.suppress(RuntimeError):
+                self._free.discard(token)
+                if not jobs.empty():
+                    self._have_one_free()
+            self._run(job)
+            del job
+            if jobs is self._jobs:
+                self._free.add(token)
+
+
+class BackgroundThread(_Threads):
+    """The one thread that notices expiry and disposes for every cache with `background=True`."""
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._started = False
+        self._ident: int | None = None
+        self._alarms: list[tuple[float, int, weakref.ref[_Expiring]]] = []  # Its own, a heap.
+        self._order = itertools.count()
+
+    def submit(self, job: Job) -> None:
+        """Run `job()` after the earlier ones. Raises `RuntimeError` if no thread can be had."""
+        with self._lock:
+            if not self._started:
+                try:
+                    self._started = True
+                    self._start("cachecore-background", self._serve)
+                except RuntimeError:
+                    self._started = False
+                    raise
+            self._put(job)
+
+    def is_current(self) -> bool:
+        return self._ident == threading.get_ident()
+
+    def notice_expiry_at(self, when: float, table: "weakref.ref[_Expiring]") -> None:
+        """Have the table look for expired entries at that time of `time.monotonic`."""
+        self.submit(lambda: self._add_alarm(when, table))
+
+    def _add_alarm(self, when: float, table: "weakref.ref[_Expiring]") -> None:
+        order = next(self._order)
+        heapq.heappush(self._alarms, (when, order, table))
+        if order % max(64, len(self._alarms) // 2) == 0:  # Those of dead tables may be far off.
+            self._alarms[:] = sorted(alarm for alarm in self._alarms if alarm[2]() is not None)
+
+    def _serve(self) -> None:
+        jobs, alarms = self._jobs, self._alarms
+        self._ident = threading.get_ident()
+        while jobs is self._jobs:  # A job may fork.
+            left = alarms[0][0] - time.monotonic() if alarms else threading.TIMEOUT_MAX
+            if left <= 0:
+                self._ring(heapq.heappop(alarms)[2])
+            with contextlib.suppress(queue.Empty):
+                self._run(jobs.get(timeout=min(max(left, 0), 3600)))
+
+    def _ring(self, reference: "weakref.ref[_Expiring]") -> None:
+        if (table := reference()) is not None:
+            job = table.notice_expiry
+            self._unfinished.add(id(job))
+            self._run(job)
+
+
+worker_threads = WorkerThreads()
+background_thread = BackgroundThread()
+
+
+def finish_jobs() -> None:
+    """Wait for all jobs, as a program does at its end: the threads are daemons, and would die."""
+    while worker_threads.is_busy() or background_thread.is_busy() or worker_threads.is_busy():
+        time.sleep(0.002)
+
+
+atexit.register(finish_jobs)

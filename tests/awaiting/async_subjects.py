@@ -1,0 +1,116 @@
+"""Every cache with an awaitable lookup behind one interface, and ways for tasks to meet."""
+
+import asyncio
+import contextvars
+import time
+
+import pytest
+from support import PATIENCE
+
+import cachecore
+from cachecore import _core
+
+current_build = contextvars.ContextVar("current_build")
+
+
+def run_current_build(*args):
+    return current_build.get()()
+
+
+class Subject:
+    disposes = takes_plain_builds = True
+    shares_errors = False
+
+    async def get(self, key, build):
+        current_build.set(build)
+        return await self.fetch(key)
+
+    def get_blocking(self, key, build):
+        current_build.set(build)
+        return self.fetch_blocking(key)
+
+    def start(self, key, build):
+        return asyncio.create_task(self.get(key, build))
+
+
+class Segment(Subject):
+    def __init__(self, **options):
+        self.cache = cachecore.OpSegment(**options)
+        self.cache.add_hold("session")
+
+    def fetch(self, key):
+        return self.cache.afind_or_create("session", key, current_build.get())
+
+    def fetch_blocking(self, key):
+        return self.cache.find_or_create("session", key, current_build.get())
+
+    def flush(self):
+        self.cache.remove_hold("session")
+        self.cache.add_hold("session")
+
+
+ALL = (Segment,)
+
+
+def each(*traits):
+    kinds = [kind for kind in ALL if all(getattr(kind, trait) for trait in traits)]
+    return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)
+
+
+async def until(condition):
+    """Returns once the condition holds. No event tells us, so it polls."""
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        await asyncio.sleep(0.001)
+
+
+async def waiters(count):
+    await until(lambda: _core._count_waiters() >= count)
+
+
+async def cancel(*tasks):
+    for task in tasks:
+        task.cancel()
+    for task in tasks:
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+
+def returning(value):
+    async def build():
+        return value
+
+    return build
+
+
+async def never_called():
+    raise AssertionError("this caller should not have built")
+
+
+class HeldBuild:
+    """A coroutine build that goes on when it is told to, and notes what became of it."""
+
+    def __init__(self, result="built"):
+        self.result = result
+        self.entered, self.opened = asyncio.Event(), asyncio.Event()
+        self.calls = self.cancellations = 0
+
+    async def __call__(self):
+        self.calls += 1
+        self.entered.set()
+        try:
+            await self.opened.wait()
+        except asyncio.CancelledError:
+            self.cancellations += 1
+            raise
+        if isinstance(self.result, BaseException):
+            raise self.result
+        return self.result
+
+
+def without_yielding(coroutine):
+    """The result of a coroutine that needs no loop."""
+    with pytest.raises(StopIteration) as stop:
+        coroutine.send(None)
+    return stop.value.value
