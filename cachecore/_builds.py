@@ -7,15 +7,13 @@ A build runs apart from the caller that started it, so that cancelling that call
 import asyncio
 import contextvars
 import functools
-import math
 import sys
-import time
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Protocol
+from typing import Any
 
+from cachecore._claims import KeyClaim
 from cachecore._loops import LoopWatch, Wakeup, call_on, is_async
 from cachecore._threads import worker_threads
-from cachecore.errors import DeadlineExceededError
 
 # For the engine, which needs them on a hit. Before Python 3.12, `current_task` is a Python frame.
 get_running_loop = asyncio._get_running_loop
@@ -28,63 +26,6 @@ task_of_loop = (
 Create = Callable[[], Any]
 Store = Callable[[list[Any], Any], Any]
 GIVEN_UP = object()  # In place of a result: the loop stood still, and another caller took over.
-
-
-class Builder(Protocol):
-    """A detached build's place in the engine's wait-for graph."""
-
-    def context(self) -> contextvars.Context:
-        """A copy of the caller's context, in which whatever waits is a part of this build."""
-
-    def runs_on_loop(self, runs: bool, /) -> None:
-        """Say whether it needs the loop of the thread that started it to go on."""
-
-    def starter_left(self) -> None:
-        """Say that the caller that started it waits for it no more."""
-
-    def end(self) -> None:
-        """Leave the graph. Its claims have been dropped."""
-
-
-class KeyClaim(Protocol):
-    """One caller's claim on one key of a table."""
-
-    item: Any
-
-    def new_builder(self, build: "Build", /) -> Builder: ...
-
-    def settle(self, builder: Builder, /) -> str:
-        """What to do next: "take" the value, "build" it, "wait", or give up on an "orphan"."""
-
-    def value(self) -> Any:
-        """The value that it was told to take."""
-
-    def listen(self, wakeup: Wakeup | None, /) -> float:
-        """Have `wakeup()` called when there is news. Returns the seconds until it should look up.
-
-        That is 0 if there is news already, or if waiting would deadlock: it then builds for itself.
-        """
-
-    def awaited_build(self) -> "Build | None":
-        """The build that it last listened for, unless that is a thread's."""
-
-    def detach(self) -> "KeyClaim":
-        """A second claim on the entry, which takes over the duty to build."""
-
-    def publish(self, value: Any, weight: int = 0, /) -> Any:
-        """Store what was built. Returns the entry's value: this one, or one that came first."""
-
-    def end_build(self, error: BaseException | None, /) -> None:
-        """Drop a detached claim, whose build ended with that error or with None."""
-
-    def call_off(self, claims: "list[KeyClaim]", if_unwanted: bool, /) -> bool:
-        """Unlink the placeholders of one build's claims: all, or if one is wanted, none."""
-
-    def write_off(self) -> None:
-        """Give up whatever else its build has reserved, since that may never end."""
-
-    def drop(self) -> None:
-        """Let go of the entry. It may be called from any thread, and more than once."""
 
 
 async def build_one(
@@ -133,7 +74,7 @@ async def _build(
                         values.update(zip(own, built, strict=True))
                     continue
             if pending:
-                await wait_for_news(pending[0], functools.partial(_drop_all, claims))
+                await _wait_for_news(pending[0], functools.partial(_drop_all, claims))
         return list(values.values())
     finally:
         _drop_all(claims)
@@ -144,18 +85,13 @@ def _drop_all(claims: Sequence[KeyClaim]) -> None:
         claim.drop()
 
 
-async def wait_for_news(
-    claim: KeyClaim, if_closed: Callable[[], object], deadline: float = math.inf
-) -> None:
+async def _wait_for_news(claim: KeyClaim, if_closed: Callable[[], object]) -> None:
     """Wait until the claim is woken, or it is time to look up."""
     wakeup = Wakeup(if_closed)
     seconds = claim.listen(wakeup)
     build = claim.awaited_build()  # Held meanwhile, as a loop keeps no task alive.
     if seconds > 0 and not (build is not None and build.give_up_if_stalled()):
-        left = deadline - time.monotonic()
-        if left <= 0:
-            raise DeadlineExceededError("timeout: there is still no value for this key")
-        await wakeup.wait(min(seconds, left))
+        await wakeup.wait(seconds)
 
 
 class Build:

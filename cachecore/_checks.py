@@ -49,5 +49,5 @@ def as_seconds(value: Any, argument: str) -> float | None:
         raise wrong_type(argument, "a number of seconds or None", value)
     seconds: Any = value
     if not seconds >= 0:
-        raise InvalidArgumentError(f"{argument} must be 0 or more seconds, or None for no expiry")
+        raise InvalidArgumentError(f"{argument} must be 0 or more seconds, or None for no limit")
     return float(min(seconds, 1e300))

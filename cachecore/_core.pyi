@@ -1,7 +1,7 @@
 # The docstrings are copies: edit those in _engine/, build, and run .ci/sync_docstrings.py.
 
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import _CacheInfo
 from types import GenericAlias
 from typing import Any, Generic, Self, SupportsComplex, SupportsFloat, TypeAlias, TypeVar, final
@@ -619,7 +619,8 @@ class KernelPool(CacheBase):
         key : hashable
             What `load` is called with. Types count, so `1` and `1.0` are different keys.
         timeout : float, optional
-            How many seconds to wait for another thread's load. It does not limit one's own.
+            How many seconds to wait for another caller's load, for room or for a copy. It
+            does not limit one's own load.
 
         Returns
         -------
@@ -631,7 +632,9 @@ class KernelPool(CacheBase):
         DeadlineExceededError
             If `timeout` runs out.
         FailedPreconditionError
-            If the pool is closed.
+            If the pool is closed, or if only an event loop could load the kernel or make room.
+        ResourceExhaustedError
+            If the kernel could never fit, or only waiting callers' leases could make room.
 
         Examples
         --------
@@ -640,6 +643,74 @@ class KernelPool(CacheBase):
         ...     model, pool.leases()
         ('ENCODER', {'encoder': 1})
         """
+    def alease(
+        self, key: Any, timeout: float | None = None
+    ) -> AbstractAsyncContextManager[Any, None]:
+        """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
+
+        Tasks and threads that ask together share one load. Cancelling one cancels no other.
+        Don't give the kernel to a thread that could outlast the block: use `arun` for that.
+
+        Parameters
+        ----------
+        key : hashable
+            What `load` is called with: on a worker thread, unless that is an `async def`.
+        timeout : float, optional
+            As for `lease`.
+
+        Returns
+        -------
+        asynchronous context manager
+            `async with` gives the kernel and then releases it. It raises as `lease` does.
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> async def serve(pool):
+        ...     async with pool.alease("encoder") as model:
+        ...         return model
+        >>> asyncio.run(serve(KernelPool(str.upper)))
+        'ENCODER'
+        """
+    def reload(self, key: Hashable) -> None:
+        """Load a key anew, and then replace its kernel, which serves until that moment.
+
+        The old kernel is disposed then, or when its last lease is released. It stays if `load`
+        raises. Under a budget, this waits for room like any load, and never evicts its own key.
+
+        Parameters
+        ----------
+        key : hashable
+            As given to `lease`. It need not have a kernel yet.
+
+        Raises
+        ------
+        ResourceExhaustedError
+            If the budget can't hold the old kernel and the new one together.
+        FailedPreconditionError
+            If the pool is closed, or `load` returns a coroutine.
+
+        Examples
+        --------
+        >>> versions = iter(["first", "second"])
+        >>> pool = KernelPool(lambda key: next(versions))
+        >>> with pool.lease("encoder") as old:
+        ...     pool.reload("encoder")
+        ...     with pool.lease("encoder") as new:
+        ...         old, new
+        ('first', 'second')
+        """
+    def keys(self) -> list[Any]:
+        """A list of the keys that have a kernel, in the order of their loads.
+
+        `key in pool` asks the same about one key. Neither counts as a use.
+        """
+    def stats(self) -> Stats:
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
+    def __contains__(self, key: Hashable, /) -> bool: ...
+    async def _alease(self, key: Any) -> Lease[Any]: ...
+    async def _await_kernel(self, key: Any, seconds: float, reloads: bool) -> Lease[Any] | None: ...
+    def _unfinished(self) -> tuple[bool, bool]: ...
     def leases(self) -> dict[Any, int]:
         """A dict of how many leases are out by key, those on invalidated kernels included.
 
@@ -674,6 +745,12 @@ class KernelPool(CacheBase):
         max_idle_bytes: int | None,
         weigh: Callable[[Any], int] | None,
         name: str | None,
+        max_kernels: int | None = None,
+        max_bytes: int | None = None,
+        estimate: Callable[[Any], int] | None = None,
+        copies: int | None = None,
+        share_errors: bool = False,
+        background: bool = False,
     ) -> None: ...
     def _close(self, raising: bool) -> None: ...
 

@@ -26,6 +26,14 @@ class Origin(Protocol):
     def disposed(self) -> None: ...
 
 
+class _DisposalTask(asyncio.Task[None]):
+    """A task that a loop's shutdown waits for, where it would cancel any other halfway."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        # `asyncio.run` cancels while its loop is stopped. A timeout inside the task does not.
+        return self.get_loop().is_running() and super().cancel(msg)
+
+
 def await_disposals(
     disposals: list[tuple[Disposing, Origin | None]], done: Callable[[], object], intended: bool
 ) -> list[BaseException]:
@@ -106,7 +114,7 @@ def _run_on(loop: Loop, dispose: Callable[[], Disposing]) -> bool:
 
     def start() -> None:
         if not first.locked():
-            tasks.append(loop.create_task(if_first(), name="cachecore-dispose"))
+            tasks.append(_DisposalTask(if_first(), loop=loop, name="cachecore-dispose"))
             tasks[0].add_done_callback(lambda _: ended.set())
 
     watch = LoopWatch(loop)
@@ -126,6 +134,6 @@ def _as_failure(error: BaseException) -> BaseException:
     # It was the disposal that was cancelled, and not whoever hears of it.
     if not isinstance(error, asyncio.CancelledError):
         return error
-    failure = RuntimeError("an async dispose was cancelled: close the cache before its loop ends")
+    failure = RuntimeError("an async dispose was cancelled")
     failure.__cause__ = error
     return failure

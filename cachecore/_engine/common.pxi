@@ -22,6 +22,7 @@ from collections.abc import Mapping
 import xxhash
 
 from cachecore._checks import wrong_type
+from cachecore._leasing import aobtain, obtain
 from cachecore._stats import Stats
 from cachecore._threads import background_thread, worker_threads
 from cachecore.errors import (
@@ -31,6 +32,7 @@ from cachecore.errors import (
     InternalError,
     InvalidArgumentError,
     NotFoundError,
+    ResourceExhaustedError,
 )
 
 cdef object ABSENT = object()  # For "no value", where None could be one.

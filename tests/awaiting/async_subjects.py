@@ -49,7 +49,30 @@ class Segment(Subject):
         self.cache.add_hold("session")
 
 
-ALL = (Segment,)
+class Pool(Subject):
+    shares_errors = True
+    options = ()
+
+    def __init__(self, **options):
+        self.cache = cachecore.KernelPool(run_current_build, **dict(self.options), **options)
+
+    async def fetch(self, key):
+        async with self.cache.alease(key) as kernel:
+            return kernel
+
+    def fetch_blocking(self, key):
+        with self.cache.lease(key) as kernel:
+            return kernel
+
+    def flush(self):
+        self.cache.clear()
+
+
+class BudgetedPool(Pool):
+    options = (("max_kernels", 5000),)
+
+
+ALL = (Segment, Pool, BudgetedPool)
 
 
 def each(*traits):

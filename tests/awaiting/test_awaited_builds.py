@@ -372,3 +372,24 @@ def test_or_on_a_temporary_one_if_that_has_gone(kind, new_loop, end):
         loop.run_until_complete(asyncio.sleep(0))
     loop.close()
     assert len(loops) == 1 and loops[0] is not loop and loops[0].is_closed()
+
+
+@each("disposes")
+def test_the_end_of_its_loop_does_not_cut_an_async_dispose_short(kind, run):
+    steps = []
+
+    async def dispose(value):
+        steps.append("began")
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0.02):
+                await asyncio.Event().wait()
+        steps.append("ended")
+
+    async def main():
+        subject = kind(dispose=dispose)
+        await subject.get("k", returning(1))
+        subject.flush()
+        await until(lambda: steps)
+
+    run(main())
+    assert steps == ["began", "ended"]

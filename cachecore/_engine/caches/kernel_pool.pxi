@@ -1,25 +1,37 @@
-# A pool's entries are held by their leases.
+# A pool's entries are held by their leases. An entry's attachment is the key as the user gave it,
+# or a Charge that has the key. In a pool with a budget it is always a Charge.
+
+cdef PyTypeObject* CHARGE_TYPE = <PyTypeObject*>Charge
+
 
 cdef inline PyObject* given_key_of(Entry* entry) noexcept nogil:
-    # The key as the user gave it, where the entry's parts are its flattened form.
-    return extra_of(entry).attachment
+    # The entry's parts are its flattened form.
+    cdef PyObject* attachment = extra_of(entry).attachment
+    return <PyObject*>(<Charge>attachment).key if type_of(attachment) == CHARGE_TYPE else attachment
 
 
 cdef class KernelPool(CacheBase):
     cdef object loader
     cdef object weigher
+    cdef object estimator
+    cdef Budget* budget  # NULL unless it has `max_kernels`, `estimate` or `copies`.
 
     def __cinit__(self):
         self.table.policy = IDLE
         self.table.has_extras = True
 
-    def _start(self, load, dispose, max_idle, idle_ttl, max_idle_bytes, weigh, name):
+    def _start(self, load, dispose, max_idle, idle_ttl, max_idle_bytes, weigh, name,
+               max_kernels=None, max_bytes=None, estimate=None, copies=None, share_errors=False,
+               background=False):
         # Before the table opens: threads that unpickle one pool may come here together.
         with cython.critical_section(self):
             if self.loader is None:
-                self.loader, self.weigher = load, weigh
+                if max_kernels is not None or estimate is not None or copies is not None:
+                    self.budget = budget_new(self.table, max_kernels, max_bytes, copies)
+                self.loader, self.weigher, self.estimator = load, weigh, estimate
         self._open(
-            name, dispose=dispose, max_count=max_idle, max_bytes=max_idle_bytes, ttl=idle_ttl
+            name, dispose=dispose, max_count=max_idle, max_bytes=max_idle_bytes, ttl=idle_ttl,
+            share_errors=share_errors, background=background,
         )
 
     def lease(self, key, timeout=None):
@@ -33,7 +45,8 @@ cdef class KernelPool(CacheBase):
         key : hashable
             What `load` is called with. Types count, so `1` and `1.0` are different keys.
         timeout : float, optional
-            How many seconds to wait for another thread's load. It does not limit one's own.
+            How many seconds to wait for another caller's load, for room or for a copy. It
+            does not limit one's own load.
 
         Returns
         -------
@@ -45,7 +58,9 @@ cdef class KernelPool(CacheBase):
         DeadlineExceededError
             If `timeout` runs out.
         FailedPreconditionError
-            If the pool is closed.
+            If the pool is closed, or if only an event loop could load the kernel or make room.
+        ResourceExhaustedError
+            If the kernel could never fit, or only waiting callers' leases could make room.
 
         Examples
         --------
@@ -60,40 +75,171 @@ cdef class KernelPool(CacheBase):
         lease.pool = self
         key_init(&exact)
         try:
-            key_add(&exact, key, HASHABLE, "key", 0)
-            hold_if_ready(self.table, &exact, &lease.entry)
-            if lease.entry == NULL:
-                lease.entry = self.load(&exact, key, seconds)
+            key_add_hot(&exact, key, HASHABLE, "key")
+            self.lease_if_ready(&exact, lease)
+            if pf_likely(lease.entry != NULL):
+                return lease
+            if self.budget == NULL:
+                self.load(&exact, key, seconds, lease)
+                return lease
         finally:
             key_free(&exact)
+        request = self.request(key, True, False)
+        try:
+            obtain(request, self.estimator, seconds)
+            return request.lease()
+        finally:
+            request.let_go()
+
+    def alease(self, key, timeout=None):
+        """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
+
+        Tasks and threads that ask together share one load. Cancelling one cancels no other.
+        Don't give the kernel to a thread that could outlast the block: use `arun` for that.
+
+        Parameters
+        ----------
+        key : hashable
+            What `load` is called with: on a worker thread, unless that is an `async def`.
+        timeout : float, optional
+            As for `lease`.
+
+        Returns
+        -------
+        asynchronous context manager
+            `async with` gives the kernel and then releases it. It raises as `lease` does.
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> async def serve(pool):
+        ...     async with pool.alease("encoder") as model:
+        ...         return model
+        >>> asyncio.run(serve(KernelPool(str.upper)))
+        'ENCODER'
+        """
+        cdef AsyncLease lease = AsyncLease.__new__(AsyncLease)
+        lease.seconds = FOREVER if timeout is None else as_duration(timeout, "timeout")
+        lease.pool, lease.key = self, key
         return lease
 
+    async def _alease(self, key):
+        lease = self.try_lease_for_task(key)
+        return await self._await_kernel(key, FOREVER, False) if lease is None else lease
+
+    async def _await_kernel(self, key, double seconds, bint reloads):
+        request = self.request(key, False, reloads)
+        try:
+            await aobtain(request, self.loader, self.estimator, self.weigher is not None, seconds)
+            return None if reloads else request.lease()
+        finally:
+            request.let_go()
+
+    def reload(self, key):
+        """Load a key anew, and then replace its kernel, which serves until that moment.
+
+        The old kernel is disposed then, or when its last lease is released. It stays if `load`
+        raises. Under a budget, this waits for room like any load, and never evicts its own key.
+
+        Parameters
+        ----------
+        key : hashable
+            As given to `lease`. It need not have a kernel yet.
+
+        Raises
+        ------
+        ResourceExhaustedError
+            If the budget can't hold the old kernel and the new one together.
+        FailedPreconditionError
+            If the pool is closed, or `load` returns a coroutine.
+
+        Examples
+        --------
+        >>> versions = iter(["first", "second"])
+        >>> pool = KernelPool(lambda key: next(versions))
+        >>> with pool.lease("encoder") as old:
+        ...     pool.reload("encoder")
+        ...     with pool.lease("encoder") as new:
+        ...         old, new
+        ('first', 'second')
+        """
+        request = self.request(key, True, True)
+        try:
+            obtain(request, self.estimator, FOREVER)
+        finally:
+            request.let_go()
+
     @cython.final
-    cdef Entry* load(self, Key* exact, object key, double timeout) except NULL:
-        # Returns the entry with a hold on it.
+    cdef Request request(self, object key, bint blocks, bint reloads):
+        cdef Request request = Request.__new__(Request)
+        request.prepare(self, key, blocks, reloads)
+        return request
+
+    @cython.final
+    cdef inline int lease_if_ready(self, Key* exact, Lease lease) except -1:
+        # On a miss it leaves the lease empty, and counts nothing.
+        cdef Table* table = self.table
+        cdef Entry* entry
+        lock_and_find(table, exact, &entry)
+        if not pf_likely(self.budget == NULL):
+            if self.budget.generation != pf_generation:
+                recount_after_fork_locked(self.budget)
+                entry = probe_locked(table, exact)
+            if self.budget.copies:
+                entry = idle_copy_locked(table, entry, exact)
+            self.budget.unchanged = True
+        if pf_likely(entry != NULL and entry.state >= READY):
+            table.home.hits += 1
+            hold_locked(table, entry)
+            lease.entry = entry
+            count_lease_locked(table, self.budget, &lease.holder, entry)
+        return write_unlock(table)
+
+    @cython.final
+    cdef inline Lease try_lease_for_task(self, object key):
+        cdef Key exact
+        cdef Lease lease = Lease.__new__(Lease)
+        cdef void* outer
+        lease.pool = self
+        key_init(&exact)
+        try:
+            key_add_hot(&exact, key, HASHABLE, "key")
+            outer = begin_awaited(self.table)
+            try:
+                self.lease_if_ready(&exact, lease)
+            finally:
+                end_awaited(outer)
+        finally:
+            key_free(&exact)
+        return None if lease.entry == NULL else lease
+
+    @cython.final
+    cdef int load(self, Key* exact, object key, double timeout, Lease lease) except -1:
         cdef Claim claim
         claim_init(&claim)
         try:
             claim_key(self.table, exact, &claim, NULL, timeout)
             if claim.builds:
-                kernel = self.loader(key)
+                kernel = refuse_coroutine(self.loader(key), "load", "alease")
                 publish(self.table, &claim, kernel, key, self.weigh(kernel, claim.entry))
-        except BaseException:
-            claim_drop(self.table, &claim)
+        except BaseException as error:
+            try:
+                claim_fail(self.table, &claim, error)
+            finally:
+                claim_drop(self.table, &claim)
             raise
-        return claim.entry
+        lock_all(self.table)
+        lease.entry = claim.entry
+        count_lease_locked(self.table, NULL, &lease.holder, claim.entry)
+        unlock_all(self.table)
+        return 0
 
     @cython.final
     cdef int64_t weigh(self, object kernel, Entry* entry) except -1:
         if self.weigher is None:
             return 0
         try:
-            weight = self.weigher(kernel)
-            if not isinstance(weight, numbers.Integral):
-                raise wrong_type("what weigh returns", "an int", weight)
-            if not 0 <= weight <= MAX_WEIGHT:
-                raise InvalidArgumentError(f"weigh must return 0 to 2**48 bytes, not {weight}")
-            return weight
+            return as_weight(self.weigher(kernel), "weigh")
         except BaseException:
             if entry.value != <PyObject*>kernel:  # An overlapping build may have stored it.
                 dispose_unstored(self.table, kernel, None)
@@ -118,19 +264,93 @@ cdef class KernelPool(CacheBase):
         key_init(&exact)
         try:
             key_add(&exact, key, HASHABLE, "key", 0)
-            return table_remove(self.table, &exact)
+            return self.remove(&exact)
         finally:
             key_free(&exact)
+
+    @cython.final
+    cdef bint remove(self, Key* exact) except -1:
+        # Reloads first: one that gets in meanwhile is then removed with the rest.
+        cdef Key reloading
+        cdef Entry* first
+        leave_expired_to_background(self.table)
+        key_view(&reloading, exact.parts, exact.size, exact.hash ^ RELOADING)
+        try:
+            lock_and_find(self.table, &reloading, &first)
+            unlink_copies_locked(self.table, first, &reloading)
+            write_unlock(self.table, INTENDED)
+        finally:
+            key_free(&reloading)
+        lock_and_find(self.table, exact, &first)
+        cdef bint had_kernel = ready_copy_locked(self.table, first, exact) != NULL
+        unlink_copies_locked(self.table, first, exact)
+        if self.budget != NULL:
+            forget_estimates_locked(self.budget, exact.hash, False)
+        write_unlock(self.table, INTENDED)
+        return had_kernel
 
     def clear(self):
         """Invalidate every key. A leased kernel is disposed when its last lease is released.
 
         If `dispose` raises, the rest are still disposed, and then the first error is raised.
         """
-        table_clear(self.table)
+        write_lock_open(self.table)
+        clear_locked(self.table)
+        if self.budget != NULL:
+            forget_estimates_locked(self.budget, 0, True)
+        write_unlock(self.table, RAISING)
 
     def _close(self, bint raising):
         table_close(self.table, raising)
+
+    def _unfinished(self):
+        # For a closed pool: whether leases or loads are still out, and whether disposals are.
+        cdef bint in_use = False, disposing
+        cdef Entry* entry
+        lock_all(self.table)
+        notice_fork_locked(self.table)
+        cdef Link* link = self.table.retired.next
+        while link != &self.table.retired:
+            entry, link = <Entry*>link, link.next
+            if has_value(entry):
+                in_use |= entry.generation == <uint16_t>pf_generation
+            elif entry.value == NULL and entry.builder != 0:
+                in_use |= not builder_is_gone(entry.builder)
+        disposing = pf_load32(&self.table.disposing) > 0
+        unlock_all(self.table)
+        return in_use, disposing
+
+    def __contains__(self, key):
+        cdef Key exact
+        cdef Entry* entry
+        if self.table.status == CLOSED:
+            return False
+        key_init(&exact)
+        try:
+            key_add(&exact, key, HASHABLE, "key", 0)
+            lock_and_find(self.table, &exact, &entry)
+            entry = ready_copy_locked(self.table, entry, &exact)
+            write_unlock(self.table)
+        finally:
+            key_free(&exact)
+        return entry != NULL
+
+    def keys(self):
+        """A list of the keys that have a kernel, in the order of their loads.
+
+        `key in pool` asks the same about one key. Neither counts as a use.
+        """
+        return list_entries(self.table, key_of_first_copy)
+
+    def stats(self):
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
+        cdef Counts counts
+        read_counts(self.table, &counts)
+        if self.budget != NULL and self.budget.limit.bytes < INT64_MAX:
+            lock_all(self.table)
+            counts.bytes = self.budget.used.bytes
+            unlock_all(self.table)
+        return stats_of(&counts)
 
     def leases(self):
         """A dict of how many leases are out by key, those on invalidated kernels included.
@@ -158,6 +378,40 @@ cdef class KernelPool(CacheBase):
             free(leased)
 
 
+cdef int64_t as_weight(object weight, str callback) except -1:
+    if not isinstance(weight, numbers.Integral):
+        if is_coroutine(weight):
+            weight.close()
+        raise wrong_type(f"what {callback} returns", "an int", weight)
+    if not 0 <= weight <= MAX_WEIGHT:
+        raise InvalidArgumentError(f"{callback} must return 0 to 2**48 bytes, not {weight}")
+    return weight
+
+
+cdef void unlink_copies_locked(Table* table, Entry* entry, Key* key) noexcept nogil:
+    cdef Entry* following
+    while entry != NULL:
+        following = next_copy_locked(table, entry, key)
+        unlink_locked(table, entry)
+        entry = following
+
+
+cdef PyObject* key_of_first_copy(Entry* entry) noexcept nogil:
+    cdef Entry* other = entry.next_in_bucket
+    if entry.state < READY:
+        return NULL
+    cdef PyObject* attachment = extra_of(entry).attachment
+    if type_of(attachment) == CHARGE_TYPE and (<Charge>attachment).usage.hidden:
+        return NULL
+    while other != NULL:
+        if other.state >= READY and other.hash == entry.hash and other.size == entry.size and (
+            match_parts(parts_of(other), parts_of(entry), entry.size, False, 0) == SAME
+        ):
+            return NULL
+        other = other.next_in_bucket
+    return given_key_of(entry)
+
+
 cdef struct Leased:
     PyObject* key
     uint32_t leases
@@ -178,7 +432,7 @@ cdef Py_ssize_t list_leased_locked(Table* table, Leased* out) noexcept nogil:
 
 
 cdef Py_ssize_t note_leased_locked(Entry* entry, Leased* out, Py_ssize_t count) noexcept nogil:
-    if entry.holds == 0 or entry.value == NULL:
+    if entry.holds == 0 or not has_value(entry):
         return count
     if out != NULL:
         incref(given_key_of(entry))

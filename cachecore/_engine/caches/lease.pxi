@@ -26,6 +26,7 @@ cdef class Lease:
     # Both are guarded by the lease's critical section, and cleared on release.
     cdef KernelPool pool
     cdef Entry* entry
+    cdef Holder holder  # In a pool with a budget: on its list of leases, while `holder.entry` is set.
 
     def __init__(self):
         raise TypeError("a Lease comes from KernelPool.lease()")
@@ -41,7 +42,7 @@ cdef class Lease:
 
     @cython.binding(False)
     def __enter__(self):
-        return self.kernel()
+        return self.enter()
 
     @cython.binding(False)
     def __exit__(self, _kind, _error, _traceback, /):
@@ -66,13 +67,100 @@ cdef class Lease:
                 return <object>self.entry.value
         raise FailedPreconditionError("this lease has been released")
 
+    cdef inline object enter(self):
+        cdef KernelPool pool
+        cdef size_t task
+        if not pf_likely(pf_load(<void**>&self.holder.entry) == NULL):
+            task = current_task_id()
+            with cython.critical_section(self):
+                pool = self.pool
+            if pool is not None:
+                lock_all(pool.table)
+                self.holder.thread, self.holder.task = pf_thread_serial(), task
+                self.holder.inside = True
+                unlock_all(pool.table)
+        return self.kernel()
+
     cdef inline int give_back(self) except -1:
         cdef KernelPool pool
         cdef Entry* entry
         with cython.critical_section(self):
             pool, entry = self.pool, self.entry
             self.pool, self.entry = None, NULL
-        return 0 if entry == NULL else release_hold(pool, entry)
+        if entry == NULL:
+            return 0
+        if not pf_likely(self.holder.entry == NULL):
+            lock_all(pool.table)
+            list_remove(&self.holder.link)
+            unlock_all(pool.table)
+        return release_hold(pool, entry)
+
+
+@cython.final
+@cython.internal
+cdef class AsyncLease:
+    # What `alease` returns. It takes its lease on entry, so one that is never entered has none.
+    cdef KernelPool pool
+    cdef object key
+    cdef double seconds
+    cdef Lease lease
+    cdef bint entered
+
+    async def __aenter__(self):
+        cdef Lease lease
+        cdef bint again
+        with cython.critical_section(self):
+            again, self.entered = self.entered, True
+        if again:
+            raise FailedPreconditionError("the result of alease() can be entered only once")
+        lease = self.pool.try_lease_for_task(self.key)
+        if lease is None:
+            lease = await self.pool._await_kernel(self.key, self.seconds, False)
+        self.lease = lease
+        return lease.enter()
+
+    @cython.binding(False)
+    def __aexit__(self, _kind, _error, _traceback, /):
+        cdef Lease lease
+        with cython.critical_section(self):
+            lease, self.lease = self.lease, None
+        cdef void* outer = begin_awaited(self.pool.table)
+        try:
+            if lease is not None:
+                lease.give_back()
+        finally:
+            end_awaited(outer)
+        return FINISHED
+
+
+@cython.final
+@cython.internal
+cdef class Finished:
+    # An awaitable that gives None at once, any number of times.
+    def __await__(self):
+        return iter(())
+
+
+cdef Finished FINISHED = Finished()
+
+
+cdef inline void count_lease_locked(Table* table, Budget* budget, Holder* holder,
+                                    Entry* entry) noexcept nogil:
+    table.leases += 1
+    if not pf_likely(budget == NULL):
+        holder.entry, holder.thread = entry, pf_thread_serial()
+        list_append(&budget.leases, &holder.link)
+
+
+cdef void end_budgeted_lease_locked(Budget* budget, Entry* entry) noexcept nogil:
+    adopt_budget_locked(budget)
+    budget.unchanged = entry.holds > 1
+    if budget.copies and entry.holds == 1 and entry.state == READY and (
+        not list_is_empty(&budget.queue)
+    ):
+        release_copy_locked(budget, entry)
+    else:
+        drop_hold_locked(budget.table, entry)
 
 
 cdef int release_hold(KernelPool pool, Entry* entry) except -1:
@@ -82,7 +170,11 @@ cdef int release_hold(KernelPool pool, Entry* entry) except -1:
     thread.releases += 1
     try:
         write_lock(pool.table)
-        drop_hold_locked(pool.table, entry)
+        pool.table.leases -= 1
+        if pf_likely(pool.budget == NULL):
+            drop_hold_locked(pool.table, entry)
+        else:
+            end_budgeted_lease_locked(pool.budget, entry)
         return write_unlock(pool.table)
     finally:
         thread.releases -= 1

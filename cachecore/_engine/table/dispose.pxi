@@ -193,7 +193,7 @@ cdef class Outcomes:
             self.errors += await_disposals(
                 self.coroutines, new_disposal(table, NULL), purpose != INCIDENTAL
             )
-        return report(self.errors, purpose == RAISING)
+        return report(self.errors, purpose == RAISING) if self.errors else 0
 
 
 @cython.final

@@ -95,7 +95,7 @@ cdef struct Table:
     bint shares_errors      # Those who waited for a failed build get its exception.
     bint background         # The shared thread notices expiry, and disposes for bystanders.
     void (*after_write)(void*) noexcept nogil  # If set, the last step under the write lock.
-    void* after_write_context
+    void* after_write_context                  # From malloc, and freed with the table.
 
     Stripe* stripes[STRIPES]  # Atomic. Each is set once, under the home stripe.
     Stripe home

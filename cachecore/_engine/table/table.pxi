@@ -51,6 +51,7 @@ cdef void table_free(Table* table) noexcept:
         stripe = table.home.next
         table.home.next = stripe.next
         free(stripe)
+    free(table.after_write_context)
     if table.buckets != table.first_buckets:
         free(table.buckets)
 

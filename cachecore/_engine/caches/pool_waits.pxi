@@ -1,0 +1,190 @@
+# Who waits in a pool, and who has the use of its kernels: a snapshot for _deadlocks.py.
+
+cdef struct HolderView:
+    size_t kernel  # Its Charge's address.
+    size_t entry
+    int64_t bytes
+    uint64_t hash
+    bint is_copy   # It counts towards its key's copies.
+    bint is_load
+    uint32_t thread
+    uint32_t build
+    size_t task
+
+cdef struct WaiterView:
+    uint64_t arrival
+    size_t entry   # What it has joined, or 0 in the queue.
+    int64_t bytes
+    uint64_t hash
+    int64_t copies
+    size_t kept    # For a reload, the kernel that it would replace.
+    int64_t kept_bytes
+    bint reloads
+    bint blocks
+    uint32_t thread
+    uint32_t build
+    size_t task
+
+
+cdef list list_loads(Budget* budget):
+    # Some of the detached builds that hold room. When those have ended, it gives the next.
+    cdef uint32_t builds_seen[32]
+    cdef int count = 0, i
+    lock_all(budget.table)
+    cdef Link* link = budget.at_work.next
+    while link != &budget.at_work and count < 32:
+        builds_seen[count] = (<Holder*>link).build
+        count += builds_seen[count] != 0 and (<Charge>(<Holder*>link).charge).usage.generation != 0
+        link = link.next
+    unlock_all(budget.table)
+    return [builds_seen[i] for i in range(count)]
+
+
+cdef bint could_be_in_the_way(Budget* budget, Place* place) noexcept nogil:
+    # False for most waiters, which have the use of nothing, and so need no snapshot.
+    lock_all(budget.table)
+    cdef bint could = (
+        place.build != 0 or place.blocks and place.task != 0
+        or has_holder_locked(&budget.leases, place) or has_holder_locked(&budget.at_work, place)
+    )
+    unlock_all(budget.table)
+    return could
+
+
+cdef bint has_holder_locked(Link* head, Place* place) noexcept nogil:
+    cdef Link* link = head.next
+    cdef Holder* holder
+    while link != head:
+        holder, link = <Holder*>link, link.next
+        if holder.thread == place.thread and (holder.inside or holder.charge != NULL) and (
+            place.blocks or holder.build == 0 and (holder.task == 0 or holder.task == place.task)
+        ):
+            return True
+    return False
+
+
+cdef Py_ssize_t length_of(Link* head) noexcept nogil:
+    cdef Py_ssize_t count = 0
+    cdef Link* link = head.next
+    while link != head:
+        count, link = count + 1, link.next
+    return count
+
+
+cdef dict describe_waits(Budget* budget, Place* own):
+    cdef HolderView* holders
+    cdef WaiterView* waiters
+    cdef Py_ssize_t held = 0, waiting = 0, i
+    cdef double now = py_monotonic()
+    lock_all(budget.table)
+    holders = <HolderView*>calloc(
+        1 + length_of(&budget.leases) + length_of(&budget.at_work) + length_of(&budget.joined),
+        sizeof(HolderView),
+    )
+    waiters = <WaiterView*>calloc(
+        1 + length_of(&budget.queue) + length_of(&budget.joined), sizeof(WaiterView)
+    )
+    if holders != NULL and waiters != NULL:
+        held = view_holders_locked(budget, &budget.leases, holders)
+        held += view_holders_locked(budget, &budget.at_work, holders + held)
+        held += view_joined_locked(budget, holders + held)
+        waiting = view_waiters_locked(budget, &budget.queue, now, waiters)
+        waiting += view_waiters_locked(budget, &budget.joined, 0, waiters + waiting)
+    unlock_all(budget.table)
+    try:
+        if holders == NULL or waiters == NULL:
+            raise MemoryError
+        return {
+            "own": own.arrival,
+            "max_kernels": budget.limit.count,
+            "max_bytes": budget.limit.bytes,
+            "max_copies": budget.copies,
+            "holders": [holders[i] for i in range(held)],
+            "waiters": [
+                dict(<dict>waiters[i], within=callers_of_build(waiters[i].build))
+                for i in range(waiting)
+            ],
+        }
+    finally:
+        free(holders)
+        free(waiters)
+
+
+cdef list callers_of_build(uint32_t id_):
+    # It and the builds around it, each with the thread and task that are waiting for it.
+    cdef Builder builder
+    build = None if id_ == 0 else build_with_id(id_)
+    callers = []
+    builder = None if build is None else build.builder
+    while builder is not None and not builder.ended:
+        callers.append((builder.id, builder.starter.thread if builder.task else 0, builder.task))
+        with cython.critical_section(builder):
+            outer = builder.outer
+        builder = outer
+    return callers
+
+
+cdef bint view_holder_locked(Budget* budget, Holder* holder, HolderView* view) noexcept nogil:
+    cdef Entry* entry = holder.entry
+    cdef PyObject* charge = holder.charge
+    if charge == NULL:
+        if not (holder.inside and has_value(entry)):
+            return False
+        charge = extra_of(entry).attachment
+    if (<Charge>charge).usage.generation != budget.generation:
+        return False
+    view[0] = HolderView(
+        <size_t>charge, <size_t>entry, (<Charge>charge).usage.bytes,
+        0 if entry == NULL else entry.hash, entry != NULL and not is_retired(entry),
+        holder.charge != NULL and entry != NULL, holder.thread, holder.build, holder.task,
+    )
+    return True
+
+
+cdef Py_ssize_t view_holders_locked(Budget* budget, Link* head, HolderView* views) noexcept nogil:
+    cdef Py_ssize_t count = 0
+    cdef Link* link = head.next
+    while link != head:
+        count += view_holder_locked(budget, <Holder*>link, views + count)
+        link = link.next
+    return count
+
+
+cdef Py_ssize_t view_joined_locked(Budget* budget, HolderView* views) noexcept nogil:
+    # A task whose kernel has been loaded holds it until its loop runs again.
+    cdef Py_ssize_t count = 0
+    cdef Link* link = budget.joined.next
+    cdef Holder holder
+    memset(&holder, 0, sizeof(Holder))
+    while link != &budget.joined:
+        holder.entry, holder.thread = (<Place*>link).claim.entry, (<Place*>link).thread
+        holder.task, holder.inside = 1, holder.entry != NULL and not (<Place*>link).blocks
+        count += view_holder_locked(budget, &holder, views + count)
+        link = link.next
+    return count
+
+
+cdef Py_ssize_t view_waiters_locked(Budget* budget, Link* head, double now,
+                                    WaiterView* views) noexcept nogil:
+    cdef Py_ssize_t count = 0
+    cdef Link* link = head.next
+    cdef Place* place
+    cdef Entry* first
+    cdef Entry* kept
+    while link != head:
+        place, link = <Place*>link, link.next
+        if place.due < now or place.stage == QUEUED and (
+            place.has_news or place.has_room or place.copy != NULL
+        ):
+            continue
+        first = probe_locked(budget.table, &place.key)
+        kept = ready_copy_locked(budget.table, first, &place.key) if place.reloads else NULL
+        views[count] = WaiterView(
+            place.arrival, <size_t>place.claim.entry, max(0, place.bytes), place.key.hash,
+            count_copies_locked(budget.table, first, &place.key),
+            0 if kept == NULL else <size_t>extra_of(kept).attachment,
+            0 if kept == NULL else usage_of(kept).bytes,
+            place.reloads, place.blocks, place.thread, place.build, place.task,
+        )
+        count += 1
+    return count
