@@ -1,10 +1,11 @@
 """Seeing an async `dispose` through: on the loop that built the value, or on a temporary one."""
 
 import asyncio
+import contextlib
 import contextvars
 import logging
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, Protocol
 
 from cachecore._loops import STALL_SECONDS, LoopWatch, call_on
@@ -32,6 +33,40 @@ class _DisposalTask(asyncio.Task[None]):
     def cancel(self, msg: Any = None) -> bool:
         # `asyncio.run` cancels while its loop is stopped. A timeout inside the task does not.
         return self.get_loop().is_running() and super().cancel(msg)
+
+
+class _Shutdown:
+    """Keeps a disposal from beginning on a loop that would close before it ends.
+
+    The only notice that a loop gives is to close its async generators, so this is one.
+    """
+
+    def __init__(self) -> None:
+        self.has_begun = False
+        self.disposals: set[asyncio.Task[None]] = set()
+        self._generator = self._await_notice()
+        with contextlib.suppress(StopIteration):
+            self._generator.asend(None).send(None)
+
+    async def _await_notice(self) -> AsyncGenerator[None, None]:
+        try:
+            yield
+        finally:
+            self.has_begun = True
+            if self.disposals:
+                await asyncio.wait(self.disposals)
+
+
+_shutdowns: dict[Loop, _Shutdown] = {}
+
+
+def watch_shutdown_of(loop: Loop) -> None:
+    """Call it on the running loop, before that begins to shut down."""
+    if loop not in _shutdowns:
+        for other in list(_shutdowns):
+            if other.is_closed():
+                _shutdowns.pop(other, None)
+        _shutdowns[loop] = _Shutdown()
 
 
 def await_disposals(
@@ -79,7 +114,10 @@ def await_disposals(
 def _loop_of(origin: Origin | None) -> Loop | None:
     # What a blocking call built has no loop of its own. The caller's is the best guess.
     if origin is None or origin.loop is None:
-        return asyncio._get_running_loop()
+        loop: Loop | None = asyncio._get_running_loop()
+        if loop is not None:
+            watch_shutdown_of(loop)
+        return loop
     return origin.loop()
 
 
@@ -103,7 +141,6 @@ def _run_on(loop: Loop, dispose: Callable[[], Disposing]) -> bool:
     first = threading.Lock()  # Goes to the loop as it starts the coroutine, or to us giving up.
     ended = threading.Event()
     errors: list[BaseException] = []
-    tasks: list[asyncio.Task[None]] = []
 
     async def if_first() -> None:
         if first.acquire(blocking=False):
@@ -113,9 +150,13 @@ def _run_on(loop: Loop, dispose: Callable[[], Disposing]) -> bool:
                 errors.append(error)
 
     def start() -> None:
-        if not first.locked():
-            tasks.append(_DisposalTask(if_first(), loop=loop, name="cachecore-dispose"))
-            tasks[0].add_done_callback(lambda _: ended.set())
+        shutdown = _shutdowns[loop]
+        if first.locked() or shutdown.has_begun:
+            return ended.set()
+        task = _DisposalTask(if_first(), loop=loop, name="cachecore-dispose")
+        shutdown.disposals.add(task)
+        task.add_done_callback(shutdown.disposals.discard)
+        task.add_done_callback(lambda _: ended.set())
 
     watch = LoopWatch(loop)
     if call_on(loop, start):

@@ -8,14 +8,17 @@ import contextlib
 import gc
 import importlib
 import logging
+import os
 import random
 import sys
 import threading
 import time
+import traceback
 import warnings
 
 from cachecore import KernelPool, _core, _threads, errors
 
+PATIENCE = 30
 KEYS = range(6)
 LOOPS, TASKS, THREADS, REQUESTS = 2, 6, 2, 25
 
@@ -205,6 +208,15 @@ class Run:
             logging.exception("a caller failed")
             self.faults.append(error)
 
+    def report_hang(self):
+        print("hung:", self.seed, self.options, self.pool.stats(), file=sys.stderr)
+        for frame in sys._current_frames().values():
+            traceback.print_stack(frame, 3)
+        for request in gc.get_objects():
+            if type(request).__name__ == "Request":
+                print(request.item, request.wait_state(), file=sys.stderr, flush=True)
+        os._exit(1)
+
     def go(self):
         callers = [(self.run_loop, n) for n in range(LOOPS)]
         callers += [(self.run_thread, n) for n in range(THREADS)]
@@ -212,7 +224,9 @@ class Run:
         for thread in threads:
             thread.start()
         for thread in threads:
-            thread.join()
+            thread.join(PATIENCE)
+            if thread.is_alive():
+                self.report_hang()
         self.pool.close(timeout=None)
         _threads.finish_jobs()
         stats = self.pool.stats()

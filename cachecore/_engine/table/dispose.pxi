@@ -16,6 +16,8 @@ cdef class Origin:
     cdef int note_loop(self) except -1:
         loop = running_loop()
         if loop is not None:
+            from cachecore._disposal import watch_shutdown_of
+            watch_shutdown_of(loop)
             self.loop, self.loop_thread = weakref.ref(loop), pf_thread_serial()
         return 0
 
