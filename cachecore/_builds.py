@@ -15,13 +15,11 @@ from cachecore._claims import KeyClaim
 from cachecore._loops import LoopWatch, Wakeup, call_on, is_async
 from cachecore._threads import worker_threads
 
-# For the engine, which needs them on a hit. Before Python 3.12, `current_task` is a Python frame.
+# For the engine, which needs them on a hit. Python 3.11 takes a frame to find the current task, and
+# a system call to find the loop, so there it looks in the dict of each loop's current task.
 get_running_loop = asyncio._get_running_loop
-task_of_loop = (
-    asyncio.current_task
-    if sys.version_info >= (3, 12)
-    else vars(asyncio.tasks)["_current_tasks"].get
-)
+current_tasks = None if sys.version_info >= (3, 12) else vars(asyncio.tasks)["_current_tasks"]
+task_of_loop = asyncio.current_task if current_tasks is None else current_tasks.get
 
 Create = Callable[[], Any]
 Store = Callable[[list[Any], Any], Any]

@@ -20,10 +20,16 @@ Who owns what
 
 Locks, in order
     1. A table's home stripe.  2. Its other stripes.  3. The wait-for graph.
+    A pool's budget and queue are under its table's write lock.
     A reader takes one stripe, a writer all of them. Nobody locks two tables. No Python runs under
     a lock and no holder blocks, so the locks spin and are safe to take with or without the GIL.
     Functions that need the lock end in `_locked` and are `noexcept nogil`. What they free goes on
     the table's garbage list, which `write_unlock` disposes after unlocking.
+
+Tasks
+    A task waits in the same graph as a thread. Its build is *detached*: it runs in a task or on a
+    worker thread of its own, and has its own hold on the placeholder. What a task frees is disposed
+    on a worker thread. The steps between are Python, in _builds.py and _leasing.py.
 
 The collector
     Only threads attached to the interpreter link and unlink entries or change references, so

@@ -92,6 +92,11 @@ class Pool(Subject):
             return kernel
 
 
+class BudgetedPool(Pool):
+    def __init__(self, **options):
+        super().__init__(max_kernels=10**6, **options)
+
+
 class Memoize(Subject):
     builds_once = bounded = takes_any_key = True
 
@@ -149,7 +154,7 @@ class Lru(Memoize):
         return info.hits, info.misses, info.currsize
 
 
-ALL = (Segment, Runtime, Handles, Pool, Memoize, Constants, State, Lru)
+ALL = (Segment, Runtime, Handles, Pool, BudgetedPool, Memoize, Constants, State, Lru)
 
 
 def each(*traits, but=()):

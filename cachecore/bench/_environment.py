@@ -21,8 +21,8 @@ CACHE_PEERS = {
     "moka-py": "moka_py",
     "theine": "theine",
 }
-_OTHERS = ("numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
 _OF_VALUES = ("pandas", "joblib")
+_OTHERS = ("async-lru", "numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
 _TENSORFLOWS = ("tensorflow-cpu", "tensorflow")
 
 # Cases name it among their needs, like a package: they read resident memory from /proc.

@@ -22,6 +22,7 @@ class Unit(enum.StrEnum):
     BYTES = "bytes"
     BUILDS = "builds"
     REQUESTS = "requests"
+    KERNELS = "kernels"
     GROWTH = "times"
     HIT_RATE = "% hits"
 

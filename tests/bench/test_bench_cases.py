@@ -40,7 +40,7 @@ def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
     for verdict in result.verdicts:
         if "cachetools" in usable or "cachetools" not in (verdict.target.against or ""):
             assert verdict.met is not None
-        if case.unit in (Unit.BUILDS, Unit.REQUESTS, Unit.HIT_RATE):  # counts, not timings
+        if case.unit in (Unit.BUILDS, Unit.REQUESTS, Unit.KERNELS, Unit.HIT_RATE):  # not timings
             assert verdict.met
 
 
@@ -66,6 +66,11 @@ def test_a_pipeline_with_wrong_elements_is_caught():
 
 def test_the_safety_case_can_see_a_closed_model():
     assert _runner.measure("pool-safety", BRIEF).row("LRU, close on eviction").median > 0
+
+
+def test_the_server_cases_can_see_too_many_models_and_failed_requests():
+    assert _runner.measure("pool-budget", BRIEF).row("max_idle=2").median > 2
+    assert _runner.measure("pool-reload", BRIEF).row("invalidate").median > 0
 
 
 def test_contenders_take_turns_in_alternating_order():

@@ -193,7 +193,7 @@ cdef class KernelPool(CacheBase):
             hold_locked(table, entry)
             lease.entry = entry
             count_lease_locked(table, self.budget, &lease.holder, entry)
-        return write_unlock(table)
+        return quick_unlock(table)
 
     @cython.final
     cdef inline Lease try_lease_for_task(self, object key):

@@ -26,7 +26,7 @@ cdef class Lease:
     # Both are guarded by the lease's critical section, and cleared on release.
     cdef KernelPool pool
     cdef Entry* entry
-    cdef Holder holder  # In a pool with a budget: on its list of leases, while `holder.entry` is set.
+    cdef Holder holder  # Its place on the budget's list of leases, if `holder.entry` is set.
 
     def __init__(self):
         raise TypeError("a Lease comes from KernelPool.lease()")
@@ -42,7 +42,7 @@ cdef class Lease:
 
     @cython.binding(False)
     def __enter__(self):
-        return self.enter()
+        return self.enter(False)
 
     @cython.binding(False)
     def __exit__(self, _kind, _error, _traceback, /):
@@ -67,11 +67,11 @@ cdef class Lease:
                 return <object>self.entry.value
         raise FailedPreconditionError("this lease has been released")
 
-    cdef inline object enter(self):
+    cdef inline object enter(self, bint awaited):
         cdef KernelPool pool
         cdef size_t task
         if not pf_likely(pf_load(<void**>&self.holder.entry) == NULL):
-            task = current_task_id()
+            task = current_task_id(awaited)
             with cython.critical_section(self):
                 pool = self.pool
             if pool is not None:
@@ -117,7 +117,7 @@ cdef class AsyncLease:
         if lease is None:
             lease = await self.pool._await_kernel(self.key, self.seconds, False)
         self.lease = lease
-        return lease.enter()
+        return lease.enter(True)
 
     @cython.binding(False)
     def __aexit__(self, _kind, _error, _traceback, /):
@@ -175,7 +175,7 @@ cdef int release_hold(KernelPool pool, Entry* entry) except -1:
             drop_hold_locked(pool.table, entry)
         else:
             end_budgeted_lease_locked(pool.budget, entry)
-        return write_unlock(pool.table)
+        return quick_unlock(pool.table)
     finally:
         thread.releases -= 1
         if thread.deferred != NULL and thread.releases == 0:

@@ -235,7 +235,8 @@ cdef class Request(KeyClaim):
             write_unlock(self.table)
         finally:
             if starts:
-                self.charge, self.replaced = charge, None if replaced == NULL else py_steal(replaced)
+                self.charge = charge
+                self.replaced = None if replaced == NULL else py_steal(replaced)
                 charge.start_work(self.place.thread, 0, builder if is_detached(builder) else 0)
         return "build" if starts else None
 
@@ -329,7 +330,8 @@ cdef class Request(KeyClaim):
 
     def detach(self):
         cdef Request twin = Request.__new__(Request)
-        twin.pool, twin.budget, twin.parts, twin.hash = self.pool, self.budget, self.parts, self.hash
+        twin.pool, twin.budget = self.pool, self.budget
+        twin.parts, twin.hash = self.parts, self.hash
         twin.view(&twin.place.key)
         twin.place.reloads = self.place.reloads
         twin.charge = self.new_charge() if self.charge is None else self.charge

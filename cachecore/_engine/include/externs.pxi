@@ -92,6 +92,7 @@ cdef extern from "objects.h" nogil:
     const bint PY_FREE_THREADED
     bint py_is_finalizing()
     double py_monotonic()
+    double py_coarse_monotonic()
     Py_hash_t py_cached_hash(PyObject*)
     bint py_same_text(PyObject*, PyObject*)
     Py_ssize_t py_int_size(PyObject*)
@@ -104,6 +105,7 @@ cdef extern from "objects.h":
     object py_steal(PyObject*)
     bint py_is_callable(object)
     bint py_is_awaitable(object)
+    bint py_is_type_or_child(PyObject*, object type)
     bint py_type_defines(object, object name)
     bint py_compares_like(object, object base)
     object py_new_method(object, object cython_method, const char* doc, void* function)

@@ -4,6 +4,7 @@
 #define CACHECORE_OBJECTS_H
 
 #include <string.h>
+#include <time.h>
 
 #ifdef Py_GIL_DISABLED
 #define PY_FREE_THREADED 1
@@ -23,6 +24,17 @@ static inline double py_monotonic(void) {
 #else
 #define py_is_finalizing _Py_IsFinalizing
 #define py_monotonic() ((double)_PyTime_GetMonotonicClock() * 1e-9)
+#endif
+
+/* A clock that is several times cheaper to read, and moves in steps of a few milliseconds. */
+#ifdef CLOCK_MONOTONIC_COARSE
+static inline double py_coarse_monotonic(void) {
+    struct timespec now = {0, 0};
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+#else
+#define py_coarse_monotonic py_monotonic
 #endif
 
 /* The number of digits, with the sign of the value. */
@@ -47,6 +59,9 @@ static inline Py_ssize_t py_int_size(PyObject *number) {
 #define py_is_callable(object) (Py_TYPE(object)->tp_call != NULL)
 #define py_is_awaitable(object) \
     (Py_TYPE(object)->tp_as_async != NULL && Py_TYPE(object)->tp_as_async->am_await != NULL)
+/* Quicker than isinstance to say no, since it looks at one base only. */
+#define py_is_type_or_child(object, type) \
+    ((PyObject *)Py_TYPE(object) == (type) || (PyObject *)Py_TYPE(object)->tp_base == (type))
 #define py_type_defines(object, name) (_PyType_Lookup(Py_TYPE(object), name) != NULL)
 #define py_compares_like(object, base) \
     (Py_TYPE(object)->tp_richcompare == ((PyTypeObject *)(base))->tp_richcompare)

@@ -18,6 +18,11 @@
 cdef double FOREVER = INFINITY
 cdef double NEVER_WAIT = -1  # For a caller that has its value already. It counts no hit or miss.
 
+# Reading the clock twice would make a trivial build half as slow again. So after a run of those,
+# builds are timed by the coarse clock, which is right on average, until one is seen to take time.
+cdef uint32_t QUICK_BUILDS = 100
+cdef double QUICK_SECONDS = 5e-6
+
 cdef struct Claim:
     Entry* entry
     bint builds  # The caller has to build and publish.
@@ -25,11 +30,12 @@ cdef struct Claim:
     bint found   # Somebody else's value is there.
     bint stored  # The value was in the table when the caller got it, and not about to be disposed.
     bint waited
+    bint roughly    # Its build is timed by the coarse clock.
     double started  # When its build began. 0 if it has none to account for.
 
 
 cdef inline void claim_init(Claim* claim) noexcept nogil:
-    claim[0] = Claim(NULL, False, False, False, False, False, 0)
+    claim[0] = Claim(NULL, False, False, False, False, False, False, 0)
 
 
 cdef inline int hold_if_ready(Table* table, Key* key, Entry** held) except -1:
@@ -106,7 +112,8 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
 
 cdef inline void start_build_locked(Table* table, Claim* claim) noexcept nogil:
     claim.builds = True
-    claim.started = py_monotonic()
+    claim.roughly = table.quick_builds == QUICK_BUILDS
+    claim.started = py_coarse_monotonic() if claim.roughly else py_monotonic()
     table.home.misses += 1
 
 
@@ -116,10 +123,14 @@ cdef inline void count_wait_locked(Table* table, Claim* claim) noexcept nogil:
 
 
 cdef inline void end_build_locked(Table* table, Claim* claim, bint failed) noexcept nogil:
-    if claim.started != 0:
-        table.totals.build_seconds += py_monotonic() - claim.started
-        table.totals.build_failures += failed
-        claim.started = 0
+    if claim.started == 0:
+        return
+    cdef double now = py_coarse_monotonic() if claim.roughly else py_monotonic()
+    cdef double seconds = now - claim.started
+    table.totals.build_seconds += seconds
+    table.totals.build_failures += failed
+    table.quick_builds = min(table.quick_builds + 1, QUICK_BUILDS) if seconds < QUICK_SECONDS else 0
+    claim.started = 0
 
 
 cdef void call_off_locked(Table* table, Entry* entry) noexcept nogil:

@@ -129,7 +129,7 @@ cdef int note_disposer_of_all(Table* table, Entry* entry) except -1:
 
 
 cdef inline Origin origin_in(PyObject* attachment):
-    if attachment != NULL and isinstance(<object>attachment, Origin):
+    if attachment != NULL and py_is_type_or_child(attachment, Origin):
         return <Origin>attachment
     return None
 

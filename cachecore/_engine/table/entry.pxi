@@ -117,6 +117,7 @@ cdef struct Table:
     int64_t bytes
     int64_t leases
     Totals totals
+    uint32_t quick_builds     # How many of the latest builds took next to no time.
     bint has_follow_up        # The write ends with more than disposal: see write.pxi.
     bint has_woken            # Tasks have been woken, and their loops don't know yet.
     double alarm              # When the background thread will look next.

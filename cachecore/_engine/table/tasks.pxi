@@ -10,6 +10,7 @@
 
 cdef object enclosing_build = contextvars.ContextVar("cachecore.build", default=None)
 cdef object builds_module = None, get_running_loop = None, task_of_loop = None
+cdef dict current_tasks = None
 cdef uint8_t asyncio_loaded = False
 cdef uint32_t asyncio_loading_lock = 0
 
@@ -20,12 +21,14 @@ cdef inline bint asyncio_in_use() except -1:
 
 
 cdef bint load_asyncio() except -1:
-    global builds_module, get_running_loop, task_of_loop
+    global builds_module, get_running_loop, task_of_loop, current_tasks
     import cachecore._builds as module
     loop_getter, task_getter = module.get_running_loop, module.task_of_loop
+    cdef dict tasks = module.current_tasks
     pf_lock(&asyncio_loading_lock)
     if not asyncio_loaded:  # These only drop references to None.
         builds_module, get_running_loop, task_of_loop = module, loop_getter, task_getter
+        current_tasks = tasks
         pf_store8(&asyncio_loaded, True)
     pf_unlock(&asyncio_loading_lock)
     return True
@@ -41,8 +44,16 @@ cdef inline object running_loop():
     return get_running_loop() if asyncio_in_use() else None
 
 
-cdef inline size_t current_task_id() except? 0:
-    loop = running_loop()
+cdef inline size_t current_task_id(bint awaited=False) except? 0:
+    # Its address, or 0. `awaited` says that this thread is running a task, if any thread is.
+    cdef Py_ssize_t position = 0
+    cdef PyObject* only = NULL
+    if not asyncio_in_use():
+        return 0
+    if current_tasks is not None and len(current_tasks) <= awaited:
+        PyDict_Next(current_tasks, &position, NULL, &only)
+        return <size_t>only
+    loop = get_running_loop()
     task = None if loop is None else task_of_loop(loop)
     return 0 if task is None else <size_t><PyObject*>task
 

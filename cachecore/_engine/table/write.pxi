@@ -27,6 +27,14 @@ cdef int write_unlock(Table* table, int purpose=INCIDENTAL) except -1:
     return 0 if garbage == NULL else dispose_garbage(table, garbage, purpose)
 
 
+cdef inline int quick_unlock(Table* table) except -1:
+    # write_unlock for a hot write that links nothing, and most often frees nothing.
+    if not pf_likely(table.garbage == NULL and not table.has_follow_up):
+        return write_unlock(table)
+    unlock_all(table)
+    return 0
+
+
 cdef inline Entry* unlock_with_garbage(Table* table) noexcept nogil:
     cdef Entry* garbage = table.garbage
     if garbage != NULL:

@@ -8,6 +8,7 @@ from cachecore.bench._cases import (
     runtime,
     scale,
     segment,
+    servers,
     values,
 )
 
@@ -18,6 +19,7 @@ _ALL = [
     *decorators.CASES,
     *values.CASES,
     *pools.CASES,
+    *servers.CASES,
     *pipelines.CASES,
     *scale.CASES,
 ]
