@@ -8,6 +8,7 @@ import asyncio
 import contextvars
 import functools
 import sys
+import threading
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
@@ -130,13 +131,16 @@ class Build:
         self._context = self.builder.context()
         self._store, self._store_blocks = store, store_blocks
         self._starter_claims = claims
+        self._first = threading.Lock()  # Goes to the worker as it starts, or to us giving up.
         self._claims = [claim.detach() for claim in claims]
         try:
             if is_async(create):
                 self._move_to_loop(create)
             else:
                 worker_threads.submit(functools.partial(self._call_on_worker, create))
-        except Exception as failure:
+        except BaseException as failure:  # An interrupt, or there is no thread to be had.
+            if self._task is not None or not self._first.acquire(blocking=False):
+                raise
             self._end(None, failure)
         await self._done.wait()
         result, error = self._outcome.pop()
@@ -151,6 +155,8 @@ class Build:
             del error  # Its traceback has this frame.
 
     def _call_on_worker(self, create: Create) -> None:
+        if not self._first.acquire(blocking=False):
+            return
         try:
             result = self._context.run(create)
         except BaseException as error:

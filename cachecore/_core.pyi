@@ -117,8 +117,6 @@ class OpSegment(CacheBase):
         """
     def sessions(self) -> list[str]:
         """A list of the handles of the sessions that are held, oldest first."""
-    def stats(self) -> Stats:
-        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
     def _start(
         self, name: str | None, dispose: Callable[[Any], object] | None, background: bool
     ) -> None: ...
@@ -705,11 +703,10 @@ class KernelPool(CacheBase):
 
         `key in pool` asks the same about one key. Neither counts as a use.
         """
-    def stats(self) -> Stats:
-        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
     def __contains__(self, key: Hashable, /) -> bool: ...
     async def _alease(self, key: Any) -> Lease[Any]: ...
     async def _await_kernel(self, key: Any, seconds: float, reloads: bool) -> Lease[Any] | None: ...
+    def _request(self, key: Any, blocks: bool, reloads: bool) -> Any: ...
     def _unfinished(self) -> tuple[bool, bool]: ...
     def leases(self) -> dict[Any, int]:
         """A dict of how many leases are out by key, those on invalidated kernels included.

@@ -6,7 +6,7 @@ import itertools
 import pickle
 
 import pytest
-from subjects import Memoize, Pool, each
+from subjects import BudgetedPool, Memoize, Pool, each
 from support import Thing, run_script
 
 import cachecore as cc
@@ -136,7 +136,7 @@ def test_a_subclass_that_skips_init_is_told_so():
         Careless().add_hold("session")
 
 
-@each("takes_name", but=[Memoize, Pool])
+@each("takes_name", but=[Memoize, Pool, BudgetedPool])
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy, copy.deepcopy])
 def test_a_cache_that_cannot_travel_says_what_to_send(kind, duplicate):
     with pytest.raises(TypeError, match=r"send .* instead"):

@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from subjects import Handles, Memoize, Pool, Runtime, Segment, each
+from subjects import BudgetedPool, Handles, Memoize, Pool, Runtime, Segment, each
 from support import (
     PATIENCE,
     Background,
@@ -153,7 +153,7 @@ def test_threads_that_need_each_others_keys_in_different_caches_finish(kind, thr
     assert disposed == [thing for thing in built if thing.label and thing not in results]
 
 
-@pytest.mark.parametrize("kind", [Pool, Memoize])
+@pytest.mark.parametrize("kind", [Pool, BudgetedPool, Memoize])
 def test_a_build_that_began_before_a_clear_is_returned_but_not_stored(kind):
     (subject, disposed), gate = with_log(kind), Gate()
     stale, fresh = Thing("stale"), Thing("fresh")
@@ -169,7 +169,7 @@ def test_a_build_that_began_before_a_clear_is_returned_but_not_stored(kind):
     assert disposed == ([stale] if kind.disposes else [])
 
 
-@pytest.mark.parametrize("kind", [Pool, Memoize])
+@pytest.mark.parametrize("kind", [Pool, BudgetedPool, Memoize])
 def test_invalidating_a_key_calls_off_its_build(kind):
     subject = kind()
 
@@ -183,7 +183,7 @@ def test_invalidating_a_key_calls_off_its_build(kind):
     assert subject.counts()[2] == 0
 
 
-@pytest.mark.parametrize("kind", [Pool, Memoize])
+@pytest.mark.parametrize("kind", [Pool, BudgetedPool, Memoize])
 def test_waiters_share_a_value_for_which_there_is_no_room(kind):
     subject, builds = kind(bound=0), []
 
@@ -196,7 +196,7 @@ def test_waiters_share_a_value_for_which_there_is_no_room(kind):
     assert subject.counts()[2] == 0
 
 
-@pytest.mark.parametrize("kind", [Segment, Runtime, Handles, Pool])
+@pytest.mark.parametrize("kind", [Segment, Runtime, Handles, Pool, BudgetedPool])
 def test_closing_wakes_the_waiters_and_disposes_the_late_value(kind):
     (subject, disposed), gate, late = with_log(kind), Gate(), Thing()
     builder = Background(subject.get, "key", lambda: gate.pass_through(late))
@@ -207,7 +207,7 @@ def test_closing_wakes_the_waiters_and_disposes_the_late_value(kind):
     with pytest.raises(Exception, match="closed"):
         waiter.result()
     gate.open()
-    if kind is Pool:
+    if issubclass(kind, Pool):
         assert builder.result() is late
     else:
         with pytest.raises(Exception, match="closed"):

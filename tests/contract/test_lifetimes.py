@@ -7,7 +7,18 @@ import sys
 import weakref
 
 import pytest
-from subjects import Constants, Handles, Lru, Memoize, Pool, Runtime, Segment, current, each
+from subjects import (
+    BudgetedPool,
+    Constants,
+    Handles,
+    Lru,
+    Memoize,
+    Pool,
+    Runtime,
+    Segment,
+    current,
+    each,
+)
 from support import Background, Gate, Thing, collector_off, on_threads, run_script
 
 
@@ -82,7 +93,7 @@ def test_close_disposes_everything_and_raises_the_first_error(kind, caplog):
     assert [record.exc_info[1].args for record in caplog.records] == [(2,), (3,)]
 
 
-@pytest.mark.parametrize("kind", [Handles, Pool])
+@pytest.mark.parametrize("kind", [Handles, Pool, BudgetedPool])
 def test_clear_raises_the_first_error_and_leaves_nothing_to_dispose_again(kind):
     disposed = []
     subject = kind(dispose=failing_dispose(disposed))
@@ -126,7 +137,7 @@ def test_a_finalizer_may_use_the_cache_and_run_the_collector(kind):
     assert seen == [0]
 
 
-@pytest.mark.parametrize("kind", [Runtime, Handles, Pool])
+@pytest.mark.parametrize("kind", [Runtime, Handles, Pool, BudgetedPool])
 def test_dispose_may_build_in_the_same_cache(kind):
     rebuilt = []
 
@@ -196,7 +207,7 @@ def test_the_bound_is_exact_and_the_newest_entry_stays(kind, bound):
         assert stats.evictions == stats.misses - stats.entries > 0
 
 
-@pytest.mark.parametrize("kind", [Constants, Lru, Memoize, Pool])
+@pytest.mark.parametrize("kind", [Constants, Lru, Memoize, Pool, BudgetedPool])
 def test_the_bound_holds_while_an_evicted_value_is_slow_to_go(kind):
     subject, gate = kind(bound=1), Gate()
 

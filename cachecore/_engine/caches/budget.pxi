@@ -217,6 +217,7 @@ cdef void recount_after_fork_locked(Budget* budget) noexcept nogil:
     cdef Table* table = budget.table
     cdef uint32_t inherited = budget.generation
     cdef Holder* holder
+    cdef Place* place
     cdef Link* link
     cdef Entry* entry
     cdef Entry* following
@@ -224,9 +225,12 @@ cdef void recount_after_fork_locked(Budget* budget) noexcept nogil:
         leave_queue_of_locked(budget, <Place*>budget.queue.next)
     link = budget.joined.next
     while link != &budget.joined:
-        if not (<Place*>link).blocks or pf_thread_was_left_in_parent((<Place*>link).thread):
-            write_off_locked(budget, (<Place*>link).claim.entry)
-        link = link.next
+        place, link = <Place*>link, link.next
+        entry = place.claim.entry
+        if entry != NULL and (not place.blocks or pf_thread_was_left_in_parent(place.thread)):
+            claim_init(place.claim)
+            leave_queue_of_locked(budget, place)
+            drop_hold_locked(table, entry)
     link = budget.leases.next
     while link != &budget.leases:
         if pf_thread_was_left_in_parent((<Holder*>link).thread):
@@ -258,7 +262,6 @@ cdef void recount_after_fork_locked(Budget* budget) noexcept nogil:
 
 
 cdef void write_off_locked(Budget* budget, Entry* entry) noexcept nogil:
-    if entry != NULL and has_value(entry):
-        usage_of(entry).generation = 0
-        if budget.copies and entry.state >= READY:
-            unlink_locked(budget.table, entry)
+    usage_of(entry).generation = 0
+    if budget.copies and entry.state >= READY:
+        unlink_locked(budget.table, entry)

@@ -84,7 +84,7 @@ cdef class KernelPool(CacheBase):
                 return lease
         finally:
             key_free(&exact)
-        request = self.request(key, True, False)
+        request = self._request(key, True, False)
         try:
             obtain(request, self.estimator, seconds)
             return request.lease()
@@ -128,7 +128,7 @@ cdef class KernelPool(CacheBase):
         return await self._await_kernel(key, FOREVER, False) if lease is None else lease
 
     async def _await_kernel(self, key, double seconds, bint reloads):
-        request = self.request(key, False, reloads)
+        request = self._request(key, False, reloads)
         try:
             await aobtain(request, self.loader, self.estimator, self.weigher is not None, seconds)
             return None if reloads else request.lease()
@@ -163,14 +163,13 @@ cdef class KernelPool(CacheBase):
         ...         old, new
         ('first', 'second')
         """
-        request = self.request(key, True, True)
+        request = self._request(key, True, True)
         try:
             obtain(request, self.estimator, FOREVER)
         finally:
             request.let_go()
 
-    @cython.final
-    cdef Request request(self, object key, bint blocks, bint reloads):
+    cpdef Request _request(self, object key, bint blocks, bint reloads):
         cdef Request request = Request.__new__(Request)
         request.prepare(self, key, blocks, reloads)
         return request
@@ -342,8 +341,7 @@ cdef class KernelPool(CacheBase):
         """
         return list_entries(self.table, key_of_first_copy)
 
-    def stats(self):
-        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
+    cdef object read_stats(self):
         cdef Counts counts
         read_counts(self.table, &counts)
         if self.budget != NULL and self.budget.limit.bytes < INT64_MAX:

@@ -92,8 +92,7 @@ cdef class OpSegment(CacheBase):
         self.notice_lapses()
         return list_entries(self.table, handle_of_session)
 
-    def stats(self):
-        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
+    cdef object read_stats(self):
         self.notice_lapses()
         return table_stats(self.table)
 

@@ -40,24 +40,29 @@ cdef list list_loads(Budget* budget):
     return [builds_seen[i] for i in range(count)]
 
 
-cdef bint could_be_in_the_way(Budget* budget, Place* place) noexcept nogil:
+cdef bint could_be_in_the_way(Budget* budget, Place* place) except -1:
     # False for most waiters, which have the use of nothing, and so need no snapshot.
-    lock_all(budget.table)
-    cdef bint could = (
-        place.build != 0 or place.blocks and place.task != 0
-        or has_holder_locked(&budget.leases, place) or has_holder_locked(&budget.at_work, place)
-    )
-    unlock_all(budget.table)
+    cdef uint32_t build, thread
+    cdef size_t task
+    cdef bint could = place.blocks and place.task != 0
+    for build, thread, task in [(0, place.thread, place.task), *callers_of_build(place.build)]:
+        lock_all(budget.table)
+        could |= has_holder_locked(&budget.leases, build, thread, task, place.blocks)
+        could |= has_holder_locked(&budget.at_work, build, thread, task, place.blocks)
+        unlock_all(budget.table)
     return could
 
 
-cdef bint has_holder_locked(Link* head, Place* place) noexcept nogil:
+cdef bint has_holder_locked(Link* head, uint32_t build, uint32_t thread, size_t task,
+                            bint blocks) noexcept nogil:
     cdef Link* link = head.next
     cdef Holder* holder
     while link != head:
         holder, link = <Holder*>link, link.next
-        if holder.thread == place.thread and (holder.inside or holder.charge != NULL) and (
-            place.blocks or holder.build == 0 and (holder.task == 0 or holder.task == place.task)
+        if holder.build != 0 and holder.build == build:
+            return True
+        if holder.thread == thread and (holder.inside or holder.charge != NULL) and (
+            blocks or holder.build == 0 and (holder.task == 0 or holder.task == task)
         ):
             return True
     return False

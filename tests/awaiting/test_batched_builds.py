@@ -1,0 +1,67 @@
+"""One build for several keys. A pool's claims stand in for those of a cache with batches."""
+
+import asyncio
+
+import pytest
+from async_subjects import cancel, until, waiters
+
+from cachecore import KernelPool
+from cachecore._builds import build_many
+
+
+class Batches:
+    def __init__(self, **options):
+        self.pool = KernelPool(str, max_idle=None, **options)
+        self.asked, self.cancelled, self.opened = [], [], asyncio.Event()
+
+    async def create(self, keys):
+        self.asked.append("".join(keys))
+        try:
+            await self.opened.wait()
+        except asyncio.CancelledError:
+            self.cancelled.append("".join(keys))
+            raise
+        if "!" in keys:
+            raise KeyError("!")
+        return [key.upper() for key in keys]
+
+    def store(self, claims, values):
+        for claim, value in zip(claims, values, strict=True):
+            claim.publish(value)
+        return values
+
+    async def start(self, keys):
+        count = len(self.asked)
+        claims = [self.pool._request(key, False, False) for key in keys]
+        task = asyncio.create_task(build_many(claims, self.create, self.store))
+        await until(lambda: len(self.asked) > count)
+        return task
+
+
+async def test_overlapping_batches_build_each_key_once():
+    batches = Batches()
+    tasks = [await batches.start(keys) for keys in ("ab", "cba", "adc")]
+    batches.opened.set()
+    assert ["".join(values) for values in await asyncio.gather(*tasks)] == ["AB", "CBA", "ADC"]
+    assert batches.asked == ["ab", "c", "d"]
+
+
+async def test_a_batch_is_cancelled_only_when_none_of_its_keys_is_wanted():
+    batches = Batches()
+    first = await batches.start("ab")
+    second = asyncio.create_task(batches.pool.arun("b", str))
+    await waiters(1)
+    await cancel(first)
+    await asyncio.sleep(0)
+    assert batches.cancelled == []
+    await cancel(second)
+    await until(lambda: batches.cancelled == ["ab"])
+
+
+async def test_the_keys_of_a_failed_batch_are_built_by_those_who_wanted_them():
+    batches = Batches()
+    failing, other = await batches.start("a!"), await batches.start("ab")
+    batches.opened.set()
+    with pytest.raises(KeyError):
+        await failing
+    assert (await other, batches.asked) == (["A", "B"], ["a!", "b", "a"])
