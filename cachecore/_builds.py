@@ -12,8 +12,9 @@ import threading
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
+from cachecore._checks import is_async
 from cachecore._claims import KeyClaim
-from cachecore._loops import LoopWatch, Wakeup, call_on, is_async
+from cachecore._loops import LoopWatch, Wakeup, call_on
 from cachecore._threads import worker_threads
 
 # For the engine, which needs them on a hit. Python 3.11 takes a frame to find the current task, and
@@ -28,33 +29,49 @@ GIVEN_UP = object()  # In place of a result: the loop stood still, and another c
 
 
 async def build_one(
-    claim: KeyClaim, create: Create, store: Callable[[Any, Any], Any] | None = None
+    claim: KeyClaim,
+    create: Create,
+    store: Callable[[Any, Any], Any] | None = None,
+    *,
+    store_blocks: bool = False,
 ) -> Any:
     """The claimed key's value: somebody else's, or `store(claim, create())`.
 
     `create` may return a coroutine. `store` publishes the result, as it is by default. The value is
-    None if the key's parent is missing. The claim is dropped in any case.
+    None if the key's parent is missing. The claim is dropped in any case. A `store` that blocks,
+    as one that calls the user's code may, is kept off the loop.
     """
 
     def store_all(claims: list[KeyClaim], result: Any) -> list[Any]:
         return [claims[0].publish(result) if store is None else store(claims[0], result)]
 
-    return (await _build([claim], lambda _: create, store_all))[0]
+    return (await _build([claim], lambda _: create, store_all, store_blocks))[0]
 
 
 async def build_many(
-    claims: Sequence[KeyClaim], create: Callable[[list[Any]], Any], store: Store
+    claims: Sequence[KeyClaim],
+    create: Callable[[list[Any]], Any],
+    store: Store,
+    *,
+    store_blocks: bool = False,
 ) -> list[Any]:
     """The values of distinct keys, in order. Those that nobody is building are built together.
 
     `create(items)` gets the `item` of each such claim, and may be called again for keys whose other
     builder fails. `store(claims, result)` publishes each value, and returns them in a list.
     """
-    return await _build(claims, lambda own: functools.partial(create, [c.item for c in own]), store)
+
+    def prepare(own: list[KeyClaim]) -> Create:
+        return functools.partial(create, [claim.item for claim in own])
+
+    return await _build(claims, prepare, store, store_blocks)
 
 
 async def _build(
-    claims: Sequence[KeyClaim], prepare: Callable[[list[KeyClaim]], Create], store: Store
+    claims: Sequence[KeyClaim],
+    prepare: Callable[[list[KeyClaim]], Create],
+    store: Store,
+    store_blocks: bool,
 ) -> list[Any]:
     values: dict[KeyClaim, Any] = dict.fromkeys(claims)
     pending = list(claims)
@@ -66,7 +83,7 @@ async def _build(
                 pending = [claim for claim, step in steps.items() if step == "wait"]
                 # Building comes before waiting, so overlapping batches can't deadlock.
                 if own := [claim for claim, step in steps.items() if step == "build"]:
-                    built = await build.run(own, prepare(own), store)
+                    built = await build.run(own, prepare(own), store, store_blocks=store_blocks)
                     if built is GIVEN_UP:
                         pending += own
                     else:
@@ -125,7 +142,7 @@ class Build:
     async def run(
         self, claims: list[KeyClaim], create: Create, store: Store, *, store_blocks: bool = False
     ) -> Any:
-        """`store(claims, create())`, or GIVEN_UP. A `store` that blocks is kept off the loop."""
+        """`store(claims, create())`, or GIVEN_UP."""
         self._done = Wakeup(functools.partial(_drop_all, claims))
         self._loop = self._done.loop
         self._context = self.builder.context()

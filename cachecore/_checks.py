@@ -1,5 +1,7 @@
 """Checks on constructors' arguments. Each error names the argument."""
 
+import functools
+import inspect
 import numbers
 import operator
 from typing import Any
@@ -14,6 +16,15 @@ def wrong_type(argument: str, expected: str, value: object) -> TypeError:
 def check_callable(value: object, argument: str, *, optional: bool = False) -> None:
     if not callable(value) and not (optional and value is None):
         raise wrong_type(argument, "callable", value)
+
+
+def is_async(function: object) -> bool:
+    """Whether calling it only makes a coroutine. Any other function may block."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )
 
 
 def check_flag(value: object, argument: str) -> None:

@@ -101,6 +101,7 @@ include "_engine/caches/pool_waits.pxi"
 include "_engine/caches/lru_cache.pxi"
 include "_engine/caches/instance_caches.pxi"
 include "_engine/caches/memoize.pxi"
+include "_engine/caches/memoize_async.pxi"
 include "_engine/caches/memoized_method.pxi"
 
 # Functions: their instances, steps and calls

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextvars
-import functools
-import inspect
 import math
 import time
 from collections.abc import Callable
@@ -15,15 +13,6 @@ T = TypeVar("T")
 
 # A loop that is driven by one `run_until_complete` after another stops for less than this.
 STALL_SECONDS = 0.5
-
-
-def is_async(function: object) -> bool:
-    """Whether calling it only makes a coroutine. Any other function may block."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    )
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> bool:

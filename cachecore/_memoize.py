@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from cachecore import _core, _registry
-from cachecore._checks import as_bound, as_seconds, check_callable, check_text, wrong_type
+from cachecore._checks import (
+    as_bound,
+    as_seconds,
+    check_callable,
+    check_flag,
+    check_text,
+    is_async,
+    wrong_type,
+)
 from cachecore._signatures import as_names, call_signatures, takes_self
 from cachecore.errors import InvalidArgumentError
 
@@ -22,7 +30,7 @@ _SCRIPTS = ("__main__", "__mp_main__")
 _PORTABLE = "._portable"
 _FUNCTION_OPTIONS = ("key", "weigh")
 # What the pickles of earlier releases lack.
-_ADDED_SETTINGS: dict[str, Any] = {"key": None, "ignore": (), "weigh": None}
+_ADDED_SETTINGS: dict[str, Any] = {"key": None, "ignore": (), "weigh": None, "share_errors": False}
 
 
 @overload
@@ -36,6 +44,7 @@ def memoize(
     key: Callable[..., object] | None = None,
     ignore: Iterable[str] = (),
     weigh: Callable[[Any], int] | None = None,
+    share_errors: bool = False,
 ) -> "Memoized[P, R]": ...
 @overload
 def memoize(
@@ -48,6 +57,7 @@ def memoize(
     key: Callable[..., object] | None = None,
     ignore: Iterable[str] = (),
     weigh: Callable[[Any], int] | None = None,
+    share_errors: bool = False,
 ) -> "Callable[[Callable[P, R]], Memoized[P, R]]": ...
 def memoize(
     maxsize: Any = 1024,
@@ -59,13 +69,14 @@ def memoize(
     key: Callable[..., object] | None = None,
     ignore: Iterable[str] = (),
     weigh: Callable[[Any], int] | None = None,
+    share_errors: bool = False,
 ) -> Any:
     """Cache a function's results by the exact content of its arguments.
 
     Those may be containers, arrays, tensors, frames, images, dataclasses and pydantic models. Types
     count, so `1` and `1.0` are different calls, while `f(1)` and `f(x=1)` are the same. When
-    threads make the same call together, one runs the function and the others wait. An exception is
-    not stored.
+    threads or tasks make the same call together, the function runs once and the others wait. An
+    exception is not stored. An `async def` stays one, and what it returns is stored.
 
     On a method, each instance has its own cache, which dies with it. Put `@memoize` below
     `@property`, `@classmethod` or `@staticmethod`.
@@ -91,6 +102,8 @@ def memoize(
         The names of parameters that make no difference to the result, such as a logger.
     weigh : callable, optional
         Gives the bytes that a result counts for, in place of our own estimate for the entry.
+    share_errors : bool, default False
+        Whether those who waited for a failed call get its exception, instead of trying in turn.
 
     Returns
     -------
@@ -101,7 +114,7 @@ def memoize(
     Raises
     ------
     TypeError
-        If the function is `async def` or a generator. A call raises it for an argument that can't
+        If the function is a generator, async or not. A call raises it for an argument that can't
         be a key, such as an iterator, or a tensor that needs a gradient or is not on the CPU.
     InvalidArgumentError
         If `maxsize`, `max_bytes` or `ttl` is negative, `ignore` names no parameter, or both `key`
@@ -126,6 +139,7 @@ def memoize(
         check_text(name, "name")
     check_callable(key, "key", optional=True)
     check_callable(weigh, "weigh", optional=True)
+    check_flag(share_errors, "share_errors")
     ignored = as_names(ignore)
     if key is not None and ignored:
         raise InvalidArgumentError("give key or ignore, not both: key alone decides what counts")
@@ -138,6 +152,7 @@ def memoize(
         "key": key,
         "ignore": ignored,
         "weigh": weigh,
+        "share_errors": share_errors,
     }
 
     def decorate(function: Any) -> Any:
@@ -154,11 +169,21 @@ def _check_function(function: Any) -> None:
     if isinstance(function, classmethod | staticmethod):
         raise TypeError(f"put @memoize below @{type(function).__name__}, not above it")
     check_callable(function, "the function")
-    tests = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    tests = (inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(test(body) for test in tests for body in (function, type(function).__call__)):
-        raise TypeError(
-            "memoize can't cache an async or generator function: its result works only once"
-        )
+        raise TypeError("memoize can't cache a generator function: its result works only once")
+
+
+async def _any_coroutine_function(*args: Any, **kwargs: Any) -> None: ...
+
+
+def _look_like_a_coroutine_function(memoized: Any, function: Any) -> None:
+    # `inspect.iscoroutinefunction` goes by the code of anything that has a function's attributes.
+    is_plain = isinstance(function, types.FunctionType)
+    has_code = is_plain and function.__code__.co_flags & inspect.CO_COROUTINE
+    for name in "__code__", "__defaults__", "__kwdefaults__":
+        setattr(memoized, name, getattr(function if has_code else _any_coroutine_function, name))
+    vars(memoized).setdefault("__name__", type(function).__name__)
 
 
 class _Spec:
@@ -168,6 +193,7 @@ class _Spec:
         self.function = function
         self.token = token
         self.settings = settings
+        self.is_async = is_async(function)
         self.qualname: str = getattr(function, "__qualname__", "").removesuffix(_PORTABLE)
         self.signature, self.method_signature = call_signatures(function, settings["ignore"])
         # Under @property, nothing else tells us that this is a method.
@@ -182,6 +208,8 @@ class _Spec:
     def make(self) -> Any:
         memoized: Any = _core.Memoized(self)
         functools.update_wrapper(memoized, self.function)
+        if self.is_async:
+            _look_like_a_coroutine_function(memoized, self.function)
         if self.qualname:
             memoized.__qualname__ = self.qualname
         if isinstance(self.function, types.FunctionType) and self.function.__module__ in _SCRIPTS:

@@ -72,7 +72,19 @@ class BudgetedPool(Pool):
     options = (("max_kernels", 5000),)
 
 
-ALL = (Segment, Pool, BudgetedPool)
+class Memoize(Subject):
+    disposes = takes_plain_builds = False
+    shares_errors = True
+
+    def __init__(self, **options):
+        @cachecore.memoize(**options)
+        async def fetch(key):
+            return await run_current_build()
+
+        self.cache = self.fetch = fetch
+
+
+ALL = (Segment, Pool, BudgetedPool, Memoize)
 
 
 def each(*traits):

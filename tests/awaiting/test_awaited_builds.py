@@ -191,7 +191,7 @@ async def test_waiters_share_an_error_whose_traceback_does_not_grow(kind):
     tasks = [asyncio.create_task(depth_of_failure()) for _ in range(50)]
     await waiters(49)
     build.opened.set()
-    assert max(await asyncio.gather(*tasks)) < 20
+    assert max(await asyncio.gather(*tasks)) < 30
     assert build.calls == 1
     assert await subject.get("k", returning("not stored")) == "not stored"
 

@@ -152,10 +152,6 @@ def test_functions_with_many_parameters_or_no_signature_work():
     assert memoize(max)(1, 2) == 2
 
 
-async def coroutine():
-    pass
-
-
 def generator():
     yield
 
@@ -164,14 +160,14 @@ async def async_generator():
     yield
 
 
-class AsyncCallable:
-    async def __call__(self):
-        pass
+class GeneratorCallable:
+    def __call__(self):
+        yield
 
 
 @pytest.mark.parametrize(
     "function",
-    [coroutine, generator, async_generator, AsyncCallable(), functools.partial(generator)],
+    [generator, async_generator, GeneratorCallable(), functools.partial(generator)],
 )
 def test_functions_whose_result_works_once_are_refused_at_decoration(function):
     with pytest.raises(TypeError, match="only once"):

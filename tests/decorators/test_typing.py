@@ -8,7 +8,7 @@ from support import child_environment
 
 PROGRAM = """
 from typing import assert_type
-from cachecore import KernelPool, Stats, cache, lru_cache, memoize
+from cachecore import KernelPool, OpSegment, Stats, cache, lru_cache, memoize
 
 @lru_cache(maxsize=2)
 def recent(x: int, *, unit: str = "m") -> str: return unit
@@ -38,6 +38,19 @@ with KernelPool(load).lease("a") as model:
     assert_type(model.label(layer=1), str)
     assert_type(Model.label(model, 1), str)
     assert_type(Model.load("a"), bytes)
+
+@memoize
+async def fetch(url: str) -> bytes: return b""
+
+async def aload(path: str) -> Model: return Model()
+
+async def serve() -> None:
+    assert_type(await fetch("a"), bytes)
+    assert_type(await OpSegment().afind_or_create("s", "n", lambda: aload("a")), Model)
+    assert_type(await OpSegment().afind_or_create("s", "n", Model), Model)
+    async with KernelPool(aload) as pool, pool.alease("a") as model:
+        assert_type(model, Model)
+        assert_type(await pool.arun("a", lambda model: model.size(1)), int)
 
 # Strict mode reports an ignore that hides nothing.
 recent("1")  # type: ignore[arg-type]

@@ -238,7 +238,7 @@ cdef class KernelPool(CacheBase):
         if self.weigher is None:
             return 0
         try:
-            return as_weight(self.weigher(kernel), "weigh")
+            return checked_weight(self.weigher(kernel), "weigh")
         except BaseException:
             if entry.value != <PyObject*>kernel:  # An overlapping build may have stored it.
                 dispose_unstored(self.table, kernel, None)
@@ -374,16 +374,6 @@ cdef class KernelPool(CacheBase):
             for i in range(count if leased != NULL else 0):
                 decref(leased[i].key)
             free(leased)
-
-
-cdef int64_t as_weight(object weight, str callback) except -1:
-    if not isinstance(weight, numbers.Integral):
-        if is_coroutine(weight):
-            weight.close()
-        raise wrong_type(f"what {callback} returns", "an int", weight)
-    if not 0 <= weight <= MAX_WEIGHT:
-        raise InvalidArgumentError(f"{callback} must return 0 to 2**48 bytes, not {weight}")
-    return weight
 
 
 cdef void unlink_copies_locked(Table* table, Entry* entry, Key* key) noexcept nogil:

@@ -19,7 +19,7 @@ cdef class Memoized(CacheBase):
 
     def __cinit__(self, spec, Memoized method=None):
         settings = spec.settings
-        self.vectorcall = <Vectorcall>call_memoized
+        self.vectorcall = <Vectorcall>(call_async_memoized if spec.is_async else call_memoized)
         self.table.policy = LIRS
         self.table.has_extras = any(
             [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
@@ -40,6 +40,7 @@ cdef class Memoized(CacheBase):
             max_bytes=settings["max_bytes"],
             ttl=settings["ttl"],
             listed=method is None,
+            share_errors=settings["share_errors"],
         )
 
     def __call__(self, *args, **kwargs):
@@ -189,9 +190,13 @@ cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject
             result = py_steal(found)
         else:
             if claim.builds:
-                result = call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
-                if not memoize_steps.store(self, args, count, keywords, &claim, result):
-                    return result
+                try:
+                    result = call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
+                    if not memoize_steps.store(self, args, count, keywords, &claim, result):
+                        return result
+                except Exception as error:
+                    claim_fail(self.table, &claim, error)
+                    raise
             result = <object>claim.entry.value
     finally:
         if claim.entry != NULL:
@@ -233,6 +238,7 @@ cdef bint store_result(object memoized, PyObject** args, size_t count, PyObject*
         )
         stored = protected(result, arguments, self.instance_in(args), self.copies)
         if stored is ABSENT:
+            end_build(self.table, claim, False)
             return False
     if self.weigher is not None:
         weight = checked_weight(self.weigher(result), "weigh")
@@ -266,8 +272,8 @@ cdef object no_instance():
 
 cdef Memoized memoized_sample = Memoized(
     types.SimpleNamespace(
-        function=id, signature=CallSignature((), {}, 0, 0), is_method=False,
-        settings=dict.fromkeys(("maxsize", "max_bytes", "ttl", "copy", "name", "key", "weigh")),
+        function=id, signature=CallSignature((), {}, 0, 0), is_method=False, is_async=False,
+        settings=collections.defaultdict(type(None)),
     )
 )
 py_enable_vectorcall(memoized_sample, &memoized_sample.vectorcall, 0)

@@ -264,7 +264,7 @@ cdef class Request(KeyClaim):
         return charge
 
     def set_estimate(self, estimate):
-        cdef int64_t figure = as_weight(estimate, "estimate")
+        cdef int64_t figure = checked_weight(estimate, "estimate")
         lock_all(self.table)
         if self.place.bytes < 0:
             self.place.bytes = figure
@@ -360,7 +360,7 @@ cdef class Request(KeyClaim):
         cdef int64_t weight = charge.usage.bytes
         if self.pool.weigher is not None:
             try:
-                weight = as_weight(self.pool.weigher(kernel), "weigh")
+                weight = checked_weight(self.pool.weigher(kernel), "weigh")
             except BaseException:
                 if entry.value != <PyObject*>kernel:  # An overlapping build may have stored it.
                     self.take_charge()

@@ -104,6 +104,7 @@ cdef extern from "objects.h" nogil:
 cdef extern from "objects.h":
     object py_steal(PyObject*)
     bint py_is_callable(object)
+    tuple py_tuple_of(PyObject**, Py_ssize_t)
     bint py_is_awaitable(object)
     bint py_is_type_or_child(PyObject*, object type)
     bint py_type_defines(object, object name)

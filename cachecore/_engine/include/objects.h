@@ -67,6 +67,12 @@ static inline Py_ssize_t py_int_size(PyObject *number) {
     (Py_TYPE(object)->tp_richcompare == ((PyTypeObject *)(base))->tp_richcompare)
 #define py_steal(object) (object)
 
+static inline PyObject *py_tuple_of(PyObject **items, Py_ssize_t count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (Py_ssize_t i = 0; tuple && i < count; i++) PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+    return tuple;
+}
+
 static inline int py_same_text(PyObject *a, PyObject *b) {
     Py_ssize_t length = PyUnicode_GET_LENGTH(a);
     return length == PyUnicode_GET_LENGTH(b) && PyUnicode_KIND(a) == PyUnicode_KIND(b) &&

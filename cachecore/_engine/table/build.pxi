@@ -133,6 +133,13 @@ cdef inline void end_build_locked(Table* table, Claim* claim, bint failed) noexc
     claim.started = 0
 
 
+cdef void end_build(Table* table, Claim* claim, bint failed) noexcept nogil:
+    # For a build that publishes nothing. Otherwise dropping its claim counts it as a failure.
+    lock_all(table)
+    end_build_locked(table, claim, failed)
+    unlock_all(table)
+
+
 cdef void call_off_locked(Table* table, Entry* entry) noexcept nogil:
     # For a placeholder whose builder may never end. Its waiters start again with a new one.
     if entry.state == BUILDING:

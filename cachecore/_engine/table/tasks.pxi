@@ -180,7 +180,8 @@ cdef class KeyClaim:
         return 0
 
     cdef inline void view(self, Key* key) noexcept:
-        key_view(key, py_tuple_items(<PyObject*>self.parts), len(self.parts), self.hash)
+        cdef PyObject* parts = <PyObject*>self.parts
+        key_view(key, py_tuple_items(parts), size_of(parts), self.hash)
 
     cdef inline void* begin(self) noexcept:
         return begin_awaited(NULL if self.blocks else self.table)
@@ -279,9 +280,7 @@ cdef class KeyClaim:
     def end_build(self, error):
         cdef void* outer = self.begin()
         try:
-            lock_all(self.table)
-            end_build_locked(self.table, &self.claim, isinstance(error, Exception))
-            unlock_all(self.table)
+            end_build(self.table, &self.claim, isinstance(error, Exception))
             claim_fail(self.table, &self.claim, error)
         finally:
             end_awaited(outer)
