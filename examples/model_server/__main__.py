@@ -7,8 +7,10 @@ docs/serving.md explains it.
 """
 
 import argparse
+import ctypes
 import logging
 import math
+import platform
 from pathlib import Path
 
 import uvicorn
@@ -22,6 +24,13 @@ def positive(text: str) -> float:
     if not 0 < (number := float(text)) < math.inf:
         raise argparse.ArgumentTypeError(f"must be a number above 0, not {text}")
     return number
+
+
+def give_freed_memory_back() -> None:
+    """Otherwise glibc keeps the memory of unloaded models, up to several times the budget."""
+    if platform.libc_ver()[0] == "glibc":
+        m_mmap_threshold = -3  # A block of this size or more goes to the system when it is freed.
+        ctypes.CDLL(None).mallopt(m_mmap_threshold, 2**20)
 
 
 def main() -> None:
@@ -47,6 +56,7 @@ def main() -> None:
     if not args.folder.is_dir():
         parser.error(f"{args.folder} is not a folder; --samples would make it")
 
+    give_freed_memory_back()
     logging.basicConfig(level=logging.INFO, format="%(levelname)-9s %(message)s")
     app = create_app(
         ModelFolder(args.folder),

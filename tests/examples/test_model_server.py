@@ -4,6 +4,7 @@ import collections
 import contextlib
 import http.client
 import json
+import platform
 import re
 import signal
 import subprocess
@@ -91,8 +92,8 @@ CORRUPT = constant(0)[:-1000]
 
 
 class Server:
-    def __init__(self, folder, process, log_path):
-        self.folder, self.process, self.log_path = folder, process, log_path
+    def __init__(self, folder, process, log_path, budget):
+        self.folder, self.process, self.log_path, self.budget = folder, process, log_path, budget
 
     def await_start(self):
         def address():
@@ -148,6 +149,10 @@ class Server:
         text = self.ask("GET", "/metrics")[1]
         return float(re.search(rf'^cachecore_{name}{{cache="models"}} (\S+)', text, re.M)[1])
 
+    def memory(self):
+        text = self.ask("GET", "/metrics")[1]
+        return float(re.search(r"^process_resident_memory_bytes (\S+)", text, re.M)[1])
+
     def check_the_end(self):
         assert self.process.wait(PATIENCE) == -signal.SIGTERM
         log = self.log()
@@ -158,7 +163,7 @@ class Server:
         resident = 0
         for event, size in re.findall(r"witness: (begun|freed) \S+ (\d+)", log):
             resident += int(size) if event == "begun" else -int(size)
-            assert resident <= BUDGET
+            assert resident <= self.budget
         assert resident == 0
 
 
@@ -171,20 +176,20 @@ def receive(connection):
 
 
 @contextlib.contextmanager
-def serve(root, *options, witness=True, loop="uvloop"):
+def serve(root, *options, witness=True, loop="uvloop", budget=BUDGET):
     """A running server. In the end it must have kept its budget, and have freed every model."""
     folder, log_path = root / "models", root / "log"
     if "--samples" not in options:
         folder.mkdir()
     command = [sys.executable, "-W", "error::ResourceWarning", *["-c", WITNESS] * witness, EXAMPLE]
-    command += [folder, "--port", "0", "--budget-mib", str(BUDGET / 2**20), *options]
+    command += [folder, "--port", "0", "--budget-mib", str(budget / 2**20), *options]
     if loop == "asyncio":  # uvicorn takes uvloop if it can import that.
         (root / "uvloop.py").write_text("raise ImportError")
     env = {**child_environment(root), "PYTHONASYNCIODEBUG": "1"}
     with log_path.open("ab") as log:
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log, env=env)
     try:
-        server = Server(folder, process, log_path)
+        server = Server(folder, process, log_path, budget)
         server.await_start()
         yield server
         process.terminate()
@@ -249,6 +254,19 @@ def test_the_budget_holds_while_more_models_are_wanted_than_fit(tmp_path):
         on_threads(8, ask)
         assert server.metric("evictions_total") >= 4
         assert all(server.loads(f"m{number}") for number in range(6))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="is about glibc's allocator")
+def test_the_memory_of_unloaded_models_goes_back_to_the_system(tmp_path):
+    with serve(tmp_path, "--timeout", "100", budget=16 * BUDGET) as server:
+        for number in range(6):
+            server.publish(f"m{number}", constant(number, rows=16 * ROWS))
+        assert server.predict("m0") == answer(0)
+        with_one_model = server.memory()
+        for _ in range(4):
+            answers = on_threads(6, lambda number: server.predict(f"m{number}"))
+            assert answers == [answer(number) for number in range(6)]
+            assert server.memory() < with_one_model + server.budget
 
 
 def test_a_warm_model_answers_while_many_wait_for_a_cold_one(server):
