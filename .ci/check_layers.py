@@ -16,7 +16,16 @@ PACKAGE = Path("cachecore")
 LAYERS = ["include", "common.pxi", "keys", "table", "values", "caches", "functions", "api"]
 BELOW_THE_ENGINE = {
     f"cachecore.{name}"
-    for name in ("_builds", "_checks", "_disposal", "_leasing", "_stats", "_threads", "errors")
+    for name in (
+        "_builds",
+        "_checks",
+        "_disposal",
+        "_leasing",
+        "_removal",
+        "_stats",
+        "_threads",
+        "errors",
+    )
 }
 INCLUDE = re.compile(r'^include "(_engine/.+)"', re.MULTILINE)
 IMPORT = re.compile(r"^\s*(?:from|import) (cachecore[\w.]*)", re.MULTILINE)

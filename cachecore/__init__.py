@@ -24,6 +24,7 @@ from cachecore.function_library_runtime import (
     canonicalize,
 )
 from cachecore.kernel_pool import KernelPool, Lease
+from cachecore.mapping import Cache, RemovalCause
 from cachecore.op_segment import OpSegment
 from cachecore.session_state import (
     SessionState,
@@ -37,6 +38,7 @@ from cachecore.tensor_handle_cache import TensorHandleCache
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cache",
     "CancellationManager",
     "CapturedFunction",
     "EagerContext",
@@ -47,6 +49,7 @@ __all__ = [
     "KernelPool",
     "Lease",
     "OpSegment",
+    "RemovalCause",
     "ScopedStepContainer",
     "SessionState",
     "Stats",

@@ -83,6 +83,8 @@ async def _build(
                 pending = [claim for claim, step in steps.items() if step == "wait"]
                 # Building comes before waiting, so overlapping batches can't deadlock.
                 if own := [claim for claim, step in steps.items() if step == "build"]:
+                    for claim in own[1:]:
+                        claim.join_build()
                     built = await build.run(own, prepare(own), store, store_blocks=store_blocks)
                     if built is GIVEN_UP:
                         pending += own

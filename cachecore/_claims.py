@@ -41,6 +41,9 @@ class KeyClaim(Protocol):
     def value(self) -> Any:
         """The value that it was told to take."""
 
+    def join_build(self) -> None:
+        """Say that it is built along with another key, whose claim accounts for the time."""
+
     def listen(self, wakeup: Callable[[], None] | None, /) -> float:
         """Have `wakeup()` called when there is news. Returns the seconds until it should look up.
 

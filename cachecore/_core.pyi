@@ -1,16 +1,27 @@
 # The docstrings are copies: edit those in _engine/, build, and run .ci/sync_docstrings.py.
 
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import _CacheInfo
 from types import GenericAlias
-from typing import Any, Generic, Self, SupportsComplex, SupportsFloat, TypeAlias, TypeVar, final
+from typing import (
+    Any,
+    Generic,
+    Self,
+    SupportsComplex,
+    SupportsFloat,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+)
 
 from typing_extensions import disjoint_base
 
 from cachecore._cancellation import CancellationManager
 from cachecore._libraries import Rules
 from cachecore._libraries.constants import Adapter
+from cachecore._removal import RemovalCause
 from cachecore._stats import Stats
 
 _T = TypeVar("_T")
@@ -906,3 +917,253 @@ class Memoized(CacheBase):
         """
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, _memo: Any) -> Self: ...
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+_Default = TypeVar("_Default")
+
+@disjoint_base
+class MappingCache(CacheBase, Generic[_Key, _Value]):
+    def _start(
+        self,
+        maxsize: int | None,
+        max_bytes: int | None,
+        weigh: Callable[[_Value], int] | None,
+        ttl: float | None,
+        idle_ttl: float | None,
+        on_remove: Callable[[_Key, _Value, RemovalCause], object] | None,
+        share_errors: bool,
+        background: bool,
+        name: str | None,
+    ) -> None: ...
+    def _items(self) -> list[tuple[_Key, _Value]]: ...
+    def _peek(self, key: _Key, default: _Default) -> _Value | _Default: ...
+    def __class_getitem__(cls, item: Any) -> GenericAlias: ...
+    def __getitem__(self, key: _Key, /) -> _Value: ...
+    def __setitem__(self, key: _Key, value: _Value, /) -> None: ...
+    def __delitem__(self, key: _Key, /) -> None: ...
+    def __contains__(self, key: object, /) -> bool: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[_Key]: ...
+    @overload
+    def get(self, key: _Key, default: None = None) -> _Value | None:
+        """The value for a key, or `default`. It never waits for a build.
+
+        Parameters
+        ----------
+        key : hashable
+            Types count, so `1` and `1.0` are different keys.
+        default : object, optional
+            What to return if the key has no value.
+        """
+    @overload
+    def get(self, key: _Key, default: _Value | _Default) -> _Value | _Default:
+        """The value for a key, or `default`. It never waits for a build.
+
+        Parameters
+        ----------
+        key : hashable
+            Types count, so `1` and `1.0` are different keys.
+        default : object, optional
+            What to return if the key has no value.
+        """
+    def set(self, key: _Key, value: _Value, *, ttl: float | None = ...) -> None:
+        """Store a value, as `cache[key] = value` does, with a lifetime of its own.
+
+        Parameters
+        ----------
+        key : hashable
+            Types count, so `1` and `1.0` are different keys.
+        value : object
+            It is stored as it is.
+        ttl : float or None, optional
+            For how many seconds from now. None is for ever. By default it is the cache's `ttl`.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If `ttl` is negative or NaN.
+
+        Examples
+        --------
+        >>> cache = Cache(ttl=3600)
+        >>> cache.set("token", "abc", ttl=0)
+        >>> "token" in cache
+        False
+        """
+    @overload
+    def setdefault(
+        self: MappingCache[_Key, _Default | None], key: _Key, default: None = None
+    ) -> _Default | None:
+        """The value for a key. If it has none, `default` is stored and returned, in one step.
+
+        Parameters
+        ----------
+        key : hashable
+            As for `get`.
+        default : object, optional
+            What to store.
+        """
+    @overload
+    def setdefault(self, key: _Key, default: _Value) -> _Value:
+        """The value for a key. If it has none, `default` is stored and returned, in one step.
+
+        Parameters
+        ----------
+        key : hashable
+            As for `get`.
+        default : object, optional
+            What to store.
+        """
+    @overload
+    def pop(self, key: _Key) -> _Value:
+        """Remove a key and return its value, in one step. A build of the key is not stored.
+
+        Parameters
+        ----------
+        key : hashable
+            As for `get`.
+        default : object, optional
+            What to return if the key has no value.
+
+        Raises
+        ------
+        KeyError
+            If it has none, and no `default` is given.
+        """
+    @overload
+    def pop(self, key: _Key, default: _Value | _Default) -> _Value | _Default:
+        """Remove a key and return its value, in one step. A build of the key is not stored.
+
+        Parameters
+        ----------
+        key : hashable
+            As for `get`.
+        default : object, optional
+            What to return if the key has no value.
+
+        Raises
+        ------
+        KeyError
+            If it has none, and no `default` is given.
+        """
+    def popitem(self) -> tuple[_Key, _Value]:
+        """Remove and return a key and its value, one of the next in line for eviction.
+
+        Raises
+        ------
+        KeyError
+            If the cache is empty.
+        """
+    def clear(self) -> None:
+        """Remove all values. What is being built is not stored, and the counts go on.
+
+        If `on_remove` raises, the rest are still reported, and then the first error is raised.
+        """
+    def get_or_create(
+        self, key: _Key, create_fn: Callable[[], _Value], *, ttl: float | None = ...
+    ) -> _Value:
+        """The value for a key, which is built and stored if it has none.
+
+        Threads and tasks that ask together share one build. If the key is written or deleted
+        meanwhile, that stands: the builder still gets its own value, which is not stored.
+
+        Parameters
+        ----------
+        key : hashable
+            As for `get`.
+        create_fn : callable
+            `create_fn()` builds the value. If it raises, nothing is stored.
+        ttl : float or None, optional
+            The lifetime of a new value, as for `set`.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If `ttl` is negative or NaN.
+        FailedPreconditionError
+            If `create_fn` returns a coroutine.
+
+        Examples
+        --------
+        >>> cache = Cache()
+        >>> cache.get_or_create("queue", list) is cache.get_or_create("queue", list)
+        True
+        """
+    async def aget_or_create(
+        self,
+        key: _Key,
+        create_fn: Callable[[], Coroutine[Any, Any, _Value]] | Callable[[], _Value],
+        *,
+        ttl: float | None = ...,
+    ) -> _Value:
+        """`get_or_create` for a task. It never blocks the loop, and a hit does not yield to it.
+
+        Cancelling one caller cancels no other.
+
+        Parameters
+        ----------
+        key : hashable
+            As for `get`.
+        create_fn : callable
+            `create_fn()` builds the value, or returns a coroutine that does. Unless it is an
+            `async def`, it is called on a worker thread.
+        ttl : float or None, optional
+            The lifetime of a new value, as for `set`.
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> async def fetch():
+        ...     return "page"
+        >>> asyncio.run(Cache().aget_or_create("url", fetch, ttl=60))
+        'page'
+        """
+    def get_many(
+        self, keys: Iterable[_Key], create_many: Callable[[list[_Key]], Iterable[_Value]]
+    ) -> list[_Value]:
+        """A list of the values for some keys. Those that are missing are built in one call.
+
+        Batches that overlap build each key once between them.
+
+        Parameters
+        ----------
+        keys : iterable of hashables
+            They may repeat.
+        create_many : callable
+            Takes a list of the missing keys, without repeats, and returns their values in that
+            order. It is called again for any key that somebody else began to build, and failed.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If it returns too few or too many values. None of them is stored.
+        FailedPreconditionError
+            If it returns a coroutine.
+
+        Examples
+        --------
+        >>> cache = Cache()
+        >>> cache["b"] = "cached"
+        >>> cache.get_many(["a", "b", "a"], lambda missing: [key.upper() for key in missing])
+        ['A', 'cached', 'A']
+        """
+    async def aget_many(
+        self,
+        keys: Iterable[_Key],
+        create_many: Callable[[list[_Key]], Coroutine[Any, Any, Iterable[_Value]]]
+        | Callable[[list[_Key]], Iterable[_Value]],
+    ) -> list[_Value]:
+        """`get_many` for a task. It never blocks the loop, and hits alone do not yield to it.
+
+        Parameters
+        ----------
+        keys : iterable of hashables
+            They may repeat.
+        create_many : callable
+            As for `get_many`, or it returns a coroutine. Unless it is an `async def`, it is called
+            on a worker thread.
+        """
+
+def _stop_expiry_clock(at: float) -> None:
+    """For tests: entries expire as if it were that time. 0 lets the clock run again."""

@@ -1,12 +1,13 @@
 """Embeds every paragraph of a folder of text files with all-MiniLM-L6-v2.
 
-The model is leased from a KernelPool, tokenising is memoized, and a Dataset puts paragraphs of
-like length into one batch, so that little work goes into padding.
+A batched lookup sends the model only the paragraphs that it has not seen. The model is leased from
+a KernelPool, and a Dataset puts paragraphs of like length together, so that little work goes into
+padding.
 
     pip install onnxruntime "tokenizers>=1" huggingface_hub
     python examples/embedding_service.py FOLDER --output vectors.npz
-    python examples/embedding_service.py FOLDER --check   # beside a plain loop, with both times
-    python examples/embedding_service.py FOLDER --dask    # needs cachecore[dask]
+    python examples/embedding_service.py FOLDER --check   # beside no lookups, and a plain loop
+    python examples/embedding_service.py FOLDER --dask    # needs dask[distributed]
 """
 
 import argparse
@@ -17,7 +18,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,7 @@ from cachecore.data import Dataset
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384
+REQUEST_SIZE = 512  # paragraphs
 BUCKET_TOKENS = 8  # lengths within a batch differ by less than this
 BATCH_TOKENS = 512
 TOLERANCE = 1e-4
@@ -92,15 +94,23 @@ class Service:
         """The text's first 128 tokens, which is where the model's tokenizer stops."""
         return np.array(self.tokenizer.encode(text, padding=None).ids, np.int64)
 
-    @memoize(maxsize=100_000, name="tokens")
-    def tokenize(self, text: str) -> Array:
-        return self.encode(text)
+    def compute(self, texts: list[str], executor: Executor | None = None) -> Array:
+        """A vector for each text."""
+        vectors = np.empty((len(texts), DIMENSIONS), np.float32)
+        for rows, batch in self.pipeline(texts, executor):
+            vectors[rows] = batch
+        return vectors
 
-    def embed(self, texts: list[str], executor: Executor | None = None) -> Dataset:
+    @memoize(maxsize=100_000, batched=True, ignore=["executor"], name="vectors")
+    def embed(self, texts: list[str], executor: Executor | None = None) -> Array:
+        """The same as a list. It gets only the texts that are new, and each of them once."""
+        return self.compute(texts, executor)
+
+    def pipeline(self, texts: list[str], executor: Executor | None) -> Dataset:
         """Pairs of row numbers and their vectors, batch by batch, in no particular order."""
         return (
             Dataset.from_iterable(texts)
-            .map(self.tokenize)
+            .map(self.encode)
             .enumerate()
             .map(lambda row, ids: (row, ids, np.ones_like(ids)))
             .group_by_window(
@@ -117,26 +127,22 @@ class Service:
             )
         )
 
-    def embed_plainly(self, texts: list[str]) -> Iterator[tuple[Array, Array]]:
-        """The same without cachecore: one text at a time, on as many of the model's own threads."""
-        model = load_model(self.model_path, self.workers)
-        for row, text in enumerate(texts):
-            ids = self.encode(text)[np.newaxis]
-            yield np.array([row]), run_model(model, ids, np.ones_like(ids))
+    def embed_plainly(self, model: Any, texts: list[str]) -> list[Array]:
+        """The same without cachecore: one text at a time, on the model's own threads."""
+        rows = [self.encode(text)[np.newaxis] for text in texts]
+        return [run_model(model, ids, np.ones_like(ids))[0] for ids in rows]
 
 
-def collect(label: str, batches: Iterable[tuple[Array, Array]], count: int) -> Array:
-    """The vectors in the order of the texts. Prints the time, which includes loading the model."""
-    vectors = np.full((count, DIMENSIONS), np.nan, np.float32)
+def collect(label: str, embed: Callable[[list[str]], Iterable[Array]], texts: list[str]) -> Array:
+    """The texts' vectors, asked for one request at a time. Prints how long that took."""
+    vectors: list[Array] = []
     console = Console(stderr=True)
     began = time.perf_counter()
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task(label, total=count)
-        for rows, batch in batches:
-            vectors[rows] = batch
-            progress.advance(task, len(rows))
-    print(f"{label}: {count} paragraphs in {time.perf_counter() - began:.2f} s")
-    return vectors
+        for start in progress.track(range(0, len(texts), REQUEST_SIZE), description=label):
+            vectors.extend(embed(texts[start : start + REQUEST_SIZE]))
+    print(f"{label}: {len(texts)} paragraphs in {time.perf_counter() - began:.2f} s")
+    return np.stack(vectors)
 
 
 @contextlib.contextmanager
@@ -144,7 +150,7 @@ def dask_client(workers: int) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        sys.exit("--dask needs Dask: pip install 'cachecore[dask]'")
+        sys.exit("--dask needs Dask: pip install 'dask[distributed]'")
     cluster = distributed.LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
@@ -162,7 +168,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, help="an .npz file for the names and vectors")
     parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 8))
     parser.add_argument("--dask", action="store_true", help="use processes of a local Dask cluster")
-    parser.add_argument("--check", action="store_true", help="compare with a plain loop")
+    parser.add_argument("--check", action="store_true", help="compare with two other ways")
     arguments = parser.parse_args()
     if not arguments.folder.is_dir():
         parser.error(f"{arguments.folder} is not a folder")
@@ -173,6 +179,18 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def check(service: Service, executor: Executor | None, texts: list[str], vectors: Array) -> None:
+    model = load_model(service.model_path, service.workers)
+    others = [
+        collect("no lookups", functools.partial(service.compute, executor=executor), texts),
+        collect("plain loop", functools.partial(service.embed_plainly, model), texts),
+    ]
+    difference = max(np.abs(vectors - other).max() for other in others)
+    print(f"largest difference: {difference:.1e}")
+    if not difference <= TOLERANCE:
+        sys.exit("the vectors differ")
+
+
 def main() -> None:
     arguments = parse_arguments()
     paragraphs = read_paragraphs(arguments.folder)
@@ -181,24 +199,18 @@ def main() -> None:
     texts = list(paragraphs.values())
     service = Service(arguments.workers)
 
-    with service.models as models:
-        if arguments.dask:
-            with dask_client(arguments.workers) as client:
-                vectors = collect("Dask", service.embed(texts, client.get_executor()), len(texts))
-                model_stats = sum(client.run(KernelPool.stats, models).values(), Stats())
-        else:
-            vectors = collect("threads", service.embed(texts), len(texts))
-            model_stats = models.stats()
-    if arguments.output:
-        np.savez(arguments.output, names=list(paragraphs), vectors=vectors)
+    with service.models as models, contextlib.ExitStack() as stack:
+        client = stack.enter_context(dask_client(arguments.workers)) if arguments.dask else None
+        executor = client and client.get_executor()
+        embed = functools.partial(service.embed, executor=executor)
+        vectors = collect("Dask" if client else "threads", embed, texts)
+        if arguments.output:
+            np.savez(arguments.output, names=list(paragraphs), vectors=vectors)
+        if arguments.check:
+            check(service, executor, texts, vectors)
+        pools = client.run(KernelPool.stats, models).values() if client else [models.stats()]
 
-    if arguments.check:
-        expected = collect("plain loop", service.embed_plainly(texts), len(texts))
-        difference = np.abs(vectors - expected).max()
-        print(f"largest difference: {difference:.1e}")
-        if not difference <= TOLERANCE:
-            sys.exit("the vectors differ from the plain loop's")
-    for name, stats in ("models", model_stats), ("tokens", service.tokenize.stats()):
+    for name, stats in ("models", sum(pools, Stats())), ("vectors", service.embed.stats()):
         print(f"{name}: hits {stats.hits}, misses {stats.misses}, entries {stats.entries}")
 
 

@@ -19,7 +19,7 @@ class Subject:
     disposes = False
     bounded = False
     takes_any_key = False
-    takes_name = True
+    takes_name = closes = True
 
     def get(self, key, build):
         current.build = build
@@ -110,6 +110,23 @@ class Memoize(Subject):
         self.cache.cache_clear()
 
 
+class Mapping(Subject):
+    builds_once = disposes = bounded = takes_any_key = True
+    closes = False
+
+    def __init__(self, dispose=None, bound=None, **options):
+        on_remove = dispose and (lambda key, value, cause: dispose(value))
+        self.cache = cachecore.Cache(bound, on_remove=on_remove, **options)
+
+    def fetch(self, key):
+        return self.cache.get_or_create(key, run_current_build)
+
+
+class MappingBatch(Mapping):
+    def fetch(self, key):
+        return self.cache.get_many([key], lambda _: [run_current_build()])[0]
+
+
 class Constants(Subject):
     bounded = takes_any_key = True
 
@@ -154,7 +171,19 @@ class Lru(Memoize):
         return info.hits, info.misses, info.currsize
 
 
-ALL = (Segment, Runtime, Handles, Pool, BudgetedPool, Memoize, Constants, State, Lru)
+ALL = (
+    Segment,
+    Runtime,
+    Handles,
+    Pool,
+    BudgetedPool,
+    Mapping,
+    MappingBatch,
+    Memoize,
+    Constants,
+    State,
+    Lru,
+)
 
 
 def each(*traits, but=()):

@@ -23,6 +23,7 @@ import xxhash
 
 from cachecore._checks import wrong_type
 from cachecore._leasing import aobtain, obtain
+from cachecore._removal import RemovalCause
 from cachecore._stats import Stats
 from cachecore._threads import background_thread, worker_threads
 from cachecore.errors import (

@@ -29,6 +29,9 @@ class Subject:
         current_build.set(build)
         return self.fetch_blocking(key)
 
+    def end(self):
+        self.cache.close()
+
     def start(self, key, build):
         return asyncio.create_task(self.get(key, build))
 
@@ -84,7 +87,38 @@ class Memoize(Subject):
         self.cache = self.fetch = fetch
 
 
-ALL = (Segment, Pool, BudgetedPool, Memoize)
+class Batched(Memoize):
+    def __init__(self, **options):
+        @cachecore.memoize(batched=True, **options)
+        async def fetch(keys):
+            return [await run_current_build()]
+
+        self.cache = fetch
+
+    async def fetch(self, key):
+        return (await self.cache([key]))[0]
+
+
+class Mapping(Subject):
+    shares_errors = True
+
+    def __init__(self, dispose=None, **options):
+        on_remove = dispose and (lambda key, value, cause: dispose(value))
+        self.cache = cachecore.Cache(None, on_remove=on_remove, **options)
+
+    def fetch(self, key):
+        return self.cache.aget_or_create(key, current_build.get())
+
+    def fetch_blocking(self, key):
+        return self.cache.get_or_create(key, current_build.get())
+
+    def flush(self):
+        self.cache.clear()
+
+    end = flush
+
+
+ALL = (Segment, Pool, BudgetedPool, Memoize, Batched, Mapping)
 
 
 def each(*traits):

@@ -367,7 +367,7 @@ def test_or_on_a_temporary_one_if_that_has_gone(kind, new_loop, end):
     if end == "closed":
         loop.close()
     with pytest.raises(KeyError):
-        subject.cache.close()
+        subject.end()
     if end == "stopped":
         loop.run_until_complete(asyncio.sleep(0))
     loop.close()

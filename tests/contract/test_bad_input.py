@@ -6,7 +6,7 @@ import itertools
 import pickle
 
 import pytest
-from subjects import BudgetedPool, Memoize, Pool, each
+from subjects import BudgetedPool, Mapping, MappingBatch, Memoize, Pool, each
 from support import Thing, run_script
 
 import cachecore as cc
@@ -97,7 +97,7 @@ def test_a_huge_bound_is_no_bound(kind):
     assert subject.get("key", Thing) is subject.get("key", Thing)
 
 
-@each("disposes")
+@each("disposes", "closes")
 def test_use_after_close_is_refused(kind):
     subject = kind()
     subject.get("key", Thing)
@@ -136,7 +136,7 @@ def test_a_subclass_that_skips_init_is_told_so():
         Careless().add_hold("session")
 
 
-@each("takes_name", but=[Memoize, Pool, BudgetedPool])
+@each("takes_name", but=[Memoize, Pool, BudgetedPool, Mapping, MappingBatch])
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy, copy.deepcopy])
 def test_a_cache_that_cannot_travel_says_what_to_send(kind, duplicate):
     with pytest.raises(TypeError, match=r"send .* instead"):

@@ -3,7 +3,17 @@
 import threading
 
 import pytest
-from subjects import BudgetedPool, Handles, Memoize, Pool, Runtime, Segment, each
+from subjects import (
+    BudgetedPool,
+    Handles,
+    Mapping,
+    MappingBatch,
+    Memoize,
+    Pool,
+    Runtime,
+    Segment,
+    each,
+)
 from support import (
     PATIENCE,
     Background,
@@ -153,7 +163,7 @@ def test_threads_that_need_each_others_keys_in_different_caches_finish(kind, thr
     assert disposed == [thing for thing in built if thing.label and thing not in results]
 
 
-@pytest.mark.parametrize("kind", [Pool, BudgetedPool, Memoize])
+@pytest.mark.parametrize("kind", [Pool, BudgetedPool, Mapping, MappingBatch, Memoize])
 def test_a_build_that_began_before_a_clear_is_returned_but_not_stored(kind):
     (subject, disposed), gate = with_log(kind), Gate()
     stale, fresh = Thing("stale"), Thing("fresh")
@@ -183,7 +193,7 @@ def test_invalidating_a_key_calls_off_its_build(kind):
     assert subject.counts()[2] == 0
 
 
-@pytest.mark.parametrize("kind", [Pool, BudgetedPool, Memoize])
+@pytest.mark.parametrize("kind", [Pool, BudgetedPool, Mapping, MappingBatch, Memoize])
 def test_waiters_share_a_value_for_which_there_is_no_room(kind):
     subject, builds = kind(bound=0), []
 

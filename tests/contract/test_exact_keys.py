@@ -8,13 +8,13 @@ import struct
 
 import numpy as np
 import pytest
-from subjects import BudgetedPool, Constants, Handles, Lru, Memoize, Pool, Runtime, each
+from subjects import BudgetedPool, Constants, Handles, Lru, Mapping, Memoize, Pool, Runtime, each
 from support import Thing, on_threads
 
 import cachecore
 from cachecore.errors import InvalidArgumentError
 
-EXACT = [Constants, Pool, BudgetedPool, Memoize, Runtime, Handles]
+EXACT = [Constants, Pool, BudgetedPool, Mapping, Memoize, Runtime, Handles]
 Point = collections.namedtuple("Point", "x")
 
 

@@ -12,6 +12,7 @@ from subjects import (
     Constants,
     Handles,
     Lru,
+    Mapping,
     Memoize,
     Pool,
     Runtime,
@@ -29,8 +30,9 @@ def test_each_value_is_disposed_once_when_it_is_dropped(kind):
     values = [subject.get(str(i), Thing) for i in range(50)]
     assert disposed == []
     subject.flush()
-    subject.cache.close()
-    subject.cache.close()
+    end = subject.cache.close if kind.closes else subject.flush
+    end()
+    end()
     assert sorted(disposed, key=id) == sorted(values, key=id)
 
 
@@ -80,7 +82,7 @@ def failing_dispose(disposed, error=ValueError):
     return dispose
 
 
-@each("disposes")
+@each("disposes", "closes")
 def test_close_disposes_everything_and_raises_the_first_error(kind, caplog):
     disposed = []
     subject = kind(dispose=failing_dispose(disposed))
@@ -93,7 +95,7 @@ def test_close_disposes_everything_and_raises_the_first_error(kind, caplog):
     assert [record.exc_info[1].args for record in caplog.records] == [(2,), (3,)]
 
 
-@pytest.mark.parametrize("kind", [Handles, Pool, BudgetedPool])
+@pytest.mark.parametrize("kind", [Handles, Pool, BudgetedPool, Mapping])
 def test_clear_raises_the_first_error_and_leaves_nothing_to_dispose_again(kind):
     disposed = []
     subject = kind(dispose=failing_dispose(disposed))
@@ -137,7 +139,7 @@ def test_a_finalizer_may_use_the_cache_and_run_the_collector(kind):
     assert seen == [0]
 
 
-@pytest.mark.parametrize("kind", [Runtime, Handles, Pool, BudgetedPool])
+@pytest.mark.parametrize("kind", [Runtime, Handles, Pool, BudgetedPool, Mapping])
 def test_dispose_may_build_in_the_same_cache(kind):
     rebuilt = []
 
@@ -207,7 +209,7 @@ def test_the_bound_is_exact_and_the_newest_entry_stays(kind, bound):
         assert stats.evictions == stats.misses - stats.entries > 0
 
 
-@pytest.mark.parametrize("kind", [Constants, Lru, Memoize, Pool, BudgetedPool])
+@pytest.mark.parametrize("kind", [Constants, Lru, Memoize, Pool, BudgetedPool, Mapping])
 def test_the_bound_holds_while_an_evicted_value_is_slow_to_go(kind):
     subject, gate = kind(bound=1), Gate()
 

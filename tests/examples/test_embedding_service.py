@@ -37,7 +37,7 @@ def test_vectors_match_a_plain_loop_and_carry_meaning(tmp_path, mode):
     assert done.returncode == 0, done.stderr
     assert f"{mode}: 44 paragraphs in" in done.stdout
     assert "plain loop: 44 paragraphs in" in done.stdout
-    assert "tokens: hits 2, misses 42" in done.stdout
+    assert "vectors: hits 2, misses 42" in done.stdout
     hits, builds = map(int, re.search(r"models: hits (\d+), misses (\d+)", done.stdout).groups())
     assert hits > 0
     assert 1 <= builds <= (2 if mode == "Dask" else 1)

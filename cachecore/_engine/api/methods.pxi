@@ -68,6 +68,7 @@ def _adopt_methods(names, facade):
         if type(method) is not type(adopt_methods):
             raise TypeError(f"{name} is not a method of the core")
         signature = str(inspect.signature(method)).replace("(self", "($self", 1)
+        signature = signature.replace("=Ellipsis", "=...")
         text = f"{name}{signature}\n--\n\n{method.__doc__}".encode()
         method_texts.append(text)
         shortcut = shortcut_for(<FastMethod>py_fast_function(method))

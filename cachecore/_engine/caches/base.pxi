@@ -25,23 +25,29 @@ cdef double as_duration(object seconds, str argument) except -1:
 cdef struct Listed:
     uint32_t age
     PyObject* item
+    PyObject* value
 
 
 cdef int older_first(const void* a, const void* b) noexcept nogil:
     return ((<Listed*>a).age < (<Listed*>b).age) - ((<Listed*>a).age > (<Listed*>b).age)
 
 
-cdef list list_entries(Table* table, PyObject* (*item_of)(Entry*) noexcept nogil):
+cdef list list_entries(Table* table, PyObject* (*item_of)(Entry*) noexcept nogil,
+                       bint with_values=False):
     # A snapshot of what `item_of` gives for the linked entries, oldest first. NULL leaves one out.
+    # `with_values` makes a pair of each and its entry's value.
     cdef Py_ssize_t count = 0, i
     cdef Entry* entry
     write_lock(table)
     cdef Listed* listed = <Listed*>calloc(table.linked + 1, sizeof(Listed))
     entry = NULL if listed == NULL else next_entry(table, NULL)
     while entry != NULL:
-        listed[count] = Listed(age(table.serial, entry.serial), item_of(entry))
+        listed[count] = Listed(age(table.serial, entry.serial), item_of(entry), NULL)
         if listed[count].item != NULL:
             incref(listed[count].item)
+            if with_values:
+                listed[count].value = entry.value
+                incref(entry.value)
             count += 1
         entry = next_entry(table, entry)
     try:
@@ -49,10 +55,13 @@ cdef list list_entries(Table* table, PyObject* (*item_of)(Entry*) noexcept nogil
         if listed == NULL:
             raise MemoryError
         qsort(listed, count, sizeof(Listed), older_first)
+        if with_values:
+            return [(<object>listed[i].item, <object>listed[i].value) for i in range(count)]
         return [<object>listed[i].item for i in range(count)]
     finally:
         for i in range(count):
             decref(listed[i].item)
+            decref(listed[i].value)
         free(listed)
 
 

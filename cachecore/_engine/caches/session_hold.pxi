@@ -99,6 +99,6 @@ cdef int keep_session_alive(OpSegment segment, Table* lapses, str handle,
 
 cdef bint has_lapsed(Table* lapses) noexcept nogil:
     cdef Stripe* stripe = read_lock_attached(lapses)
-    cdef double deadline = next_deadline_locked(lapses)
+    cdef bint is_current = is_current_locked(lapses, NULL)
     pf_unlock(&stripe.lock)
-    return deadline < INFINITY and deadline <= py_monotonic()
+    return not is_current

@@ -19,7 +19,10 @@ struct Entry {
         uint32_t builder;   /* Until it has a value: the thread or Builder at work, or 0. */
         uint32_t queued_at; /* While COLD or HOT: the table's clock when it joined that queue. */
     };
-    uint32_t serial;     /* The table's count of links when this one was linked. */
+    union {
+        uint32_t serial; /* The table's count of links when this one was linked. */
+        uint32_t cause;  /* Once it is unlinked from a table that reports removals: why. */
+    };
     uint32_t size;       /* The number of parts. */
     uint16_t generation; /* The fork generation that built the value. */
     uint8_t state;

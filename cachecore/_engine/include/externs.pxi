@@ -10,7 +10,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 # Under a lock, allocate with these: tracemalloc's hooks on Python's allocators take the GIL.
-from libc.stdlib cimport calloc, free, malloc, qsort
+from libc.stdlib cimport calloc, free, malloc, qsort, realloc
 from libc.string cimport memcmp, memcpy, memset
 
 ctypedef int (*Comparison)(const void*, const void*) noexcept nogil
@@ -43,6 +43,7 @@ cdef extern from "Python.h":
     bint PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
     bint PyObject_CheckBuffer(object)
     bint PyIter_Check(object)
+    bint PySequence_Check(object)
     object PyObject_GenericGetDict(object, void*)
     object PyObject_GenericGetAttr(object, object)
     int PyObject_GenericSetAttr(object, object, object) except -1
@@ -65,6 +66,8 @@ cdef extern from "platform.h" nogil:
     uint32_t pf_load32(uint32_t*)
     void pf_store32(uint32_t*, uint32_t)
     uint32_t pf_add32(uint32_t*, int)
+    uint64_t pf_load64(uint64_t*)
+    void pf_store64(uint64_t*, uint64_t)
     void* pf_load(void**)
     void pf_store(void**, void*)
     void* pf_exchange(void**, void*)

@@ -31,6 +31,8 @@
 #define pf_load32(at) ((uint32_t)ReadAcquire((LONG volatile *)(at)))
 #define pf_store32(at, value) WriteRelease((LONG volatile *)(at), (LONG)(value))
 #define pf_add32(at, by) ((uint32_t)InterlockedAdd((LONG volatile *)(at), (LONG)(by)))
+#define pf_load64(at) ReadAcquire64((LONG64 volatile *)(at))
+#define pf_store64(at, value) WriteRelease64((LONG64 volatile *)(at), (LONG64)(value))
 #define pf_load(at) ReadPointerAcquire((PVOID volatile *)(at))
 #define pf_store(at, value) WritePointerRelease((PVOID volatile *)(at), (value))
 #define pf_exchange(at, value) InterlockedExchangePointer((PVOID volatile *)(at), (value))
@@ -60,6 +62,8 @@ static inline int pf_cas(void **at, void *from, void *to) {
 #define pf_load32 pf_load8
 #define pf_store32 pf_store8
 #define pf_add32(at, by) __atomic_add_fetch(at, (uint32_t)(by), __ATOMIC_ACQ_REL)
+#define pf_load64 pf_load8
+#define pf_store64 pf_store8
 #define pf_load pf_load8
 #define pf_store pf_store8
 #define pf_exchange(at, value) __atomic_exchange_n(at, value, __ATOMIC_ACQ_REL)

@@ -95,6 +95,7 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
         claim.stored = entry.state >= READY
         if deadline != NEVER_WAIT:
             count_hit_locked(&table.home, entry)
+            note_use_locked(table, entry)
         return True
     if entry.builder == 0:
         if builder == 0:
@@ -102,7 +103,8 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
         entry.builder = builder
         claim.owns = True
     elif deadline != NEVER_WAIT:
-        count_wait_locked(table, claim)
+        if entry.builder != builder:  # Or else its own batch has the key twice.
+            count_wait_locked(table, claim)
         return False
     claim.builds = True
     if deadline != NEVER_WAIT:
@@ -149,8 +151,9 @@ cdef void call_off_locked(Table* table, Entry* entry) noexcept nogil:
 
 
 cdef int publish(Table* table, Claim* claim, object value, object attachment,
-                 int64_t weight) except -1:
-    # Afterwards the entry has a value: this one, or one that came first.
+                 int64_t weight, double lifetime=-1) except -1:
+    # Afterwards the entry has a value: this one, or one that came first. A table without a `ttl`
+    # of its own may give it a lifetime.
     cdef Entry* entry = claim.entry
     cdef PyObject* failure = NULL
     write_lock(table)
@@ -165,6 +168,8 @@ cdef int publish(Table* table, Claim* claim, object value, object attachment,
             extra_of(entry).attachment = <PyObject*>attachment
             extra_of(entry).weight = weight
         fill_locked(table, entry, <PyObject*>value)
+        if lifetime >= 0 and entry.state >= READY:
+            start_lifetime_locked(table, entry, lifetime)
     claim.stored = entry.state >= READY
     try:
         write_unlock(table)

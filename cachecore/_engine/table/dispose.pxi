@@ -5,6 +5,7 @@
 # `dispose` returns a coroutine, a worker thread sees that through: see _disposal.py.
 
 cdef object Coroutine = collections.abc.Coroutine
+cdef tuple REMOVAL_CAUSES = tuple(RemovalCause)
 
 
 @cython.internal
@@ -31,6 +32,22 @@ cdef class Origin:
 
     cpdef disposed(self):
         pass
+
+
+@cython.final
+@cython.internal
+cdef class KeyOrigin(Origin):
+    # Stands for the key of a Cache's entry, where an async `on_remove` may need to know the loop.
+    cdef object key
+
+
+cdef inline PyObject* key_in(PyObject* attachment) noexcept nogil:
+    if type_of(attachment) == KEY_ORIGIN:
+        return <PyObject*>(<KeyOrigin>attachment).key
+    return attachment
+
+
+cdef PyTypeObject* KEY_ORIGIN = <PyTypeObject*>KeyOrigin
 
 
 cdef inline bint is_coroutine(object value) except -1:
@@ -109,7 +126,7 @@ cdef int dispose_entries(Table* table, Entry* following, int purpose) except -1:
                 continue
             origin = origin_in(attachment_of(table, entry))
             if entry.generation == <uint16_t>pf_generation or table.disposes_inherited:
-                outcomes = try_dispose(table, entry.value, attachment_of(table, entry), outcomes)
+                outcomes = try_dispose(table, entry, outcomes)
             entry_free(table, entry)
             if origin is not None:
                 outcomes = end_unless_awaited(origin, outcomes)
@@ -145,6 +162,7 @@ cdef int dispose_unstored(Table* table, object value, object attachment) except 
     incref(<PyObject*>value)
     entry.value = <PyObject*>value
     entry.generation = <uint16_t>pf_generation
+    entry.cause = REPLACED
     if table.has_extras:
         incref(<PyObject*>attachment)
         extra_of(entry).attachment = <PyObject*>attachment
@@ -153,12 +171,20 @@ cdef int dispose_unstored(Table* table, object value, object attachment) except 
     return write_unlock(table)
 
 
-cdef Outcomes try_dispose(Table* table, PyObject* value, PyObject* attachment, Outcomes outcomes):
+cdef Outcomes try_dispose(Table* table, Entry* entry, Outcomes outcomes):
+    cdef PyObject* attachment = attachment_of(table, entry)
     dispose = disposer_of(table, attachment)
-    if dispose is None:
+    if dispose is None or table.reports_removals and entry.cause == UNREPORTED:
         return outcomes
     try:
-        result = call_through(dispose, &value, 1, NULL, PF_STACK_FOR_DISPOSE)
+        if table.reports_removals:
+            cause = REMOVAL_CAUSES[entry.cause - 1]
+            removal = <object>key_in(attachment), <object>entry.value, cause
+            result = call_through(
+                dispose, py_tuple_items(<PyObject*>removal), 3, NULL, PF_STACK_FOR_DISPOSE
+            )
+        else:
+            result = call_through(dispose, &entry.value, 1, NULL, PF_STACK_FOR_DISPOSE)
         if is_coroutine(result):
             outcomes = outcomes or Outcomes()
             outcomes.coroutines.append((result, origin_in(attachment)))

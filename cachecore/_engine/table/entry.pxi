@@ -18,6 +18,14 @@ cdef enum Policy:
     IDLE     # Held entries stay; the others are within the bounds, longest idle out first.
     COUNTED  # An entry goes with its last hold.
 
+# Why a value left its table. From 1 on, they are the numbers of RemovalCause.
+cdef enum Cause:
+    UNREPORTED  # The very same object took its place.
+    EVICTED
+    EXPIRED
+    REPLACED
+    REMOVED
+
 cdef enum:
     STRIPES = 16
     PIN_SLOTS = 4
@@ -32,7 +40,7 @@ cdef extern from "entry.h" nogil:  # It describes the fields.
 
     cdef struct Entry:
         Link link
-        uint32_t holds, pins, builder, queued_at, serial, size
+        uint32_t holds, pins, builder, queued_at, serial, cause, size
         uint16_t generation
         uint8_t state, awaited, referenced
         uint64_t hash
@@ -42,10 +50,26 @@ cdef extern from "entry.h" nogil:  # It describes the fields.
 
 # Stands before each entry of a table that `has_extras`.
 cdef struct Extra:
-    Link expiring
+    Link expiring  # Its place in the expiry queue: see expiry.pxi.
     double deadline
     int64_t weight
     PyObject* attachment  # Owned, or NULL. What the cache's class wants kept beside the value.
+
+# Stands before the Extra, in a table whose entries expire when they go unused.
+cdef struct Idleness:
+    double latest       # When it expires however much it is used.
+    uint64_t last_use   # Atomic: the bits of a time.
+
+cdef struct HeapSlot:
+    double deadline
+    Extra* extra
+
+cdef struct ExpiryQueue:
+    double next_deadline  # INFINITY if it is empty.
+    Link in_order
+    HeapSlot* heap
+    size_t size
+    size_t room
 
 # Padded on both sides, so that readers on different stripes write no line in common.
 cdef struct Stripe:
@@ -87,7 +111,9 @@ cdef struct Table:
     bint has_parents        # Each value belongs to a parent anchor.
     bint disposer_attached  # Each attachment is a tuple that starts with the value's disposer.
     bint disposes_inherited  # Also in a forked child: the values are only counted references.
+    bint reports_removals   # `dispose` takes the attachment, the value and the cause.
     double ttl              # INFINITY for none.
+    double idle_ttl         # The same. Only a Cache has one: a pool's idle entries use `ttl`.
     int64_t max_count
     int64_t max_bytes
     PyObject* dispose       # Owned, or NULL.
@@ -105,7 +131,7 @@ cdef struct Table:
     Entry* doomed             # A stack of parents to unlink.
     Entry* garbage
     Link retired
-    Link expiring             # In order of deadline.
+    ExpiryQueue expiry
     Queue cold
     Queue hot
     Ghost* ghosts
@@ -179,8 +205,18 @@ cdef inline int64_t weight_of(Table* table, Entry* entry) noexcept nogil:
     return extra_of(entry).weight if table.has_extras else 0
 
 
+cdef inline Idleness* idleness_of(Entry* entry) noexcept nogil:
+    return <Idleness*>extra_of(entry) - 1
+
+
+cdef inline size_t bytes_before_entry(Table* table) noexcept nogil:
+    if not table.has_extras:
+        return 0
+    return sizeof(Extra) + (sizeof(Idleness) if table.idle_ttl < INFINITY else 0)
+
+
 cdef inline size_t entry_bytes(Table* table, Py_ssize_t parts) noexcept nogil:
-    return (sizeof(Extra) if table.has_extras else 0) + sizeof(Entry) + parts * sizeof(PyObject*)
+    return bytes_before_entry(table) + sizeof(Entry) + parts * sizeof(PyObject*)
 
 
 cdef Entry* entry_new(Table* table, Key* key, State state) except NULL:
@@ -189,7 +225,7 @@ cdef Entry* entry_new(Table* table, Key* key, State state) except NULL:
     if entry == NULL:
         raise MemoryError
     if table.has_extras:
-        entry = <Entry*>(<Extra*>entry + 1)
+        entry = <Entry*>(<char*>entry + bytes_before_entry(table))
         memset(extra_of(entry), 0, sizeof(Extra))
         list_init(&extra_of(entry).expiring)
     memset(entry, 0, sizeof(Entry))
@@ -214,9 +250,7 @@ cdef void entry_free(Table* table, Entry* entry) noexcept:
     decref(entry.value)
     if table.has_extras:
         decref(extra_of(entry).attachment)
-        PyMem_Free(extra_of(entry))
-    else:
-        PyMem_Free(entry)
+    PyMem_Free(<char*>entry - bytes_before_entry(table))
 
 
 cdef int entry_traverse(Table* table, Entry* entry, visitproc visit, void* context) noexcept:

@@ -1,4 +1,4 @@
-# The policies: which entry goes when there is no room, and when entries expire.
+# The policies: which entry goes when there is no room.
 #
 # LIRS keeps nine tenths of the room for *hot* entries and passes newcomers through a *cold* queue,
 # which alone is evicted from. A hit only marks its entry. A key that is used again, while cold or
@@ -32,7 +32,7 @@ cdef inline void leave_queue_locked(Table* table, Entry* entry) noexcept nogil:
 cdef inline void dequeue_locked(Table* table, Entry* entry) noexcept nogil:
     leave_queue_locked(table, entry)
     if table.has_extras:
-        list_remove(&extra_of(entry).expiring)
+        stop_expiry_locked(table, entry)
 
 
 cdef inline void requeue_locked(Table* table, Entry* entry, State state) noexcept nogil:
@@ -47,7 +47,7 @@ cdef inline void touch_locked(Table* table, Entry* entry) noexcept nogil:
 
 cdef inline void evict_locked(Table* table, Entry* entry) noexcept nogil:
     table.totals.evictions += 1
-    unlink_locked(table, entry)
+    unlink_for_locked(table, entry, EVICTED)
 
 
 cdef inline bint could_fit(Table* table, Entry* entry) noexcept nogil:
@@ -59,7 +59,7 @@ cdef void admit_locked(Table* table, Entry* entry) noexcept nogil:
     if table.policy == IDLE or table.policy == COUNTED:
         return  # Its builder holds it.
     if not could_fit(table, entry):
-        unlink_locked(table, entry)
+        unlink_for_locked(table, entry, EVICTED)
     elif table.policy == LIRS:
         admit_by_reuse_locked(table, entry)
     elif list_is_empty(&entry.link):  # Otherwise it is on its parent's list.
@@ -78,31 +78,6 @@ cdef inline void queue_within_bounds_locked(Table* table, Entry* entry) noexcept
     start_expiry_locked(table, entry, table.ttl)
     while table.cold.count > table.max_count or table.cold.bytes > table.max_bytes:
         evict_locked(table, <Entry*>table.cold.head.next)
-
-
-cdef inline void start_expiry_locked(Table* table, Entry* entry, double seconds) noexcept nogil:
-    # The entry is not expiring already.
-    cdef Link* later = &table.expiring
-    if seconds < INFINITY:
-        extra_of(entry).deadline = py_monotonic() + seconds
-        while (
-            later.prev != &table.expiring
-            and (<Extra*>later.prev).deadline > extra_of(entry).deadline
-        ):
-            later = later.prev
-        list_append(later, &extra_of(entry).expiring)
-
-
-cdef inline double next_deadline_locked(Table* table) noexcept nogil:
-    # One stripe is lock enough.
-    return INFINITY if list_is_empty(&table.expiring) else (<Extra*>table.expiring.next).deadline
-
-
-cdef void expire_locked(Table* table) noexcept nogil:
-    cdef double now = py_monotonic()
-    while next_deadline_locked(table) <= now:
-        table.totals.expirations += 1
-        evict_locked(table, <Entry*>(<Extra*>table.expiring.next + 1))
 
 
 cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:

@@ -46,6 +46,8 @@ cdef const char* broken_invariant_locked(Table* table) noexcept nogil:
         return "an entry is missing from its queue"
     if queued > table.max_count or table.cold.bytes + table.hot.bytes > table.max_bytes:
         return "a bound is exceeded"
+    if not expiry_is_in_order(&table.expiry):
+        return "the expiry queue is out of order"
     if table.status != OPENED and linked > 0:
         return "a table that is not open has entries"
     while link != &table.retired:
@@ -63,6 +65,28 @@ cdef bint queue_adds_up(Table* table, Queue* queue, State state) noexcept nogil:
         weight += weight_of(table, <Entry*>link)
         link = link.next
     return link == &queue.head and count == queue.count and weight == queue.bytes
+
+
+@cython.cdivision(True)
+cdef bint expiry_is_in_order(ExpiryQueue* queue) noexcept nogil:
+    cdef double earliest = INFINITY, last = -INFINITY
+    cdef Link* link = queue.in_order.next
+    cdef HeapSlot slot
+    cdef size_t i
+    while link != &queue.in_order:
+        if (<Extra*>link).deadline < last or (<Entry*>(<Extra*>link + 1)).state < READY:
+            return False
+        last = (<Extra*>link).deadline
+        earliest = min(earliest, last)
+        link = link.next
+    for i in range(queue.size):
+        slot = queue.heap[i]
+        if <size_t>slot.extra.expiring.next != i or (<Entry*>(slot.extra + 1)).state < READY:
+            return False
+        if i > 0 and queue.heap[(i - 1) // HEAP_ARITY].deadline > slot.deadline:
+            return False
+        earliest = min(earliest, slot.deadline)
+    return earliest == queue.next_deadline
 
 
 def _count_waiters():

@@ -111,10 +111,9 @@ cdef inline PyObject* try_short_hit(Table* table, uint64_t hash_, uint32_t size,
 cdef PyObject* try_fresh_hit(Table* table, Key* key) noexcept nogil:
     # try_hit for a table whose entries expire.
     cdef PyObject* value = NULL
-    cdef double now = py_monotonic()
     cdef Stripe* stripe = read_lock_attached(table)
     cdef Entry* entry = probe_locked(table, key)
-    if entry != NULL and entry.state >= READY and now < extra_of(entry).deadline:
+    if entry != NULL and entry.state >= READY and is_current_locked(table, entry):
         count_hit_locked(stripe, entry)
         value = entry.value
         incref(value)
@@ -210,6 +209,7 @@ cdef object get_by_equality(Table* table, Key* key, object default):
         table.home.misses += 1
         return unlock_with_value(table, NULL, default)
     count_hit_locked(&table.home, entry)
+    note_use_locked(table, entry)
     if table.policy == LRU:
         touch_locked(table, entry)
     return unlock_with_value(table, entry.value, default)

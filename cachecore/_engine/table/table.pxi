@@ -4,11 +4,11 @@ cdef void table_init(Table* table) noexcept nogil:
     # The memory is zeroed already.
     table.buckets = table.first_buckets
     table.shift = 64 - SMALLEST_BITS
-    table.ttl = table.alarm = INFINITY
+    table.ttl = table.idle_ttl = table.alarm = table.expiry.next_deadline = INFINITY
     table.generation = pf_generation
     table.max_count = table.max_bytes = INT64_MAX
     list_init(&table.retired)
-    list_init(&table.expiring)
+    list_init(&table.expiry.in_order)
     list_init(&table.cold.head)
     list_init(&table.hot.head)
 
@@ -52,6 +52,7 @@ cdef void table_free(Table* table) noexcept:
         table.home.next = stripe.next
         free(stripe)
     free(table.after_write_context)
+    free(table.expiry.heap)
     if table.buckets != table.first_buckets:
         free(table.buckets)
 
@@ -77,7 +78,13 @@ cdef void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogi
     admit_locked(table, entry)
 
 
-cdef void unlink_locked(Table* table, Entry* entry) noexcept nogil:
+cdef inline void unlink_locked(Table* table, Entry* entry) noexcept nogil:
+    unlink_for_locked(table, entry, REMOVED)
+
+
+cdef void unlink_for_locked(Table* table, Entry* entry, Cause cause) noexcept nogil:
+    if table.reports_removals:
+        entry.cause = cause
     if entry.state == ANCHOR:
         release_dependents_locked(table, entry)
     elif entry.value == NULL:

@@ -192,6 +192,9 @@ cdef class KeyClaim:
         return builder
 
     def settle(self, Builder builder not None):
+        return self.settle_as(builder.id)
+
+    cdef str settle_as(self, uint32_t builder):
         cdef Key key, parent
         cdef bint settled
         cdef void* outer = self.begin()
@@ -206,7 +209,7 @@ cdef class KeyClaim:
                     self.table, &key, &self.claim, NULL if self.parent is None else &parent
                 ):
                     return "orphan"
-                settled = settle_locked(self.table, &self.claim, builder.id, FOREVER)
+                settled = settle_locked(self.table, &self.claim, builder, FOREVER)
                 write_unlock(self.table)
                 if not settled:
                     return "wait"
@@ -216,6 +219,9 @@ cdef class KeyClaim:
         finally:
             end_awaited(outer)
             key_free(&key)
+
+    def join_build(self):
+        self.claim.started = 0
 
     def listen(self, wakeup):
         cdef bint waits = False

@@ -15,7 +15,7 @@ cdef void write_lock(Table* table) noexcept nogil:
         unlink_doomed_locked(table)
     if pf_load(<void**>&table.released) != NULL:
         collect_released_locked(table)
-    if not list_is_empty(&table.expiring):
+    if next_deadline_locked(table) < INFINITY:
         expire_locked(table)
 
 

@@ -1,0 +1,158 @@
+# When entries expire. Each table has one queue of deadlines, in two parts. A deadline that is no
+# earlier than the last one joins a list in constant time, as all do where lifetimes are equal. Any
+# other goes in a heap, and its entry's `expiring` is then a NULL and the number of its slot.
+#
+# A hit can't reorder the queue, since it has only a stripe. So it only notes the time of the use,
+# and an idle deadline is put off when it comes due.
+
+cdef enum:
+    HEAP_ARITY = 4  # The children of a slot fill one cache line.
+    SMALLEST_HEAP = 16
+
+cdef double stopped_clock = 0
+
+
+def _stop_expiry_clock(double at):
+    """For tests: entries expire as if it were that time. 0 lets the clock run again."""
+    global stopped_clock
+    stopped_clock = at
+
+
+cdef inline double expiry_clock() noexcept nogil:
+    return py_monotonic() if pf_likely(stopped_clock == 0) else stopped_clock
+
+
+cdef inline double next_deadline_locked(Table* table) noexcept nogil:
+    # One stripe is lock enough.
+    return table.expiry.next_deadline
+
+
+cdef inline bint is_current_locked(Table* table, Entry* used) noexcept nogil:
+    # For a reader. Returns False if something is due, which only a writer can see to. Otherwise no
+    # entry has expired, and it notes the use of `used`, unless that is NULL.
+    if pf_likely(table.expiry.next_deadline == INFINITY):
+        return True
+    cdef double now = expiry_clock()
+    if not pf_likely(now < table.expiry.next_deadline):
+        return False
+    if table.idle_ttl < INFINITY and used != NULL:
+        pf_store64(&idleness_of(used).last_use, double_bits(&now))
+    return True
+
+
+cdef inline void note_use_locked(Table* table, Entry* entry) noexcept nogil:
+    cdef double now
+    if table.idle_ttl < INFINITY:
+        now = expiry_clock()
+        pf_store64(&idleness_of(entry).last_use, double_bits(&now))
+
+
+cdef inline void start_expiry_locked(Table* table, Entry* entry, double seconds) noexcept nogil:
+    # The entry is not expiring already.
+    if seconds < INFINITY:
+        add_deadline_locked(&table.expiry, extra_of(entry), expiry_clock() + seconds)
+
+
+cdef inline void start_lifetime_locked(Table* table, Entry* entry, double seconds) noexcept nogil:
+    # start_expiry_locked for a table that may have an idle_ttl.
+    if pf_likely(table.idle_ttl == INFINITY):
+        start_expiry_locked(table, entry, seconds)
+        return
+    cdef double now = expiry_clock()
+    idleness_of(entry)[0] = Idleness(now + seconds, double_bits(&now))
+    add_deadline_locked(&table.expiry, extra_of(entry), now + min(seconds, table.idle_ttl))
+
+
+cdef inline void stop_expiry_locked(Table* table, Entry* entry) noexcept nogil:
+    # Harmless on an entry that is not expiring.
+    if not list_is_empty(&extra_of(entry).expiring):
+        remove_deadline_locked(&table.expiry, extra_of(entry))
+
+
+cdef void expire_locked(Table* table) noexcept nogil:
+    cdef ExpiryQueue* queue = &table.expiry
+    cdef double now = expiry_clock(), deadline
+    cdef Extra* extra
+    cdef Entry* entry
+    while queue.next_deadline <= now:
+        extra = <Extra*>queue.in_order.next
+        if queue.size > 0 and queue.heap[0].deadline == queue.next_deadline:
+            extra = queue.heap[0].extra
+        entry = <Entry*>(extra + 1)
+        deadline = idle_deadline_locked(table, entry) if table.idle_ttl < INFINITY else now
+        if deadline > now:
+            remove_deadline_locked(queue, extra)
+            add_deadline_locked(queue, extra, deadline)
+        else:
+            table.totals.evictions += 1
+            table.totals.expirations += 1
+            unlink_for_locked(table, entry, EXPIRED)
+
+
+cdef inline double idle_deadline_locked(Table* table, Entry* entry) noexcept nogil:
+    cdef uint64_t bits = pf_load64(&idleness_of(entry).last_use)
+    cdef double last_use
+    memcpy(&last_use, &bits, sizeof(bits))
+    return min(idleness_of(entry).latest, last_use + table.idle_ttl)
+
+
+cdef void add_deadline_locked(ExpiryQueue* queue, Extra* extra, double deadline) noexcept nogil:
+    cdef Link* later = &queue.in_order
+    extra.deadline = deadline
+    queue.next_deadline = min(queue.next_deadline, deadline)
+    while later.prev != &queue.in_order and (<Extra*>later.prev).deadline > deadline:
+        if queue.size < queue.room or resize_heap(queue, 2 * queue.room or SMALLEST_HEAP):
+            extra.expiring.prev = NULL
+            queue.size += 1
+            sift(queue, queue.size - 1, HeapSlot(deadline, extra))
+            return
+        later = later.prev  # There is no memory for the heap, but the list still works.
+    list_append(later, &extra.expiring)
+
+
+cdef void remove_deadline_locked(ExpiryQueue* queue, Extra* extra) noexcept nogil:
+    cdef size_t slot = <size_t>extra.expiring.next
+    if extra.expiring.prev != NULL:
+        list_remove(&extra.expiring)
+    else:
+        list_init(&extra.expiring)
+        queue.size -= 1
+        if slot < queue.size:
+            sift(queue, slot, queue.heap[queue.size])
+        if queue.room > SMALLEST_HEAP and queue.size < queue.room >> 2:
+            resize_heap(queue, queue.room >> 1)
+    queue.next_deadline = INFINITY if queue.size == 0 else queue.heap[0].deadline
+    if not list_is_empty(&queue.in_order):
+        queue.next_deadline = min(queue.next_deadline, (<Extra*>queue.in_order.next).deadline)
+
+
+cdef bint resize_heap(ExpiryQueue* queue, size_t room) noexcept nogil:
+    cdef HeapSlot* heap = <HeapSlot*>realloc(queue.heap, room * sizeof(HeapSlot))
+    if heap != NULL:
+        queue.heap, queue.room = heap, room
+    return heap != NULL
+
+
+@cython.cdivision(True)
+cdef void sift(ExpiryQueue* queue, size_t hole, HeapSlot moving) noexcept nogil:
+    # Moves the hole up or down to where this deadline belongs, and puts it there.
+    cdef HeapSlot* heap = queue.heap
+    cdef size_t first, child, earliest
+    while hole > 0 and heap[(hole - 1) // HEAP_ARITY].deadline > moving.deadline:
+        put_in_slot(heap, hole, heap[(hole - 1) // HEAP_ARITY])
+        hole = (hole - 1) // HEAP_ARITY
+    while HEAP_ARITY * hole + 1 < queue.size:
+        first = earliest = HEAP_ARITY * hole + 1
+        for child in range(first + 1, min(first + HEAP_ARITY, queue.size)):
+            if heap[child].deadline < heap[earliest].deadline:
+                earliest = child
+        if heap[earliest].deadline >= moving.deadline:
+            break
+        put_in_slot(heap, hole, heap[earliest])
+        hole = earliest
+    put_in_slot(heap, hole, moving)
+
+
+cdef inline void put_in_slot(HeapSlot* heap, size_t slot, HeapSlot item) noexcept nogil:
+    heap[slot] = item
+    item.extra.expiring.next = <Link*>slot

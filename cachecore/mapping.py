@@ -1,0 +1,197 @@
+"""A bounded mapping whose entries may expire."""
+
+import contextlib
+from collections.abc import (
+    Callable,
+    Hashable,
+    ItemsView,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    ValuesView,
+)
+from typing import Any, Self, TypeVar
+
+from cachecore import _core, _registry
+from cachecore._checks import as_bound, as_seconds, check_callable, check_flag, check_text
+from cachecore._mixins import Described
+from cachecore._removal import RemovalCause
+from cachecore.errors import FailedPreconditionError
+
+__all__ = ["Cache", "RemovalCause"]
+
+_Key = TypeVar("_Key", bound=Hashable)
+_Value = TypeVar("_Value")
+_ABSENT = object()
+
+
+@_core.adopt_methods("get", "set", "get_or_create", "get_many")
+class Cache(_core.MappingCache[_Key, _Value], Described, MutableMapping[_Key, _Value]):
+    """A mapping with bounds and expiry, which threads and tasks may share.
+
+    Keys are hashable, and their types count: `1` and `1.0` are different keys. Values are stored as
+    they are. Those in steady use survive a stream of one-off keys. Iteration is over a snapshot,
+    and neither it nor `in` counts as a use.
+
+    Unpickled in another process, it is that process's own cache with the same settings, and starts
+    empty. A copy is the same object.
+
+    Parameters
+    ----------
+    maxsize : int or None, default 1024
+        How many values to keep. None lifts the bound.
+    max_bytes : int, optional
+        A bound on the total weight. A value that is heavier by itself is not kept.
+    weigh : callable, optional
+        `weigh(value)` returns its bytes, an int. Without it, `max_bytes` goes by our estimate of
+        the memory of the key and the value.
+    ttl : float, optional
+        For how many seconds a value is valid from when it is stored, unless it is given a lifetime
+        of its own.
+    idle_ttl : float, optional
+        For how many seconds a value may go unused, whatever its lifetime.
+    on_remove : callable, optional
+        `on_remove(key, value, cause)` is called once for each value that leaves, with a
+        `RemovalCause`. It may be async. Somebody may still be using the value: what must be closed
+        belongs in a `KernelPool`.
+    share_errors : bool, default False
+        Whether those who waited for a failed build get its exception, instead of trying in turn.
+    background : bool, default False
+        Whether a shared thread notices expiry on time, and reports what is evicted, expired or
+        replaced. Otherwise the call that notices does.
+    name : str, optional
+        A label, under which `cachecore.metrics` exports the counts.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If a bound or a lifetime is negative.
+
+    Examples
+    --------
+    >>> cache = Cache(100, ttl=60, on_remove=lambda key, value, cause: print(value, cause.name))
+    >>> cache["user"] = "old"
+    >>> cache["user"] = "new"
+    old REPLACED
+    >>> cache.pop("user")
+    new REMOVED
+    'new'
+    """
+
+    __slots__ = ("_settings", "_token")
+
+    def __init__(
+        self,
+        maxsize: int | None = 1024,
+        *,
+        max_bytes: int | None = None,
+        weigh: Callable[[_Value], int] | None = None,
+        ttl: float | None = None,
+        idle_ttl: float | None = None,
+        on_remove: Callable[[_Key, _Value, RemovalCause], object] | None = None,
+        share_errors: bool = False,
+        background: bool = False,
+        name: str | None = None,
+    ) -> None:
+        check_callable(weigh, "weigh", optional=True)
+        check_callable(on_remove, "on_remove", optional=True)
+        check_flag(share_errors, "share_errors")
+        check_flag(background, "background")
+        if name is not None:
+            check_text(name, "name")
+        settings: dict[str, Any] = {
+            "maxsize": as_bound(maxsize, "maxsize"),
+            "max_bytes": as_bound(max_bytes, "max_bytes"),
+            "weigh": weigh,
+            "ttl": as_seconds(ttl, "ttl"),
+            "idle_ttl": as_seconds(idle_ttl, "idle_ttl"),
+            "on_remove": on_remove,
+            "share_errors": share_errors,
+            "background": background,
+            "name": name,
+        }
+        self._start(**settings)
+        self._settings = settings
+        self._token = _registry.new_token()
+        _registry.register(self._token, self)
+
+    @property
+    def maxsize(self) -> int | None:
+        """How many values it keeps at most, or None if there is no such bound."""
+        maxsize: int | None = self._settings["maxsize"]
+        return maxsize
+
+    def items(self) -> ItemsView[_Key, _Value]:
+        """A view of the keys and values. Each pass over it takes a snapshot, and uses none."""
+        return _Items(self)
+
+    def values(self) -> ValuesView[_Value]:
+        """A view of the values. Each pass over it takes a snapshot, and uses none."""
+        return _Values(self)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether another mapping has the same keys, with equal values."""
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        if isinstance(other, Cache):  # A dict would take two of our keys for one.
+            theirs = other._items()
+            return len(self) == len(theirs) and all(item in self.items() for item in theirs)
+        ours = self._items()
+        return len(ours) == len(other) and dict(ours) == dict(other.items())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not hasattr(self, "_token"):
+            raise FailedPreconditionError("a Cache whose __init__ has not run can't be pickled")
+        # The state comes second, because `on_remove` may refer back to the cache.
+        state = dict(self._settings), dict(getattr(self, "__dict__", {}))
+        return _restore, (type(self), self._token), state
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        settings, attributes = state
+        if not hasattr(self, "_settings"):
+            for name, value in attributes.items():
+                vars(self).setdefault(name, value)
+            with contextlib.suppress(FailedPreconditionError):  # Another thread came first.
+                self._start(**settings)
+            self._settings = settings
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+
+# The standard views look each key up, which would count as a use, and fail if it has just gone.
+class _Items(ItemsView[_Key, _Value]):
+    __slots__ = ()
+    _mapping: Cache[_Key, _Value]
+
+    def __iter__(self) -> Iterator[tuple[_Key, _Value]]:
+        return iter(self._mapping._items())
+
+    def __contains__(self, item: Any) -> bool:
+        key, value = item
+        found = self._mapping._peek(key, _ABSENT)
+        return found is not _ABSENT and (found is value or bool(found == value))
+
+
+class _Values(ValuesView[_Value]):
+    __slots__ = ()
+    _mapping: Cache[Any, _Value]
+
+    def __iter__(self) -> Iterator[_Value]:
+        return iter([value for _, value in self._mapping._items()])
+
+    def __contains__(self, value: object) -> bool:
+        return any(stored is value or stored == value for stored in self)
+
+
+# Stored pickles name this function and have these arguments.
+def _restore(kind: type[Cache[Any, Any]], token: str) -> Cache[Any, Any]:
+    def make() -> Cache[Any, Any]:
+        cache = kind.__new__(kind)
+        cache._token = token
+        return cache
+
+    return _registry.find_or_restore(token, make)
