@@ -886,7 +886,8 @@ class Memoized(CacheBase):
         Parameters
         ----------
         *args, **kwargs
-            The call's arguments. A method reached through its class takes the instance first.
+            The call's arguments. A method reached through its class takes the instance first. A
+            batched function forgets each item.
 
         Returns
         -------

@@ -108,6 +108,7 @@ include "_engine/caches/mapping.pxi"
 include "_engine/caches/instance_caches.pxi"
 include "_engine/caches/memoize.pxi"
 include "_engine/caches/memoize_async.pxi"
+include "_engine/caches/batched.pxi"
 include "_engine/caches/memoized_method.pxi"
 
 # Functions: their instances, steps and calls

@@ -5,7 +5,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
 
 from cachecore import _core, _registry
 from cachecore._checks import (
@@ -24,13 +24,19 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 if TYPE_CHECKING:
-    from cachecore._protocols import Memoized
+    from cachecore._protocols import BatchDecorator, Memoized
 
 _SCRIPTS = ("__main__", "__mp_main__")
 _PORTABLE = "._portable"
 _FUNCTION_OPTIONS = ("key", "weigh")
 # What the pickles of earlier releases lack.
-_ADDED_SETTINGS: dict[str, Any] = {"key": None, "ignore": (), "weigh": None, "share_errors": False}
+_ADDED_SETTINGS: dict[str, Any] = {
+    "key": None,
+    "ignore": (),
+    "weigh": None,
+    "share_errors": False,
+    "batched": False,
+}
 
 
 @overload
@@ -45,7 +51,22 @@ def memoize(
     ignore: Iterable[str] = (),
     weigh: Callable[[Any], int] | None = None,
     share_errors: bool = False,
+    batched: Literal[False] = False,
 ) -> "Memoized[P, R]": ...
+@overload
+def memoize(
+    maxsize: Callable[P, object],
+    *,
+    max_bytes: int | None = None,
+    ttl: float | None = None,
+    copy: bool = False,
+    name: str | None = None,
+    key: Callable[..., object] | None = None,
+    ignore: Iterable[str] = (),
+    weigh: Callable[[Any], int] | None = None,
+    share_errors: bool = False,
+    batched: Literal[True],
+) -> "Memoized[P, Any]": ...
 @overload
 def memoize(
     maxsize: int | None = 1024,
@@ -58,7 +79,22 @@ def memoize(
     ignore: Iterable[str] = (),
     weigh: Callable[[Any], int] | None = None,
     share_errors: bool = False,
+    batched: Literal[False] = False,
 ) -> "Callable[[Callable[P, R]], Memoized[P, R]]": ...
+@overload
+def memoize(
+    maxsize: int | None = 1024,
+    *,
+    max_bytes: int | None = None,
+    ttl: float | None = None,
+    copy: bool = False,
+    name: str | None = None,
+    key: Callable[..., object] | None = None,
+    ignore: Iterable[str] = (),
+    weigh: Callable[[Any], int] | None = None,
+    share_errors: bool = False,
+    batched: Literal[True],
+) -> "BatchDecorator": ...
 def memoize(
     maxsize: Any = 1024,
     *,
@@ -70,6 +106,7 @@ def memoize(
     ignore: Iterable[str] = (),
     weigh: Callable[[Any], int] | None = None,
     share_errors: bool = False,
+    batched: bool = False,
 ) -> Any:
     """Cache a function's results by the exact content of its arguments.
 
@@ -104,6 +141,10 @@ def memoize(
         Gives the bytes that a result counts for, in place of our own estimate for the entry.
     share_errors : bool, default False
         Whether those who waited for a failed call get its exception, instead of trying in turn.
+    batched : bool, default False
+        Whether the first argument is a batch, whose items are cached one by one. The function gets
+        a list or array of the missing ones, and returns a list, array or tensor with a result for
+        each. The caller gets a list.
 
     Returns
     -------
@@ -140,6 +181,7 @@ def memoize(
     check_callable(key, "key", optional=True)
     check_callable(weigh, "weigh", optional=True)
     check_flag(share_errors, "share_errors")
+    check_flag(batched, "batched")
     ignored = as_names(ignore)
     if key is not None and ignored:
         raise InvalidArgumentError("give key or ignore, not both: key alone decides what counts")
@@ -153,6 +195,7 @@ def memoize(
         "ignore": ignored,
         "weigh": weigh,
         "share_errors": share_errors,
+        "batched": batched,
     }
 
     def decorate(function: Any) -> Any:

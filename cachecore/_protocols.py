@@ -3,7 +3,7 @@
 Editors show these docstrings, so a test holds them equal to those of the compiled classes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterable
 from functools import _CacheInfo
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
@@ -80,7 +80,8 @@ class Memoized(Cached[P, R], Protocol[P, R]):
         Parameters
         ----------
         *args, **kwargs
-            The call's arguments. A method reached through its class takes the instance first.
+            The call's arguments. A method reached through its class takes the instance first. A
+            batched function forgets each item.
 
         Returns
         -------
@@ -125,3 +126,14 @@ class Memoized(Cached[P, R], Protocol[P, R]):
     ) -> "Memoized[Rest, Result]": ...
     @overload
     def __get__(self, instance: Any, owner: type[Any] | None = None, /) -> "Memoized[..., R]": ...
+
+
+class BatchDecorator(Protocol):
+    """What `memoize(batched=True)` gives: the caller of its result gets a list."""
+
+    @overload
+    def __call__(
+        self, function: Callable[P, Coroutine[Any, Any, Iterable[Result]]], /
+    ) -> Memoized[P, Coroutine[Any, Any, list[Result]]]: ...
+    @overload
+    def __call__(self, function: Callable[P, Iterable[Result]], /) -> Memoized[P, list[Result]]: ...

@@ -110,6 +110,16 @@ class Memoize(Subject):
         self.cache.cache_clear()
 
 
+class Batched(Memoize):
+    def __init__(self, bound=None, **options):
+        self.cache = cachecore.memoize(bound, batched=True, **options)(
+            lambda keys: [run_current_build()]
+        )
+
+    def fetch(self, key):
+        return self.cache([key])[0]
+
+
 class Mapping(Subject):
     builds_once = disposes = bounded = takes_any_key = True
     closes = False
@@ -180,6 +190,7 @@ ALL = (
     Mapping,
     MappingBatch,
     Memoize,
+    Batched,
     Constants,
     State,
     Lru,

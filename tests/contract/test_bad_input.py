@@ -6,7 +6,7 @@ import itertools
 import pickle
 
 import pytest
-from subjects import BudgetedPool, Mapping, MappingBatch, Memoize, Pool, each
+from subjects import Batched, BudgetedPool, Mapping, MappingBatch, Memoize, Pool, each
 from support import Thing, run_script
 
 import cachecore as cc
@@ -108,7 +108,7 @@ def test_use_after_close_is_refused(kind):
     assert subject.counts() == (0, 1, 0)
 
 
-@each("takes_name", but=[Memoize])
+@each("takes_name", but=[Batched, Memoize])
 def test_a_second_init_is_refused_and_changes_nothing(kind):
     subject = kind(name="first")
     value = subject.get("key", Thing)
@@ -136,7 +136,7 @@ def test_a_subclass_that_skips_init_is_told_so():
         Careless().add_hold("session")
 
 
-@each("takes_name", but=[Memoize, Pool, BudgetedPool, Mapping, MappingBatch])
+@each("takes_name", but=[Batched, Memoize, Pool, BudgetedPool, Mapping, MappingBatch])
 @pytest.mark.parametrize("duplicate", [pickle.dumps, copy.copy, copy.deepcopy])
 def test_a_cache_that_cannot_travel_says_what_to_send(kind, duplicate):
     with pytest.raises(TypeError, match=r"send .* instead"):
@@ -151,7 +151,7 @@ def test_a_live_cache_is_listed_with_its_name_and_counts(kind):
     assert [cache for cache in cc.caches() if cache.name == "listed"] == [subject.cache]
     stats = subject.cache.stats()
     assert (stats, stats.hit_rate) == (cc.Stats(hits=2, misses=2, entries=2), 0.5)
-    assert kind is Memoize or "'listed' entries=2" in repr(subject.cache)
+    assert issubclass(kind, Memoize) or "'listed' entries=2" in repr(subject.cache)
     del subject
     assert "listed" not in [cache.name for cache in cc.caches()]
 

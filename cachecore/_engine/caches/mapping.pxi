@@ -233,7 +233,8 @@ cdef class MappingCache(CacheBase):
         if not claims:
             return found
         return await builds().build_one(
-            claims[0], create_fn, functools.partial(self._store_one, lifetime)
+            claims[0], create_fn, functools.partial(self._store_one, lifetime),
+            store_blocks=self.weighs,
         )
 
     def get_many(self, keys, create_many):
@@ -283,7 +284,10 @@ cdef class MappingCache(CacheBase):
         check_creates(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
-            fill_gaps(values, await builds().build_many(claims, create_many, self._store_many))
+            built = await builds().build_many(
+                claims, create_many, self._store_many, store_blocks=self.weighs
+            )
+            fill_gaps(values, built)
         return values
 
     def _store_one(self, double lifetime, KeyClaim claim not None, value):

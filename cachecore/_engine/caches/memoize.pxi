@@ -11,7 +11,7 @@ cdef class Memoized(CacheBase):
     cdef CallSignature signature
     cdef object spec              # The facade's record of the function and its settings.
     cdef object key_function, weigher  # The user's, or None.
-    cdef bint copies
+    cdef bint copies, is_batched
     cdef bint is_method           # Called through its class, it takes an instance first.
     cdef Memoized method          # For an instance's own: what it was made from.
     cdef dict instance_caches     # For a method: those, weakly.
@@ -20,6 +20,9 @@ cdef class Memoized(CacheBase):
     def __cinit__(self, spec, Memoized method=None):
         settings = spec.settings
         self.vectorcall = <Vectorcall>(call_async_memoized if spec.is_async else call_memoized)
+        self.is_batched = settings["batched"]
+        if self.is_batched:
+            self.vectorcall = <Vectorcall>call_batched
         self.table.policy = LIRS
         self.table.has_extras = any(
             [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
@@ -91,7 +94,8 @@ cdef class Memoized(CacheBase):
         Parameters
         ----------
         *args, **kwargs
-            The call's arguments. A method reached through its class takes the instance first.
+            The call's arguments. A method reached through its class takes the instance first. A
+            batched function forgets each item.
 
         Returns
         -------
@@ -116,6 +120,8 @@ cdef class Memoized(CacheBase):
         cdef Key key
         if self.method is not None and not args:
             raise no_instance()
+        if self.is_batched:
+            return BatchedCall(self, args, kwargs).forget()
         values, names = (*args, *kwargs.values()), tuple(kwargs)
         key_init(&key)
         try:
@@ -132,6 +138,23 @@ cdef class Memoized(CacheBase):
         chosen = call_through(self.key_function, args, count, keywords, PF_STACK_FOR_BUILD)
         key_own(key)
         return key_add_argument(key, chosen, "what key= returned")
+
+    cdef inline list arguments_in(self, PyObject** args, Py_ssize_t count, PyObject* keywords):
+        cdef Py_ssize_t skipped = self.method is not None
+        return self.signature.arguments(args + skipped, count - skipped, keywords)
+
+    cdef inline object weighed(self, object result, object stored, object instance, Entry* entry,
+                               int64_t* weight):
+        # Sets the weight of the result's entry, and returns `stored`, which it may seal.
+        cdef uint32_t i
+        weight[0] = 0
+        if self.weigher is not None:
+            weight[0] = checked_weight(self.weigher(result), "weigh")
+        elif self.table.max_bytes < INT64_MAX:
+            weight[0] = entry_bytes(self.table, entry.size)
+            parts = [<object>parts_of(entry)[i] for i in range(entry.size)]
+            return add_weight(stored, parts, instance, CacheBase, weight)
+        return stored
 
     cdef inline object instance_in(self, PyObject** args):
         return ABSENT if self.method is None else <object>args[0]
@@ -228,24 +251,15 @@ cdef bint store_result(object memoized, PyObject** args, size_t count, PyObject*
                        Claim* claim, object result) except -1:
     # Returns False for a result that can't be shared. Those who wait for it then build their own.
     cdef Memoized self = <Memoized>memoized
-    cdef Entry* entry = claim.entry
-    cdef int64_t weight = 0
-    cdef Py_ssize_t skipped = self.method is not None, i
+    cdef int64_t weight
     stored = result
     if not is_atom(result):
-        arguments = self.signature.arguments(
-            args + skipped, PyVectorcall_NARGS(count) - skipped, keywords
-        )
+        arguments = self.arguments_in(args, PyVectorcall_NARGS(count), keywords)
         stored = protected(result, arguments, self.instance_in(args), self.copies)
         if stored is ABSENT:
             end_build(self.table, claim, False)
             return False
-    if self.weigher is not None:
-        weight = checked_weight(self.weigher(result), "weigh")
-    elif self.table.max_bytes < INT64_MAX:
-        weight = entry_bytes(self.table, entry.size)
-        parts = [<object>parts_of(entry)[i] for i in range(entry.size)]
-        stored = weighed(stored, parts, self.instance_in(args), CacheBase, &weight)
+    stored = self.weighed(result, stored, self.instance_in(args), claim.entry, &weight)
     publish(self.table, claim, stored, None, weight)
     return True
 
@@ -263,7 +277,8 @@ memoize_steps.store = store_result
 cdef object call_unbound_method(Memoized self, PyObject** args, size_t count, PyObject* keywords):
     if PyVectorcall_NARGS(count) == 0:
         raise no_instance()
-    return call_memoized(self.cache_of(<object>args[0]), args, count, keywords)
+    cdef Memoized cache = self.cache_of(<object>args[0])
+    return cache.vectorcall(cache, args, count, keywords)
 
 
 cdef object no_instance():

@@ -67,8 +67,8 @@ cdef bint can_be_copied(object value) except -1:
     return rules.copy is not None or rules.unshare is not None or is_array(value)
 
 
-cdef object weighed(object stored, list key_parts, object instance, type cache_class,
-                    int64_t* weight):
+cdef object add_weight(object stored, list key_parts, object instance, type cache_class,
+                       int64_t* weight):
     # Adds what an entry keeps alive to `weight`, and returns what to store, which it may seal.
     # The instance owns the cache, so it doesn't count.
     cdef dict ours = {id(part): 0 for part in (instance, OPEN, CLOSE, OMITTED, IGNORED, KEYWORDS)}

@@ -3,6 +3,7 @@
 from cachecore.bench._cases import (
     decorators,
     handles,
+    mapping,
     pipelines,
     pools,
     runtime,
@@ -18,6 +19,7 @@ _ALL = [
     *runtime.CASES,
     *decorators.CASES,
     *values.CASES,
+    *mapping.CASES,
     *pools.CASES,
     *servers.CASES,
     *pipelines.CASES,
