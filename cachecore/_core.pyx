@@ -90,6 +90,7 @@ include "_engine/values/rows.pxi"
 
 # The caches
 include "_engine/caches/base.pxi"
+include "_engine/caches/awaited_lookup.pxi"
 include "_engine/caches/op_segment.pxi"
 include "_engine/caches/session_hold.pxi"
 include "_engine/caches/tensor_handle_cache.pxi"

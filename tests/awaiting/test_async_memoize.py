@@ -169,3 +169,35 @@ def test_threads_share_the_error_of_a_plain_function():
     with pytest.raises(ValueError, match="bad") as again:
         parse("bad")
     assert again.value is not error and parse.stats().build_failures == 2
+
+
+@pytest.mark.parametrize("result", [None, (1, 2), (), KeyError("a value")])
+async def test_a_hit_gives_any_result_as_it_is_and_only_once(result):
+    @memoize
+    async def give():
+        return result
+
+    first, call = await give(), give()
+    assert await call == first
+    with pytest.raises(RuntimeError, match="reuse"):
+        await call
+
+
+async def test_stop_iteration_from_a_key_is_not_taken_for_the_result():
+    function = memoize(key=lambda x: next(iter(())))(doubled.__wrapped__)
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        await function(1)
+
+
+async def test_a_call_can_be_cancelled_or_closed_before_it_starts_or_while_it_waits():
+    held = HeldBuild()
+    function = memoize(held)
+    await cancel(asyncio.create_task(function()))
+    function().close()
+    assert function.stats().misses == 0
+    call = function()
+    task = asyncio.create_task(call)
+    await held.entered.wait()
+    assert inspect.getcoroutinestate(call) == inspect.CORO_SUSPENDED and repr(task)
+    await cancel(task)
+    assert inspect.getcoroutinestate(call) == inspect.CORO_CLOSED

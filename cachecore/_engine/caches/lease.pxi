@@ -106,16 +106,21 @@ cdef class AsyncLease:
     cdef Lease lease
     cdef bint entered
 
-    async def __aenter__(self):
-        cdef Lease lease
+    @cython.binding(False)
+    def __aenter__(self):
         cdef bint again
         with cython.critical_section(self):
             again, self.entered = self.entered, True
         if again:
             raise FailedPreconditionError("the result of alease() can be entered only once")
-        lease = self.pool.try_lease_for_task(self.key)
-        if lease is None:
-            lease = await self.pool._await_kernel(self.key, self.seconds, False)
+        cdef LeaseLookup lookup = LeaseLookup.__new__(LeaseLookup)
+        lookup.context = self
+        return lookup
+
+    async def after_miss(self):
+        return self.keep(await self.pool._await_kernel(self.key, self.seconds, False))
+
+    cdef inline object keep(self, Lease lease):
         self.lease = lease
         return lease.enter(True)
 
@@ -135,13 +140,30 @@ cdef class AsyncLease:
 
 @cython.final
 @cython.internal
+cdef class LeaseLookup(AwaitedLookup):
+    cdef AsyncLease context
+
+    cdef object look_up(self):
+        lease = self.context.pool.try_lease_for_task(self.context.key)
+        if pf_likely(lease is not None):
+            return self.context.keep(lease)
+        self.miss = self.context.after_miss()
+
+
+py_enable_send(LeaseLookup, <void*>resume_lookup)
+
+
+@cython.final
+@cython.internal
 cdef class Finished:
     # An awaitable that gives None at once, any number of times.
     def __await__(self):
-        return iter(())
+        return NO_ITEMS
 
 
 cdef Finished FINISHED = Finished()
+cdef object NO_ITEMS = iter(())
+next(NO_ITEMS, None)  # An iterator that has ended never changes, so threads can share it.
 
 
 cdef inline void count_lease_locked(Table* table, Budget* budget, Holder* holder,

@@ -7,39 +7,53 @@ cdef object call_async_memoized(Memoized self, PyObject** args, size_t count, Py
         raise no_instance()
     if self.is_method:
         self = self.cache_of(<object>args[0])
-    names = () if keywords == NULL else <tuple>keywords
-    return memoized_call(self, py_tuple_of(args, positional + len(names)), names)
+    cdef MemoizedLookup lookup = MemoizedLookup.__new__(MemoizedLookup)
+    lookup.memoized = self
+    if positional == 1 and keywords == NULL:
+        lookup.values = <object>args[0]
+    else:
+        lookup.names = () if keywords == NULL else <tuple>keywords
+        lookup.values = py_tuple_of(args, positional + len(lookup.names))
+    return lookup
 
 
-async def memoized_call(Memoized self, tuple values, tuple names):
-    found = find_for_task(self, values, names)
-    if type(found) is not AsyncCall:
-        return found
-    return await (<AsyncCall>found).run()
+@cython.final
+@cython.internal
+cdef class MemoizedLookup(AwaitedLookup):
+    cdef Memoized memoized
+    cdef object values  # A tuple of the arguments, or the only one if `names` is None.
+    cdef tuple names
 
+    cdef object look_up(self):
+        cdef Key key
+        cdef PyObject* found
+        cdef PyObject* only = <PyObject*>self.values
+        cdef PyObject** args = &only
+        cdef Py_ssize_t count = 1, named = 0
+        cdef Table* table = self.memoized.table
+        if self.names is not None:
+            args, named = py_tuple_items(only), len(self.names)
+            count = size_of(only) - named
+        key_init(&key)
+        try:
+            self.memoized.add_call(&key, args, count, <PyObject*>self.names if named else NULL)
+            found = try_hit(table, &key) if table.ttl == INFINITY else try_fresh_hit(table, &key)
+            if pf_likely(found != NULL):
+                return self.memoized.for_caller(py_steal(found), args)
+            self.miss = self.call_for(&key).run()
+        finally:
+            key_free(&key)
 
-cdef object find_for_task(Memoized self, tuple values, tuple names):
-    # The result for the caller, or else an AsyncCall. Apart, so that the key is on the stack.
-    cdef Key key
-    cdef PyObject* found
-    cdef PyObject** args = py_tuple_items(<PyObject*>values)
-    cdef AsyncCall call
-    key_init(&key)
-    try:
-        self.add_call(&key, args, len(values) - len(names), <PyObject*>names if names else NULL)
-        if pf_likely(self.table.ttl == INFINITY):
-            found = try_hit(self.table, &key)
-        else:
-            found = try_fresh_hit(self.table, &key)
-        if pf_likely(found != NULL):
-            return self.for_caller(py_steal(found), args)
-        call = AsyncCall.__new__(AsyncCall)
-        call.memoized, call.values, call.names = self, values, names
-        call.claim = new_claim(self.table, &key)
-        call.key_is_snapshot = key.owns and self.key_function is None
+    cdef AsyncCall call_for(self, Key* key):
+        cdef AsyncCall call = AsyncCall.__new__(AsyncCall)
+        call.memoized, call.claim = self.memoized, new_claim(self.memoized.table, key)
+        call.values = (self.values,) if self.names is None else self.values
+        call.names = self.names or ()
+        call.key_is_snapshot = key.owns and self.memoized.key_function is None
         return call
-    finally:
-        key_free(&key)
+
+
+py_enable_send(MemoizedLookup, <void*>resume_lookup)
 
 
 @cython.final

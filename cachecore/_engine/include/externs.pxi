@@ -55,6 +55,8 @@ cdef extern from "Python.h":
     int PyUnicode_Compare(PyObject*, PyObject*)
     int Py_EnterRecursiveCall(const char*) except *
     int PyErr_ResourceWarning(PyObject*, Py_ssize_t, const char*, PyObject*) except -1
+    int PyErr_WarnEx(object, const char*, Py_ssize_t) except -1
+    int PyIter_Send(object, object, PyObject**) except -1
     void Py_LeaveRecursiveCall()
 
 cdef extern from "platform.h" nogil:
@@ -114,6 +116,7 @@ cdef extern from "objects.h":
     bint py_compares_like(object, object base)
     object py_new_method(object, object cython_method, const char* doc, void* function)
     void* py_fast_function(object cython_method)
+    void py_enable_send(object type, void* send)
     void py_set_collector_slots(object, traverseproc, inquiry)
     void py_enable_vectorcall(object sample, void* field, unsigned long more_flags)
 

@@ -93,6 +93,38 @@ static inline void py_enable_vectorcall(PyObject *sample, void *field, unsigned 
     PyType_Modified(type);
 }
 
+/* `next()` for a coroutine that has `am_send`, which is how Python 3.12 and later resume one. */
+static PyObject *py_next_by_sending(PyObject *coroutine) {
+    PyObject *result, *stop;
+    PyTypeObject *kind = (PyTypeObject *)PyExc_StopIteration;
+    switch (Py_TYPE(coroutine)->tp_as_async->am_send(coroutine, Py_None, &result)) {
+    case PYGEN_NEXT: return result;
+    case PYGEN_RETURN: break;
+    default: return NULL;
+    }
+#if PY_VERSION_HEX >= 0x030C0000
+    /* Filled in by hand, because calling the class takes as long as a whole hit. */
+    stop = kind->tp_alloc(kind, 0);
+    if (stop) {
+        ((PyStopIterationObject *)stop)->args = PyTuple_New(0);
+        ((PyStopIterationObject *)stop)->value = Py_NewRef(result);
+        PyErr_SetRaisedException(stop);
+    }
+#else
+    stop = PyObject_CallOneArg((PyObject *)kind, result);
+    if (stop) PyErr_SetObject((PyObject *)kind, stop);
+    Py_XDECREF(stop);
+#endif
+    Py_DECREF(result);
+    return NULL;
+}
+
+/* Makes `await` resume instances of `type` through `send`. */
+static inline void py_enable_send(PyObject *type, void *send) {
+    ((PyTypeObject *)type)->tp_as_async->am_send = (sendfunc)send;
+    ((PyTypeObject *)type)->tp_iternext = py_next_by_sending;
+}
+
 #define py_method_definition(cython_method) (((PyCFunctionObject *)(cython_method))->m_ml)
 
 /* A Cython method's C function, or NULL if it doesn't take its arguments as an array. */
