@@ -3,6 +3,7 @@
 import ast
 import collections
 import doctest
+import enum
 import importlib
 import inspect
 import re
@@ -23,7 +24,8 @@ pytest.importorskip("prometheus_client")
 PUBLIC = {
     name: value
     for name, value in recording.public_objects().items()
-    if not isinstance(value, int | str) and not name.endswith("__") and not inspect.ismodule(value)
+    if not (isinstance(value, int | str | enum.Enum) or inspect.ismodule(value))
+    and not name.endswith("__")
 }
 # This one is an attribute of each wrapper, and not of their class.
 PUBLIC["cachecore:lru_cache().cache_parameters"] = cachecore.lru_cache(abs).cache_parameters

@@ -174,6 +174,8 @@ def values():
         "unbound memoized method": Scaler.scale,
         "pool subclass": Models("four"),
         "pool of leases": cachecore.KernelPool(Models("ab").lease, dispose=cachecore.Lease.release),
+        "cache": cachecore.Cache(4, weigh=len, ttl=60, name="cache"),
+        "removal cause": cachecore.RemovalCause.EXPIRED,
         "weighed pool": cachecore.KernelPool(bytes, weigh=len, max_idle_bytes=4),
         "function with return types": cachecore.CapturedFunction(pow, [2], ret_types=["int64"]),
         "named function": cachecore.CapturedFunction("scale", attrs={"factor": 4}),
