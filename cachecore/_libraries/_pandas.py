@@ -32,7 +32,9 @@ def rules(cls: type) -> Rules | None:
             return content(table), *labels, *attributes(table)
 
         as_array = _frame_as_array if issubclass(cls, pd.DataFrame) else _column_as_array
-        return dataclasses.replace(_MADE_OF_ARRAYS, key=key, copy=_copy_table, as_array=as_array)
+        return dataclasses.replace(
+            _MADE_OF_ARRAYS, key=key, copy=_copy_table, cells=_cells, as_array=as_array
+        )
     if issubclass(cls, pd.Index):
         return dataclasses.replace(
             _MADE_OF_ARRAYS, key=_index_key, copy=_copy_index, as_array=_column_as_array
@@ -113,6 +115,17 @@ def _copy_index(index: Any) -> Any:
     return twin if type(twin) is type(index) else as_class_of(index, twin)
 
 
+def _object_columns(frame: Any) -> Any:
+    return np.flatnonzero(frame.dtypes.to_numpy() == np.dtype(object))
+
+
+def _cells(table: Any) -> list[Any]:
+    if isinstance(table, pd.Series):
+        return [*table.attrs.values(), *(table if table.dtype == object else ())]
+    columns = [table.iloc[:, position].to_numpy() for position in _object_columns(table)]
+    return [*table.attrs.values(), *(cell for column in columns for cell in column.tolist())]
+
+
 def _copy_table(table: Any) -> Any:
     # pandas' deep copy shares the lists and arrays in the cells of an object column.
     twin = table.copy(deep=True)
@@ -120,7 +133,7 @@ def _copy_table(table: Any) -> Any:
         if table.dtype == object:
             twin.array[:] = writable_copy(table.to_numpy())
     else:
-        for position in np.flatnonzero(table.dtypes.to_numpy() == np.dtype(object)):
+        for position in _object_columns(table):
             cells = writable_copy(table.iloc[:, position].to_numpy())
             twin.isetitem(position, pd.Series(cells, twin.index, object))
     return as_class_of(table, twin, without=_INTERNALS + _ACCESSORS)

@@ -129,7 +129,7 @@ def _built_in(cls: type) -> Rules:
         if sys.modules.get(needed) is not None:
             rules: Rules | None = importlib.import_module(f"{__package__}.{module}").rules(cls)
             if rules is not None:
-                return rules
+                return _NO_RULES if rules == _NO_RULES else rules  # The engine knows that one.
     return _stdlib.rules(cls) or _NO_RULES
 
 

@@ -32,6 +32,8 @@ class Rules:
     """The same for values that callers share, used only to part a result from an argument."""
     borrows: Callable[[Any], bool] | None = None
     """Whether the value may look into memory of another's that `buffers` can't tell."""
+    cells: Callable[[Any], list[Any]] | None = None
+    """For a value with a `copy`: the user's objects in it, which no attribute shows."""
     is_immutable: bool = False
     """Whether nothing about the value can change but the content of its members."""
     is_wrapper: bool = False

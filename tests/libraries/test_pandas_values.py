@@ -156,3 +156,21 @@ def test_each_buffer_is_weighed_once():
     assert_weighs(pd.Series(pd.Categorical.from_codes(np.zeros(10**6, "i1"), [7])), 10**6)
     cached = memoize(max_bytes=12 * 10**6)(frame.copy)
     assert cached() is cached()
+
+
+@pytest.mark.parametrize(
+    ("function", "tags_of"),
+    [
+        (lambda frame: frame["tags"][0], lambda tags: tags),
+        (lambda frame: frame[frame["n"] == 1], lambda frame: frame["tags"][0]),
+        (lambda frame: frame["tags"].sort_index(ascending=False), lambda series: series[0]),
+    ],
+)
+def test_changing_a_list_in_a_cell_of_an_argument_never_changes_a_result(function, tags_of):
+    def make():
+        return pd.DataFrame({"n": [1, 2], "tags": [["x"], ["y"]]})
+
+    argument, cached = make(), memoize(function)
+    cached(argument)
+    argument["tags"][0].append("changed")
+    assert (tags_of(cached(make())), cached.stats().hits) == (["x"], 1)

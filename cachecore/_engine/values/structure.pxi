@@ -29,6 +29,8 @@ cdef list members_of(object value, Reach reach):
     rules = rules_of(value)
     if rules.copy is not None and reach < RECORDS:
         return None
+    if reach >= RECORDS and rules.cells is not None:
+        return rules.cells(value)
     base = container_base(value)
     if base is None:
         if is_object_array(value):
