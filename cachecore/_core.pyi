@@ -132,11 +132,48 @@ class OpSegment(CacheBase):
         self, name: str | None, dispose: Callable[[Any], object] | None, background: bool
     ) -> None: ...
     def _hold(self, session_handle: str) -> AbstractContextManager[None]: ...
+    @overload
     async def afind_or_create(
         self,
         session_handle: str,
         node_name: str,
-        create_fn: Callable[[], Coroutine[Any, Any, _T]] | Callable[[], _T],
+        create_fn: Callable[[], Coroutine[Any, Any, _T]],
+    ) -> _T:
+        """`find_or_create` for a task. It never blocks the loop, and a hit does not yield to it.
+
+        Tasks and threads that ask together share one build. Cancelling one cancels no other.
+
+        Parameters
+        ----------
+        session_handle : str
+            The name of a session that is held.
+        node_name : str
+            The kernel's name within the session.
+        create_fn : callable
+            `create_fn()` builds the kernel, or returns a coroutine that does. Unless it is an
+            `async def`, it is called on a worker thread.
+
+        Raises
+        ------
+        NotFoundError
+            If nobody holds the session, or its last hold goes during the build.
+        FailedPreconditionError
+            If the segment is closed.
+
+        Examples
+        --------
+        >>> import asyncio
+        >>> segment = OpSegment()
+        >>> with segment.hold("session"):
+        ...     asyncio.run(segment.afind_or_create("session", "queue", list))
+        []
+        """
+    @overload
+    async def afind_or_create(
+        self,
+        session_handle: str,
+        node_name: str,
+        create_fn: Callable[[], _T],
     ) -> _T:
         """`find_or_create` for a task. It never blocks the loop, and a hit does not yield to it.
 
@@ -877,6 +914,14 @@ class MemoizedMethod:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __getattr__(self, name: str, /) -> Any: ...
+    @property
+    def __func__(self) -> Memoized: ...
+    @property
+    def __self__(self) -> object: ...
+    @property
+    def invalidate(self) -> Callable[..., bool]: ...
+    def __copy__(self) -> Self: ...
+    def __deepcopy__(self, memo: dict[int, Any]) -> MemoizedMethod: ...
 
 @final
 class Memoized(CacheBase):

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from multiprocessing import util
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from cachecore import _core, _registry, _threads
 from cachecore._checks import as_bound, as_int, as_seconds, check_callable, check_flag, check_text
@@ -87,9 +87,45 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
 
     __slots__ = ("_settings", "_token")
 
+    @overload
     def __init__(
         self,
-        load: Callable[[_Key], Coroutine[Any, Any, _Kernel]] | Callable[[_Key], _Kernel],
+        load: Callable[[_Key], Coroutine[Any, Any, _Kernel]],
+        *,
+        dispose: Callable[[_Kernel], object] | None = None,
+        max_idle: int | None = 8,
+        idle_ttl: float | None = None,
+        max_idle_bytes: int | None = None,
+        weigh: Callable[[_Kernel], int] | None = None,
+        max_kernels: int | None = None,
+        max_bytes: int | None = None,
+        estimate: Callable[[_Key], int] | None = None,
+        copies: int | None = None,
+        share_errors: bool = False,
+        background: bool = False,
+        name: str | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        load: Callable[[_Key], _Kernel],
+        *,
+        dispose: Callable[[_Kernel], object] | None = None,
+        max_idle: int | None = 8,
+        idle_ttl: float | None = None,
+        max_idle_bytes: int | None = None,
+        weigh: Callable[[_Kernel], int] | None = None,
+        max_kernels: int | None = None,
+        max_bytes: int | None = None,
+        estimate: Callable[[_Key], int] | None = None,
+        copies: int | None = None,
+        share_errors: bool = False,
+        background: bool = False,
+        name: str | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        load: Callable[[_Key], Any],
         *,
         dispose: Callable[[_Kernel], object] | None = None,
         max_idle: int | None = 8,

@@ -3,9 +3,11 @@
 import asyncio
 import contextvars
 import gc
+import sys
 import threading
 import traceback
 import weakref
+from pathlib import Path
 
 import pytest
 from async_subjects import (
@@ -45,6 +47,18 @@ def test_a_hit_needs_no_loop(kind, run):
     subject = kind()
     run(subject.get("k", returning((1, 2))))
     assert without_yielding(subject.get("k", never_called)) == (1, 2)
+
+
+@each()
+async def test_a_hit_runs_no_python_of_ours_or_of_asyncio(kind):
+    subject, files = kind(), set()
+    await subject.get("k", returning(1))
+    sys.setprofile(lambda frame, event, _: event == "call" and files.add(frame.f_code.co_filename))
+    try:
+        await subject.get("k", never_called)
+    finally:
+        sys.setprofile(None)
+    assert {Path(file).parent for file in files} == {Path(__file__).parent}
 
 
 @each()

@@ -1,6 +1,9 @@
 import http.client
+import pickle
+import time
 
 import pytest
+from support import FIXTURES
 
 import cachecore
 
@@ -61,3 +64,22 @@ def test_caches_of_one_name_add_up_and_their_counters_never_go_down(scrape):
     second.cache_clear()
     second(1)
     assert (scrape("shared")["misses_total"], scrape("shared")["entries"]) == (5, 1)
+
+
+def test_the_added_counts_are_summed_and_pickled_but_not_compared():
+    total = cachecore.Stats(1, waits=2, build_seconds=0.5) + cachecore.Stats(1, waits=3, leases=1)
+    again = pickle.loads(pickle.dumps(total))
+    assert (again.waits, again.build_seconds, again.leases) == (5, 0.5, 1)
+    assert again == cachecore.Stats(2) and hash(again) == hash(cachecore.Stats(2))
+    old = pickle.loads((FIXTURES / "release-0.1" / "caches.pickle").read_bytes())
+    old["pool"].close()
+    assert (old["values"][0].bytes, old["values"][0].waits, old["values"][0].leases) == (5, 0, 0)
+
+
+def test_a_slow_build_after_many_trivial_ones_is_timed():
+    nap = cachecore.memoize(lambda key, seconds: seconds and time.sleep(seconds))
+    for key in range(1000):
+        nap(key, 0)
+    before = nap.stats().build_seconds
+    nap("slow", 0.05)
+    assert nap.stats().build_seconds - before > 0.03

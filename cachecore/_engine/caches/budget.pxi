@@ -116,7 +116,9 @@ cdef class Charge(Origin):
             self.owner = None
 
     cpdef note_disposer(self):
-        self.start_work(pf_thread_serial(), current_task_id(), 0)
+        # This is no moment for an import, which may fail or be interrupted.
+        cdef size_t task = current_task_id() if pf_load8(&asyncio_loaded) else 0
+        self.start_work(pf_thread_serial(), task, 0)
 
     cpdef handed_to_loop(self, bint is_running):
         # No task has an odd address, so this is one that belongs to no caller.

@@ -17,7 +17,9 @@ cdef uint32_t asyncio_loading_lock = 0
 
 cdef inline bint asyncio_in_use() except -1:
     # We never import asyncio first: until somebody else has, no loop is running.
-    return pf_load8(&asyncio_loaded) or "asyncio.tasks" in loaded_modules and load_asyncio()
+    return pf_load8(&asyncio_loaded) or (
+        "asyncio.tasks" in loaded_modules and not py_is_finalizing() and load_asyncio()
+    )
 
 
 cdef bint load_asyncio() except -1:
