@@ -194,7 +194,9 @@ def test_no_arguments_crash_any_public_callable():
                 *caches, step, step.container, step.cancellation_manager,
                 cc.TensorStore(), cc.EagerContext("numpy"), cc.IteratorContext(),
                 cc.IteratorContext(caches[1]), cc.CapturedFunction("f"), cc.CapturedFunction(Thing),
-                cc.InstantiateOptions(), cc.TensorAndKey(1, 1, ""), caches[3].lease("key"),
+                cc.InstantiateOptions(), cc.TensorAndKey(1, 1, ""),
+                # From a pool that is no target: closing it with a long timeout would wait for this.
+                cc.KernelPool(str).lease("key"), cc.KernelPool(str, copies=1).lease("key"),
             ]
 
         def blanks(models):
