@@ -52,7 +52,11 @@ cdef class Lease:
         if self.entry != NULL:
             key = <object>given_key_of(self.entry)
             self.give_back()
-            PyErr_ResourceWarning(NULL, 1, "the lease on %R was never released", <PyObject*>key)
+            try:
+                label = repr(key)
+            except Exception:
+                label = object.__repr__(key)
+            PyErr_ResourceWarning(NULL, 1, "the lease on %U was never released", <PyObject*>label)
 
     def __reduce__(self):
         raise TypeError("a Lease can't be pickled or copied: send the pool and the key")
