@@ -91,7 +91,8 @@ def register_type(
     fields: dict[str, Any] = {name: hook for name, hook in hooks.items() if hook is not None}
     if not fields:
         raise InvalidArgumentError("register_type needs at least one of key, copy and weigh")
-    natives = (*_NATIVES, getattr(sys.modules.get("numpy"), "ndarray", type))
+    numpy = sys.modules.get("numpy")
+    natives = (*_NATIVES, numpy.ndarray, *numpy.sctypeDict.values()) if numpy else _NATIVES
     covers_native = any(issubclass(native, cls) for native in natives)
     if key is not None:
         fields |= {"registered_key": fields.pop("key"), "registration": next(_serials)}

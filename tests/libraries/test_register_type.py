@@ -80,7 +80,9 @@ def test_the_engine_s_own_types_can_be_registered():
 
         register_type(float, key=lambda number: (round(number, 1), "rounded"))
         register_type(np.ndarray, key=lambda array: (array[:1], array.shape))
+        register_type(np.integer, key=lambda number: int(number) % 2)
         cached = memoize(repr)
+        assert cached(np.int8(1)) == cached(np.int8(3)) != cached(np.int8(2))
         print(cached(1.01), cached(1.02), cached([1.01]), cached([1.02]), cached(1.2))
         print(cached(np.array([1, 2])), cached(np.array([1, 3])), cached(np.array([2, 2])))
     """

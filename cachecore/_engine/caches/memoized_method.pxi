@@ -3,6 +3,7 @@
 
 
 @cython.final
+@cython.freelist(8)
 @cython.trashcan(True)
 cdef class MemoizedMethod:
     cdef Vectorcall vectorcall

@@ -7,8 +7,12 @@ cdef enum:
 
 cdef inline int key_add_argument(Key* key, object value, str argument) except -1:
     cdef uint64_t hash_
-    if pf_likely(not pf_load8(&natives_registered) and atom_hash(value, &hash_)):
-        return key_push(key, value, hash_)
+    if pf_likely(not pf_load8(&natives_registered)):
+        if pf_likely(atom_hash(value, &hash_)):
+            return key_push(key, value, hash_)
+        if pf_load8(&numpy_loaded) and np_is_plain_array(value) and np_has_dense_dtype(value):
+            key_add_numpy(key, value, ARGUMENT, argument, 0)  # It can't be refused.
+            return 0
     return key_add_compound(key, value, argument)
 
 

@@ -82,7 +82,7 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
         halves = py_complex_value(<PyObject*>value)
         return key_push(key, value,
                         hash_step(hash_step(0, double_bits(halves)), double_bits(halves + 1)))
-    if scheme >= ARGUMENT and not is_native_container(value):
+    if scheme >= ARGUMENT and not is_native(value):
         if key_add_by_rules(key, value, scheme, argument, depth):
             return 0
     if numpy_in_use() and key_add_numpy(key, value, scheme, argument, depth):
@@ -105,10 +105,12 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
     return key_push_identity(key, CLOSE)
 
 
-cdef inline bint is_native_container(object value) noexcept:
+cdef inline bint is_native(object value) noexcept:
+    # Whether we key it without asking for a rule.
     kind = type(value)
-    return kind is tuple or kind is list or kind is dict or (
-        pf_load8(&numpy_loaded) and np_is_plain_array(value)
+    return kind is tuple or kind is list or kind is dict or pf_load8(&numpy_loaded) and (
+        np_is_plain_array(value)
+        or not type_of(<PyObject*>value).tp_flags & Py_TPFLAGS_HEAPTYPE and np_is_number(value)
     )
 
 

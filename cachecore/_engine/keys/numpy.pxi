@@ -65,6 +65,8 @@ cdef int key_add_array(Key* key, object array, Scheme scheme, str argument, int 
     for axis in range(np_ndim(array)):
         key_push(key, np_dim(array, axis), np_dim(array, axis))
     if np_has_dense_dtype(array):
+        if pf_likely(np_is_contiguous(array)):
+            return key_push_digest(key, digest_at(<size_t>np_data(array), np_nbytes(array)))
         return key_push_digest(key, digest_of_array(array))
     if scheme < ARGUMENT and array.dtype.hasobject:
         raise unkeyable_array(array, "holds pointers", scheme, argument)
