@@ -177,14 +177,14 @@ class Build:
         if not self._first.acquire(blocking=False):
             return
         try:
-            result = self._context.run(create)
+            results = [self._context.run(create)]
         except BaseException as error:
             self._end(None, error)
         else:
-            if isinstance(result, Coroutine):
-                self._move_to_loop(_Unstarted(result))
+            if isinstance(results[0], Coroutine):
+                self._move_to_loop(_Unstarted(results.pop()))
             else:
-                self._store_and_end(result, self._context)
+                self._store_and_end(results, self._context)
 
     def _move_to_loop(self, create: Create) -> None:
         self._watch = LoopWatch(self._loop)
@@ -214,16 +214,17 @@ class Build:
             if not results:  # A task that is cancelled before its first step runs nothing.
                 self._end(None, errors.pop() if errors else asyncio.CancelledError())
             else:
-                self._store_from_loop(results.pop())
+                self._store_from_loop(results)
 
-        self._task = self._loop.create_task(build(), name="cachecore-build", context=self._context)
+        # Not by `context=`, which a loop's task factory need not accept.
+        self._task = self._context.run(self._loop.create_task, build(), name="cachecore-build")
         self._task.add_done_callback(finish)
         if self._given_up:
             self._cancel()
         self.cancel_if_unwanted()
 
-    def _store_from_loop(self, result: Any) -> None:
-        job = functools.partial(self._store_and_end, result, self._context.copy())
+    def _store_from_loop(self, results: list[Any]) -> None:
+        job = functools.partial(self._store_and_end, results, self._context.copy())
         try:
             if self._store_blocks:
                 return worker_threads.submit(job)
@@ -231,17 +232,20 @@ class Build:
             pass  # Better to hold up the loop than to lose what was built.
         job()
 
-    def _store_and_end(self, result: Any, context: contextvars.Context) -> None:
+    def _store_and_end(self, results: list[Any], context: contextvars.Context) -> None:
+        # It takes the result out of the list. A frame of ours that still had a kernel when the
+        # build ends would keep it in memory after its room had gone to the next.
         try:
-            stored = context.run(self._store, self._claims, result)
+            stored = context.run(self._store, self._claims, results.pop())
         except BaseException as error:
             self._end(None, error)
         else:
             self._end(stored, None)
 
     def _end(self, result: Any, error: BaseException | None) -> None:
-        if self._has_starter:
-            self._outcome.append((result, error))
+        self._outcome.append((result, error))
+        if not self._has_starter:  # Asked second, as the starter may be leaving on another thread.
+            self._outcome.clear()
         try:
             for claim in self._claims:
                 claim.end_build(error)

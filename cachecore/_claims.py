@@ -87,6 +87,9 @@ class Request(KeyClaim, Protocol):
     def wait_state(self) -> dict[str, Any] | None:
         """A snapshot for `_deadlocks.judge`, or None if this caller is in nobody's way."""
 
+    def skip_judging(self, seconds: float, /) -> None:
+        """Have `wait_state` give None for that long, to all the pool's callers."""
+
     def overtake(self) -> None:
         """Let it have room ahead of those that came earlier."""
 

@@ -14,6 +14,7 @@ Record = dict[str, Any]
 
 class Verdict(enum.Enum):
     WAIT = enum.auto()
+    ALL_WAIT = enum.auto()  # Nor is there anything else to do for any other waiter.
     OVERTAKE = enum.auto()  # It could go on, and those ahead of it may need what it holds.
     REFUSE = enum.auto()  # Only waiting callers could make room, and it is the newest of them.
     BLOCKS_LOOP = enum.auto()  # Only tasks on the loop that it is blocking could make room.
@@ -22,6 +23,8 @@ class Verdict(enum.Enum):
 def judge(state: Record) -> Verdict:
     """What the waiter whose arrival is `state["own"]` should do."""
     waits = _Waits(state)
+    if waits.none_is_held_up():
+        return Verdict.ALL_WAIT
     own = next((w for w in waits.waiters if w["arrival"] == state["own"]), None)
     if own is None or not own["holds"]:
         return Verdict.WAIT
@@ -58,6 +61,13 @@ class _Waits:
     def _held_by_loop_of(self, waiter: Record) -> list[Record]:
         return self._holders["loop", waiter["thread"]] if waiter["blocks"] else []
 
+    def none_is_held_up(self) -> bool:
+        """Whether each could go on without anything that a waiter holds."""
+        pinned = _pinned(self.waiters)
+        return all(
+            self.could_go_on(w, pinned) and not _needs_further_copy(w, pinned) for w in self.waiters
+        )
+
     def stuck(self) -> list[Record]:
         """Those that are left when all that could go on have, and let go of what they hold."""
         stuck = self.waiters
@@ -72,8 +82,9 @@ class _Waits:
         """Whether it has to leave the usual order: a queue that needs its leases won't move."""
         pinned = _pinned(self.waiters)
         ahead = (w for w in self.waiters if not w["entry"] and w["arrival"] < own["arrival"])
-        needs_further_copy = 0 < own["copies"] <= _pinned_copies(own, pinned)
-        return needs_further_copy or not all(self.could_go_on(w, pinned) for w in ahead)
+        return _needs_further_copy(own, pinned) or not all(
+            self.could_go_on(w, pinned) for w in ahead
+        )
 
     def could_go_on(self, waiter: Record, pinned: dict[int, Record]) -> bool:
         """Whether it would, if every kernel but the pinned ones were given back."""
@@ -95,6 +106,10 @@ class _Waits:
 
 def _pinned_copies(waiter: Record, pinned: dict[int, Record]) -> int:
     return sum(h["is_copy"] and h["hash"] == waiter["hash"] for h in pinned.values())
+
+
+def _needs_further_copy(waiter: Record, pinned: dict[int, Record]) -> bool:
+    return not waiter["entry"] and bool(0 < waiter["copies"] <= _pinned_copies(waiter, pinned))
 
 
 def _roles(holder: Record) -> Iterator[tuple[str, int]]:

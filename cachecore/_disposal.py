@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import functools
 import logging
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine
@@ -83,12 +84,13 @@ def await_disposals(
     )
     errors: list[BaseException] = []
     ended = threading.Event()
+    watch_of = functools.cache(LoopWatch)  # So that a stopped loop is waited for only once.
 
     def run_all() -> None:
         try:
             while jobs:
                 try:
-                    _run(*jobs.pop(0))
+                    _run(*jobs.pop(0), watch_of)
                 except BaseException as error:
                     errors.append(error)
             while errors and not waits:
@@ -107,8 +109,11 @@ def await_disposals(
         run_all()
     if not waits:
         return []
-    ended.wait()
-    return errors
+    try:
+        ended.wait()
+        return errors.copy()
+    finally:
+        errors.clear()  # Their tracebacks lead back to the list, and to what was disposed.
 
 
 def _loop_of(origin: Origin | None) -> Loop | None:
@@ -121,33 +126,43 @@ def _loop_of(origin: Origin | None) -> Loop | None:
     return origin.loop()
 
 
-def _run(coroutine: Disposing, origin: Origin | None, loop: Loop | None) -> None:
+def _run(
+    coroutine: Disposing,
+    origin: Origin | None,
+    loop: Loop | None,
+    watch_of: Callable[[Loop], LoopWatch],
+) -> None:
+    # Not by way of the task, which its error's traceback would tie into a cycle with the value.
+    errors: list[BaseException] = []
+
     async def dispose() -> None:
-        if origin is not None:
-            origin.note_disposer()
-        await coroutine
+        try:
+            if origin is not None:
+                origin.note_disposer()
+            await coroutine
+        except BaseException as error:
+            errors.append(error)
 
     try:
-        if loop is None or loop is asyncio._get_running_loop() or not _run_on(loop, dispose):
+        is_other = loop is not asyncio._get_running_loop()
+        if not (loop is not None and is_other and _run_on(loop, watch_of(loop), dispose)):
             with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
                 runner.get_loop().run_until_complete(dispose())
     finally:
         if origin is not None:
             origin.disposed()
+    if errors:
+        raise _as_failure(errors.pop())
 
 
-def _run_on(loop: Loop, dispose: Callable[[], Disposing]) -> bool:
+def _run_on(loop: Loop, watch: LoopWatch, dispose: Callable[[], Disposing]) -> bool:
     """Returns False, and has not called `dispose`, if the loop is closed or stays stopped."""
     first = threading.Lock()  # Goes to the loop as it starts the coroutine, or to us giving up.
     ended = threading.Event()
-    errors: list[BaseException] = []
 
     async def if_first() -> None:
         if first.acquire(blocking=False):
-            try:
-                await dispose()
-            except BaseException as error:
-                errors.append(error)
+            await dispose()
 
     def start() -> None:
         shutdown = _shutdowns[loop]
@@ -158,7 +173,6 @@ def _run_on(loop: Loop, dispose: Callable[[], Disposing]) -> bool:
         task.add_done_callback(shutdown.disposals.discard)
         task.add_done_callback(lambda _: ended.set())
 
-    watch = LoopWatch(loop)
     if call_on(loop, start):
         while not (watch.is_stalled() or ended.wait(STALL_SECONDS / 10)):
             pass
@@ -166,8 +180,6 @@ def _run_on(loop: Loop, dispose: Callable[[], Disposing]) -> bool:
         return False
     if not ended.is_set():
         raise RuntimeError("the event loop stopped in the middle of an async dispose")
-    if errors:
-        raise _as_failure(errors.pop())
     return True
 
 

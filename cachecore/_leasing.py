@@ -15,6 +15,11 @@ from cachecore.errors import FailedPreconditionError, ResourceExhaustedError
 
 Estimate = Callable[[Any], int]
 
+# Looking for a deadlock takes time for each waiter. So in a crowd one looks for all, and if it
+# finds none, nobody looks again for about twenty times as long as that took.
+_CROWD = 32
+_PAUSE_PER_WAITER = 2e-4
+
 
 def obtain(request: Request, estimate: Estimate, timeout: float) -> None:
     """Return once the request holds a kernel."""
@@ -76,8 +81,12 @@ def _look_around(request: Request) -> None:
     for build in request.loads_under_way():
         build.give_up_if_stalled()
     state = request.wait_state()
-    verdict = Verdict.WAIT if state is None else judge(state)
-    if verdict is Verdict.OVERTAKE:
+    if state is None:
+        return
+    verdict = judge(state)
+    if verdict is Verdict.ALL_WAIT and len(state["waiters"]) > _CROWD:
+        request.skip_judging(len(state["waiters"]) * _PAUSE_PER_WAITER)
+    elif verdict is Verdict.OVERTAKE:
         request.overtake()
     elif verdict is Verdict.REFUSE:
         raise ResourceExhaustedError(

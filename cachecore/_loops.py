@@ -77,19 +77,33 @@ def start_on_thread(function: Callable[[], T]) -> Callable[[], Any]:
     # Not in a future, which refuses StopIteration and logs an error that nobody came for.
     results: list[T] = []
     errors: list[BaseException] = []
+    is_wanted = True
+
+    def discard() -> None:
+        # An error's traceback leads back to these lists, so it must not stay in them.
+        nonlocal is_wanted
+        is_wanted = False
+        results.clear()
+        errors.clear()
 
     def job() -> None:
         try:
             results.append(context.run(function))
         except BaseException as error:
             errors.append(error)
-        wakeup()
+        if is_wanted:
+            wakeup()
+        else:
+            discard()
 
     async def outcome() -> T:
-        await wakeup.wait()
-        if errors:
-            raise errors.pop()
-        return results.pop()
+        try:
+            await wakeup.wait()
+            if errors:
+                raise errors[0]
+            return results[0]
+        finally:
+            discard()
 
     worker_threads.submit(job)
     return outcome

@@ -6,6 +6,7 @@ takes no lock that the same thread could be holding already.
 
 import atexit
 import contextlib
+import contextvars
 import heapq
 import itertools
 import logging
@@ -21,6 +22,9 @@ from typing import Protocol
 Job = Callable[[], object]
 
 _IDLE_SECONDS = 10.0  # A worker that has had no job for so long ends.
+# Free-threaded Python leaves freeing an object to the thread that made it, which has to be awake
+# for that. So there, a worker that may have loaded a kernel spends its idle time in short naps.
+_NAPS = 100 if "t" in getattr(sys, "abiflags", "") else 1
 _logger = logging.getLogger("cachecore")
 
 
@@ -42,7 +46,8 @@ class _Threads:
         self._unfinished: set[int] = set()  # The ids of the jobs that are queued or running.
 
     def _start(self, name: str, serve: Job) -> None:
-        threading.Thread(target=serve, name=name, daemon=True).start()
+        # A thread may inherit context variables, and would keep one caller's for all later jobs.
+        contextvars.Context().run(threading.Thread(target=serve, name=name, daemon=True).start)
 
     def _put(self, job: Job) -> None:
         if sys.is_finalizing():
@@ -97,7 +102,7 @@ class WorkerThreads(_Threads):
         jobs = self._jobs
         while jobs is self._jobs:  # A job may fork.
             try:
-                job = jobs.get(timeout=_IDLE_SECONDS)
+                job = _next_job(jobs)
             except queue.Empty:
                 with self._lock:
                     self._free.discard(token)
@@ -114,6 +119,13 @@ class WorkerThreads(_Threads):
             del job
             if jobs is self._jobs:
                 self._free.add(token)
+
+
+def _next_job(jobs: queue.SimpleQueue[Job]) -> Job:
+    for _ in range(_NAPS):
+        with contextlib.suppress(queue.Empty):
+            return jobs.get(timeout=_IDLE_SECONDS / _NAPS)
+    raise queue.Empty
 
 
 class BackgroundThread(_Threads):

@@ -413,8 +413,8 @@ def _deadline(timeout: float | None) -> float:
 def _run_under(
     lease: Lease[Any], fn: Callable[..., _Result], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> _Result:
-    with lease as kernel:
-        result = fn(kernel, *args, **kwargs)
+    with lease:  # No variable, which would keep the kernel in memory once its room is given away.
+        result = fn(lease.value, *args, **kwargs)
     if isinstance(result, Coroutine):
         result.close()
         raise TypeError("fn returned a coroutine, which would run after the lease: use alease")

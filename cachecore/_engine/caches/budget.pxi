@@ -62,6 +62,7 @@ cdef struct Budget:
     int64_t copies      # 0 if a kernel may be shared.
     uint64_t arrivals
     double last_pass
+    double next_judging  # Until then, no waiter looks for a deadlock.
     uint32_t generation
     bint unchanged      # The write under way can't have helped any waiter.
     Link queue          # Places, in order of arrival.

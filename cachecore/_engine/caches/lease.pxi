@@ -27,6 +27,7 @@ cdef class Lease:
     cdef KernelPool pool
     cdef Entry* entry
     cdef Holder holder  # Its place on the budget's list of leases, if `holder.entry` is set.
+    cdef object task    # Keeps the address in `holder.task` from passing to a later task.
 
     def __init__(self):
         raise TypeError("a Lease comes from KernelPool.lease()")
@@ -78,6 +79,7 @@ cdef class Lease:
             task = current_task_id(awaited)
             with cython.critical_section(self):
                 pool = self.pool
+                self.task = None if task == 0 or pool is None else <object><PyObject*>task
             if pool is not None:
                 lock_all(pool.table)
                 self.holder.thread, self.holder.task = pf_thread_serial(), task
@@ -97,6 +99,8 @@ cdef class Lease:
             lock_all(pool.table)
             list_remove(&self.holder.link)
             unlock_all(pool.table)
+            with cython.critical_section(self):
+                self.task = None
         return release_hold(pool, entry)
 
 

@@ -24,6 +24,20 @@ cdef class MemoizedLookup(AwaitedLookup):
     cdef object values  # A tuple of the arguments, or the only one if `names` is None.
     cdef tuple names
 
+    # Code that takes plain and async functions alike awaits what `inspect.iscoroutine` accepts.
+
+    @property
+    def __class__(self):
+        return types.CoroutineType
+
+    @property
+    def __name__(self):
+        return self.memoized.__name__
+
+    @property
+    def __qualname__(self):
+        return self.memoized.__qualname__
+
     cdef object look_up(self):
         cdef Key key
         cdef PyObject* found

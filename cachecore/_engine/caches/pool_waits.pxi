@@ -45,6 +45,11 @@ cdef bint could_be_in_the_way(Budget* budget, Place* place) except -1:
     cdef uint32_t build, thread
     cdef size_t task
     cdef bint could = place.blocks and place.task != 0
+    lock_all(budget.table)
+    cdef double next_judging = budget.next_judging
+    unlock_all(budget.table)
+    if py_monotonic() < next_judging:
+        return False
     for build, thread, task in [(0, place.thread, place.task), *callers_of_build(place.build)]:
         lock_all(budget.table)
         could |= has_holder_locked(&budget.leases, build, thread, task, place.blocks)

@@ -328,6 +328,11 @@ cdef class Request(KeyClaim):
             return None
         return describe_waits(self.budget, &self.place)
 
+    def skip_judging(self, double seconds):
+        lock_all(self.table)
+        self.budget.next_judging = py_monotonic() + seconds
+        unlock_all(self.table)
+
     def detach(self):
         cdef Request twin = Request.__new__(Request)
         twin.pool, twin.budget = self.pool, self.budget
@@ -461,6 +466,7 @@ cdef class Request(KeyClaim):
 
     cdef int let_go(self) except -1:
         cdef Charge replaced, charge = self.take_charge()
+        cdef PyObject* failure
         cdef void* outer
         if self.budget == NULL:
             return KeyClaim.let_go(self)
@@ -474,9 +480,12 @@ cdef class Request(KeyClaim):
             uncount_locked(self.budget, &charge.usage)
         if replaced is not None and replaced.usage.reloads > 0:
             replaced.usage.reloads -= 1
+        # Its traceback leads back to this request, in a cycle that the collector can't see.
+        failure, self.place.failure = self.place.failure, NULL
         try:
             write_unlock(self.table)
         finally:
             end_awaited(outer)
+            decref(failure)
             KeyClaim.let_go(self)
         return 0

@@ -226,9 +226,10 @@ cdef int claim_drop(Table* table, Claim* claim) except -1:
     write_lock(table)
     end_build_locked(table, claim, True)
     if entry.value == NULL:
-        if claim.owns:
-            # The build failed. Whoever comes next, a waiter or not, takes it over.
-            wake_locked(table, entry)
+        if claim.owns or entry.builder == 0:
+            # The build failed, or the waiter that was woken for it has left. Whoever comes next, a
+            # waiter or not, takes it over.
+            wake_successor_locked(table, entry)
             entry.builder = 0
         elif entry.holds == 2 and is_detached(entry.builder):
             deserted = entry.builder  # The other hold is the builder's own.

@@ -22,7 +22,14 @@ cdef inline void wake_locked(Table* table, Entry* entry) noexcept nogil:
         wake_waiters_locked(table, entry)
 
 
-cdef void wake_waiters_locked(Table* table, void* cause) noexcept nogil:
+cdef inline void wake_successor_locked(Table* table, Entry* entry) noexcept nogil:
+    # For a placeholder that is left without a builder. One task is enough to take over, and waking
+    # a whole crowd for each failure would take quadratic time.
+    if entry.awaited:
+        wake_waiters_locked(table, entry, False)
+
+
+cdef void wake_waiters_locked(Table* table, void* cause, bint all_tasks=True) noexcept nogil:
     cdef Waiter* waiter
     pf_lock(&graph.lock)
     cdef Node* node = first_node_locked(WAITS_ON, <size_t>cause)
@@ -30,6 +37,9 @@ cdef void wake_waiters_locked(Table* table, void* cause) noexcept nogil:
         waiter = <Waiter*>node.item
         # Its other nodes may be next in the chain, but this one's successor is another waiter's.
         node = from_node_locked(node.next, node.name)
+        if not all_tasks and waiter.signal == NULL and node != NULL:  # The oldest comes last.
+            waiter.target = 0  # It learns of the next builder when it looks up.
+            continue
         unlist_waiter_locked(waiter)
         if waiter.signal != NULL:
             PyThread_release_lock(waiter.signal)
