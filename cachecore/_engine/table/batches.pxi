@@ -20,14 +20,63 @@ cdef list build_many_here(list claims, object create, object store):
                     (own if step == "build" else waiting).append(claim)
             # Nobody waits while it owes a build, so overlapping batches can't deadlock.
             if own:
+                own = drop_beaten(own, waiting)
                 values.update(zip(own, build_together(own, create, store)))
             elif waiting:
-                claim = waiting[0]
+                # Builds tend to end in order, so waiting for the first would take a round for each.
+                claim = waiting[-1]
                 await_build(claim.table, &claim.claim, FOREVER)
+                break_deadlock_together(claim, waiting)
             pending = waiting
         return list(values.values())
     finally:
         let_go_of_all(claims)
+
+
+cdef list drop_beaten(list own, list pending):
+    # A write or a delete may have unlinked an entry since it was claimed, and then a repeat of its
+    # key has claimed a new one. Moves such claims to `pending`, to start again, and returns the
+    # rest. One is always left, so that every round builds something.
+    cdef KeyClaim claim
+    cdef list linked = [claim for claim in own if is_being_built(claim)] or own[:1]
+    if len(linked) < len(own):
+        kept = set(linked)
+        for claim in own:
+            if claim not in kept:
+                claim.claim.started = 0  # Its build has not failed.
+                claim.let_go()
+                pending.append(claim)
+    return linked
+
+
+cdef bint is_being_built(KeyClaim claim) noexcept:
+    lock_all(claim.table)
+    cdef uint32_t builder = builder_of_locked(claim.claim.entry)
+    unlock_all(claim.table)
+    return builder != 0
+
+
+cdef int break_deadlock_together(KeyClaim first, list waiting) except -1:
+    # If waiting would deadlock `first`, it builds for itself. Then so do all that wait for the same
+    # builder, one for each key, or else each key would be a batch of its own.
+    cdef KeyClaim claim
+    cdef Entry* entry
+    if not first.claim.builds or first.claim.owns:
+        return 0
+    cdef dict by_entry = {<size_t>claim.claim.entry: claim for claim in (*waiting, first)}
+    cdef list distinct = list(by_entry.values())
+    lock_all(first.table)
+    cdef uint32_t builder = builder_of_locked(first.claim.entry)
+    for claim in distinct:
+        entry = claim.claim.entry
+        if builder != 0 and builder_of_locked(entry) == builder and not claim.claim.builds:
+            start_build_locked(first.table, &claim.claim)
+    unlock_all(first.table)
+    return 0
+
+
+cdef inline uint32_t builder_of_locked(Entry* entry) noexcept nogil:
+    return entry.builder if entry != NULL and entry.state == BUILDING else 0
 
 
 cdef list build_together(list claims, object create, object store):
