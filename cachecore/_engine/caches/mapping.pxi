@@ -1,5 +1,7 @@
 # The compiled part of Cache. cachecore/mapping.py has the rest of the mapping's methods.
 
+from cachecore._checks import is_async
+
 
 cdef class MappingCache(CacheBase):
     cdef double lifetime  # Of an entry that is given none.
@@ -267,7 +269,8 @@ cdef class MappingCache(CacheBase):
         check_creates(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
-            fill_gaps(values, build_many_here(claims, create_many, self._store_many_here))
+            create = functools.partial(_create_values, create_many)
+            fill_gaps(values, build_many_here(claims, create, self._store_many))
         return values
 
     async def aget_many(self, keys, create_many):
@@ -284,8 +287,10 @@ cdef class MappingCache(CacheBase):
         check_creates(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
+            create = _create_values_on_loop if is_async(create_many) else _create_values_on_worker
             built = await builds().build_many(
-                claims, create_many, self._store_many, store_blocks=self.weighs
+                claims, functools.partial(create, create_many), self._store_many,
+                store_blocks=self.weighs,
             )
             fill_gaps(values, built)
         return values
@@ -293,15 +298,7 @@ cdef class MappingCache(CacheBase):
     def _store_one(self, double lifetime, KeyClaim claim not None, value):
         return self.store([claim], [value], lifetime)[0]
 
-    def _store_many_here(self, list claims not None, batch):
-        return self._store_many(claims, refuse_coroutine(batch, "create_many", "aget_many"))
-
-    def _store_many(self, list claims not None, batch):
-        if not is_ordered_batch(batch):
-            raise wrong_type("what create_many returns", "a list of values in order", batch)
-        cdef list values = rows_of(batch, len(claims), "create_many")
-        if is_tensor(batch):  # A view would keep the whole batch alive.
-            values = [row if is_object_array(batch) else writable_copy(row) for row in values]
+    def _store_many(self, list claims not None, list values not None):
         return self.store(claims, values, self.lifetime)
 
     @cython.final

@@ -1,4 +1,4 @@
-# The first step of a Cache's lookups that build: a hit, or else a claim.
+# The steps of a Cache's lookups that build: a hit or else a claim, and the values of a batch.
 
 
 cdef inline double as_lifetime(object seconds) except -1:
@@ -13,10 +13,45 @@ cdef inline int check_creates(object function, str argument) except -1:
 
 
 cdef bint is_ordered_batch(object value) except -1:
-    # Going through any of these gives something, but not what was meant.
+    # Going through any of these gives something, but not what was meant. A frame gives its columns.
+    # Within a tuple, Cython would not notice an interrupt from the check for Mapping.
+    if isinstance(value, (str, bytes, bytearray, set, frozenset)) or isinstance(value, Mapping):
+        return False
     return (
         isinstance(value, collections.abc.Iterable) or PySequence_Check(value)
-    ) and not isinstance(value, (str, bytes, bytearray, Mapping, set, frozenset))
+    ) and not py_type_defines(value, "columns")
+
+
+cdef list values_in_batch(object batch, Py_ssize_t count):
+    # Call it as soon as `create_many` has returned, since its next call may reuse the batch.
+    if not is_ordered_batch(batch):
+        raise wrong_type("what create_many returns", "a list of values in order", batch)
+    cdef list rows = rows_of(batch, count, "create_many")
+    # A view would keep the whole batch alive.
+    if is_object_array(batch):
+        return rows if batch.ndim == 1 else [row.copy() for row in rows]
+    return [writable_copy(row) for row in rows] if is_tensor(batch) else rows
+
+
+def _create_values(create_many, list keys not None):
+    cdef Py_ssize_t count = len(keys)
+    return values_in_batch(refuse_coroutine(create_many(keys), "create_many", "aget_many"), count)
+
+
+def _create_values_on_worker(create_many, list keys not None):
+    cdef Py_ssize_t count = len(keys)
+    batch = create_many(keys)
+    if is_coroutine(batch):
+        return _await_values(builds()._Unstarted(batch), count)
+    return values_in_batch(batch, count)
+
+
+async def _create_values_on_loop(create_many, list keys not None):
+    return await _await_values(functools.partial(create_many, keys), len(keys))
+
+
+async def _await_values(start, Py_ssize_t count):
+    return values_in_batch(await start(), count)
 
 
 cdef object find_or_claim_value(Table* table, object given, Claim* claim):
