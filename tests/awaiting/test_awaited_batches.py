@@ -112,3 +112,33 @@ async def test_an_async_method_may_be_batched():
     encoder = Encoder()
     assert await encoder.encode(["a", "bc"]) == await Encoder.encode(encoder, ["a", "bc"]) == [1, 2]
     assert encoder.encode.stats().misses == 2
+
+
+def through_lambda(compute):
+    return through_cache(lambda keys: compute(keys))
+
+
+@pytest.mark.parametrize(
+    "batched",
+    [
+        through_cache,
+        through_lambda,
+        memoize(batched=True),
+        memoize(batched=True, weigh=lambda _: 1),
+    ],
+)
+@pytest.mark.parametrize("make", [lambda: np.zeros((1, 1)), lambda: [0]])
+async def test_a_function_may_return_the_same_buffer_each_time(batched, make):
+    buffer, started, opened = make(), [], asyncio.Event()
+
+    async def compute(items):
+        started.append(items)
+        await opened.wait()
+        buffer[0] = items[0]
+        return buffer
+
+    look_up = batched(compute)
+    both = asyncio.gather(look_up([1]), look_up([2]))
+    await until(lambda: len(started) == 2)
+    opened.set()
+    assert np.ravel(await both).tolist() == np.ravel(await look_up([1, 2])).tolist() == [1, 2]

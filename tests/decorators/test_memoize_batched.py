@@ -80,9 +80,10 @@ def test_a_stored_row_does_not_keep_its_batch_alive(library, wrap):
     assert 100 * 4000 < model.call.stats().bytes < 100 * 10_000
 
 
-def test_rows_that_need_a_gradient_are_returned_and_not_stored():
+@pytest.mark.parametrize("wrap", [lambda batch: batch, list])
+def test_rows_that_need_a_gradient_are_returned_and_not_stored(wrap):
     weight = pytest.importorskip("torch").ones(2, requires_grad=True)
-    model = Model(lambda items: weight.expand(len(items), 2) * 3)
+    model = Model(lambda items: wrap(weight.expand(len(items), 2) * 3))
     sum(model.call(["a", "b", "a"])).sum().backward()
     stats = model.call.stats()
     assert (weight.grad.tolist(), stats.entries, stats.build_failures) == ([9, 9], 0, 0)
@@ -213,3 +214,37 @@ def test_batches_that_ask_for_each_other_s_items_finish():
         return [-item for item in items]
 
     assert on_threads(2, lambda index: fetch([index, index + 2])) == [[0, -2], [-1, -3]]
+
+
+def test_a_class_method_takes_its_batch_after_the_class():
+    class Base:
+        @classmethod
+        @memoize(batched=True)
+        def label(cls, numbers):
+            return [Thing((cls.__name__, number)) for number in numbers]
+
+    class Child(Base):
+        pass
+
+    [first] = Base.label([1])
+    assert Base().label(numbers=[1]) == [first]
+    assert [thing.label for thing in Child.label([1, 2])] == [("Child", 1), ("Child", 2)]
+
+
+def test_a_function_that_splits_its_batch_gets_the_parts_whole():
+    def compute(items):
+        if len(items) > 3:
+            return model.call(items[:3] * 2)[:3] + model.call(items[3:])
+        return [-item for item in items]
+
+    model = Model(compute)
+    assert model.call([1, 2, 3, 4, 5]) == [-1, -2, -3, -4, -5]
+    assert [sorted(batch) for batch in model.batches[1:]] == [[1, 2, 3], [4, 5]]
+    assert model.call.stats().entries == 5
+
+
+def test_an_arrow_column_is_a_batch_and_a_table_is_not():
+    table, model = pytest.importorskip("pyarrow").table({"n": [1, 2]}), Model()
+    assert len(model.call(table["n"])) == 2
+    with pytest.raises(TypeError, match="not Table"):
+        model.call(table)

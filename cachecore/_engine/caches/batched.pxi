@@ -17,11 +17,16 @@ cdef class BatchedCall:
     def __cinit__(self, Memoized cache not None, tuple args not None, dict kwargs not None):
         cdef CallSignature signature = cache.signature
         self.cache, self.args, self.kwargs = cache, args, kwargs
-        self.place = 0 if cache.method is None else 1
+        # An instance's own signature leaves out `self`, but that of a class method has `cls`.
+        cdef Py_ssize_t named = cache.method is None and len(args) > 0 and isinstance(args[0], type)
+        self.place = named if cache.method is None else 1
         if len(args) > self.place:
             batch = args[self.place]
-        elif len(args) == self.place and signature.positional and signature.names[0] in kwargs:
-            self.place = signature.names[0]
+        elif (
+            len(args) == self.place and signature.positional > named
+            and signature.names[named] in kwargs
+        ):
+            self.place = signature.names[named]
             batch = kwargs[self.place]
         else:
             raise TypeError("a batched function takes a list of items as its first argument")
@@ -76,16 +81,19 @@ cdef class BatchedCall:
             key_free(&key)
         return found
 
-    def create(self, list positions):
+    def create(self, list positions not None):
+        return self.take_apart(self.call_for(positions), positions)
+
+    async def acreate(self, list positions not None):
+        # Other tasks have run since the keys were made.
+        self.is_stale = self.arguments_changed()
+        return self.take_apart(await self.call_for(positions), positions)
+
+    cdef object call_for(self, list positions):
         if self.tensor is None:
             return self.call_with(self.cache.function, [self.items[i] for i in positions])
         chosen = numpy.array(positions) if numpy_in_use() else positions
         return self.call_with(self.cache.function, self.tensor[chosen])
-
-    async def acreate(self, list positions):
-        # Other tasks have run since the keys were made.
-        self.is_stale = self.arguments_changed()
-        return await self.create(positions)
 
     cdef bint arguments_changed(self) except -1:
         cdef list keys = self.look_up(True)
@@ -99,27 +107,34 @@ cdef class BatchedCall:
                 return True
         return False
 
-    def store(self, list claims not None, batch):
-        cdef KeyClaim claim
-        cdef int64_t weight
+    cdef tuple take_apart(self, object batch, list positions):
+        # The results, and the indices of those that may be stored. They are copied before another
+        # task can run, since the function's next call may write to the same buffer.
         if not (isinstance(batch, list) or is_tensor(batch)):
             if is_coroutine(batch):
                 batch.close()
             raise wrong_type("what a batched function returns", "a list, array or tensor", batch)
-        cdef list rows = rows_of(batch, len(claims), "the batched function"), ready = []
-        # Each row of a tensor that needs a gradient would keep the whole batch alive.
-        if not (
-            getattr(batch, "requires_grad", False) or self.is_stale
-            or self.caller_left and self.arguments_changed()
-        ):
-            others = self.other_arguments()
-            for i, claim in enumerate(claims):
-                stored = self.protected(rows[i], self.items[claim.item], others)
-                if stored is not ABSENT:
-                    stored = self.cache.weighed(
-                        rows[i], stored, self.instance(), claim.claim.entry, &weight
-                    )
-                    ready.append((i, stored, weight))
+        cdef list rows = rows_of(batch, len(positions), "the batched function"), storable = []
+        others = self.other_arguments()
+        for i, position in enumerate(positions):
+            stored = self.protected(rows[i], self.items[position], others)
+            if stored is not ABSENT:
+                rows[i] = stored
+                storable.append(i)
+        return rows, storable
+
+    def store(self, list claims not None, tuple results not None):
+        cdef KeyClaim claim
+        cdef int64_t weight
+        cdef list rows, storable, ready = []
+        rows, storable = results
+        if not (self.is_stale or self.caller_left and self.arguments_changed()):
+            for i in storable:
+                claim = claims[i]
+                stored = self.cache.weighed(
+                    unsealed(rows[i]), rows[i], self.instance(), claim.claim.entry, &weight
+                )
+                ready.append((i, stored, weight))
         # Only now, so that a failure stores nothing.
         for i, stored, weight in ready:
             rows[i] = (<KeyClaim>claims[i]).store(stored, None, weight)
@@ -137,6 +152,8 @@ cdef class BatchedCall:
         # Always as a copy, so that a view doesn't keep the rest of its batch alive.
         if is_atom(row):
             return row
+        if is_tensor(row) and getattr(row, "requires_grad", False):
+            return ABSENT  # Its graph has the whole batch.
         return protected(row, others if is_atom(item) else [item, *others], self.instance(), True)
 
     cdef inline object instance(self):
