@@ -1,4 +1,4 @@
-"""What a type checker sees of the decorators and the pool."""
+"""What a type checker sees of the decorators, the pool and Cache."""
 
 import subprocess
 import sys
@@ -7,8 +7,9 @@ import pytest
 from support import child_environment
 
 PROGRAM = """
+from collections.abc import MutableMapping
 from typing import assert_type
-from cachecore import KernelPool, OpSegment, Stats, cache, lru_cache, memoize
+from cachecore import Cache, KernelPool, OpSegment, RemovalCause, Stats, cache, lru_cache, memoize
 
 @lru_cache(maxsize=2)
 def recent(x: int, *, unit: str = "m") -> str: return unit
@@ -52,10 +53,51 @@ async def serve() -> None:
         assert_type(model, Model)
         assert_type(await pool.arun("a", lambda model: model.size(1)), int)
 
+def removed(key: str, value: int, cause: RemovalCause) -> None: ...
+async def count(word: str) -> int: return 1
+async def count_all(words: list[str]) -> list[int]: return []
+
+counts: Cache[str, int] = Cache(10, ttl=1)
+mapping: MutableMapping[str, int] = counts
+assert_type(Cache(on_remove=removed), Cache[str, int])
+assert_type(counts["a"], int)
+assert_type(counts.get("a"), int | None)
+assert_type(counts.get("a", 0), int)
+assert_type(counts.pop("a", None), int | None)
+assert_type(counts.setdefault("a", 0), int)
+assert_type(dict(counts.items()), dict[str, int])
+assert_type(counts.get_or_create("a", int, ttl=None), int)
+assert_type(counts.get_many(["a"], lambda words: map(len, words)), list[int])
+
+class Names(Cache[int, str]):
+    def first(self) -> str: return self[0]
+
+@memoize(batched=True)
+def lengths(words: list[str], *, extra: int = 0) -> list[int]: return []
+
+class Encoder:
+    @memoize(100, batched=True)
+    async def encode(self, words: list[str]) -> list[bytes]: return []
+
+    @classmethod
+    @memoize(batched=True)
+    def split(cls, words: list[str]) -> list[str]: return []
+
+assert_type(lengths(["a"], extra=1), list[int])
+assert_type(lengths.invalidate(["a"]), bool)
+assert_type(Encoder.split(["a"]), list[str])
+
+async def look_up() -> None:
+    assert_type(await counts.aget_or_create("a", lambda: count("a")), int)
+    assert_type(await counts.aget_many(["a"], count_all), list[int])
+
 # Strict mode reports an ignore that hides nothing.
 recent("1")  # type: ignore[arg-type]
 exact.invalidate(y=[1])  # type: ignore[call-arg]
 Model().label("1")  # type: ignore[arg-type]
+counts.set("a", "1")  # type: ignore[arg-type]
+counts.get_many(["a"], count_all)  # type: ignore[arg-type]
+lengths("a")  # type: ignore[arg-type]
 """
 
 
