@@ -1,5 +1,9 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
+from support import Thing
 
 from cachecore import Cache
 
@@ -76,3 +80,26 @@ def test_an_interrupt_while_the_result_is_checked_reaches_the_caller():
 
     with pytest.raises(KeyboardInterrupt):
         Cache().get_many([1], Values)
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda cache, make: cache.get_many([1, 1], lambda _: [make()]),
+        lambda cache, make: cache.get_or_create(1, make),
+    ],
+)
+def test_an_interrupt_from_on_remove_leaks_no_value(look_up):
+    made = weakref.WeakSet()
+
+    def make():
+        made.add(value := Thing("value"))
+        return value
+
+    def interrupt(*removal):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        look_up(Cache(0, on_remove=interrupt), make)
+    gc.collect()
+    assert not made

@@ -192,18 +192,19 @@ cdef class MappingCache(CacheBase):
             found = mapping_steps.find_or_claim(self.table, key, &claim)
             if pf_likely(found is not ABSENT):
                 return found
-            if not claim.builds:
-                return <object>claim.entry.value
-            value = call_through(create_fn, NULL, 0, NULL, PF_STACK_FOR_BUILD)
-            refuse_coroutine(value, "create_fn", "aget_or_create")
-            weight = self.weight_of(key, value, claim.entry.size)
-            return mapping_publish(self.table, &claim, key, value, weight, lifetime, None)
+            if claim.builds:
+                value = call_through(create_fn, NULL, 0, NULL, PF_STACK_FOR_BUILD)
+                refuse_coroutine(value, "create_fn", "aget_or_create")
+                weight = self.weight_of(key, value, claim.entry.size)
+                mapping_publish(self.table, &claim, key, value, weight, lifetime, None)
+            found = <object>claim.entry.value
         except Exception as error:
             claim_fail(self.table, &claim, error)
             raise
         finally:
             if claim.entry != NULL:
                 claim_drop(self.table, &claim)
+        return found  # Cython would leak it if it were returned before `claim_drop` raised.
 
     async def aget_or_create(self, key, create_fn, *, ttl=...):
         """`get_or_create` for a task. It never blocks the loop, and a hit does not yield to it.

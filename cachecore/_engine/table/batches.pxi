@@ -28,9 +28,10 @@ cdef list build_many_here(list claims, object create, object store):
                 await_build(claim.table, &claim.claim, FOREVER)
                 break_deadlock_together(claim, waiting)
             pending = waiting
-        return list(values.values())
     finally:
         let_go_of_all(claims)
+    # Out here, because Cython leaks what is being returned if the `finally` raises.
+    return list(values.values())
 
 
 cdef list drop_beaten(list own, list pending):
