@@ -83,6 +83,7 @@ async def _build(
                 pending = [claim for claim, step in steps.items() if step == "wait"]
                 # Building comes before waiting, so overlapping batches can't deadlock.
                 if own := [claim for claim, step in steps.items() if step == "build"]:
+                    own = own[0].drop_beaten(own, pending)
                     for claim in own[1:]:
                         claim.join_build()
                     built = await build.run(own, prepare(own), store, store_blocks=store_blocks)
@@ -92,7 +93,9 @@ async def _build(
                         values.update(zip(own, built, strict=True))
                     continue
             if pending:
-                await _wait_for_news(pending[0], functools.partial(_drop_all, claims))
+                # Builds tend to end in order, so waiting for the first would take a round for each.
+                await _wait_for_news(pending[-1], functools.partial(_drop_all, claims))
+                pending[-1].break_deadlock_together(pending)
         return list(values.values())
     finally:
         _drop_all(claims)

@@ -50,6 +50,12 @@ class KeyClaim(Protocol):
         That is 0 if there is news already, or if waiting would deadlock: it then builds for itself.
         """
 
+    def drop_beaten(self, own: "list[KeyClaim]", pending: "list[KeyClaim]", /) -> "list[KeyClaim]":
+        """Those of `own` that are still worth building. The others join `pending`."""
+
+    def break_deadlock_together(self, waiting: "list[KeyClaim]", /) -> None:
+        """If `listen` had it build for itself, so do those that wait for the same builder."""
+
     def awaited_build(self) -> Build | None:
         """The build that it last listened for, unless that is a thread's."""
 

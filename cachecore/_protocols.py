@@ -131,9 +131,10 @@ class Memoized(Cached[P, R], Protocol[P, R]):
 class BatchDecorator(Protocol):
     """What `memoize(batched=True)` gives: the caller of its result gets a list."""
 
+    # With `Any` in the coroutine's type, mypy can't choose an overload of `__get__` for a method.
     @overload
     def __call__(
         self, function: Callable[P, Coroutine[Any, Any, Iterable[Result]]], /
-    ) -> Memoized[P, Coroutine[Any, Any, list[Result]]]: ...
+    ) -> Memoized[P, Coroutine[object, None, list[Result]]]: ...
     @overload
     def __call__(self, function: Callable[P, Iterable[Result]], /) -> Memoized[P, list[Result]]: ...

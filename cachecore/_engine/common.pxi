@@ -21,7 +21,7 @@ from collections.abc import Mapping
 
 import xxhash
 
-from cachecore._checks import wrong_type
+from cachecore._checks import is_async, wrong_type
 from cachecore._leasing import aobtain, obtain
 from cachecore._removal import RemovalCause
 from cachecore._stats import Stats

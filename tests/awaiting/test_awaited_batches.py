@@ -142,3 +142,28 @@ async def test_a_function_may_return_the_same_buffer_each_time(batched, make):
     await until(lambda: len(started) == 2)
     opened.set()
     assert np.ravel(await both).tolist() == np.ravel(await look_up([1, 2])).tolist() == [1, 2]
+
+
+async def test_a_function_that_splits_its_batch_gets_the_parts_whole():
+    batches = []
+
+    @memoize(batched=True)
+    async def negate(items):
+        batches.append(sorted(items))
+        if len(items) > 3:
+            return (await negate(items[:3] * 2))[:3] + await negate(items[3:])
+        return [-item for item in items]
+
+    assert await negate([1, 2, 3, 4, 5]) == [-1, -2, -3, -4, -5]
+    assert batches[1:] == [[1, 2, 3], [4, 5]]
+
+
+async def test_a_function_that_is_not_batched_may_return_the_same_buffer_each_time():
+    buffer = np.zeros(1)
+
+    @memoize
+    async def fill(number):
+        buffer[0] = number
+        return buffer
+
+    assert np.ravel(await asyncio.gather(fill(1), fill(2))).tolist() == [1, 2]

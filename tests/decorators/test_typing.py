@@ -90,6 +90,7 @@ assert_type(Encoder.split(["a"]), list[str])
 async def look_up() -> None:
     assert_type(await counts.aget_or_create("a", lambda: count("a")), int)
     assert_type(await counts.aget_many(["a"], count_all), list[int])
+    assert_type(await Encoder().encode(["a"]), list[bytes])
 
 # Strict mode reports an ignore that hides nothing.
 recent("1")  # type: ignore[arg-type]

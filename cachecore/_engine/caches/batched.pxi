@@ -196,11 +196,11 @@ cdef object call_batched(Memoized self, PyObject** args, size_t count, PyObject*
         return call_unbound_method(self, args, count, keywords)
     positional, named = unpack_call(args, count, keywords)
     if self.spec.is_async:
-        return await_batched(self, positional, named)
+        return _await_batched(self, positional, named)
     return BatchedCall(self, positional, named).run()
 
 
-async def await_batched(Memoized cache, tuple args, dict kwargs):
+async def _await_batched(Memoized cache, tuple args, dict kwargs):
     cdef BatchedCall call = BatchedCall(cache, args, kwargs)
     cdef list values = call.look_up()
     if call.claims:

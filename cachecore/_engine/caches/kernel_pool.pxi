@@ -87,9 +87,10 @@ cdef class KernelPool(CacheBase):
         request = self._request(key, True, False)
         try:
             obtain(request, self.estimator, seconds)
-            return request.lease()
+            lease = request.lease()
         finally:
             request.let_go()
+        return lease
 
     def alease(self, key, timeout=None):
         """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
@@ -131,9 +132,10 @@ cdef class KernelPool(CacheBase):
         request = self._request(key, False, reloads)
         try:
             await aobtain(request, self.loader, self.estimator, self.weigher is not None, seconds)
-            return None if reloads else request.lease()
+            lease = None if reloads else request.lease()
         finally:
             request.let_go()
+        return lease
 
     def reload(self, key):
         """Load a key anew, and then replace its kernel, which serves until that moment.

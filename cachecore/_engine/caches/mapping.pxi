@@ -1,7 +1,5 @@
 # The compiled part of Cache. cachecore/mapping.py has the rest of the mapping's methods.
 
-from cachecore._checks import is_async
-
 
 cdef class MappingCache(CacheBase):
     cdef double lifetime  # Of an entry that is given none.

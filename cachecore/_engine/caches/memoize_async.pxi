@@ -91,24 +91,28 @@ cdef class AsyncCall:
     async def create(self):
         # Other tasks have run since the key was made.
         self.is_stale = self.arguments_changed()
-        return await PyObject_Vectorcall(
+        result = await PyObject_Vectorcall(
             self.memoized.function, self.args(), self.count(), self.keywords()
         )
+        if self.is_stale or is_atom(result):
+            return result, result
+        # Before another task can run, since the function's next call may write to the same buffer.
+        arguments = self.memoized.arguments_in(self.args(), self.count(), self.keywords())
+        instance = self.memoized.instance_in(self.args())
+        return result, protected(result, arguments, instance, self.memoized.copies)
 
-    def store(self, KeyClaim claim, result):
+    def store(self, KeyClaim claim, tuple results not None):
+        cdef int64_t weight
+        result, stored = results
         # A caller that was cancelled may have put its arguments to another use.
-        cdef void* outer
-        if self.is_stale or self.claim.claim.entry == NULL and self.arguments_changed():
-            self.is_private = True
+        self.is_private = stored is ABSENT or self.is_stale or (
+            self.claim.claim.entry == NULL and self.arguments_changed()
+        )
+        if self.is_private:
             return result
-        outer = claim.begin()
-        try:
-            self.is_private = not memoize_steps.store(
-                self.memoized, self.args(), self.count(), self.keywords(), &claim.claim, result
-            )
-        finally:
-            end_awaited(outer)
-        return result if self.is_private else claim.value()
+        instance = self.memoized.instance_in(self.args())
+        stored = self.memoized.weighed(result, stored, instance, claim.claim.entry, &weight)
+        return claim.store(stored, None, weight)
 
     cdef bint arguments_changed(self) except -1:
         cdef Key now, then

@@ -265,9 +265,10 @@ cdef object create_kernel(Table* table, object session_handle, object node_name,
         if not claim.stored:
             check_open(table)
             raise no_such_session(handle)
-        return <object>claim.entry.value
+        kernel = <object>claim.entry.value
     finally:
         claim_drop(table, &claim)
+    return kernel
 
 
 cdef object no_such_session(object handle):

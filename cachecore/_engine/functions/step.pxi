@@ -77,9 +77,10 @@ cdef class ScopedStepContainer(CacheBase):
                 publish(self.table, &claim, create_fn(), (dispose,), 0)
             if not claim.stored:
                 raise not_open(CLOSED)
-            return <object>claim.entry.value
+            found = <object>claim.entry.value
         finally:
             claim_drop(self.table, &claim)
+        return found
 
     def _clean(self):
         # Newest first: a resource may depend on those before it.

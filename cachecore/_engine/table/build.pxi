@@ -5,12 +5,13 @@
 #         claim_key(table, &key, &claim, NULL, FOREVER)
 #         if claim.builds:
 #             publish(table, &claim, build(), None, 0)
-#         return <object>claim.entry.value
+#         value = <object>claim.entry.value
 #     except Exception as error:  # Only where the table may share errors.
 #         claim_fail(table, &claim, error)
 #         raise
 #     finally:
 #         claim_drop(table, &claim)
+#     return value  # Cython would leak it, if it were returned before the `finally` raised.
 #
 # Builders and waiters all hold the one placeholder, so the first value published reaches them all,
 # even if it is evicted before they wake. A task does the same through a KeyClaim: see tasks.pxi.

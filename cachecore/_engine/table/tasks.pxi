@@ -225,6 +225,12 @@ cdef class KeyClaim:
     def join_build(self):
         self.claim.started = 0
 
+    def drop_beaten(self, list own not None, list pending not None):
+        return drop_beaten(own, pending)
+
+    def break_deadlock_together(self, list waiting not None):
+        break_deadlock_together(self, waiting)
+
     def listen(self, wakeup):
         cdef bint waits = False
         cdef void* outer
