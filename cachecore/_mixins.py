@@ -1,8 +1,10 @@
 """Cold behaviour that the facade classes share."""
 
+import contextlib
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from cachecore._stats import Stats
+from cachecore.errors import FailedPreconditionError
 
 
 class Described:
@@ -39,6 +41,33 @@ class Closing:
     def __exit__(self, *exc_info: object) -> None:
         """Call `close()`."""
         self.close()
+
+
+class OnePerProcess:
+    """A cache that is pickled as a token and its settings, and whose copy is itself.
+
+    The settings come second, as the pickle's state, because a callback may refer back to the cache.
+    """
+
+    __slots__ = ()
+
+    def _pickled_state(self: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return dict(self._settings), dict(getattr(self, "__dict__", {}))
+
+    def __setstate__(self: Any, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        settings, attributes = state
+        if not hasattr(self, "_settings"):
+            for name, value in attributes.items():
+                vars(self).setdefault(name, value)
+            with contextlib.suppress(FailedPreconditionError):  # Another thread came first.
+                self._start(**settings)
+            self._settings = settings
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
 
 class StaysInProcess:

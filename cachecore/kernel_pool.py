@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, Ty
 from cachecore import _core, _registry, _threads
 from cachecore._checks import as_bound, as_int, as_seconds, check_callable, check_flag, check_text
 from cachecore._core import Lease
-from cachecore._mixins import Closing, Described
+from cachecore._mixins import Closing, Described, OnePerProcess
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 __all__ = ["KernelPool", "Lease"]
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.005  # How often a closing pool looks whether its leases are b
 
 
 @_core.adopt_methods("lease", "alease")
-class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
+class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_Key, _Kernel]):
     """Shares objects that are costly to load and have to be closed, such as models.
 
     The pool loads each such *kernel* once, and lends it to any number of threads and tasks at a
@@ -385,24 +385,7 @@ class KernelPool(_core.KernelPool, Described, Closing, Generic[_Key, _Kernel]):
     def __reduce__(self) -> tuple[Any, ...]:
         if not _registry.is_registered(getattr(self, "_token", "")):
             raise FailedPreconditionError("a KernelPool that is not open can't be pickled")
-        # The state comes second, because `load` and `dispose` may refer back to the pool.
-        state = dict(self._settings), dict(getattr(self, "__dict__", {}))
-        return _restore, (type(self), self._token), state
-
-    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
-        settings, attributes = state
-        if not hasattr(self, "_settings"):
-            for name, value in attributes.items():
-                vars(self).setdefault(name, value)
-            with contextlib.suppress(FailedPreconditionError):  # Another thread came first.
-                self._start(**settings)
-            self._settings = settings
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
+        return _restore, (type(self), self._token), self._pickled_state()
 
 
 def _deadline(timeout: float | None) -> float:

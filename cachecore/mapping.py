@@ -1,6 +1,5 @@
 """A bounded mapping whose entries may expire."""
 
-import contextlib
 from collections.abc import (
     Callable,
     Hashable,
@@ -10,11 +9,11 @@ from collections.abc import (
     MutableMapping,
     ValuesView,
 )
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from cachecore import _core, _registry
 from cachecore._checks import as_bound, as_seconds, check_callable, check_flag, check_text
-from cachecore._mixins import Described
+from cachecore._mixins import Described, OnePerProcess
 from cachecore._removal import RemovalCause
 from cachecore.errors import FailedPreconditionError
 
@@ -26,7 +25,9 @@ _ABSENT = object()
 
 
 @_core.adopt_methods("get", "set", "get_or_create", "get_many")
-class Cache(_core.MappingCache[_Key, _Value], Described, MutableMapping[_Key, _Value]):
+class Cache(
+    _core.MappingCache[_Key, _Value], Described, OnePerProcess, MutableMapping[_Key, _Value]
+):
     """A mapping with bounds and expiry, which threads and tasks may share.
 
     Keys are hashable, and their types count: `1` and `1.0` are different keys. Values are stored as
@@ -142,24 +143,7 @@ class Cache(_core.MappingCache[_Key, _Value], Described, MutableMapping[_Key, _V
     def __reduce__(self) -> tuple[Any, ...]:
         if not hasattr(self, "_token"):
             raise FailedPreconditionError("a Cache whose __init__ has not run can't be pickled")
-        # The state comes second, because `on_remove` may refer back to the cache.
-        state = dict(self._settings), dict(getattr(self, "__dict__", {}))
-        return _restore, (type(self), self._token), state
-
-    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
-        settings, attributes = state
-        if not hasattr(self, "_settings"):
-            for name, value in attributes.items():
-                vars(self).setdefault(name, value)
-            with contextlib.suppress(FailedPreconditionError):  # Another thread came first.
-                self._start(**settings)
-            self._settings = settings
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self
+        return _restore, (type(self), self._token), self._pickled_state()
 
 
 # The standard views look each key up, which would count as a use, and fail if it has just gone.
