@@ -1,5 +1,6 @@
 """A program written against a release keeps working."""
 
+import enum
 import json
 import re
 
@@ -54,13 +55,14 @@ def test_the_comparison_tells_an_addition_from_a_break(changed, accepted):
 
 @each_release
 def test_names_keep_their_parameters_values_and_bases(release):
-    now = recording.api()["names"]
+    now, objects = recording.api()["names"], recording.public_objects()
     for name, old in released(release, "names").items():
         assert name in now
         assert now[name].get("value") == old.get("value"), name
         assert set(now[name].get("caught_as", ())) >= set(old.get("caught_as", ())), name
-        # Those of special methods are the interpreter's, and differ between its versions.
-        if old.get("parameters") is not None and not name.endswith("__"):
+        # Those of special methods and enums are the interpreter's, and differ between its versions.
+        is_interpreters = name.endswith("__") or isinstance(objects[name], enum.EnumType)
+        if old.get("parameters") is not None and not is_interpreters:
             assert accepts_every_call(now[name]["parameters"], old["parameters"]), name
 
 

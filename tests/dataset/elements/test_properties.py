@@ -27,6 +27,9 @@ class Group(tuple):
     def __new__(cls, *items):
         return super().__new__(cls, items)
 
+    def __deepcopy__(self, memo):  # For the test's own copies, which would be wrong otherwise.
+        return Group(*copy.deepcopy(list(self), memo))
+
 
 def keyed(kind):
     return lambda left, right: kind({"left": left, "right": right})
