@@ -169,12 +169,13 @@ def test_a_bound_method_behaves_like_python_s_own():
     assert "Scaler.scale" in repr(bound) and {"stats", "invalidate"} <= set(dir(bound))
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
-def test_an_annotation_may_name_the_class_that_is_being_defined():
-    class Filter:
-        @memoize
-        def scaled(self) -> Filter:  # noqa: F821
-            return Filter()
+if sys.version_info >= (3, 14):  # Until then, annotations are evaluated at once.
 
-    original = Filter()
-    assert original.scaled() is original.scaled()
+    def test_an_annotation_may_name_the_class_that_is_being_defined():
+        class Filter:
+            @memoize
+            def scaled(self) -> Filter:  # noqa: F821
+                return Filter()
+
+        original = Filter()
+        assert original.scaled() is original.scaled()

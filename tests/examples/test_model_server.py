@@ -181,7 +181,13 @@ def serve(root, *options, witness=True, loop="uvloop", budget=BUDGET):
     folder, log_path = root / "models", root / "log"
     if "--samples" not in options:
         folder.mkdir()
-    command = [sys.executable, "-W", "error::ResourceWarning", *["-c", WITNESS] * witness, EXAMPLE]
+    command = [
+        sys.executable,
+        "-W",
+        "error::ResourceWarning",
+        *["-P", "-c", WITNESS] * witness,
+        EXAMPLE,
+    ]
     command += [folder, "--port", "0", "--budget-mib", str(budget / 2**20), *options]
     if loop == "asyncio":  # uvicorn takes uvloop if it can import that.
         (root / "uvloop.py").write_text("raise ImportError")
