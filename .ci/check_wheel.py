@@ -10,6 +10,7 @@ suffix = sysconfig.get_config_var("EXT_SUFFIX")
 expected = {
     "cachecore/py.typed",
     "cachecore/_core.pxd",
+    "cachecore/include/cachecore.h",
     *(path.as_posix() for pattern in ("*.py", "*.pyi") for path in package.rglob(pattern)),
     *(path.with_suffix(suffix).as_posix() for path in package.rglob("*.pyx")),
 }

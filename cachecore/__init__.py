@@ -25,6 +25,7 @@ from cachecore.function_library_runtime import (
 )
 from cachecore.kernel_pool import KernelPool, Lease
 from cachecore.mapping import Cache, RemovalCause
+from cachecore.native_cache import NativeCache, get_include
 from cachecore.op_segment import OpSegment
 from cachecore.session_state import (
     SessionState,
@@ -48,6 +49,7 @@ __all__ = [
     "IteratorContext",
     "KernelPool",
     "Lease",
+    "NativeCache",
     "OpSegment",
     "RemovalCause",
     "ScopedStepContainer",
@@ -63,6 +65,7 @@ __all__ = [
     "canonicalize",
     "current_step",
     "errors",
+    "get_include",
     "lru_cache",
     "memoize",
     "parse_tensor_name",

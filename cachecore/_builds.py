@@ -180,6 +180,7 @@ class Build:
         if not self._first.acquire(blocking=False):
             return
         try:
+            self.builder.runs_on_this_thread()
             results = [self._context.run(create)]
         except BaseException as error:
             self._end(None, error)

@@ -21,6 +21,9 @@ class Builder(Protocol):
     def runs_on_loop(self, runs: bool, /) -> None:
         """Say whether it needs the loop of the thread that started it to go on."""
 
+    def runs_on_this_thread(self) -> None:
+        """Say that it goes on only while the calling thread does."""
+
     def starter_left(self) -> None:
         """Say that the caller that started it waits for it no more."""
 

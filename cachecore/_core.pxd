@@ -1,7 +1,56 @@
-# The supported Cython API of OpSegment and TensorHandleCache: see docs/cython-api.md.
+# The supported Cython API. include/cachecore.h has the same for C and C++.
 # No pointer passed in may be NULL, unless its function says so.
 
 from cpython.object cimport PyObject
+
+# ---- NativeCache: byte keys and pointers. See docs/native.md.
+
+# Borrowed from a NativeCache, which the caller keeps alive.
+cdef struct cc_native:
+    char _opaque
+
+# A pin: it keeps one value from being destroyed. Any thread may drop it.
+cdef struct cc_ref:
+    char _opaque
+
+# What a builder fills in. It starts out zeroed, and `destroy` may stay NULL.
+ctypedef struct cc_built:
+    void* pointer
+    size_t bytes
+    void (*destroy)(void* pointer) noexcept nogil
+
+# Returns 0, or a positive code of your own.
+ctypedef int (*cc_build_fn)(const void* key, size_t size, void* arg, cc_built* out) noexcept nogil
+
+cdef enum:
+    CC_CLOSED = -1
+    CC_NO_MEMORY = -2
+    CC_KEY_TOO_LONG = -3  # A key may have 1 MiB.
+
+# With the GIL. Anything but a NativeCache raises TypeError.
+cdef cc_native* cc_native_of(object cache) except NULL
+
+# The rest never need or take the GIL, and work on any thread.
+
+# Pins the key's value, which one caller builds while the others wait. Returns 0, or the builder's
+# code or ours with `ref[0]` NULL. Call it without the GIL if a builder may take that.
+cdef int cc_get_or_build(cc_native* cache, const void* key, size_t size, cc_build_fn build,
+                         void* arg, cc_ref** ref) noexcept nogil
+
+# Pins the key's value, or returns NULL if it is absent or still being built.
+cdef cc_ref* cc_find(cc_native* cache, const void* key, size_t size) noexcept nogil
+
+# Good until the pin is dropped.
+cdef void* cc_pointer(const cc_ref* ref) noexcept nogil
+
+# Call it once for each pin. It accepts NULL, and may run a destructor.
+cdef void cc_unref(cc_native* cache, cc_ref* ref) noexcept nogil
+
+# Removes the key, and returns whether it had a value. A build that is running is not stored.
+cdef int cc_erase(cc_native* cache, const void* key, size_t size) noexcept nogil
+
+
+# ---- OpSegment and TensorHandleCache: Python objects. See docs/cython-api.md.
 
 # Borrowed from a cache object, which the caller keeps alive.
 cdef struct cc_cache:

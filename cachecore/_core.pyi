@@ -243,6 +243,12 @@ class OpSegment(CacheBase):
         """
 
 @disjoint_base
+class NativeCache(CacheBase):
+    def __len__(self) -> int: ...
+    def clear(self) -> None: ...
+    def close(self) -> None: ...
+
+@disjoint_base
 class TensorHandleCache(CacheBase):
     def lookup(
         self, value: _Number, dtype: Hashable, ctx: object, device_name: str | None

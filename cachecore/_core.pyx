@@ -21,8 +21,8 @@ Who owns what
 Locks, in order
     1. A table's home stripe.  2. Its other stripes.  3. The wait-for graph.
     A pool's budget and queue are under its table's write lock.
-    A reader takes one stripe, a writer all of them. Nobody locks two tables. No Python runs under
-    a lock and no holder blocks, so the locks spin and are safe to take with or without the GIL.
+    A reader takes one stripe, a writer all of them. Only a fork locks two tables. No Python runs
+    under a lock and no holder blocks, so the locks spin and are safe with or without the GIL.
     Functions that need the lock end in `_locked` and are `noexcept nogil`. What they free goes on
     the table's garbage list, which `write_unlock` disposes after unlocking.
 
@@ -36,6 +36,10 @@ The collector
     `tp_traverse` walks the buckets and the retired list unlocked. A thread without the GIL only
     counts, sets flags and pushes on two stacks, which the next attached writer empties.
 
+Native tables
+    They hold no objects, so any thread may link, unlink and free, and the collector passes them by.
+    Their writers take only the home stripe: see table/native.pxi.
+
 Fork
     The child starts a new generation. Locks of an older one read as free, values of an older one
     are never disposed, and builds by threads that stayed in the parent are unlinked when met.
@@ -47,6 +51,7 @@ include "_engine/common.pxi"
 
 # Keys: from values to parts and a hash
 include "_engine/keys/key.pxi"
+include "_engine/keys/raw.pxi"
 include "_engine/keys/rules.pxi"
 include "_engine/keys/digest.pxi"
 include "_engine/keys/exact.pxi"
@@ -73,6 +78,8 @@ include "_engine/table/graph.pxi"
 include "_engine/table/wait.pxi"
 include "_engine/table/tasks.pxi"
 include "_engine/table/batches.pxi"
+include "_engine/table/native.pxi"
+include "_engine/table/native_build.pxi"
 include "_engine/table/background.pxi"
 include "_engine/table/counts.pxi"
 include "_engine/table/owner.pxi"
@@ -94,6 +101,7 @@ include "_engine/caches/awaited_lookup.pxi"
 include "_engine/caches/op_segment.pxi"
 include "_engine/caches/session_hold.pxi"
 include "_engine/caches/tensor_handle_cache.pxi"
+include "_engine/caches/native_cache.pxi"
 include "_engine/caches/eager_context.pxi"
 include "_engine/caches/session_state.pxi"
 include "_engine/caches/budget.pxi"
@@ -120,4 +128,6 @@ include "_engine/functions/captured.pxi"
 
 # Ways in: without the GIL, and past argument unpacking
 include "_engine/api/nogil.pxi"
+include "_engine/api/native.pxi"
+include "_engine/api/capsule.pxi"
 include "_engine/api/methods.pxi"

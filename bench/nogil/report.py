@@ -37,7 +37,7 @@ them: the median of {rounds} alternating rounds, with the lowest and highest. A 
 median of the rounds' ratios."""
 
 
-def _speedup(ours: list[float], theirs: list[float]) -> float:
+def speedup(ours: list[float], theirs: list[float]) -> float:
     return statistics.median(t / o for o, t in zip(ours, theirs, strict=True))
 
 
@@ -46,7 +46,7 @@ def judge(rounds: Rounds) -> list[dict[str, Any]]:
     verdicts = []
     for case, rival, rival_case, target in TARGETS:
         ratio, with_hashing = (
-            _speedup(rounds[case][ours], rounds[rival_case][rival or ours])
+            speedup(rounds[case][ours], rounds[rival_case][rival or ours])
             for ours in ("cachecore", "cachecore_hashing")
         )
         verdicts.append(
@@ -62,25 +62,25 @@ def judge(rounds: Rounds) -> list[dict[str, Any]]:
     return verdicts
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _cell(times: list[float]) -> str:
+def cell(times: list[float]) -> str:
     return f"{statistics.median(times):.1f} ({min(times):.1f} to {max(times):.1f})"
 
 
 def markdown(result: dict[str, Any]) -> str:
     """The section of the benchmarks page, from what nogil.json holds."""
-    times = _table(
+    times = table(
         ["Case", *COLUMNS.values()],
         [
-            [case, *(_cell(by_contender[name]) for name in COLUMNS)]
+            [case, *(cell(by_contender[name]) for name in COLUMNS)]
             for case, by_contender in result["ns_per_hit"].items()
         ],
     )
-    targets = _table(
+    targets = table(
         ["Case", "Against", "Target", "Speed ratio", "Met", "Ratio with hashing"],
         [
             [

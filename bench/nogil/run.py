@@ -5,17 +5,12 @@ Needs Linux, a C++17 compiler, and cachecore, Cython, setuptools and tensorflow-
 
 import argparse
 import importlib.metadata
-import json
-import os
 import random
 import tempfile
 from pathlib import Path
 
-from rich.console import Console
-from rich.markdown import Markdown
-from rich.progress import track
-
 import cachecore
+import command
 import contenders
 import report
 from cachecore.bench import _environment
@@ -41,24 +36,18 @@ def make_keys() -> list[contenders.Key]:
     return keys
 
 
-def measure(
-    timers: dict[str, contenders.Timer], rounds: int, seconds: float, console: Console
-) -> report.Rounds:
-    """Every round times every contender in every case, and reverses the order of the last."""
+def measure(timers: dict[str, contenders.Timer], rounds: int, seconds: float) -> report.Rounds:
+    """Every round times every contender in every case."""
     trial = 100_000
     calls = {
         (case, name): max(1, round(trial * seconds / timer(shares, trial)))
         for case, shares in CASES.items()
         for name, timer in timers.items()
     }
-    order = list(calls)
     times: report.Rounds = {case: {name: [] for name in timers} for case in CASES}
-    # No refresh thread: it would take a core from the timed ones.
-    for _ in track(range(rounds), "Timing", console=console, auto_refresh=False):
-        for case, name in order:
-            shares, each = CASES[case], calls[case, name]
-            times[case][name].append(timers[name](shares, each) * 1e9 / (each * len(shares)))
-        order.reverse()
+    for case, name in command.alternate(list(calls), rounds):
+        shares, each = CASES[case], calls[case, name]
+        times[case][name].append(timers[name](shares, each) * 1e9 / (each * len(shares)))
     return times
 
 
@@ -73,38 +62,20 @@ def environment() -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=21, help="default: %(default)s")
-    parser.add_argument(
-        "--seconds", type=float, default=0.1, help="length of one timing; default: %(default)s"
-    )
-    parser.add_argument(
-        "--output",
-        type=Path,
-        default=contenders.HERE.parent / "results",
-        help="folder for nogil.json and nogil.md; default: bench/results",
-    )
-    args = parser.parse_args()
-    if args.rounds < 1 or not 0 < args.seconds <= 60:
-        parser.error("--rounds must be at least 1, and --seconds above 0 and at most 60")
-    if len(contenders.CPUS) < 2:
-        parser.error("this benchmark needs two cores")
+    args = command.parse(parser)
     try:
         where = environment()
-        args.output.mkdir(parents=True, exist_ok=True)
-    except (importlib.metadata.PackageNotFoundError, OSError) as error:
+    except importlib.metadata.PackageNotFoundError as error:
         parser.error(str(error))
 
-    progress = Console(stderr=True)
-    if os.getloadavg()[0] > 0.5:
-        progress.print("This machine is busy, so the figures for two threads will mean little.")
-    progress.print("Compiling the driver and the TensorFlow program")
+    command.progress.print("Compiling the driver and the TensorFlow program")
     keys = make_keys()
     with (
         tempfile.TemporaryDirectory() as folder,
         contenders.cachecore_timers(keys, Path(folder)) as ours,
         contenders.tensorflow_timer(keys, Path(folder)) as theirs,
     ):
-        times = measure({"tensorflow": theirs, **ours}, args.rounds, args.seconds, progress)
+        times = measure({"tensorflow": theirs, **ours}, args.rounds, args.seconds)
 
     result = {
         "format": FORMAT,
@@ -118,10 +89,7 @@ def main() -> None:
         "ns_per_hit": times,
         "targets": report.judge(times),
     }
-    section = report.markdown(result)
-    (args.output / "nogil.json").write_text(json.dumps(result, indent=1) + "\n", encoding="utf-8")
-    (args.output / "nogil.md").write_text(section, encoding="utf-8")
-    Console().print(Markdown(section))
+    command.publish(args.output / "nogil", result, report.markdown(result))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,11 @@ cdef enum:
     SESSION_PARTS = 1
     KERNEL_PARTS = 2
 
+cdef const char* TWIN_WARNING = (
+    b"cc_insert found its key under a dtype that is equal but another object, so cc_acquire, which "
+    b"can't run ==, will never find it. Make all keys with one dtype object, or with its name."
+)
+
 
 cdef cc_cache* cc_cache_of(object cache) except NULL:
     if not isinstance(cache, (OpSegment, TensorHandleCache)):
@@ -79,6 +84,8 @@ cdef cc_pin* cc_insert(cc_cache* cache, const cc_key* key, object value) except 
     try:
         if not claim_key(table, &view, &claim, &session if is_kernel else NULL, NEVER_WAIT):
             raise no_such_session(<object>session.parts[0])
+        if view.owns:  # It has taken the stored key's parts, which only `==` could match.
+            PyErr_WarnEx(RuntimeWarning, TWIN_WARNING, 1)
         publish(table, &claim, value, None, 0)
         pin = pin_by_count(claim.entry)
         claim_drop(table, &claim)

@@ -9,8 +9,9 @@ struct Link {
     struct Link *prev, *next;
 };
 
-/* The write lock guards every field but `pins` and `referenced`, which are atomic. What a hit reads
- * comes last, beside the key's parts, which follow the struct. */
+/* The write lock guards every field but `pins` and `referenced`, which are atomic. So are stores to
+ * `state` and `next_in_bucket`, for the readers of a native table. What a hit reads comes last, beside
+ * the key's parts, which follow the struct. */
 struct Entry {
     struct Link link; /* On a queue, a parent's list or the retired list. A parent's heads its list. */
     uint32_t holds;
@@ -23,7 +24,7 @@ struct Entry {
         uint32_t serial; /* The table's count of links when this one was linked. */
         uint32_t cause;  /* Once it is unlinked from a table that reports removals: why. */
     };
-    uint32_t size;       /* The number of parts. */
+    uint32_t size;       /* The number of parts, or in a native table of bytes. */
     uint16_t generation; /* The fork generation that built the value. */
     uint8_t state;
     union {

@@ -6,7 +6,7 @@ from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject, PyTypeObject, inquiry, traverseproc, visitproc
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid
+from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, UINT32_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 # Under a lock, allocate with these: tracemalloc's hooks on Python's allocators take the GIL.
@@ -74,8 +74,19 @@ cdef extern from "platform.h" nogil:
     void pf_store(void**, void*)
     void* pf_exchange(void**, void*)
     bint pf_cas(void**, void*, void*)
+    void pf_fence()
     void pf_lock(uint32_t*)
     void pf_unlock(uint32_t*)
+    uint32_t pf_await_unlock(uint32_t*)
+
+cdef extern from "event.h" nogil:
+    ctypedef struct pf_event:
+        pass
+
+    bint pf_event_init(pf_event*)
+    void pf_event_free(pf_event*)
+    void pf_event_signal(pf_event*)
+    void pf_event_wait(pf_event*, double seconds)
 
 cdef extern from "thread.h" nogil:
     ctypedef struct pf_thread_state:
@@ -88,6 +99,7 @@ cdef extern from "thread.h" nogil:
     uint32_t pf_thread_serial()
     bint pf_thread_was_left_in_parent(uint32_t)
     int pf_watch_forks(void (*then)() noexcept nogil)
+    int pf_around_forks(void (*before)() noexcept nogil, void (*in_parent)() noexcept nogil)
 
 cdef extern from "stack.h":
     const size_t PF_STACK_FOR_BUILD, PF_STACK_FOR_DISPOSE

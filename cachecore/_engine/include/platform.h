@@ -26,6 +26,7 @@
 #define PF_COLD __declspec(noinline)
 #define pf_likely(test) (test)
 #define pf_pause() YieldProcessor()
+#define pf_fence() MemoryBarrier()
 #define pf_load8(at) ((uint8_t)ReadAcquire8((CHAR volatile *)(at)))
 #define pf_store8(at, value) WriteRelease8((CHAR volatile *)(at), (CHAR)(value))
 #define pf_load32(at) ((uint32_t)ReadAcquire((LONG volatile *)(at)))
@@ -57,6 +58,11 @@ static inline int pf_cas(void **at, void *from, void *to) {
 #else
 #define pf_pause() ((void)0)
 #endif
+#ifdef __SANITIZE_THREAD__ /* It has no fences, but this orders as much on the processors it runs on. */
+#define pf_fence() ((void)__atomic_fetch_add(&(volatile int){0}, 0, __ATOMIC_SEQ_CST))
+#else
+#define pf_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#endif
 #define pf_load8(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
 #define pf_store8(at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
 #define pf_load32 pf_load8
@@ -69,7 +75,7 @@ static inline int pf_cas(void **at, void *from, void *to) {
 #define pf_exchange(at, value) __atomic_exchange_n(at, value, __ATOMIC_ACQ_REL)
 
 static inline int pf_cas32(uint32_t *at, uint32_t from, uint32_t to) {
-    return __atomic_compare_exchange_n(at, &from, to, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    return __atomic_compare_exchange_n(at, &from, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE);
 }
 
 static inline int pf_cas(void **at, void *from, void *to) {
@@ -96,15 +102,20 @@ static uint32_t pf_generation = 1;
 /* ---- The lock word ----
  * 0 when free, else the generation of its holder: a lock taken before a fork reads as free. */
 
-static PF_COLD void pf_lock_contended(uint32_t *word) {
+/* Returns once the lock has been seen free, with the word that it had then. */
+static inline uint32_t pf_await_unlock(uint32_t *word) {
     for (unsigned tries = 0;; tries += tries < 200) {
         uint32_t seen = pf_load32(word);
-        if (seen != pf_generation && pf_cas32(word, seen, pf_generation)) return;
+        if (seen != pf_generation) return seen;
         /* Holders never block, so a long wait means that the holder needs this core. */
         if (tries < 100) pf_pause();
         else if (tries < 200) pf_yield();
         else pf_nap();
     }
+}
+
+static PF_COLD void pf_lock_contended(uint32_t *word) {
+    while (!pf_cas32(word, pf_await_unlock(word), pf_generation)) continue;
 }
 
 static inline void pf_lock(uint32_t *word) {

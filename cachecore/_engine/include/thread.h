@@ -34,6 +34,7 @@ static inline int pf_thread_was_left_in_parent(uint32_t serial) {
 
 #ifdef _WIN32
 #define pf_watch_forks(then) ((void)(then), 0)
+#define pf_around_forks(before, in_parent) ((void)(before), (void)(in_parent), 0)
 #else
 static void pf_enter_child(void) {
     pf_generation++;
@@ -44,6 +45,7 @@ static void pf_enter_child(void) {
 /* These handlers run before any that Python code registers, and those may use a cache. */
 #define pf_watch_forks(then) \
     (pthread_atfork(NULL, NULL, pf_enter_child) || pthread_atfork(NULL, NULL, then))
+#define pf_around_forks(before, in_parent) pthread_atfork(before, in_parent, NULL)
 #endif
 
 #endif

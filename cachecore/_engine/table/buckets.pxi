@@ -44,14 +44,14 @@ cdef void resize_locked(Table* table) noexcept nogil:
 cdef inline void add_to_bucket_locked(Table* table, Entry* entry) noexcept nogil:
     cdef Entry** bucket = bucket_of(table, entry.hash)
     entry.next_in_bucket = bucket[0]
-    bucket[0] = entry
+    pf_store(<void**>bucket, entry)
 
 
 cdef inline void remove_from_bucket_locked(Table* table, Entry* entry) noexcept nogil:
     cdef Entry** place = bucket_of(table, entry.hash)
     while place[0] != entry:
         place = &place[0].next_in_bucket
-    place[0] = entry.next_in_bucket
+    pf_store(<void**>place, entry.next_in_bucket)
 
 
 cdef Entry* next_entry(Table* table, Entry* entry) noexcept nogil:

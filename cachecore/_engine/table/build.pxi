@@ -220,11 +220,20 @@ cdef int raise_shared(tuple failure) except -1:
 
 
 cdef int claim_drop(Table* table, Claim* claim) except -1:
-    cdef Entry* entry = claim.entry
-    cdef uint32_t deserted = 0
-    if entry == NULL:
+    if claim.entry == NULL:
         return 0
     write_lock(table)
+    cdef uint32_t deserted = claim_drop_locked(table, claim)
+    write_unlock(table)
+    if deserted != 0 and (build := build_with_id(deserted)) is not None:
+        build.cancel_if_unwanted()
+    return 0
+
+
+cdef inline uint32_t claim_drop_locked(Table* table, Claim* claim) noexcept nogil:
+    # Returns the detached build that nobody else waits for, or 0.
+    cdef Entry* entry = claim.entry
+    cdef uint32_t deserted = 0
     end_build_locked(table, claim, True)
     if entry.value == NULL:
         if claim.owns or entry.builder == 0:
@@ -236,7 +245,4 @@ cdef int claim_drop(Table* table, Claim* claim) except -1:
             deserted = entry.builder  # The other hold is the builder's own.
     claim_init(claim)
     drop_hold_locked(table, entry)
-    write_unlock(table)
-    if deserted != 0 and (build := build_with_id(deserted)) is not None:
-        build.cancel_if_unwanted()
-    return 0
+    return deserted

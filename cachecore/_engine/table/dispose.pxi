@@ -77,6 +77,10 @@ cdef inline void count_disposal_locked(Table* table) noexcept nogil:
 cdef inline int dispose_garbage(Table* table, Entry* garbage, int purpose) except -1:
     cdef Entry* in_order = NULL
     cdef Entry* entry
+    if table.is_native:
+        with nogil:  # A destructor may wait for a thread that wants the GIL.
+            release_native_garbage(table, garbage)
+        return 0
     while garbage != NULL:
         entry = garbage
         garbage = entry.next_unlinked

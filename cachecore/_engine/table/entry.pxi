@@ -98,6 +98,8 @@ cdef struct Totals:
     double build_seconds
 
 cdef struct Table:
+    Link among_native  # First, so that it leads to the table. Guarded by `native_tables.lock`.
+
     # Changed under the write lock, read under any stripe.
     Entry** buckets
     int shift
@@ -108,6 +110,7 @@ cdef struct Table:
     bint loose              # Keys match by Python's `==`.
     bint identity_first     # The first part of a key matches by identity.
     bint has_extras
+    bint is_native          # Keys are bytes and values are pointers: see native.pxi.
     bint has_parents        # Each value belongs to a parent anchor.
     bint disposer_attached  # Each attachment is a tuple that starts with the value's disposer.
     bint disposes_inherited  # Also in a forked child: the values are only counted references.
@@ -219,21 +222,28 @@ cdef inline size_t entry_bytes(Table* table, Py_ssize_t parts) noexcept nogil:
     return bytes_before_entry(table) + sizeof(Entry) + parts * sizeof(PyObject*)
 
 
-cdef Entry* entry_new(Table* table, Key* key, State state) except NULL:
-    cdef Py_ssize_t i
-    cdef Entry* entry = <Entry*>PyMem_Malloc(entry_bytes(table, key.size + (state == ANCHOR)))
-    if entry == NULL:
-        raise MemoryError
+cdef inline Entry* entry_init(Table* table, void* memory, uint64_t hash_, size_t size,
+                              State state) noexcept nogil:
+    # All but the key, which is to follow it.
+    cdef Entry* entry = <Entry*>(<char*>memory + bytes_before_entry(table))
     if table.has_extras:
-        entry = <Entry*>(<char*>entry + bytes_before_entry(table))
         memset(extra_of(entry), 0, sizeof(Extra))
         list_init(&extra_of(entry).expiring)
     memset(entry, 0, sizeof(Entry))
     list_init(&entry.link)
     entry.pins = 1
-    entry.size = <uint32_t>key.size
+    entry.size = <uint32_t>size
     entry.state = state
-    entry.hash = key.hash
+    entry.hash = hash_
+    return entry
+
+
+cdef Entry* entry_new(Table* table, Key* key, State state) except NULL:
+    cdef Py_ssize_t i
+    cdef void* memory = PyMem_Malloc(entry_bytes(table, key.size + (state == ANCHOR)))
+    if memory == NULL:
+        raise MemoryError
+    cdef Entry* entry = entry_init(table, memory, key.hash, key.size, state)
     for i in range(key.size):
         incref(key.parts[i])
         parts_of(entry)[i] = key.parts[i]

@@ -8,6 +8,9 @@
 #
 # Evicted keys leave a *ghost*: a fingerprint and when they were queued, in a slot that a later one
 # may overwrite. A lost or mistaken ghost can only cost a hit.
+#
+# The readers of a native table mark entries while we clear the marks, so a search of a queue ends
+# after one lap.
 
 cdef inline void enqueue_locked(Table* table, Entry* entry, State state) noexcept nogil:
     cdef Queue* queue = &table.hot if state == HOT else &table.cold
@@ -16,8 +19,8 @@ cdef inline void enqueue_locked(Table* table, Entry* entry, State state) noexcep
     queue.bytes += weight_of(table, entry)
     table.clock += 1
     entry.queued_at = table.clock
-    entry.state = state
-    entry.referenced = False
+    pf_store8(&entry.state, state)
+    pf_store8(&entry.referenced, False)
 
 
 cdef inline void leave_queue_locked(Table* table, Entry* entry) noexcept nogil:
@@ -26,7 +29,7 @@ cdef inline void leave_queue_locked(Table* table, Entry* entry) noexcept nogil:
     if entry.state > READY:
         queue.count -= 1
         queue.bytes -= weight_of(table, entry)
-        entry.state = READY
+        pf_store8(&entry.state, READY)
 
 
 cdef inline void dequeue_locked(Table* table, Entry* entry) noexcept nogil:
@@ -98,14 +101,16 @@ cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
 
 cdef void evict_cold_locked(Table* table) noexcept nogil:
     cdef Entry* entry
+    cdef int64_t chances = table.cold.count
     while True:
         if table.cold.count == 0:
             requeue_locked(table, oldest_unreferenced_hot_locked(table), COLD)
         entry = <Entry*>table.cold.head.next
-        if not entry.referenced:
+        if chances == 0 or not pf_load8(&entry.referenced):
             leave_ghost_locked(table, entry)
             evict_locked(table, entry)
             return
+        chances -= 1
         if has_hot_room(table, entry) or displace_locked(table, entry, entry.queued_at):
             requeue_locked(table, entry, HOT)
         else:
@@ -139,7 +144,9 @@ cdef bint displace_locked(Table* table, Entry* entry, uint32_t queued_at) noexce
 
 cdef Entry* oldest_unreferenced_hot_locked(Table* table) noexcept nogil:
     cdef Entry* entry = <Entry*>table.hot.head.next
-    while entry.referenced:
+    cdef int64_t chances = table.hot.count
+    while chances > 0 and pf_load8(&entry.referenced):
+        chances -= 1
         requeue_locked(table, entry, HOT)
         entry = <Entry*>table.hot.head.next
     return entry

@@ -38,11 +38,12 @@ cdef struct Waiter:
     uint64_t search  # The last search for a cycle that came this way.
     Waiter* next_to_search
     PyThread_type_lock signal  # For a thread: locked, until whoever wakes it releases it.
+    pf_event* event            # In its place, for a thread that waits in a native table.
     PyObject* wakeup           # For a task: a weak reference to what is called to wake it.
 
 cdef struct DetachedBuild:
     Node node
-    uint32_t host     # The thread whose loop runs its coroutine, or 0.
+    uint32_t host     # The thread that it runs on, be it a worker or a loop's, or 0.
     uint32_t generation
     PyObject* driver  # A weak reference to the _builds.Build.
 
@@ -58,6 +59,10 @@ cdef Graph graph
 
 cdef inline bint is_detached(uint32_t builder) noexcept nogil:
     return builder & DETACHED != 0
+
+
+cdef inline bint is_thread(Waiter* waiter) noexcept nogil:
+    return waiter.signal != NULL or waiter.event != NULL
 
 
 cdef inline uint64_t name_of(Role role, size_t subject) noexcept nogil:
@@ -124,7 +129,7 @@ cdef void list_waiter_locked(Waiter* waiter, void* cause, uint32_t target) noexc
         add_node_locked(&waiter.cause, WAITS_ON, <size_t>cause, waiter)
         graph.waiters += 1
     add_node_locked(
-        &waiter.of_thread, RUNS_ON if waiter.signal == NULL else HOLDS_UP, waiter.thread, waiter
+        &waiter.of_thread, HOLDS_UP if is_thread(waiter) else RUNS_ON, waiter.thread, waiter
     )
     if waiter.build != 0:
         add_node_locked(&waiter.of_build, HOLDS_UP, waiter.build, waiter)
@@ -164,7 +169,7 @@ cdef bint would_deadlock_locked(Waiter* waiter, uint32_t builder) noexcept nogil
         else:
             build = first_node_locked(IS_BUILD, builder)
             host = 0 if build == NULL else (<DetachedBuild*>build.item).host
-            if host == waiter.thread and waiter.signal != NULL:
+            if host == waiter.thread and is_thread(waiter):
                 return True
             push_unsearched_locked(HOLDS_UP, host, &to_search)
         if to_search == NULL:

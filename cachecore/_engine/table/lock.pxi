@@ -36,15 +36,24 @@ cdef inline Stripe* read_lock_attached(Table* table) noexcept nogil:
 
 cdef inline void lock_all(Table* table) noexcept nogil:
     pf_lock(&table.home.lock)
+    lock_stripes_locked(table)
+
+
+cdef void unlock_all(Table* table) noexcept nogil:
+    unlock_stripes_locked(table)
+    pf_unlock(&table.home.lock)
+
+
+cdef inline void lock_stripes_locked(Table* table) noexcept nogil:
+    # The caller has the home stripe, and takes the others.
     cdef Stripe* stripe = table.home.next
     while stripe != NULL:
         pf_lock(&stripe.lock)
         stripe = stripe.next
 
 
-cdef void unlock_all(Table* table) noexcept nogil:
+cdef inline void unlock_stripes_locked(Table* table) noexcept nogil:
     cdef Stripe* stripe = table.home.next
     while stripe != NULL:
         pf_unlock(&stripe.lock)
         stripe = stripe.next
-    pf_unlock(&table.home.lock)

@@ -31,7 +31,7 @@ cdef class TableOwner:
 cdef int traverse_table(TableOwner owner, visitproc visit, void* context) noexcept:
     cdef Table* table = &owner.table
     cdef int stop = 0
-    if table.buckets == NULL:
+    if table.buckets == NULL or table.is_native:
         return 0
     cdef Entry* entry = next_entry(table, NULL)
     cdef Link* link = table.retired.next

@@ -35,33 +35,51 @@ cdef inline Entry* pinned_entry(const void* pin) noexcept nogil:
     return untagged(pin if is_tagged(pin) else pf_load(<void**>pin))
 
 
-cdef inline bint unpin(Table* table, void* pin) noexcept nogil:
-    # Takes no lock. Returns whether the entry now waits for a writer to dispose it.
+cdef inline Entry* drop_pin(void* pin) noexcept nogil:
+    # Takes no lock. Returns the entry if that was its last pin.
     cdef void* word = pin if is_tagged(pin) else pf_exchange(<void**>pin, NULL)
-    cdef Entry* entry = untagged(word)
-    if pf_likely(not is_tagged(word)) or pf_add32(&entry.pins, -1) > 0:
-        return False
-    while True:
+    if pf_likely(not is_tagged(word)) or pf_add32(&untagged(word).pins, -1) > 0:
+        return NULL
+    return untagged(word)
+
+
+cdef inline bint unpin(Table* table, void* pin) noexcept nogil:
+    # Returns whether the entry now waits for a writer to dispose it.
+    cdef Entry* entry = drop_pin(pin)
+    while entry != NULL:
         entry.next_unlinked = <Entry*>pf_load(<void**>&table.released)
         if pf_cas(<void**>&table.released, entry.next_unlinked, entry):
             return True
+    return False
 
 
-cdef inline void count_slot_pins_locked(Table* table, Entry* entry) noexcept nogil:
+cdef inline void count_slot_pins(Table* table, Entry* entry) noexcept nogil:
+    # No reader can find the entry any more.
     cdef Stripe* stripe = &table.home
-    cdef int i
     while stripe != NULL:
-        for i in range(PIN_SLOTS):
-            if pf_load(&stripe.slots[i]) == entry:
-                # Count first: the slot's owner may release it at any moment.
-                if not pf_cas(&stripe.slots[i], entry, pin_by_count(entry)):
-                    pf_add32(&entry.pins, -1)
+        count_pins_in(stripe, entry)
         stripe = stripe.next
 
 
+cdef inline void count_pins_in(Stripe* stripe, Entry* entry) noexcept nogil:
+    cdef int i
+    for i in range(PIN_SLOTS):
+        if pf_load(&stripe.slots[i]) == entry:
+            # Count first: the slot's owner may release it at any moment.
+            if not pf_cas(&stripe.slots[i], entry, pin_by_count(entry)):
+                pf_add32(&entry.pins, -1)
+
+
+cdef inline bint drop_link_pin(Entry* entry) noexcept nogil:
+    # Drops the pin that a retired entry had for being linked, and returns whether it was the last.
+    # Nobody can add one any more.
+    return pf_load32(&entry.pins) == 1 or pf_add32(&entry.pins, -1) == 0
+
+
 cdef inline void unpin_locked(Table* table, Entry* entry) noexcept nogil:
-    # Drops the pin that a retired entry had for being linked. Nobody can add one any more.
-    if pf_load32(&entry.pins) == 1 or pf_add32(&entry.pins, -1) == 0:
+    if table.is_native:
+        push_native_garbage_locked(table, entry)
+    elif drop_link_pin(entry):
         discard_locked(table, entry)
 
 

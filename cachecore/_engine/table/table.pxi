@@ -43,6 +43,8 @@ cdef void table_free(Table* table) noexcept:
     # The table has been cleared. What is still retired was in use by a thread that is gone.
     cdef Entry* entry
     cdef Stripe* stripe
+    if table.is_native:
+        forget_native_table(table)
     while not list_is_empty(&table.retired):
         entry = <Entry*>table.retired.next
         list_remove(&entry.link)
@@ -64,15 +66,19 @@ cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
     entry.serial = table.serial
 
 
-cdef void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
-    # Gives an entry its value. If it is still linked, that ends the build.
-    wake_locked(table, entry)
+cdef inline void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
     incref(value)
+    set_value_locked(table, entry, value)
+
+
+cdef void set_value_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
+    # If the entry is still linked, that ends the build.
+    wake_locked(table, entry)
     entry.value = value
     entry.generation = <uint16_t>pf_generation
     if entry.state != BUILDING:
         return
-    entry.state = READY
+    pf_store8(&entry.state, READY)
     table.entries += 1
     table.bytes += weight_of(table, entry)
     admit_locked(table, entry)
@@ -95,9 +101,10 @@ cdef void unlink_for_locked(Table* table, Entry* entry, Cause cause) noexcept no
     dequeue_locked(table, entry)
     remove_from_bucket_locked(table, entry)
     table.linked -= 1
-    entry.state = VOID if entry.value == NULL else ENDED
-    count_slot_pins_locked(table, entry)
-    list_append(&table.retired, &entry.link)
+    pf_store8(&entry.state, VOID if entry.value == NULL else ENDED)
+    if not table.is_native:
+        count_slot_pins(table, entry)
+        list_append(&table.retired, &entry.link)
     if entry.holds == 0:
         unpin_locked(table, entry)
 

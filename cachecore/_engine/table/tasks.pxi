@@ -126,6 +126,12 @@ cdef class Builder:
         self.record.host = self.starter.thread if runs else 0
         pf_unlock(&graph.lock)
 
+    def runs_on_this_thread(self):
+        # A wait in a native table can't read `enclosing_build`, and is known by its thread alone.
+        pf_lock(&graph.lock)
+        self.record.host = pf_thread_serial()
+        pf_unlock(&graph.lock)
+
     def starter_left(self):
         self.task = 0
         unlist_waiter(self.starter)

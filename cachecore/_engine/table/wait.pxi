@@ -37,12 +37,14 @@ cdef void wake_waiters_locked(Table* table, void* cause, bint all_tasks=True) no
         waiter = <Waiter*>node.item
         # Its other nodes may be next in the chain, but this one's successor is another waiter's.
         node = from_node_locked(node.next, node.name)
-        if not all_tasks and waiter.signal == NULL and node != NULL:  # The oldest comes last.
+        if not all_tasks and not is_thread(waiter) and node != NULL:  # The oldest comes last.
             waiter.target = 0  # It learns of the next builder when it looks up.
             continue
         unlist_waiter_locked(waiter)
         if waiter.signal != NULL:
             PyThread_release_lock(waiter.signal)
+        elif waiter.event != NULL:
+            pf_event_signal(waiter.event)
         else:
             # Telling its loop runs Python, so that is left until the table is unlocked.
             add_node_locked(&waiter.cause, WOKEN_BY, <size_t>table, waiter)
@@ -81,6 +83,17 @@ cdef bint start_waiting_locked(Waiter* waiter, Entry* entry) noexcept nogil:
     return waits
 
 
+cdef bint settle_or_wait_locked(Table* table, Claim* claim, Waiter* waiter,
+                                double deadline) noexcept nogil:
+    # Returns False if the thread is now listed, and is to sleep.
+    if settle_locked(table, claim, waiter.thread, deadline):
+        return True
+    if start_waiting_locked(waiter, claim.entry):
+        return False
+    start_build_locked(table, claim)
+    return True
+
+
 cdef Waiter* waiter_new(bint blocks) except NULL:
     # On the heap: a daemon thread can be ended at exit while it is in the graph.
     cdef Builder inside = enclosing_build.get()
@@ -114,10 +127,7 @@ cdef int await_build(Table* table, Claim* claim, double deadline) except -1:
     try:
         while True:
             write_lock(table)
-            settled = settle_locked(table, claim, waiter.thread, deadline)
-            if not settled and not start_waiting_locked(waiter, claim.entry):
-                settled = True
-                start_build_locked(table, claim)
+            settled = settle_or_wait_locked(table, claim, waiter, deadline)
             write_unlock(table)
             if settled:
                 return 0

@@ -1,0 +1,102 @@
+# Build once in a native table. It takes the steps of build.pxi, with codes in place of exceptions.
+
+# The same as in the public declarations, which this layer is below.
+cdef enum:
+    NATIVE_CLOSED = -1
+    NATIVE_NO_MEMORY = -2
+
+cdef struct NativeBuilt:
+    void* pointer
+    size_t bytes
+    void (*destroy)(void*) noexcept nogil
+
+ctypedef int (*NativeBuilder)(const void*, size_t, void*, NativeBuilt*) noexcept nogil
+
+cdef struct NativeWaiter:
+    Waiter waiter
+    pf_event event
+
+
+cdef int native_find_or_build(Table* table, RawKey key, NativeBuilder build, void* argument,
+                              void** pin) noexcept nogil:
+    # What follows a miss. Returns 0 with a pin, or a code.
+    cdef NativeBuilt built = NativeBuilt(NULL, 0, NULL)
+    cdef Claim claim
+    cdef bint lost = False
+    claim_init(&claim)
+    cdef int code = native_lock_and_claim(table, &key, &claim)
+    if claim.builds:
+        native_unlock(table)
+        code = build(key.data, key.size, argument, &built)
+        native_lock(table)
+        if code == 0:
+            lost = not native_publish_locked(table, &claim, &built)
+    if code == 0:
+        pin[0] = pin_by_count(claim.entry)
+    if claim.entry != NULL:
+        claim_drop_locked(table, &claim)
+    native_unlock(table)
+    if lost and built.destroy != NULL:
+        built.destroy(built.pointer)
+    return code
+
+
+cdef inline int native_lock_and_claim(Table* table, RawKey* key, Claim* claim) noexcept nogil:
+    # Returns with the lock held. Unless it gives a code, the claim builds or has found a value.
+    cdef Entry* fresh
+    cdef bint waited
+    cdef int code = 0
+    cdef uint32_t thread = pf_thread_serial()
+    while True:
+        fresh = native_entry_new(table, key)
+        native_lock(table)
+        claim.entry = probe_raw_locked(table, key)
+        if claim.entry == NULL and fresh != NULL and table.status == OPENED:
+            link_locked(table, fresh)
+            claim.entry = fresh
+        elif fresh != NULL:
+            push_native_garbage_locked(table, fresh)
+        if claim.entry == NULL:
+            return NATIVE_NO_MEMORY if table.status == OPENED else NATIVE_CLOSED
+        hold_locked(table, claim.entry)
+        if not settle_locked(table, claim, thread, FOREVER):
+            code = native_await_build_locked(table, claim)
+        if code != 0 or claim.builds or claim.found:
+            return code
+        waited = claim.waited
+        claim_drop_locked(table, claim)
+        claim.waited = waited
+        native_unlock(table)
+
+
+cdef int native_await_build_locked(Table* table, Claim* claim) noexcept nogil:
+    # Unlocks the table while it sleeps. Returns 0 once the claim is settled.
+    cdef NativeWaiter* own = <NativeWaiter*>calloc(1, sizeof(NativeWaiter))
+    if own == NULL or not pf_event_init(&own.event):
+        free(own)
+        return NATIVE_NO_MEMORY
+    own.waiter.thread = pf_thread_serial()
+    own.waiter.held = claim.entry
+    own.waiter.event = &own.event
+    while not settle_or_wait_locked(table, claim, &own.waiter, FOREVER):
+        native_unlock(table)
+        # Nothing announces that the interpreter is ending, which may stop the builder for good.
+        pf_event_wait(&own.event, look_interval())
+        native_lock(table)
+    unlist_waiter(&own.waiter)
+    pf_event_free(&own.event)
+    free(own)
+    return 0
+
+
+cdef inline bint native_publish_locked(Table* table, Claim* claim,
+                                       NativeBuilt* built) noexcept nogil:
+    # Returns whether the entry has this pointer now. Otherwise an overlapping build came first.
+    cdef Entry* entry = claim.entry
+    cdef NativeValue* value = native_value_of(entry)
+    end_build_locked(table, claim, False)
+    if entry.value == NULL:
+        value[0] = NativeValue(built.pointer, built.destroy)
+        extra_of(entry).weight = <int64_t>min(<uint64_t>built.bytes, <uint64_t>MAX_WEIGHT)
+        set_value_locked(table, entry, <PyObject*>value)
+    return value.pointer == built.pointer
