@@ -29,12 +29,12 @@ cdef cc_ref* cc_find(cc_native* cache, const void* key, size_t size) noexcept no
 
 
 cdef void* cc_pointer(const cc_ref* ref) noexcept nogil:
-    return native_value_of(pinned_entry(ref)).pointer
+    return pointer_of(pinned_entry(ref))
 
 
 cdef void cc_unref(cc_native* cache, cc_ref* ref) noexcept nogil:
     if pf_likely(ref != NULL):
-        native_unpin(ref)
+        native_unpin(<Table*>cache, ref)
 
 
 cdef int cc_erase(cc_native* cache, const void* key, size_t size) noexcept nogil:

@@ -23,6 +23,7 @@ struct Entry {
     union {
         uint32_t serial; /* The table's count of links when this one was linked. */
         uint32_t cause;  /* Once it is unlinked from a table that reports removals: why. */
+        uint32_t found;  /* In a native table, and atomic: a reader may have pinned it. */
     };
     uint32_t size;       /* The number of parts, or in a native table of bytes. */
     uint16_t generation; /* The fork generation that built the value. */

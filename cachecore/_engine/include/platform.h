@@ -27,6 +27,7 @@
 #define pf_likely(test) (test)
 #define pf_pause() YieldProcessor()
 #define pf_fence() MemoryBarrier()
+#define pf_prefetch(at) PrefetchForWrite(at)
 #define pf_load8(at) ((uint8_t)ReadAcquire8((CHAR volatile *)(at)))
 #define pf_store8(at, value) WriteRelease8((CHAR volatile *)(at), (CHAR)(value))
 #define pf_load32(at) ((uint32_t)ReadAcquire((LONG volatile *)(at)))
@@ -51,6 +52,7 @@ static inline int pf_cas(void **at, void *from, void *to) {
 #define PF_THREAD_LOCAL __thread
 #define PF_COLD __attribute__((noinline, cold))
 #define pf_likely(test) __builtin_expect(!!(test), 1)
+#define pf_prefetch(at) __builtin_prefetch(at, 1)
 #if defined(__x86_64__) || defined(__i386__)
 #define pf_pause() __builtin_ia32_pause()
 #elif defined(__aarch64__)

@@ -9,13 +9,14 @@ cdef inline Entry** bucket_of(Table* table, uint64_t hash_) noexcept nogil:
     return &table.buckets[hash_ >> table.shift]
 
 
-cdef inline int64_t buckets_wanted(int64_t linked) noexcept nogil:
+cdef inline int64_t buckets_wanted(Table* table) noexcept nogil:
     # A second entry in a chain costs a mispredicted branch, so small tables buy speed with space.
-    return 2 * linked + min(6 * linked, 1 << 16)
+    # Without the interpreter's own work to hide it, a load that misses the cache costs more.
+    return 2 * table.linked + min(6 * table.linked, 1 << 13 if table.is_native else 1 << 16)
 
 
 cdef inline bint buckets_fit(Table* table) noexcept nogil:
-    cdef int64_t wanted = buckets_wanted(table.linked)
+    cdef int64_t wanted = buckets_wanted(table)
     return wanted <= bucket_count(table) <= 8 * wanted + 64
 
 
@@ -25,7 +26,7 @@ cdef void resize_locked(Table* table) noexcept nogil:
     cdef Entry* entry
     cdef int64_t old_count = bucket_count(table), i
     cdef int bits = SMALLEST_BITS
-    while <int64_t>1 << bits < buckets_wanted(table.linked):
+    while <int64_t>1 << bits < buckets_wanted(table):
         bits += 1
     fresh = <Entry**>calloc(<size_t>1 << bits, sizeof(Entry*))
     if fresh == NULL:

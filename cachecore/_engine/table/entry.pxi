@@ -40,7 +40,7 @@ cdef extern from "entry.h" nogil:  # It describes the fields.
 
     cdef struct Entry:
         Link link
-        uint32_t holds, pins, builder, queued_at, serial, cause, size
+        uint32_t holds, pins, builder, queued_at, serial, cause, found, size
         uint16_t generation
         uint8_t state, awaited, referenced
         uint64_t hash
@@ -59,6 +59,11 @@ cdef struct Extra:
 cdef struct Idleness:
     double latest       # When it expires however much it is used.
     uint64_t last_use   # Atomic: the bits of a time.
+
+# Stands before each entry of a native table.
+cdef struct NativeExtra:
+    void (*destroy)(void*) noexcept nogil
+    int64_t weight
 
 cdef struct HeapSlot:
     double deadline
@@ -79,6 +84,8 @@ cdef struct Stripe:
     uint64_t misses
     Stripe* next
     void* slots[PIN_SLOTS]
+    Entry* dead  # In a native table: entries whose memory is still to be freed.
+    size_t dead_bytes
     char after[CACHE_LINE]
 
 cdef struct Queue:
@@ -205,7 +212,13 @@ cdef inline PyObject* attachment_of(Table* table, Entry* entry) noexcept nogil:
 
 
 cdef inline int64_t weight_of(Table* table, Entry* entry) noexcept nogil:
-    return extra_of(entry).weight if table.has_extras else 0
+    if table.has_extras:
+        return extra_of(entry).weight
+    return native_extra_of(entry).weight if table.is_native else 0
+
+
+cdef inline NativeExtra* native_extra_of(Entry* entry) noexcept nogil:
+    return <NativeExtra*>entry - 1
 
 
 cdef inline Idleness* idleness_of(Entry* entry) noexcept nogil:
@@ -222,28 +235,26 @@ cdef inline size_t entry_bytes(Table* table, Py_ssize_t parts) noexcept nogil:
     return bytes_before_entry(table) + sizeof(Entry) + parts * sizeof(PyObject*)
 
 
-cdef inline Entry* entry_init(Table* table, void* memory, uint64_t hash_, size_t size,
-                              State state) noexcept nogil:
+cdef inline void entry_init(Entry* entry, uint64_t hash_, size_t size, State state) noexcept nogil:
     # All but the key, which is to follow it.
-    cdef Entry* entry = <Entry*>(<char*>memory + bytes_before_entry(table))
-    if table.has_extras:
-        memset(extra_of(entry), 0, sizeof(Extra))
-        list_init(&extra_of(entry).expiring)
     memset(entry, 0, sizeof(Entry))
     list_init(&entry.link)
     entry.pins = 1
     entry.size = <uint32_t>size
     entry.state = state
     entry.hash = hash_
-    return entry
 
 
 cdef Entry* entry_new(Table* table, Key* key, State state) except NULL:
     cdef Py_ssize_t i
-    cdef void* memory = PyMem_Malloc(entry_bytes(table, key.size + (state == ANCHOR)))
-    if memory == NULL:
+    cdef Entry* entry = <Entry*>PyMem_Malloc(entry_bytes(table, key.size + (state == ANCHOR)))
+    if entry == NULL:
         raise MemoryError
-    cdef Entry* entry = entry_init(table, memory, key.hash, key.size, state)
+    if table.has_extras:
+        entry = <Entry*>(<char*>entry + bytes_before_entry(table))
+        memset(extra_of(entry), 0, sizeof(Extra))
+        list_init(&extra_of(entry).expiring)
+    entry_init(entry, key.hash, key.size, state)
     for i in range(key.size):
         incref(key.parts[i])
         parts_of(entry)[i] = key.parts[i]

@@ -99,6 +99,26 @@ cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
     start_expiry_locked(table, entry, table.ttl)
 
 
+cdef inline void prefetch_admission_locked(Table* table, Entry* entry) noexcept nogil:
+    # Starts to load what admitting the entry will touch. Writers wait for each other's cache misses.
+    prefetch_entry(table.cold.head.next)
+    pf_prefetch(table.cold.head.prev)
+    if table.ghosts != NULL:
+        pf_prefetch(ghost_of(table, entry))
+
+
+cdef inline void prefetch_next_victims_locked(Table* table) noexcept nogil:
+    prefetch_entry(table.cold.head.next)
+    prefetch_entry(table.cold.head.next.next)
+    pf_prefetch(table.hot.head.next.next)
+
+
+cdef inline void prefetch_entry(Link* link) noexcept nogil:
+    # It may straddle two lines. An empty queue's head is no entry, which does no harm.
+    pf_prefetch(link)
+    pf_prefetch(&(<Entry*>link).next_in_bucket)
+
+
 cdef void evict_cold_locked(Table* table) noexcept nogil:
     cdef Entry* entry
     cdef int64_t chances = table.cold.count

@@ -1,14 +1,17 @@
 # A native table: its keys are bytes, its values are pointers, and any thread may write to it.
 #
-# A writer takes only the home stripe, so readers go on meanwhile. They may be passing through an
-# entry as it is unlinked. So it keeps its `next_in_bucket` and the pin that it had for being linked,
-# until the writer has unlocked and has seen each stripe free once. From then on no reader has it,
-# except by a pin. Only resizing stops the readers.
+# A writer takes only the home stripe, so readers go on meanwhile; only resizing stops them. They
+# may be passing through an entry as it is unlinked, so it keeps its `next_in_bucket`, and its memory
+# is freed only after a *grace period*: each stripe has been seen unlocked since.
+#
+# An entry that readers have `found` may be pinned in a stripe's slot, or be about to be. It needs a
+# grace period before its pins can be counted. The others, which are most of those evicted, don't.
 
-# Follows the Entry, and is followed by the key's bytes. The entry's `value` points to it.
-cdef struct NativeValue:
-    void* pointer
-    void (*destroy)(void*) noexcept nogil
+cdef enum:
+    DEAD_BYTES = 512  # How much memory may wait in a stripe, to share one grace period.
+
+# An entry's `value` is the user's pointer, or in place of NULL the address of this.
+cdef char null_pointer
 
 # Threads without the GIL go on during a fork, so that waits until they have left these tables.
 cdef struct NativeTables:
@@ -19,32 +22,65 @@ cdef NativeTables native_tables
 list_init(&native_tables.tables)
 
 
-cdef inline NativeValue* native_value_of(Entry* entry) noexcept nogil:
-    return <NativeValue*>(entry + 1)
+cdef inline void* pointer_of(Entry* entry) noexcept nogil:
+    return NULL if entry.value == <PyObject*>&null_pointer else entry.value
 
 
 cdef inline char* raw_bytes_of(Entry* entry) noexcept nogil:
-    return <char*>(native_value_of(entry) + 1)
+    return <char*>(entry + 1)
 
 
-cdef inline Entry* native_entry_new(Table* table, RawKey* key) noexcept nogil:
-    cdef void* memory = malloc(entry_bytes(table, 0) + sizeof(NativeValue) + key.size)
-    if memory == NULL:
+cdef inline size_t native_entry_bytes(size_t key_size) noexcept nogil:
+    return sizeof(NativeExtra) + sizeof(Entry) + key_size
+
+
+cdef inline Entry* native_entry_new(RawKey* key) noexcept nogil:
+    cdef NativeExtra* extra = <NativeExtra*>malloc(native_entry_bytes(key.size))
+    if extra == NULL:
         return NULL
-    cdef Entry* entry = entry_init(table, memory, key.hash, key.size, BUILDING)
+    cdef Entry* entry = <Entry*>(extra + 1)
+    extra[0] = NativeExtra(NULL, 0)
+    entry_init(entry, key.hash, key.size, BUILDING)
     if key.size > 0:
         memcpy(raw_bytes_of(entry), key.data, key.size)
     return entry
 
 
-cdef void native_entry_free(Entry* entry) noexcept nogil:
-    # No lock is held. The destructor may use the table, or free it.
-    cdef NativeValue value = NativeValue(NULL, NULL)
-    if entry.value != NULL and entry.generation == <uint16_t>pf_generation:
-        value = native_value_of(entry)[0]
-    free(extra_of(entry))
-    if value.destroy != NULL:
-        value.destroy(value.pointer)
+cdef void native_entry_destroy(Table* table, Entry* entry) noexcept nogil:
+    # Its last pin has gone. No lock is held.
+    cdef NativeExtra* extra = native_extra_of(entry)
+    cdef Entry* dead = NULL
+    if extra.destroy != NULL and entry.generation == <uint16_t>pf_generation:
+        extra.destroy(pointer_of(entry))
+    cdef Stripe* stripe = read_lock(table)
+    push_native(&stripe.dead, entry)
+    stripe.dead_bytes += native_entry_bytes(entry.size)
+    if stripe.dead_bytes > DEAD_BYTES:
+        dead, stripe.dead, stripe.dead_bytes = stripe.dead, NULL, 0
+    pf_unlock(&stripe.lock)
+    if dead != NULL:
+        await_grace_period(table)
+        free_native_entries(dead)
+
+
+cdef inline void push_native(Entry** stack, Entry* entry) noexcept nogil:
+    # Not push_unlinked, which would overwrite `next_in_bucket`.
+    entry.link.next = <Link*>stack[0]
+    pf_store(<void**>stack, entry)
+
+
+cdef void free_native_entries(Entry* following) noexcept nogil:
+    cdef Entry* entry
+    while following != NULL:
+        entry, following = following, <Entry*>following.link.next
+        free(native_extra_of(entry))
+
+
+cdef inline void await_grace_period(Table* table) noexcept nogil:
+    cdef Stripe* stripe = <Stripe*>pf_load(<void**>&table.home.next)
+    while stripe != NULL:
+        pf_await_unlock(&stripe.lock)
+        stripe = stripe.next
 
 
 cdef inline Entry* probe_raw_locked(Table* table, RawKey* key) noexcept nogil:
@@ -57,12 +93,20 @@ cdef inline Entry* probe_raw_locked(Table* table, RawKey* key) noexcept nogil:
     return entry
 
 
+cdef inline bint may_pin_locked(Entry* entry) noexcept nogil:
+    if not pf_likely(pf_load32(&entry.found)):
+        # Either we see that it has been unlinked, or its writer sees this.
+        pf_store32(&entry.found, True)
+        pf_fence()
+    return pf_load8(&entry.state) >= READY
+
+
 cdef inline void* try_native_hit(Table* table, RawKey* key, bint counts_miss) noexcept nogil:
     # A pin, or NULL.
     cdef void* pin = NULL
     cdef Stripe* stripe = read_lock(table)
     cdef Entry* entry = probe_raw_locked(table, key)
-    if pf_likely(entry != NULL and pf_load8(&entry.state) >= READY):
+    if pf_likely(entry != NULL and may_pin_locked(entry)):
         count_hit_locked(stripe, entry)
         pin = pin_locked(stripe, entry)
     elif counts_miss:
@@ -71,10 +115,10 @@ cdef inline void* try_native_hit(Table* table, RawKey* key, bint counts_miss) no
     return pin
 
 
-cdef inline void native_unpin(void* pin) noexcept nogil:
+cdef inline void native_unpin(Table* table, void* pin) noexcept nogil:
     cdef Entry* entry = drop_pin(pin)
     if not pf_likely(entry == NULL):
-        native_entry_free(entry)
+        native_entry_destroy(table, entry)
 
 
 cdef inline void native_lock(Table* table) noexcept nogil:
@@ -95,31 +139,24 @@ cdef inline void native_unlock(Table* table) noexcept nogil:
         release_native_garbage(table, garbage)
 
 
-cdef inline void push_native_garbage_locked(Table* table, Entry* entry) noexcept nogil:
-    entry.link.next = <Link*>table.garbage
-    table.garbage = entry
-
-
 cdef void release_native_garbage(Table* table, Entry* garbage) noexcept nogil:
+    # Drops the pins that these entries had for being linked.
     cdef Entry* entry
-    cdef Entry* in_order = NULL
-    # Either a reader finds the entries gone, or we find its stripe locked.
-    pf_fence()
-    cdef Stripe* stripe = <Stripe*>pf_load(<void**>&table.home.next)
-    while stripe != NULL:
-        pf_await_unlock(&stripe.lock)
-        entry = garbage
-        while entry != NULL:
-            count_pins_in(stripe, entry)
-            entry = <Entry*>entry.link.next
-        stripe = stripe.next
+    cdef Entry* unpinned = NULL
+    cdef bint waited = False
+    pf_fence()  # Either a reader finds them gone, or we find its traces.
     while garbage != NULL:
         entry, garbage = garbage, <Entry*>garbage.link.next
+        if pf_load32(&entry.found):
+            if not waited:
+                await_grace_period(table)
+                waited = True
+            count_slot_pins(<Stripe*>pf_load(<void**>&table.home.next), entry)
         if drop_link_pin(entry):
-            push_unlinked(&in_order, entry)
-    while in_order != NULL:
-        entry, in_order = in_order, in_order.next_unlinked
-        native_entry_free(entry)
+            push_native(&unpinned, entry)
+    while unpinned != NULL:
+        entry, unpinned = unpinned, <Entry*>unpinned.link.next
+        native_entry_destroy(table, entry)
 
 
 cdef bint native_remove(Table* table, RawKey* key) noexcept nogil:
@@ -135,7 +172,7 @@ cdef bint native_remove(Table* table, RawKey* key) noexcept nogil:
 
 cdef void make_table_native(Table* table) noexcept nogil:
     cdef int i
-    table.is_native = table.has_extras = True
+    table.is_native = True
     # A reader that can't have a stripe uses the home stripe, whose slots nobody looks through.
     for i in range(PIN_SLOTS):
         table.home.slots[i] = table
@@ -145,6 +182,10 @@ cdef void make_table_native(Table* table) noexcept nogil:
 
 
 cdef void forget_native_table(Table* table) noexcept nogil:
+    cdef Stripe* stripe = &table.home
+    while stripe != NULL:
+        free_native_entries(stripe.dead)
+        stripe = stripe.next
     pf_lock(&native_tables.lock)
     list_remove(&table.among_native)
     pf_unlock(&native_tables.lock)

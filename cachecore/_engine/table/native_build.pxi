@@ -19,19 +19,23 @@ cdef struct NativeWaiter:
 
 cdef int native_find_or_build(Table* table, RawKey key, NativeBuilder build, void* argument,
                               void** pin) noexcept nogil:
-    # What follows a miss. Returns 0 with a pin, or a code.
+    # What follows a miss. Returns 0 and sets `pin[0]`, which was NULL, or returns a code.
     cdef NativeBuilt built = NativeBuilt(NULL, 0, NULL)
     cdef Claim claim
     cdef bint lost = False
     claim_init(&claim)
     cdef int code = native_lock_and_claim(table, &key, &claim)
     if claim.builds:
+        prefetch_admission_locked(table, claim.entry)
         native_unlock(table)
         code = build(key.data, key.size, argument, &built)
         native_lock(table)
-        if code == 0:
-            lost = not native_publish_locked(table, &claim, &built)
-    if code == 0:
+        if code == 0 and claim.entry.value == NULL:
+            pin[0] = native_publish_locked(table, &claim, &built)
+        elif code == 0:  # An overlapping build came first.
+            end_build_locked(table, &claim, False)
+            lost = built.pointer != pointer_of(claim.entry)
+    if code == 0 and pin[0] == NULL:
         pin[0] = pin_by_count(claim.entry)
     if claim.entry != NULL:
         claim_drop_locked(table, &claim)
@@ -48,14 +52,14 @@ cdef inline int native_lock_and_claim(Table* table, RawKey* key, Claim* claim) n
     cdef int code = 0
     cdef uint32_t thread = pf_thread_serial()
     while True:
-        fresh = native_entry_new(table, key)
+        fresh = native_entry_new(key)
         native_lock(table)
         claim.entry = probe_raw_locked(table, key)
         if claim.entry == NULL and fresh != NULL and table.status == OPENED:
-            link_locked(table, fresh)
+            link_unnumbered_locked(table, fresh)
             claim.entry = fresh
         elif fresh != NULL:
-            push_native_garbage_locked(table, fresh)
+            push_native(&table.garbage, fresh)
         if claim.entry == NULL:
             return NATIVE_NO_MEMORY if table.status == OPENED else NATIVE_CLOSED
         hold_locked(table, claim.entry)
@@ -89,14 +93,15 @@ cdef int native_await_build_locked(Table* table, Claim* claim) noexcept nogil:
     return 0
 
 
-cdef inline bint native_publish_locked(Table* table, Claim* claim,
-                                       NativeBuilt* built) noexcept nogil:
-    # Returns whether the entry has this pointer now. Otherwise an overlapping build came first.
+cdef inline void* native_publish_locked(Table* table, Claim* claim,
+                                        NativeBuilt* built) noexcept nogil:
+    # Returns the builder's pin.
     cdef Entry* entry = claim.entry
-    cdef NativeValue* value = native_value_of(entry)
+    cdef void* value = <void*>&null_pointer if built.pointer == NULL else built.pointer
+    cdef int64_t weight = <int64_t>min(<uint64_t>built.bytes, <uint64_t>MAX_WEIGHT)
     end_build_locked(table, claim, False)
-    if entry.value == NULL:
-        value[0] = NativeValue(built.pointer, built.destroy)
-        extra_of(entry).weight = <int64_t>min(<uint64_t>built.bytes, <uint64_t>MAX_WEIGHT)
-        set_value_locked(table, entry, <PyObject*>value)
-    return value.pointer == built.pointer
+    native_extra_of(entry)[0] = NativeExtra(built.destroy, weight)
+    entry.pins += 1  # Nobody else can pin it yet, and an atomic add would stall under the lock.
+    set_value_locked(table, entry, <PyObject*>value)
+    prefetch_next_victims_locked(table)
+    return tagged(entry)

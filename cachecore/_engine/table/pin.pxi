@@ -53,21 +53,16 @@ cdef inline bint unpin(Table* table, void* pin) noexcept nogil:
     return False
 
 
-cdef inline void count_slot_pins(Table* table, Entry* entry) noexcept nogil:
-    # No reader can find the entry any more.
-    cdef Stripe* stripe = &table.home
-    while stripe != NULL:
-        count_pins_in(stripe, entry)
-        stripe = stripe.next
-
-
-cdef inline void count_pins_in(Stripe* stripe, Entry* entry) noexcept nogil:
+cdef inline void count_slot_pins(Stripe* stripe, Entry* entry) noexcept nogil:
+    # In this stripe and those after it. No reader can find the entry any more.
     cdef int i
-    for i in range(PIN_SLOTS):
-        if pf_load(&stripe.slots[i]) == entry:
-            # Count first: the slot's owner may release it at any moment.
-            if not pf_cas(&stripe.slots[i], entry, pin_by_count(entry)):
-                pf_add32(&entry.pins, -1)
+    while stripe != NULL:
+        for i in range(PIN_SLOTS):
+            if pf_load(&stripe.slots[i]) == entry:
+                # Count first: the slot's owner may release it at any moment.
+                if not pf_cas(&stripe.slots[i], entry, pin_by_count(entry)):
+                    pf_add32(&entry.pins, -1)
+        stripe = stripe.next
 
 
 cdef inline bint drop_link_pin(Entry* entry) noexcept nogil:
@@ -78,7 +73,7 @@ cdef inline bint drop_link_pin(Entry* entry) noexcept nogil:
 
 cdef inline void unpin_locked(Table* table, Entry* entry) noexcept nogil:
     if table.is_native:
-        push_native_garbage_locked(table, entry)
+        push_native(&table.garbage, entry)
     elif drop_link_pin(entry):
         discard_locked(table, entry)
 

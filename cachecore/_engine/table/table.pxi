@@ -60,10 +60,14 @@ cdef void table_free(Table* table) noexcept:
 
 
 cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
-    add_to_bucket_locked(table, entry)
-    table.linked += 1
+    link_unnumbered_locked(table, entry)
     table.serial += 1
     entry.serial = table.serial
+
+
+cdef inline void link_unnumbered_locked(Table* table, Entry* entry) noexcept nogil:
+    add_to_bucket_locked(table, entry)
+    table.linked += 1
 
 
 cdef inline void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
@@ -103,7 +107,7 @@ cdef void unlink_for_locked(Table* table, Entry* entry, Cause cause) noexcept no
     table.linked -= 1
     pf_store8(&entry.state, VOID if entry.value == NULL else ENDED)
     if not table.is_native:
-        count_slot_pins(table, entry)
+        count_slot_pins(&table.home, entry)
         list_append(&table.retired, &entry.link)
     if entry.holds == 0:
         unpin_locked(table, entry)
