@@ -99,7 +99,9 @@ def contender(
             handle = driver.open_ours(ctypes.py_object(cache))
         else:
             peer = PEERS[name]
-            handle = driver.open_peer(peer.kind.encode(), ctypes.c_size_t(capacity), peer.shard_bits)
+            handle = driver.open_peer(
+                peer.kind.encode(), ctypes.c_size_t(capacity), peer.shard_bits
+            )
         try:
             yield Contender(driver, handle, keys)
         finally:

@@ -19,18 +19,19 @@ TARGETS = [
 ]
 
 METHOD = """\
-Each call hashes a key of 16 bytes, finds or builds its value, reads that while keeping it alive, and
-lets go. All run from C++, each thread on a core of its own, and every result is checked. Hits go
-round {hit_keys:,} keys. The Zipf cases draw from {zipf_keys:,} keys with the exponent {exponent}, for
-a cache of {capacity:,}. A build only allocates 64 bytes there, so misses cost what the cache makes
-them cost, and a better hit rate counts for little.
+Each call hashes a key of 16 bytes, finds or builds its value, reads that while keeping it alive,
+and lets go. All run from C++, each thread on a core of its own, and every result is checked. Hits
+go round {hit_keys:,} keys. The Zipf cases draw from {zipf_keys:,} keys with the exponent
+{exponent}, for a cache of {capacity:,}. A build only allocates 64 bytes there, so a miss costs what
+the cache makes it cost, and a better hit rate counts for little.
 
 "mutex and map" is `std::mutex` with an `unordered_map` of `shared_ptr`, and oneTBB is
 `concurrent_hash_map`; neither has a bound. The two with a mutex build while they hold it, which is
-their fastest form, and stops all other keys meanwhile.
+their fastest form, and stops all other keys meanwhile. RocksDB's shards each have a fixed share of
+the bound, where ours is one for the whole cache.
 
 Times are nanoseconds of wall time per call, over all threads together: the median of {rounds}
-alternating rounds, with the lowest and highest. A speed ratio is the median of the rounds' ratios."""
+alternating rounds, with the lowest and highest. A ratio is the median of the rounds' ratios."""
 
 
 def judge(rounds: Rounds) -> list[dict[str, Any]]:

@@ -35,7 +35,7 @@ def _build(arguments, folder):
     pytest.importorskip("setuptools")
     sanitizers = os.environ.get("CACHECORE_SANITIZE")
     flags = f"-O0 -g1 -fsanitize={sanitizers}" if sanitizers else "-O0 -g0"
-    _python(arguments, folder, CFLAGS=flags, LD_PRELOAD="")
+    _python(arguments, folder, CFLAGS=flags, CXXFLAGS=flags, LD_PRELOAD="")
 
 
 @pytest.fixture(scope="session")
@@ -52,12 +52,15 @@ def driver_folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def example_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("example")
-    project = shutil.copytree(HERE.parents[1] / "examples" / "nogil_kernels", folder / "project")
+def _build_example(name, folder):
+    project = shutil.copytree(HERE.parents[1] / "examples" / name, folder / "project")
     _build(["setup.py", "build", "--build-lib", folder, "--build-temp", "temp"], project)
     return folder
+
+
+@pytest.fixture(scope="session")
+def example_folder(tmp_path_factory):
+    return _build_example("fft_plans", tmp_path_factory.mktemp("example"))
 
 
 def _import_from(folder, name):
@@ -68,10 +71,10 @@ def _import_from(folder, name):
 
 @pytest.fixture(scope="session")
 def manual(tmp_path_factory):
-    """The Cython blocks of docs/cython-api.md, as one module."""
+    """The Cython blocks of the manual, as one module."""
     folder = tmp_path_factory.mktemp("manual")
-    page = (HERE.parents[1] / "docs" / "cython-api.md").read_text(encoding="utf-8")
-    blocks = re.findall(r"^```cython\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    pages = "".join(page.read_text("utf-8") for page in sorted(HERE.parents[1].glob("docs/*.md")))
+    blocks = re.findall(r"^```cython\n(.*?)^```", pages, re.DOTALL | re.MULTILINE)
     (folder / "manual.pyx").write_text("\n".join(blocks), encoding="utf-8")
     _build([*CYTHONIZE, "manual.pyx"], folder)
     return _import_from(folder, "manual")
@@ -84,4 +87,11 @@ def api(driver_folder):
 
 @pytest.fixture(scope="session")
 def example(example_folder):
-    return _import_from(example_folder, "nogil_kernels")
+    return _import_from(example_folder, "fft_plans")
+
+
+@pytest.fixture(scope="session")
+def smoothing(tmp_path_factory):
+    pytest.importorskip("pybind11")
+    folder = _build_example("native_threads", tmp_path_factory.mktemp("smoothing"))
+    return _import_from(folder, "smoothing")

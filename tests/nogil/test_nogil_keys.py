@@ -151,9 +151,24 @@ def test_a_dtype_of_your_own_is_found_by_identity_alone(api, peek, monkeypatch):
     assert peek(cache, equal) is None
     assert not Dtype.compared
 
-    pin = api.insert(cache, equal, "another")  # It has the GIL, so it does compare.
+    with pytest.warns(RuntimeWarning, match="equal but another object"):
+        pin = api.insert(cache, equal, "another")  # It has the GIL, so it does compare.
     assert pin.value == "handle"
     pin.release()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("wrap", [lambda dtype: dtype, lambda dtype: ("vector", dtype)])
+def test_an_insert_warns_only_of_a_key_that_will_never_hit(api, peek, wrap):
+    cache, stored = TensorHandleCache(), Dtype(32)
+    same, again, twin = (
+        api.constant_key(1, wrap(dtype), CTX, "cpu") for dtype in (stored, stored, Dtype(32))
+    )
+    api.insert(cache, same, "handle").release()
+    api.insert(cache, again, "another").release()
+    with pytest.raises(RuntimeWarning, match="cc_acquire"):
+        api.insert(cache, twin, "another")
+    assert peek(cache, again) == "handle"
 
 
 def test_a_key_of_the_wrong_kind_finds_nothing_and_stores_nothing(api):

@@ -3,7 +3,8 @@
 import runpy
 from pathlib import Path
 
-report = runpy.run_path(str(Path(__file__).parents[2] / "bench" / "nogil" / "report.py"))
+BENCH = Path(__file__).parents[2] / "bench" / "nogil"
+report = runpy.run_path(str(BENCH / "report.py"))
 
 
 def case(tensorflow, ours, hashing):
@@ -37,3 +38,20 @@ def test_the_page_shows_the_spread_and_a_missed_target():
     )
     assert "| 1 thread | 60.0 (60.0 to 120.0) | 40.0 (20.0 to 180.0) |" in page
     assert "| cachecore, 1 thread | 1.6x | 1.25x | **no** | 1.50x |" in page
+
+
+def test_a_native_target_is_judged_against_the_fastest_of_its_rivals(monkeypatch):
+    monkeypatch.syspath_prepend(BENCH)
+    native = runpy.run_path(str(BENCH / "native_report.py"))
+    times = {"cachecore": [10], "mutex and map": [50], "mutex and LRU list": [60], "oneTBB": [1]}
+    times |= {"HyperClockCache": [30], "HyperClockCache, 64 shards": [20]}
+    rounds = dict.fromkeys([*native["HITS"], native["ZIPF"]], times)
+    assert {(v["against"], v["ratio"]) for v in native["judge"](rounds)} == {
+        ("mutex and map", 5),
+        ("cachecore, 1 thread", 1),
+        ("oneTBB", 0.1),
+        ("HyperClockCache, 64 shards", 2),
+    }
+    assert native["ZIPF"] not in [v["case"] for v in native["judge"](rounds)]  # A rival is missing.
+    times["RocksDB's LRUCache, 64 shards"] = [15]
+    assert native["judge"](rounds)[-1]["ratio"] == 1.5

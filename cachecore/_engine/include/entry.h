@@ -26,7 +26,7 @@ struct Entry {
         uint32_t found;  /* In a native table, and atomic: a reader may have pinned it. */
     };
     uint32_t size;       /* The number of parts, or in a native table of bytes. */
-    uint16_t generation; /* The fork generation that built the value. */
+    uint16_t generation; /* The fork generation that built the value, or until then the entry. */
     uint8_t state;
     union {
         uint8_t awaited;    /* While BUILDING: somebody has waited for it. */

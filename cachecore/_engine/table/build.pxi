@@ -87,7 +87,7 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
     # Decides what the claimant does next. Returns False if that is to wait. If it neither builds
     # nor has found a value, it calls claim_retry. With 0 for `builder`, it never builds.
     cdef Entry* entry = claim.entry
-    if entry.state == BUILDING and entry.builder != 0 and builder_is_gone(entry.builder):
+    if entry.state == BUILDING and is_abandoned(entry):
         call_off_locked(table, entry)
     if entry.state == VOID or entry.state == DOOMED or entry.state == FAILED:
         return True
@@ -111,6 +111,13 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
     if deadline != NEVER_WAIT:
         start_build_locked(table, claim)
     return True
+
+
+cdef inline bint is_abandoned(Entry* placeholder) noexcept nogil:
+    if placeholder.builder != 0:
+        return builder_is_gone(placeholder.builder)
+    # Its build failed before a fork, and the waiters that were to take over still have their holds.
+    return placeholder.generation != <uint16_t>pf_generation
 
 
 cdef inline void start_build_locked(Table* table, Claim* claim) noexcept nogil:

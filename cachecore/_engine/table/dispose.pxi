@@ -165,7 +165,6 @@ cdef int dispose_unstored(Table* table, object value, object attachment) except 
     entry = entry_new(table, &key, ENDED)
     incref(<PyObject*>value)
     entry.value = <PyObject*>value
-    entry.generation = <uint16_t>pf_generation
     entry.cause = REPLACED
     if table.has_extras:
         incref(<PyObject*>attachment)

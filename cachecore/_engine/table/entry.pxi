@@ -241,6 +241,7 @@ cdef inline void entry_init(Entry* entry, uint64_t hash_, size_t size, State sta
     list_init(&entry.link)
     entry.pins = 1
     entry.size = <uint32_t>size
+    entry.generation = <uint16_t>pf_generation
     entry.state = state
     entry.hash = hash_
 

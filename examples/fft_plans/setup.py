@@ -2,7 +2,6 @@
 
 import sys
 
-import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
@@ -10,9 +9,8 @@ from setuptools import Extension, setup
 compile_flags = {"win32": ["/openmp"], "darwin": []}.get(sys.platform, ["-fopenmp"])
 
 extension = Extension(
-    "nogil_kernels._batch",
-    ["src/nogil_kernels/_batch.pyx"],
-    include_dirs=[numpy.get_include()],
+    "fft_plans._batch",
+    ["src/fft_plans/_batch.pyx"],
     extra_compile_args=compile_flags,
     extra_link_args=[] if sys.platform == "win32" else compile_flags,
 )
