@@ -1,6 +1,7 @@
 """cachecore.h compiles cleanly everywhere that it claims to, and reaches the right functions."""
 
 import ctypes
+import os
 import re
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import cachecore
 from cachecore import _core
 
 SOURCES = sorted(Path(__file__).with_name("header").glob("*.c"))
+PLAIN = {**os.environ, "LD_PRELOAD": ""}  # Without a sanitizer's runtime.
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Wundef", "-Werror"]
 C, CXX = ["-x", "c", "-std=c99"], ["-x", "c++", "-std=c++17"]
 LIMITED = [] if sysconfig.get_config_var("Py_GIL_DISABLED") else ["-DPy_LIMITED_API=0x030B0000"]
@@ -42,7 +44,7 @@ def compile_with(compiler, *arguments, include=None, **options):
         pytest.skip(f"needs {compiler}")
     paths = [f"-I{include or cachecore.get_include()}", "-isystem", sysconfig.get_path("include")]
     command = [compiler, *STRICT, *paths, *arguments]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+    return subprocess.run(command, env=PLAIN, capture_output=True, text=True, **options)
 
 
 def build_module(folder, compiler, flags, include=None):
