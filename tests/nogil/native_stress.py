@@ -105,6 +105,13 @@ def fork(seed):
     assert count("built") == count("destroyed")
 
 
+def outlive(seed):
+    os.cache = NativeCache(12)  # A global, which dies as the interpreter ends.
+    start(os.cache, "until stopped", 4, seed)
+    await_more("steps", 1000)
+    threads.stop_at_exit()
+
+
 if __name__ == "__main__":
     faulthandler.dump_traceback_later(100, exit=True)
     globals()[sys.argv[1]](int(sys.argv[2]))

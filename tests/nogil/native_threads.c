@@ -162,4 +162,19 @@ void work_here(PyObject *cache, int count) {
     take_steps(&(Worker){open_cache(cache), 1, 0, MOST_PINS}, count);
 }
 
+static void stop_and_report(void) {
+    stop();
+    puts(built == destroyed && closed > 0 ? "closed, and all destroyed" : "wrong");
+}
+
+static void wait_for_steps(void) {
+    for (long goal = steps + 1000; steps < goal;) sched_yield();
+}
+
+/* The threads go on after the interpreter has ended. */
+void stop_at_exit(void) {
+    atexit(stop_and_report);
+    atexit(wait_for_steps);
+}
+
 long read_count(atomic_long *count) { return *count; }

@@ -42,3 +42,7 @@ def test_threads_that_come_and_go_leak_nothing(run):
 @pytest.mark.skipif(bool(SANITIZERS), reason="a sanitizer's malloc is not safe across a fork")
 def test_a_child_forked_among_writers_has_a_whole_table(run):
     assert "values" in run("fork")
+
+
+def test_threads_may_outlive_the_interpreter(run):
+    assert "closed, and all destroyed" in run("outlive")

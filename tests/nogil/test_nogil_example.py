@@ -23,7 +23,9 @@ def test_each_signal_gets_the_plan_of_its_length_and_direction(example, max_byte
         for signal, spectrum in zip(SIGNALS, spectra, strict=True):
             np.testing.assert_allclose(spectrum, expected(signal), atol=1e-9)
     stats = cache.stats()
-    assert stats.misses == 12 if max_bytes is None else stats.misses > 12 and stats.bytes <= max_bytes
+    assert (
+        stats.misses == 12 if max_bytes is None else stats.misses > 12 and stats.bytes <= max_bytes
+    )
 
 
 def test_the_fft_example_refuses_bad_input(example):

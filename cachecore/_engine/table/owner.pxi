@@ -16,6 +16,10 @@ cdef class TableOwner:
         # In a cycle, this is the last moment at which the values and the disposer are intact.
         if disposes(&self.table):
             table_close(&self.table, False)
+        elif self.table.is_native and py_is_finalizing():
+            # Native threads and static destructors outlive the interpreter, so the table stays.
+            incref(<PyObject*>self)
+            table_close(&self.table, False)
 
     def __dealloc__(self):
         clear_table(self)
@@ -31,7 +35,7 @@ cdef class TableOwner:
 cdef int traverse_table(TableOwner owner, visitproc visit, void* context) noexcept:
     cdef Table* table = &owner.table
     cdef int stop = 0
-    if table.buckets == NULL or table.is_native:
+    if table.is_native or table.buckets == NULL:
         return 0
     cdef Entry* entry = next_entry(table, NULL)
     cdef Link* link = table.retired.next
