@@ -100,7 +100,7 @@ cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
 
 
 cdef inline void prefetch_admission_locked(Table* table, Entry* entry) noexcept nogil:
-    # Starts to load what admitting the entry will touch. Writers wait for each other's cache misses.
+    # Starts to load what admitting the entry will touch, as writers wait for each other's loads.
     prefetch_entry(table.cold.head.next)
     pf_prefetch(table.cold.head.prev)
     if table.ghosts != NULL:

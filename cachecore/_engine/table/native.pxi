@@ -1,8 +1,8 @@
 # A native table: its keys are bytes, its values are pointers, and any thread may write to it.
 #
 # A writer takes only the home stripe, so readers go on meanwhile; only resizing stops them. They
-# may be passing through an entry as it is unlinked, so it keeps its `next_in_bucket`, and its memory
-# is freed only after a *grace period*: each stripe has been seen unlocked since.
+# may be passing through an entry as it is unlinked, so it keeps its `next_in_bucket`, and is
+# freed only after a *grace period*: each stripe has been seen unlocked since.
 #
 # An entry that readers have `found` may be pinned in a stripe's slot, or be about to be. It needs a
 # grace period before its pins can be counted. The others, which are most of those evicted, don't.

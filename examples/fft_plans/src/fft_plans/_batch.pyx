@@ -59,8 +59,8 @@ cdef int build_plan(const void* key, size_t size, void* arg, cc_built* out) noex
 
 cdef void run_plan(const Plan* plan, int level, const Sample* x, Py_ssize_t stride, Sample* y,
                    Sample* scratch) noexcept nogil:
-    # Cooley and Tukey's method, on every `stride`th sample: transform `radix` interleaved parts into
-    # `scratch`, and combine them into `y`. A large prime factor makes it slow.
+    # Cooley and Tukey's method, on every `stride`th sample: transform `radix` interleaved parts
+    # into `scratch`, and combine them into `y`. A large prime factor makes it slow.
     cdef Py_ssize_t size = plan.length // stride, part, k
     if size == 1:
         y[0] = x[0]
