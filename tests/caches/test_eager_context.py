@@ -11,6 +11,7 @@ from cachecore import EagerContext
 
 SCALARS = [0, 1, True, 1.0, 0.0, -0.0, 1.5 + 2j, float("nan"), float("inf"), 2**40, 2**70, 1e300]
 SCALARS += [np.float32(1), np.float64(1), np.int8(-1), np.bool_(True), [1, 2]]
+SCALARS += [np.complex64(1j), np.complex128(1), np.float64("nan"), np.float32(1e10)]
 
 
 def outcome(convert, describe, *args):
@@ -142,7 +143,7 @@ def describe_jax(array):
 
 def test_jax_matches_asarray_in_each_mode(jax):
     ctx, jnp = EagerContext("jax"), jax.numpy
-    dtypes = [None, jnp.float16, jnp.bfloat16, "int32", float, jnp.float64]
+    dtypes = [None, jnp.float16, jnp.bfloat16, "int32", float, jnp.float64, jnp.int4]
     modes = [
         contextlib.nullcontext,
         lambda: jax.enable_x64(True),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax._src import array, config, core
 
 from cachecore._libraries.constants import Adapter
-from cachecore._libraries.constants._numpy import converts_quietly
+from cachecore._libraries.constants._numpy import casts_quietly, converts_quietly
 
 
 def convert(value: Any, dtype: Any, device: Any) -> Any:
@@ -19,10 +19,14 @@ def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
     result = convert(value, dtype, device)
     # JAX warns each time that it narrows a dtype which was asked for by name.
     as_asked = dtype is None or dtype in (bool, int, float, complex) or result.dtype == dtype
-    # bfloat16 and its kin are of no kind that NumPy knows, and have float32's range at most.
-    checked_as = jnp.dtype("float32") if result.dtype.kind == "V" else result.dtype
-    cacheable = type(result) is array.ArrayImpl and as_asked and converts_quietly(value, checked_as)
-    return result, cacheable
+    return result, type(result) is array.ArrayImpl and as_asked and is_quiet(value, result.dtype)
+
+
+def is_quiet(value: Any, dtype: Any) -> bool:
+    if dtype.kind != "V":
+        return converts_quietly(value, dtype)
+    # bfloat16, int4 and their kin are of no kind that NumPy knows, and get there by way of float32.
+    return converts_quietly(value, jnp.dtype("float32")) and casts_quietly(value, dtype)
 
 
 def reader(setting: Any) -> Callable[[], object]:

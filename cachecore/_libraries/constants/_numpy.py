@@ -22,6 +22,10 @@ def converts_quietly(value: Any, dtype: Any) -> bool:
     """Whether the cast gives a number, with nothing to warn or raise about under any `errstate`."""
     if dtype.kind not in "biufc" or (np.iscomplexobj(value) and dtype.kind != "c"):
         return False
+    return casts_quietly(value, dtype)
+
+
+def casts_quietly(value: Any, dtype: Any) -> bool:
     try:
         with np.errstate(all="raise"):
             np.asarray(value, dtype)

@@ -5,6 +5,7 @@ What is stored is a ready call that fills a new tensor, which is faster than clo
 
 import contextlib
 import functools
+import numbers
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -24,12 +25,19 @@ def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
     is_placed = result.device.index is None or (
         device is not None and torch.device(device) == result.device
     )
-    if is_placed:
+    if is_placed and not _drops_imaginary_part(value, result):
         with contextlib.suppress(RuntimeError):  # The meta device, or a dtype that can't be filled.
             remake = filler_for(result, names_device=device is not None)
             if torch.equal(bits(remake()), bits(result)):
                 return remake, True
     return result, False
+
+
+def _drops_imaginary_part(value: Any, result: Any) -> bool:
+    # NumPy's complex numbers warn about that each time, whatever the part is.
+    return isinstance(value, numbers.Complex) and not (
+        isinstance(value, numbers.Real) or result.is_complex()
+    )
 
 
 def filler_for(tensor: Any, *, names_device: bool) -> Callable[[], Any]:
