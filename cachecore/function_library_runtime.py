@@ -135,6 +135,8 @@ def _written(part: Any) -> str:
         return f"nan:{struct.pack('>d', part).hex()}"
     if type(part) is int and part.bit_length() > 64:
         return hex(part)  # Python refuses to write a very long int in decimal.
+    if type(part).__name__ == "ufunc":
+        return f"{part.__name__}@{id(part):#x}"  # Different ones may have the same name.
     if _is_numpy(type(part)):
         return f"dtype:{_class_name(part.type)}"
     return repr(part)
@@ -154,6 +156,8 @@ def _container(kind: type, items: list[str]) -> str:
         if kind is dict:
             return f"{{{','.join(sorted(pairs))}}}"
         items = pairs
+    elif issubclass(kind, set | frozenset):
+        items = sorted(items)
     return f"{_class_name(kind)}({','.join(items)})"
 
 

@@ -249,3 +249,58 @@ def test_a_handle_cache_finds_flat_attrs_in_any_order_and_of_any_str_type(lib, c
     assert cache.instantiate("attrs", {np.str_(name): n for name, n in attrs.items()}) == handle
     assert cache.instantiate("attrs", {**attrs, "a0": Size(0)}) != handle
     assert cache.stats().hits == 2
+
+
+class Metres(float):
+    pass
+
+
+class Slotted(float):
+    __slots__ = ("unit",)
+
+
+class Layout:
+    def __init__(self, width):
+        self.width = width
+
+
+def labelled(value, unit):
+    value.unit = unit
+    return value
+
+
+def unusual_attrs():
+    subclasses = [type("Sub", (base,), {}) for base in (int, complex, str, tuple, frozenset)]
+    namesakes = np.frompyfunc(abs, 1, 1), np.frompyfunc(abs, 1, 1)
+    return lambda: [
+        *(slice(1), slice(1.0), slice(0, 1), slice([1]), range(1), (slice(1), ...), ...),
+        *(np.add, np.tanh, *namesakes, {1, "a"}, frozenset({1, "a"}), {1.0, "a"}),
+        *(labelled(Metres(1), unit) for unit in ("m", "km", Layout(1), Layout(2))),
+        *(labelled(Slotted(1), unit) for unit in ("m", "km")),
+        *(labelled(kind(), unit) for kind in subclasses for unit in ("m", "km")),
+        *(Metres(1), np.dtype("q"), np.dtype("Q"), np.zeros(1, "q"), np.longlong(1)),
+    ]
+
+
+def test_unusual_attrs_each_have_one_instance_and_one_text(lib):
+    make = unusual_attrs()
+    cache, count = FunctionHandleCache(lib), len(make())
+    requests = [("attrs", {"a": value}) for value in make() + make()]
+    for name_of in lib.instantiate, cache.instantiate, canonicalize:
+        names = [name_of(*request) for request in requests]
+        assert (len(set(names)), names[:count]) == (count, names[count:])
+
+
+def test_texts_agree_with_instances_on_dtypes_that_are_equal(lib):
+    codes = "ilqpILQPdg"
+    values = [f(code) for code in codes for f in (np.dtype, lambda code: np.zeros((), code))]
+    values += [np.dtype(code).type(1) for code in codes[:-1]]
+    requests = [("attrs", {"a": value}) for value in values]
+    handles = [lib.instantiate(*request) for request in requests]
+    texts = [canonicalize(*request) for request in requests]
+    assert list(map(handles.index, handles)) == list(map(texts.index, texts))
+
+
+def test_an_attr_whose_attributes_cannot_be_told_apart_is_refused(lib):
+    with pytest.raises(TypeError, match="function"):
+        lib.instantiate("attrs", {"a": labelled(Metres(1), lambda: None)})

@@ -102,6 +102,32 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
     else:
         for item in items:
             key_add(key, item, scheme, argument, depth + 1)
+    if scheme == ATTR and type_of(<PyObject*>value).tp_flags & Py_TPFLAGS_HEAPTYPE:
+        key_add_attributes(key, value, argument, depth + 1)
+    return key_push_identity(key, CLOSE)
+
+
+cdef int key_add_attributes(Key* key, object value, str argument, int depth) except -1:
+    # An instance of a subclass may carry more than its number, text or items.
+    if not isinstance(value, (int, float, complex, str, tuple, frozenset)):
+        return 0
+    state = None if isinstance(value, enum.Enum) else object.__getstate__(value)
+    if state is None:
+        return 0
+    key_open(key, types.SimpleNamespace, argument, depth)
+    cdef Py_ssize_t size = key.size
+    cdef uint64_t hash_ = key.hash
+    try:
+        key_add(key, state, ATTR, argument, depth + 1)
+    except TypeError as refusal:
+        # The numbers of a parsed configuration file, say, carry objects that describe their layout.
+        import pickle
+        key_rewind(key, size, hash_)
+        try:
+            pickled = pickle.dumps(state)
+        except Exception:
+            raise refusal from None
+        key_add(key, pickled, ATTR, argument, depth + 1)
     return key_push_identity(key, CLOSE)
 
 
@@ -136,8 +162,10 @@ cdef object contents(object value, Scheme scheme, str argument):
             return list(value.items())
         if kind is bytearray:
             return (bytes(value) if scheme == ATTR else digest_of_bytes(value),)
-        if kind is set and scheme >= ARGUMENT:
+        if kind is set:
             return list(value)
+        if kind is slice:
+            return (value.start, value.stop, value.step)
     # A subclass that brings its own `==` is matched by that.
     if isinstance(value, tuple) and py_compares_like(value, tuple):
         return tuple.__iter__(value)
@@ -145,16 +173,16 @@ cdef object contents(object value, Scheme scheme, str argument):
         return (float.__float__(value),)
     if isinstance(value, complex) and py_compares_like(value, complex):
         return (complex.__complex__(value),)
-    if scheme == ATTR:
-        return attr_contents(value, argument)
     if isinstance(value, frozenset) and py_compares_like(value, frozenset):
         return frozenset.__iter__(value)
-    if kind is range or kind is slice and scheme >= ARGUMENT:
+    if kind is range:
         return (value.start, value.stop, value.step)
-    return None
+    return attr_contents(value, argument) if scheme == ATTR else None
 
 
 cdef tuple attr_contents(object value, str argument):
+    if value is Ellipsis or numpy_in_use() and isinstance(value, numpy.ufunc):
+        return None  # Each is equal only to itself, and is its own copy.
     if isinstance(value, enum.Enum):
         return (value._value_ if isinstance(value, enum.Flag) else value._name_,)
     if isinstance(value, str) and py_compares_like(value, str):
@@ -167,7 +195,8 @@ cdef tuple attr_contents(object value, str argument):
         return (str(value),)
     raise wrong_type(
         argument,
-        "made of None, numbers, strings, bytes, dtypes, arrays, lists, tuples and dicts",
+        "made of None, numbers, strings, bytes, dtypes, ufuncs, arrays, slices, ranges, lists, "
+        "tuples, sets and dicts",
         value,
     )
 

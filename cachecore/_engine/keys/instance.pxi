@@ -91,7 +91,8 @@ def instance_key(name, attrs, options):
     cdef Key key
     key_init(&key)
     try:
-        key_add_instance(&key, name, attrs, options)
+        key_add_instance(&key, name, attrs, options)  # Refuses what may not be safe to copy.
+        key_of_snapshot(&key, name, attrs, options)   # A copy may differ: dtype "q" turns into "l".
         parts = key_parts(&key)
     finally:
         key_free(&key)
