@@ -1,11 +1,10 @@
 """Telling running work that it is no longer wanted."""
 
-import logging
 from collections.abc import Callable
+from typing import Any, cast
 
+from cachecore import _core
 from cachecore._checks import check_callable
-
-logger = logging.getLogger("cachecore")
 
 
 class CancellationManager:
@@ -24,11 +23,13 @@ class CancellationManager:
     True
     """
 
-    __slots__ = ("__weakref__", "_callbacks", "_cancelled")
+    __slots__ = ("__weakref__", "_callbacks", "_cancelled", "_dependents")
 
     def __init__(self) -> None:
+        # _engine/functions/cancellation.pxi describes these, and works on them.
         self._cancelled = False
-        self._callbacks: dict[object, Callable[[], object]] = {}
+        self._callbacks: dict[object, tuple[Callable[[], object], int]] = {}
+        self._dependents: set[CancellationManager] = set()
 
     def is_cancelled(self) -> bool:
         """Whether `start_cancel` has been called."""
@@ -37,11 +38,11 @@ class CancellationManager:
     def start_cancel(self) -> None:
         """Set the flag, and call each registered callback once, on this thread.
 
-        An exception from a callback goes to the `cachecore` logger, and the others still run.
+        If a callback raises, the others still run. An `Exception` goes to the `cachecore` logger.
+        Any other, such as `KeyboardInterrupt` or asyncio's `CancelledError`, is raised at the end.
+        A forked child calls none that a thread which stayed in the parent had registered.
         """
-        self._cancelled = True
-        for token in self._callbacks.copy():
-            self._call(token)
+        _core.cancel_all([self])
 
     def register_callback(self, callback: Callable[[], object]) -> object:
         """Have a function called on cancellation, or at once if that has happened.
@@ -58,9 +59,7 @@ class CancellationManager:
         """
         check_callable(callback, "callback")
         token = object()
-        self._callbacks[token] = callback
-        if self._cancelled:
-            self._call(token)
+        _core.add_cancellation_callback(self, token, callback)
         return token
 
     def deregister_callback(self, token: object) -> bool:
@@ -78,10 +77,17 @@ class CancellationManager:
         """
         return self._callbacks.pop(token, None) is not None
 
-    def _call(self, token: object) -> None:
-        # Whoever takes a callback out of the dict calls it, so there is no lock to be left held.
-        if (callback := self._callbacks.pop(token, None)) is not None:
-            try:
-                callback()
-            except Exception:
-                logger.exception("a cancellation callback failed")
+    # Stored pickles have a state of this form. Threads and steps mean nothing in another process.
+    def __getstate__(self) -> tuple[Any, dict[str, Any]]:
+        attributes, slots = cast(tuple[Any, dict[str, Any]], super().__getstate__())
+        del slots["_dependents"]
+        slots["_callbacks"] = {token: pair[0] for token, pair in self._callbacks.copy().items()}
+        return attributes, slots
+
+    def __setstate__(self, state: tuple[Any, dict[str, Any]]) -> None:
+        attributes = {**(state[0] or {}), **state[1]}
+        CancellationManager.__init__(self)
+        for token, callback in attributes.pop("_callbacks").items():
+            _core.add_cancellation_callback(self, token, callback)
+        for name, value in attributes.items():
+            setattr(self, name, value)

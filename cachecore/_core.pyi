@@ -48,7 +48,24 @@ def caches() -> list[CacheBase]:
 def instance_key(name: str, attrs: _Attrs, options: InstantiateOptions | None) -> list[Any]:
     """An instance's key as (overlay, state handle, name, *attrs), with containers as lists."""
 
+def cancel_all(managers: Iterable[CancellationManager]) -> None:
+    """Set the flags of these managers and their dependents, and only then call the callbacks."""
+
+def add_cancellation_callback(
+    manager: CancellationManager, token: object, callback: Callable[[], object]
+) -> None: ...
 def step_of_this_call(make_step: Callable[[tuple[CancellationManager, ...]], _T]) -> _T: ...
+def is_in_step() -> bool: ...
+def call_in_scope(
+    scope: tuple[CancellationManager, ...], function: Callable[..., _T], *args: Any
+) -> _T:
+    """Call `function(*args)`, so that these managers can also cancel the steps that it runs."""
+
+def disposes_values(cache: object) -> bool:
+    """Whether the cache has more to do with its values than to drop them."""
+
+def dispose_remaining(caches: Iterable[object]) -> None:
+    """Empty those of the caches that dispose. They stay open, for finalizers that run later."""
 
 @disjoint_base
 class CacheBase:
@@ -377,6 +394,10 @@ class SessionState(CacheBase):
         InvalidArgumentError
             If no tensor has that handle.
         """
+    def keys(self) -> list[str]:
+        """A list of the handles that have a tensor, oldest first."""
+    def clear(self) -> None:
+        """Drop every tensor. `get_new_id` counts on, so no old handle comes to mean a new one."""
     def get_new_id(self) -> int:
         """A number for a new `TensorAndKey`: 0 on the first call, then 1, and so on."""
     def __len__(self) -> int: ...
@@ -439,8 +460,9 @@ class FunctionLibraryRuntime(CacheBase):
             The function's name.
         attrs : mapping, optional
             Keywords for the definition, which gets a deep copy. The values are None, numbers,
-            strings, bytes, enum members, classes, dtypes and arrays, or lists, tuples and dicts of
-            them. Their types count, and the order of the keywords does not.
+            strings, bytes, enum members, classes, dtypes, ufuncs, arrays, slices, ranges and `...`,
+            or lists, tuples, sets and dicts of them. Their types count, and the order of the
+            keywords does not.
         options : InstantiateOptions, optional
             Asks for an instance with separate state, or from other definitions.
 
@@ -541,14 +563,60 @@ class FunctionHandleCache(CacheBase):
         Returns
         -------
         int
-            A handle for `lib.run`, good until `clear` or `close`. Don't release it: the cache does.
+            A handle for `lib.run`, good until it is evicted or the cache is cleared or closed.
+            Don't release it: the cache does. Where that could happen meanwhile, use `run`.
 
         Raises
         ------
         NotFoundError
             If no function has that name.
         FailedPreconditionError
-            If the cache is closed.
+            If the cache or its runtime is closed.
+        """
+    def run(
+        self,
+        name: str,
+        args: list[Any] | tuple[Any, ...],
+        attrs: _Attrs = None,
+        options: InstantiateOptions | None = None,
+    ) -> Any:
+        """Call this cache's own instance of a function, which is built on first use.
+
+        No eviction or `clear` can break the call: the instance is disposed only after it has ended.
+        If it returns a new generator or coroutine, that is when this has finished.
+
+        Parameters
+        ----------
+        name : str
+            The function's name.
+        args : list or tuple
+            The body's positional arguments.
+        attrs : mapping, optional
+            As for `instantiate`.
+        options : InstantiateOptions, optional
+            Likewise.
+
+        Returns
+        -------
+        object
+            What the body returns.
+
+        Raises
+        ------
+        NotFoundError
+            If no function has that name.
+        FailedPreconditionError
+            If the cache or its runtime is closed.
+
+        Examples
+        --------
+        >>> lib = FunctionLibraryRuntime()
+        >>> lib.register("scale", lambda factor: lambda x: factor * x)
+        >>> functions = FunctionHandleCache(lib, maxsize=2)
+        >>> [functions.run("scale", [10], {"factor": factor}) for factor in range(4)]
+        [0, 10, 20, 30]
+        >>> lib.stats().entries
+        2
         """
     def clear(self) -> None:
         """Release every handle. Later calls to `instantiate` build new instances.
@@ -557,7 +625,9 @@ class FunctionHandleCache(CacheBase):
         """
     def close(self) -> None:
         """Do as `clear` does, and refuse new requests with `FailedPreconditionError`."""
-    def _attach(self, lib: FunctionLibraryRuntime, name: str | None) -> None: ...
+    def _attach(
+        self, lib: FunctionLibraryRuntime, name: str | None, maxsize: int | None
+    ) -> None: ...
 
 @disjoint_base
 class ScopedStepContainer(CacheBase):
@@ -616,7 +686,7 @@ class CapturedFunction:
         InvalidArgumentError
             If the results don't match `ret_types`.
         InternalError
-            If an earlier call bound the function to another runtime.
+            If an earlier call bound the function to another runtime, or to another definition.
         FailedPreconditionError
             If the function is closed.
 
@@ -641,7 +711,10 @@ class CapturedFunction:
             The call's arguments.
         """
     def _bind(self, ctx: IteratorContext, manager: CancellationManager) -> Callable[..., Any]:
-        """A fast callable that runs the function, in steps that `manager` can cancel."""
+        """A fast callable that runs the function, in steps that `manager` can cancel.
+
+        It returns a generator as it is: the pipeline that reads one makes a step of each yield.
+        """
     def _capture(
         self,
         target: str | Callable[..., Any],
@@ -649,7 +722,10 @@ class CapturedFunction:
         attrs: dict[str, Any],
         check_results: Callable[[Any], None] | None,
         manager: CancellationManager,
+        make_step: Callable[[tuple[CancellationManager, ...]], object],
     ) -> None: ...
+    def _check_context(self, ctx: IteratorContext) -> None:
+        """Raise what a call would, as far as that is known without instantiating the function."""
     def _close(self) -> None: ...
 
 @disjoint_base

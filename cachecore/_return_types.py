@@ -23,7 +23,7 @@ class ReturnTypes:
             )
         for position, (value, wanted) in enumerate(zip(results, self.dtypes, strict=True)):
             found = _dtype_of(value)
-            if not _matches(found, wanted):
+            if not (_matches(found, wanted) or _holds_text(value, wanted)):
                 raise InvalidArgumentError(
                     f"result {position} has the dtype {found}, and ret_types says {wanted}"
                 )
@@ -57,5 +57,16 @@ def _matches(found: Any, wanted: Any) -> bool:
         return bool(wanted == found)
     if not isinstance(found, np.dtype):
         return False
-    # `str` and `bytes` stand for text of any length.
-    return found.kind == wanted.kind if wanted.itemsize == 0 else found == wanted
+    # A dtype that names no length or unit, such as `str` or `datetime64`, stands for any.
+    if wanted.itemsize == 0 or (wanted.kind in "mM" and np.datetime_data(wanted)[0] == "generic"):
+        return found.kind in ("UT" if wanted.kind == "U" else wanted.kind)
+    return bool(found == wanted)
+
+
+def _holds_text(value: Any, wanted: Any) -> bool:
+    """Whether `str` or `bytes` is wanted, and the value is an object array of nothing else."""
+    if not (isinstance(wanted, np.dtype) and wanted.kind in "US" and wanted.itemsize == 0):
+        return False
+    if not (isinstance(value, np.ndarray) and value.dtype == object):
+        return False
+    return all(isinstance(item, str if wanted.kind == "U" else bytes) for item in value.flat)

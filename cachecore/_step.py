@@ -39,29 +39,21 @@ class Step:
     container : ScopedStepContainer
         Resources that are disposed when the call ends.
     cancellation_manager : CancellationManager
-        Tells whether the call is no longer wanted, as when its function or iterator is closed.
+        Tells whether the call is no longer wanted, as when its function or iterator is closed, or
+        the step that called it is cancelled.
     """
 
-    __slots__ = ("__weakref__", "_links", "cancellation_manager", "container", "id")
+    __slots__ = ("__weakref__", "_scope", "cancellation_manager", "container", "id")
 
     def __init__(self, _scope: tuple[CancellationManager, ...]) -> None:
         self.id = next(step_ids)
         self.container = ScopedStepContainer()
         self.container._open(f"__per_step_{self.id}", listed=False)
         self.cancellation_manager = CancellationManager()
-        cancel = self.cancellation_manager.start_cancel
-        self._links = [(parent, parent.register_callback(cancel)) for parent in _scope]
+        self._scope = _scope  # The engine links the manager to these, and finishes the step.
 
     def __repr__(self) -> str:
         return f"<Step {self.id}>"
-
-    def _finish(self) -> None:
-        try:
-            for parent, token in self._links:
-                parent.deregister_callback(token)
-            self.cancellation_manager._callbacks.clear()
-        finally:
-            self.container._clean()
 
 
 def current_step() -> Step:

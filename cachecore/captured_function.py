@@ -1,26 +1,28 @@
 """A function with captured inputs, run in steps."""
 
+import array
 import copy
 import functools
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+import logging
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
+from concurrent.futures import Executor, Future
 from typing import Any
 
-from cachecore import _core
+from cachecore import _core, _exit
 from cachecore._cancellation import CancellationManager
 from cachecore._checks import check_callable, check_text, wrong_type
 from cachecore._mixins import Closing, StaysInProcess
-from cachecore._step import step_ids
+from cachecore._runner import default_runner
+from cachecore._step import Step, current_step, step_ids
 from cachecore.function_library_runtime import FunctionLibraryRuntime
 
 __all__ = ["CapturedFunction", "IteratorContext"]
 
 # Made on first use. `setdefault` settles a race without a lock, which a fork could leave held.
 _default_lib: dict[None, FunctionLibraryRuntime] = {}
-_default_runner: dict[None, Executor] = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_default_runner.clear)
+_logger = logging.getLogger("cachecore")
 
 
 class IteratorContext(_core.IteratorContext, StaysInProcess):
@@ -31,7 +33,8 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
     lib : FunctionLibraryRuntime, optional
         The runtime that instantiates named functions. By default, a process-wide one.
     runner : concurrent.futures.Executor, optional
-        An executor of threads. By default, a process-wide one.
+        An executor of threads. By default, a process-wide one, whose calls may wait for further
+        calls that they start on it.
     function_library : mapping, optional
         Definitions by name, which are tried before those registered with `lib`.
 
@@ -65,11 +68,7 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
     @property
     def runner(self) -> Executor:
         """The executor that `run_async` uses."""
-        if self._runner is not None:
-            return self._runner
-        if not _default_runner:
-            _default_runner.setdefault(None, ThreadPoolExecutor(thread_name_prefix="cachecore"))
-        return _default_runner[None]
+        return default_runner() if self._runner is None else self._runner
 
     @property
     def function_library(self) -> Mapping[str, Callable[..., Any]] | None:
@@ -85,12 +84,16 @@ class CapturedFunction(_core.CapturedFunction, Closing):
     The first call that gets as far as the function binds it to that context's runtime. Leaving a
     `with` block closes it.
 
+    If a call returns a new generator or coroutine, that runs in a step of its own, which lasts
+    until it has finished or is closed or dropped.
+
     Parameters
     ----------
     func : callable or str
         The function, or a name to instantiate in the context's runtime, with state of its own.
     captured_inputs : iterable, optional
-        Each call is `func(*args, *captured_inputs)`.
+        Each call is `func(*args, *captured_inputs)`. Put a single input in a list: a dict, an array
+        or the like is taken apart, with a warning.
     attrs : mapping, optional
         Keyword arguments: for a callable `func` itself, and for a name its definition.
     ret_types : sequence of dtypes, optional
@@ -103,7 +106,7 @@ class CapturedFunction(_core.CapturedFunction, Closing):
     49
     """
 
-    __slots__ = ("_arguments", "_cancellation", "_func")
+    __slots__ = ("_arguments", "_func")
 
     def __init__(
         self,
@@ -115,6 +118,12 @@ class CapturedFunction(_core.CapturedFunction, Closing):
     ) -> None:
         if isinstance(captured_inputs, str | bytes) or not isinstance(captured_inputs, Iterable):
             raise wrong_type("captured_inputs", "a sequence of inputs", captured_inputs)
+        if type(captured_inputs) is not tuple and _looks_like_one_input(captured_inputs):
+            warnings.warn(
+                f"captured_inputs is a {type(captured_inputs).__name__}, so each item that it "
+                "yields becomes an input. Pass a list: [value] to capture it whole, or list(value)",
+                stacklevel=2,
+            )
         if attrs is not None and not isinstance(attrs, Mapping):
             raise wrong_type("attrs", "a mapping", attrs)
         attrs = dict(attrs or {})
@@ -134,11 +143,9 @@ class CapturedFunction(_core.CapturedFunction, Closing):
 
             check = ReturnTypes(ret_types)
             ret_types = check.dtypes
-        cancellation = CancellationManager()
-        self._capture(target, tuple(captured_inputs), attrs, check, cancellation)
+        self._capture(target, tuple(captured_inputs), attrs, check, CancellationManager(), Step)
         self._func = func
         self._arguments: dict[str, Any] = {"attrs": attrs, "ret_types": ret_types}
-        self._cancellation = cancellation
 
     @staticmethod
     def generate_step_id() -> int:
@@ -153,12 +160,15 @@ class CapturedFunction(_core.CapturedFunction, Closing):
     ) -> "Future[Any]":
         """Start `run` on a thread of the context's runner, and return without waiting.
 
+        Its step is also cancelled with the step that started it, and when the program ends.
+
         Parameters
         ----------
         ctx : IteratorContext
             Where the function runs. All calls must give contexts with the same `lib`.
         args : list
-            The call's arguments. The list is emptied once the runner has accepted the call.
+            The call's arguments. The list is emptied once the runner has accepted the call, and
+            kept if the call is refused before that, as by a closed function.
         done : callable, optional
             `done(future)` is called once, after the step's resources have been disposed.
 
@@ -176,12 +186,13 @@ class CapturedFunction(_core.CapturedFunction, Closing):
         check_callable(done, "done", optional=True)
         future: Future[Any] = Future()
         if done is not None:
-            future.add_done_callback(done)
+            future.add_done_callback(functools.partial(_call_done, done))
         try:
             if not isinstance(ctx, IteratorContext):
                 raise wrong_type("ctx", "an IteratorContext", ctx)
             if not isinstance(args, list | tuple):
                 raise wrong_type("args", "a list or a tuple", args)
+            self._check_context(ctx)
             _AsyncCall(self, ctx, future).submit(args)
         except Exception as error:
             future.set_exception(error)
@@ -190,13 +201,10 @@ class CapturedFunction(_core.CapturedFunction, Closing):
     def close(self) -> None:
         """Cancel the running steps and refuse new calls, with `FailedPreconditionError`.
 
-        It does not wait. A named function's instance is disposed when its last call has ended.
+        The steps that those have started are cancelled too. It does not wait. A named function's
+        instance is disposed when its last call has ended.
         """
-        try:
-            self._close()
-        finally:
-            if hasattr(self, "_cancellation"):
-                self._cancellation.start_cancel()
+        self._close()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {getattr(self, '_func', None)!r}>"
@@ -206,34 +214,64 @@ class CapturedFunction(_core.CapturedFunction, Closing):
         return functools.partial(type(self), **self._arguments), (self._func, self.captured_inputs)
 
 
+def _looks_like_one_input(inputs: Iterable[Any]) -> bool:
+    if isinstance(inputs, bytearray | memoryview | array.array):
+        return True
+    return not isinstance(inputs, Sequence | Iterator | MappingView)
+
+
+def _call_done(done: Callable[["Future[Any]"], object], future: "Future[Any]") -> None:
+    try:
+        done(future)
+    except Exception:
+        raise  # The future logs it.
+    except BaseException:
+        # Any other would keep the future's later callbacks from running, and nobody would see it.
+        if threading.current_thread() is threading.main_thread():
+            raise
+        _logger.exception("the done callback of run_async failed")
+    finally:
+        del future  # If `done` raised the future's own error, its traceback holds this frame.
+
+
 class _AsyncCall:
     """Lets go of the arguments before it completes the future, and of everything after."""
 
     def __init__(self, function: CapturedFunction, ctx: IteratorContext, future: "Future[Any]"):
         self.runner = ctx.runner
         self.args: list[Any] = []
-        # Emptied by whichever comes first: the call, or the news that the runner won't make it.
-        self.pending = [(function, ctx, future)]
+        self.scope: tuple[CancellationManager, ...] = (_exit.program_end,)
+        if _core.is_in_step():
+            self.scope += (current_step().cancellation_manager,)
+        # Taken by whichever comes first: the call, or the news that the runner won't make it.
+        self.pending = {None: (function, ctx, future)}
 
     def submit(self, args: list[Any]) -> None:
         self.args.extend(args)
-        if isinstance(args, list):
-            args.clear()
         try:
-            self.runner.submit(self.run).add_done_callback(self.after_runner)
-        except Exception:
             if isinstance(args, list):
-                args.extend(self.args)
-            self.args.clear()
-            raise
+                args.clear()
+            self.runner.submit(self.run).add_done_callback(self.after_runner)
+        except BaseException as error:
+            # A runner may fail, or be interrupted, after it has queued the call.
+            if self.pending.pop(None, None) is not None:
+                if isinstance(args, list):
+                    args[:] = self.args
+                self.args.clear()
+                raise
+            if not isinstance(error, Exception):
+                raise
 
     def run(self) -> None:
-        function, ctx, future = self.pending.pop()
+        if (call := self.pending.pop(None, None)) is None:
+            return
+        function, ctx, future = call
+        del call
         if not future.set_running_or_notify_cancel():
             self.args.clear()
             return
         try:
-            result = function.run(ctx, self.args)
+            result = _core.call_in_scope(self.scope, function.run, ctx, self.args)
         except BaseException as error:
             self.args.clear()
             future.set_exception(error)
@@ -242,9 +280,9 @@ class _AsyncCall:
             future.set_result(result)
 
     def after_runner(self, submitted: "Future[None]") -> None:
-        if not self.pending:
+        if (call := self.pending.pop(None, None)) is None:
             return
-        _, _, future = self.pending.pop()
+        _, _, future = call
         self.args.clear()
         if submitted.cancelled():
             future.cancel()

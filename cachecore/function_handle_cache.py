@@ -1,13 +1,15 @@
 """One owner's function instances, with state that no other owner shares."""
 
 from cachecore import _core
+from cachecore._checks import as_int
 from cachecore._mixins import Closing, Described, StaysInProcess
+from cachecore.errors import InvalidArgumentError
 from cachecore.function_library_runtime import FunctionLibraryRuntime
 
 __all__ = ["FunctionHandleCache"]
 
 
-@_core.adopt_methods("instantiate")
+@_core.adopt_methods("instantiate", "run")
 class FunctionHandleCache(_core.FunctionHandleCache, Described, Closing, StaysInProcess):
     """Instantiates functions for one owner, and releases them all when the owner is done.
 
@@ -18,8 +20,16 @@ class FunctionHandleCache(_core.FunctionHandleCache, Described, Closing, StaysIn
     ----------
     lib : FunctionLibraryRuntime
         The runtime that builds and runs the instances.
+    maxsize : int, optional
+        How many instances to keep. It evicts as `memoize` does, and releases what it evicts. By
+        default there is no bound.
     name : str, optional
         A label, under which `cachecore.metrics` exports the counts.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If `maxsize` is less than 1, which would release each handle before it could be used.
 
     Examples
     --------
@@ -35,5 +45,9 @@ class FunctionHandleCache(_core.FunctionHandleCache, Described, Closing, StaysIn
     __slots__ = ()
     _send_instead = "the functions' names and attrs"
 
-    def __init__(self, lib: FunctionLibraryRuntime, *, name: str | None = None) -> None:
-        self._attach(lib, name)
+    def __init__(
+        self, lib: FunctionLibraryRuntime, *, maxsize: int | None = None, name: str | None = None
+    ) -> None:
+        if maxsize is not None and (maxsize := as_int(maxsize, "maxsize")) < 1:
+            raise InvalidArgumentError("maxsize must be 1 or more, or None for no bound")
+        self._attach(lib, name, maxsize)

@@ -79,6 +79,16 @@ class Handles(Subject):
         return self.cache.lib.get_function_body(self.cache.instantiate("f", {"key": key}))
 
 
+class HandlesRun(Handles):
+    bounded = True
+
+    def __init__(self, bound=None, **options):
+        super().__init__(maxsize=bound, **options)
+
+    def fetch(self, key):
+        return self.cache.run("f", [], {"key": key})  # A Thing returns itself.
+
+
 class Pool(Subject):
     builds_once = disposes = bounded = takes_any_key = True
 
@@ -151,7 +161,6 @@ class Constants(Subject):
 class State(Subject):
     def __init__(self, **options):
         self.cache = cachecore.SessionState(**options)
-        self.added = []
 
     def fetch(self, key):
         try:
@@ -162,12 +171,7 @@ class State(Subject):
             self.cache.add_tensor(key, tensor)
         except cachecore.errors.InvalidArgumentError:
             return self.cache.get_tensor(key)
-        self.added.append(key)
         return tensor
-
-    def flush(self):
-        while self.added:
-            self.cache.delete_tensor(self.added.pop())
 
 
 class Lru(Memoize):
@@ -185,6 +189,7 @@ ALL = (
     Segment,
     Runtime,
     Handles,
+    HandlesRun,
     Pool,
     BudgetedPool,
     Mapping,

@@ -104,3 +104,13 @@ def test_the_hot_method_keeps_its_signature_and_can_be_overridden():
         assert OpSegment.find_or_create(segment, "s", create_fn=list, node_name="n") == 0
     with pytest.raises(TypeError):
         OpSegment.find_or_create(object(), "s", "n", int)
+
+
+def test_one_hold_may_be_entered_again_and_inside_itself(segment, disposed):
+    hold = segment.hold("s")
+    for kernel in "ab":
+        with hold:
+            with hold:
+                segment.find_or_create("s", "n", kernel.upper)
+            assert segment.sessions() == ["s"]
+    assert (disposed, segment.sessions()) == (["A", "B"], [])

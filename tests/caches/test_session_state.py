@@ -55,3 +55,22 @@ def test_a_name_of_the_wrong_type_saves_nothing(store):
 def test_an_index_may_have_any_number_of_digits():
     assert parse_tensor_name("a:" + "0" * 9000 + "7") == ("a", 7)
     assert parse_tensor_name("a:" + "1" * 9000) == ("a:" + "1" * 9000, 0)
+
+
+def test_keys_are_a_snapshot_in_order_of_age():
+    state, handles = SessionState(), [str(number) for number in range(100)]
+    for handle in handles:
+        state.add_tensor(handle, None)
+    keys = state.keys()
+    state.delete_tensor("0")
+    state.add_tensor("0", None)
+    assert (keys, state.keys(), state.stats().hits) == (handles, [*handles[1:], "0"], 0)
+
+
+def test_clear_frees_the_handles_and_reuses_no_id():
+    state = SessionState()
+    state.add_tensor("a", state.get_new_id())
+    state.clear()
+    assert (state.keys(), len(state), state.get_new_id()) == ([], 0, 1)
+    state.add_tensor("a", 2)
+    assert state.get_tensor("a") == 2

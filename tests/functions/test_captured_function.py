@@ -6,7 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import PATIENCE, Background, Gate, Thing, await_waiters, collector_off, on_threads
+from support import (
+    PATIENCE,
+    Background,
+    Gate,
+    Thing,
+    await_waiters,
+    collector_off,
+    on_threads,
+    run_script,
+)
 
 from cachecore import (
     CancellationManager,
@@ -15,6 +24,7 @@ from cachecore import (
     IteratorContext,
     current_step,
 )
+from cachecore.data import Dataset
 from cachecore.errors import (
     FailedPreconditionError,
     InternalError,
@@ -267,3 +277,105 @@ def test_ret_types_may_be_another_frameworks(ctx):
     for other in (torch.ones((), dtype=torch.int8), np.float32(1)):
         with pytest.raises(InvalidArgumentError, match=r"torch\.float32"):
             function.run(ctx, [other])
+
+
+def test_ret_types_without_a_length_or_unit_take_any(ctx):
+    function = CapturedFunction(lambda *results: results, ret_types=[str, bytes, np.datetime64])
+    texts = [np.array(["a", "bc"], dtype) for dtype in (str, object)]
+    if hasattr(np.dtypes, "StringDType"):
+        texts.append(np.array(["a"], np.dtypes.StringDType()))
+    rest = [np.array([b"a"], object), np.datetime64(1, "s")]
+    for text in texts:
+        assert function.run(ctx, [text, *rest])[0] is text
+    for other in np.array(["a", 1], object), np.array([b"a"], object):
+        with pytest.raises(InvalidArgumentError, match="result 0"):
+            function.run(ctx, [other, *rest])
+    with pytest.raises(InvalidArgumentError, match="result 0"):
+        CapturedFunction(np.datetime64, [1, "s"], ret_types=["M8[ms]"]).run(ctx, [])
+
+
+@pytest.mark.parametrize("inputs", [{"w": 1}, np.ones((5, 3)), {1, 2}, bytearray(b"ab")], ids=type)
+def test_inputs_that_look_like_one_value_are_taken_apart_with_a_warning(inputs):
+    with pytest.warns(UserWarning, match="Pass a list") as caught:
+        function = CapturedFunction(print, inputs)
+    assert (len(function.captured_inputs), caught[0].filename) == (len(inputs), __file__)
+
+
+@pytest.mark.filterwarnings("error")
+def test_sequences_and_iterators_of_inputs_give_no_warning():
+    for inputs in [0], (0,), range(1), iter([0]), {"w": 0}.values():
+        assert CapturedFunction(print, inputs).captured_inputs == (0,)
+
+
+@pytest.mark.parametrize("way", ["run", "async"])
+@pytest.mark.parametrize("obstacle", ["closed", "closed runtime", "runtime", "definition"])
+def test_a_call_that_is_refused_keeps_its_arguments(ctx, way, obstacle):
+    ctx.lib.register("f", lambda: abs)
+    function, args = CapturedFunction("f"), [-1]
+    function.run(ctx, [0])
+    if obstacle == "runtime":
+        ctx = IteratorContext()
+    elif obstacle == "definition":
+        ctx = IteratorContext(ctx.lib, function_library={"f": lambda: int})
+    else:
+        (function if obstacle == "closed" else ctx.lib).close()
+    with pytest.raises(FailedPreconditionError if "closed" in obstacle else InternalError):
+        RUNS[way](function, ctx, args)
+    assert args == [-1]
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_a_runner_that_fails_after_queueing_a_call_does_not_make_it(error):
+    queued, calls, args = [], [], [1]
+
+    class Failing(ThreadPoolExecutor):
+        def submit(self, job):
+            queued.append(job)
+            raise error
+
+    with pytest.raises(error):
+        RUNS["async"](CapturedFunction(calls.append), IteratorContext(runner=Failing()), args)
+    queued[0]()
+    assert (args, calls) == ([1], [])
+
+
+@each_way
+def test_another_overlay_is_refused_only_if_it_changes_the_definition(run, ctx):
+    def within(**overlay):
+        return IteratorContext(ctx.lib, function_library=overlay)
+
+    def definition():
+        return int
+
+    function = CapturedFunction("f")
+    for same in within(f=definition), within(f=definition, g=id), within(), ctx:
+        assert run(function, same, []) == 0
+    ctx.lib.register("f", lambda: float)
+    for other in within(f=lambda: float), within(), ctx:
+        with pytest.raises(InternalError, match="another definition"):
+            run(function, other, [])
+
+
+def test_a_pipeline_is_refused_another_definition_too(ctx):
+    ctx.lib.register("f", lambda: abs)
+    dataset = Dataset.range(1).map(CapturedFunction("f"))
+    assert list(dataset.make_iterator(ctx)) == [0]
+    with pytest.raises(InternalError, match="another definition"):
+        dataset.make_iterator(IteratorContext(ctx.lib, function_library={"f": lambda: str}))
+
+
+def test_calls_on_the_default_runner_may_wait_for_nested_ones():
+    output = run_script("""
+        import threading, time
+        from cachecore import CapturedFunction, IteratorContext
+
+        def descend(depth):
+            return depth and 1 + function.run_async(ctx, [depth - 1]).result(20)
+
+        ctx, function = IteratorContext(), CapturedFunction(descend)
+        futures = [function.run_async(ctx, [3]) for _ in range(100)]
+        print({future.result() for future in futures}, function.run(ctx, [50]))
+        while threading.active_count() > 33:  # Only the outermost pool keeps its threads.
+            time.sleep(0.01)
+    """)
+    assert output == "{3} 50\n"

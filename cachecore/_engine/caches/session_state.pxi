@@ -25,6 +25,10 @@ cdef object no_such_tensor(object handle):
     return InvalidArgumentError(f"there is no tensor with the handle {handle!r}")
 
 
+cdef PyObject* name_of_entry(Entry* entry) noexcept nogil:
+    return parts_of(entry)[0]
+
+
 cdef class SessionState(CacheBase):
     cdef object ids
 
@@ -84,6 +88,14 @@ cdef class SessionState(CacheBase):
         key_of_text(&key, text)
         if not table_remove(self.table, &key):
             raise no_such_tensor(handle)
+
+    def keys(self):
+        """A list of the handles that have a tensor, oldest first."""
+        return list_entries(self.table, name_of_entry)
+
+    def clear(self):
+        """Drop every tensor. `get_new_id` counts on, so no old handle comes to mean a new one."""
+        table_clear(self.table)
 
     def get_new_id(self):
         """A number for a new `TensorAndKey`: 0 on the first call, then 1, and so on."""

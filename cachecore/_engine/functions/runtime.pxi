@@ -2,6 +2,10 @@
 # handle is an anchor with the key (None, handle): it counts the references, and has one hold on the
 # instance for all of them.
 
+cdef extern from "Python.h":
+    PyObject** PySequence_Fast_ITEMS(object)
+
+
 cdef inline object handle_of(Entry* instance):
     return (<tuple>extra_of(instance).attachment)[1]
 
@@ -20,13 +24,24 @@ cdef inline object as_handle(object handle):
     return operator.index(handle)
 
 
-cdef inline tuple as_arguments(object args):
-    # A copy, because the function may change the list while it runs.
-    if type(args) is list:
-        return tuple(<list>args)
-    if not isinstance(args, (list, tuple)):
-        raise wrong_type("args", "a list or a tuple", args)
-    return tuple(args)
+cdef inline int copy_arguments(Key* arguments, object args) except -1:
+    # A copy, because the function may change the list while it runs. A Key is cheaper than a tuple.
+    cdef Py_ssize_t i
+    if not pf_likely(type(args) is list):
+        if not isinstance(args, (list, tuple)):
+            raise wrong_type("args", "a list or a tuple", args)
+        args = tuple(args)
+    arguments.owns = True
+    with cython.critical_section(args):
+        for i in range(size_of(<PyObject*>args)):
+            key_append(arguments, PySequence_Fast_ITEMS(args)[i])
+    return 0
+
+
+cdef inline object call_pinned(void* pin, Key* arguments):
+    return PyObject_Vectorcall(
+        <object>pinned_entry(pin).value, arguments.parts, arguments.size, NULL
+    )
 
 
 cdef class FunctionLibraryRuntime(CacheBase):
@@ -81,8 +96,9 @@ cdef class FunctionLibraryRuntime(CacheBase):
             The function's name.
         attrs : mapping, optional
             Keywords for the definition, which gets a deep copy. The values are None, numbers,
-            strings, bytes, enum members, classes, dtypes and arrays, or lists, tuples and dicts of
-            them. Their types count, and the order of the keywords does not.
+            strings, bytes, enum members, classes, dtypes, ufuncs, arrays, slices, ranges and `...`,
+            or lists, tuples, sets and dicts of them. Their types count, and the order of the
+            keywords does not.
         options : InstantiateOptions, optional
             Asks for an instance with separate state, or from other definitions.
 
@@ -125,17 +141,20 @@ cdef class FunctionLibraryRuntime(CacheBase):
             claim_drop(self.table, &claim)
 
     cdef int build(self, Claim* claim, str name, object attrs, object overlay) except -1:
-        if overlay is not None and name in overlay:
-            definition, dispose = overlay[name], None
-        elif name in self.definitions:
-            definition, dispose = self.definitions[name]
-        else:
+        definition, dispose = self.look_up(name, overlay)
+        if definition is ABSENT:
             raise NotFoundError(f"no function has the name {name!r}")
         body = definition(**attrs)
         if not py_is_callable(body):
             dispose_unstored(self.table, body, (dispose,))
             raise wrong_type(f"what the definition of {name!r} returns", "callable", body)
         return publish(self.table, claim, body, (dispose, next(self.handles)), 0)
+
+    cdef tuple look_up(self, str name, object overlay):
+        # The definition, or ABSENT, and its `dispose`.
+        if overlay is not None and name in overlay:
+            return overlay[name], None
+        return self.definitions.get(name, (ABSENT, None))
 
     cdef object add_reference(self, Entry* instance):
         cdef Key key
@@ -183,12 +202,18 @@ cdef class FunctionLibraryRuntime(CacheBase):
         FailedPreconditionError
             If the runtime is closed.
         """
-        cdef tuple arguments = as_arguments(args)
-        cdef void* pin = self.pin(as_handle(handle))
+        cdef Key arguments
+        cdef void* pin = NULL
+        key_init(&arguments)
         try:
-            return (<object>pinned_entry(pin).value)(*arguments)
+            copy_arguments(&arguments, args)
+            pin = self.pin(as_handle(handle))
+            result = call_pinned(pin, &arguments)
         finally:
-            self.unpin(pin)
+            key_free(&arguments)
+            if pin != NULL:
+                self.unpin(pin)
+        return result
 
     def get_function_body(self, handle):
         """The callable that the definition returned for an instance.
@@ -212,7 +237,16 @@ cdef class FunctionLibraryRuntime(CacheBase):
         self.unpin(pin)
         return body
 
+    @cython.final
     cdef void* pin(self, object handle) except NULL:
+        cdef void* pin = self.try_pin(handle)
+        if pin == NULL:
+            check_open(self.table)
+            raise NotFoundError(f"no live instance has the handle {handle}")
+        return pin
+
+    @cython.final
+    cdef inline void* try_pin(self, object handle) except? NULL:
         cdef Key key
         cdef void* pin = NULL
         key_of_handle(&key, handle)
@@ -221,11 +255,9 @@ cdef class FunctionLibraryRuntime(CacheBase):
         if anchor != NULL:
             pin = pin_locked(stripe, target_of(anchor)[0])
         pf_unlock(&stripe.lock)
-        if pin == NULL:
-            check_open(self.table)
-            raise NotFoundError(f"no live instance has the handle {handle}")
         return pin
 
+    @cython.final
     cdef int unpin(self, void* pin) except -1:
         return drain(self.table) if unpin(self.table, pin) else 0
 

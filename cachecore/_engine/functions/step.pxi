@@ -1,6 +1,8 @@
 # Steps. A thread's `step` is NULL outside a call. Inside one it owns the call's *scope*, the tuple
 # of the cancellation managers that can cancel it, until `step_of_this_call` swaps that for a real
 # step. So a call that never asks pays two stores.
+#
+# Linking a step and finishing it run no Python of ours, in which an interrupt could land.
 
 def step_of_this_call(make_step):
     cdef pf_thread_state* thread = pf_thread()
@@ -10,7 +12,17 @@ def step_of_this_call(make_step):
         step = make_step(<object>thread.step)
         if thread.step != NULL and type_of(thread.step) == &PyTuple_Type:
             swap_step(step)
+            link_manager(step.cancellation_manager, step._scope)
     return <object>thread.step if thread.step != NULL else step
+
+
+def is_in_step():
+    return pf_thread().step != NULL
+
+
+def call_in_scope(tuple scope not None, function, *args):
+    """Call `function(*args)`, so that these managers can also cancel the steps that it runs."""
+    return call_in_step(function, py_tuple_items(<PyObject*>args), len(args), scope)
 
 
 cdef object swap_step(object step):
@@ -20,14 +32,35 @@ cdef object swap_step(object step):
     return py_steal(old)
 
 
+cdef tuple enclosing_scope():
+    # What cancels a step also cancels the calls that it makes.
+    cdef PyObject* step = pf_thread().step
+    if step == NULL:
+        return ()
+    return <tuple>step if type_of(step) == &PyTuple_Type else ((<object>step).cancellation_manager,)
+
+
+cdef PyObject* enter_nested(tuple scope) except? NULL:
+    # Returns the outer step. It is read last, since allocating may run a finalizer that swaps it.
+    cdef pf_thread_state* thread = pf_thread()
+    nested = enclosing_scope() + scope
+    cdef PyObject* outer = thread.step
+    incref(<PyObject*>nested)
+    thread.step = <PyObject*>nested
+    return outer
+
+
 cdef inline object call_in_step(object body, PyObject** args, size_t count, tuple scope):
     cdef pf_thread_state* thread = pf_thread()
     cdef PyObject* outer = thread.step
     cdef PyObject* step
-    incref(<PyObject*>scope)
-    thread.step = <PyObject*>scope
+    if pf_likely(outer == NULL):
+        incref(<PyObject*>scope)
+        thread.step = <PyObject*>scope
+    else:
+        outer = enter_nested(scope)
     try:
-        return PyObject_Vectorcall(body, args, count, NULL)
+        result = PyObject_Vectorcall(body, args, count, NULL)
     finally:
         step = thread.step
         thread.step = outer
@@ -35,7 +68,36 @@ cdef inline object call_in_step(object body, PyObject** args, size_t count, tupl
         if pf_likely(step == NULL or type_of(step) == &PyTuple_Type):
             decref(step)
         else:
-            py_steal(step)._finish()
+            finish_step(py_steal(step))
+    return result
+
+
+cdef object resume_in_step(object method, tuple args, object step):
+    # For a step that outlasts the call. Until it returns, the resuming step can cancel it too.
+    cdef pf_thread_state* thread = pf_thread()
+    cdef PyObject* own
+    manager = step.cancellation_manager
+    borrowed = tuple([parent for parent in enclosing_scope() if parent not in step._scope])
+    cdef PyObject* outer = thread.step
+    incref(<PyObject*>step)
+    thread.step = <PyObject*>step
+    try:
+        link_manager(manager, borrowed)
+        result = method(*args)
+    finally:
+        own, thread.step = thread.step, outer
+        decref(own)
+        unlink_manager(manager, borrowed)
+    return result
+
+
+cdef int finish_step(object step) except -1:
+    try:
+        unlink_manager(step.cancellation_manager, step._scope)
+        step.cancellation_manager._callbacks.clear()
+    finally:
+        step.container._clean()
+    return 0
 
 
 cdef class ScopedStepContainer(CacheBase):

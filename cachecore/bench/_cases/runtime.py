@@ -1,5 +1,7 @@
 """SessionState, FunctionHandleCache and CapturedFunction."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 
 import cachecore
@@ -56,6 +58,29 @@ def _instantiate(settings: Settings) -> list[Row]:
     return race_hits([ours, functools_peer(_ATTRS)], _ATTRS, settings, "name, attrs")
 
 
+def _run(settings: Settings) -> list[Row]:
+    # Each side finds a function by name and attrs in a bounded cache, and calls it.
+    def specialised(build: Build, **attrs: object) -> Callable[[object], object]:
+        value = build()
+        return lambda _: value
+
+    def make_ours(size: int, build: Build) -> object:
+        library = cachecore.FunctionLibraryRuntime()
+        library.register("matmul", functools.partial(specialised, build))
+        return cachecore.FunctionHandleCache(library, maxsize=size)
+
+    def make_peer(size: int, build: Build) -> object:
+        return functools.lru_cache(size, typed=True)(lambda name, **attrs: specialised(build))
+
+    call = "found = cache.run(name, [size], attrs)"
+    ours = Adapter("FunctionHandleCache", Role.OURS, make_ours, call, call, call)
+    call = f"found = cache({_ATTRS.arguments})(size)"
+    peer = dataclasses.replace(
+        functools_peer(_ATTRS), make=make_peer, hit=call, fetch=call, insert=call
+    )
+    return race_hits([ours, peer], _ATTRS, settings, None)
+
+
 def _captured_call(settings: Settings) -> list[Row]:
     calls = [(number, [number]) for number in range(KEYS)]
     names = {
@@ -93,6 +118,13 @@ CASES = [
         "FunctionHandleCache.instantiate hit with two attrs",
         _instantiate,
         [Target(Kind.SPEED, 1.5, FUNCTOOLS)],
+        threads=1,
+    ),
+    Case(
+        "function-run",
+        "FunctionHandleCache.run hit with two attrs, on a trivial function",
+        _run,
+        [Target(Kind.SPEED, 1, FUNCTOOLS)],
         threads=1,
     ),
     Case(

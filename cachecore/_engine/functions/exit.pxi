@@ -1,0 +1,18 @@
+# Disposing what is still stored when the program ends. _exit.py says when.
+
+def disposes_values(cache):
+    """Whether the cache has more to do with its values than to drop them."""
+    return isinstance(cache, CacheBase) and disposes((<CacheBase>cache).table)
+
+
+def dispose_remaining(caches):
+    """Empty those of the caches that dispose. They stay open, for finalizers that run later."""
+    cdef Table* table
+    for cache in filter(disposes_values, caches):
+        table = (<CacheBase>cache).table
+        write_lock(table)
+        clear_locked(table)
+        try:
+            write_unlock(table, INTENDED)
+        except BaseException as error:  # Even an exit has no caller left to reach.
+            logger.error("dispose failed", exc_info=error)

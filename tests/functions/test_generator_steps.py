@@ -1,0 +1,174 @@
+"""A generator or coroutine that a call returns runs in a step of its own."""
+
+import asyncio
+import contextlib
+import gc
+import inspect
+import types
+
+import pytest
+from support import Background, collector_off
+
+from cachecore import CapturedFunction, FunctionLibraryRuntime, IteratorContext, current_step
+from cachecore.errors import FailedPreconditionError
+
+CTX = IteratorContext()
+
+
+def call(function, *args):
+    return CapturedFunction(function).run(CTX, list(args))
+
+
+def resource(label, disposed):
+    return current_step().container.lookup_or_create("resource", lambda: label, disposed.append)
+
+
+def generator(disposed):
+    yield resource("own", disposed)
+    yield resource("second", disposed)
+
+
+async def coroutine(disposed):
+    first = resource("own", disposed)
+    await asyncio.sleep(0)
+    return [first, resource("second", disposed)]
+
+
+async def async_generator(disposed):
+    yield resource("own", disposed)
+    await asyncio.sleep(0)
+    yield resource("second", disposed)
+
+
+@types.coroutine
+def awaitable_generator(disposed):
+    first = resource("own", disposed)
+    yield
+    return [first, resource("second", disposed)]
+
+
+async def awaiting(awaitable):
+    return await awaitable
+
+
+async def collect(items):
+    return [item async for item in items]
+
+
+KINDS = {
+    "generator": (generator, list),
+    "returned by a lambda": (lambda disposed: generator(disposed), list),
+    "coroutine as a task": (coroutine, asyncio.run),
+    "awaited coroutine": (coroutine, lambda work: asyncio.run(awaiting(work))),
+    "awaitable generator": (awaitable_generator, lambda work: asyncio.run(awaiting(work))),
+    "async generator": (async_generator, lambda work: asyncio.run(collect(work))),
+}
+
+
+@pytest.mark.parametrize(("function", "consume"), KINDS.values(), ids=KINDS)
+def test_it_has_its_own_resources_until_it_ends_wherever_it_runs(function, consume):
+    disposed = []
+
+    def consumer(work):
+        resource("consumer's", disposed)
+        assert (consume(work), disposed) == (["own", "own"], ["own"])
+        return resource("other", disposed)
+
+    assert call(consumer, call(function, disposed)) == "consumer's"
+    assert Background(consume, call(function, disposed)).result() == ["own", "own"]
+    assert disposed == ["own", "consumer's", "own"]
+
+
+@pytest.mark.parametrize("ending", ["close", "throw", "drop", "cycle"])
+def test_an_early_end_cleans_up_in_its_step_and_then_disposes(ending):
+    events = []
+
+    def body(cycle):
+        try:
+            yield resource("own", events)
+        finally:
+            if ending != "cycle":  # The collector may finalize the generator itself first.
+                events.append(resource("other", events).upper())
+
+    with collector_off():
+        cycle = []
+        items = call(body, cycle)
+        next(items)
+        if ending == "close":
+            items.close()
+        elif ending == "throw":
+            with pytest.raises(KeyError):
+                items.throw(KeyError())
+        elif ending == "cycle":
+            cycle.append(items)
+            del items, cycle
+            gc.collect()
+        else:
+            del items
+        assert events == (["own"] if ending == "cycle" else ["OWN", "own"])
+    with pytest.raises(FailedPreconditionError):
+        current_step()
+
+
+def test_a_cancelled_task_and_a_closed_async_generator_dispose():
+    disposed = []
+
+    async def main():
+        task = asyncio.create_task(call(coroutine, disposed))
+        await asyncio.sleep(0)
+        task.cancel()
+        await asyncio.wait([task])
+        assert (task.cancelled(), disposed) == (True, ["own"])
+        items = call(async_generator, disposed)
+        assert [await items.asend(None), await anext(items, None)] == ["own", "own"]
+        await items.aclose()
+        assert disposed == ["own"] * 2
+        items = call(async_generator, disposed)
+        await anext(items)
+        with pytest.raises(KeyError):
+            await items.athrow(KeyError())
+        assert disposed == ["own"] * 3
+
+    asyncio.run(main())
+
+
+def test_it_still_behaves_as_a_generator():
+    def echo():
+        sent = yield
+        return (yield sent)
+
+    def primed():
+        next(items := echo())
+        return items
+
+    items = call(primed)
+    assert inspect.isgenerator(items)
+    assert (inspect.getgeneratorstate(items), items.__name__) == ("GEN_SUSPENDED", "echo")
+    assert (items.send(1), "echo" in repr(items)) == (1, True)
+    with pytest.raises(StopIteration) as end:
+        items.send(2)
+    assert (end.value.value, list(items)) == (2, [])
+    with contextlib.contextmanager(call)(lambda: (n for n in [3])) as value:
+        assert value == 3
+
+
+def test_a_generator_that_is_only_passed_on_is_left_alone():
+    items = (n for n in range(3))
+    assert call(lambda x: x, items) is items
+
+
+def test_close_cancels_it_and_disposes_the_instance_when_it_ends():
+    def body():
+        while True:
+            yield current_step().cancellation_manager.is_cancelled()
+
+    ctx, disposed = IteratorContext(FunctionLibraryRuntime()), []
+    ctx.lib.register("f", lambda: body, dispose=disposed.append)
+    with CapturedFunction("f") as function:
+        items = function.run(ctx, [])
+        with CapturedFunction(next) as consumer:
+            assert consumer.run(ctx, [items]) is False
+        assert next(items) is False
+    assert (next(items), disposed) == (True, [])
+    items.close()
+    assert disposed == [body]
