@@ -114,9 +114,12 @@ include "_engine/caches/memoized_method.pxi"
 
 # Functions: their instances, steps and calls
 include "_engine/functions/runtime.pxi"
-include "_engine/functions/handle_cache.pxi"
+include "_engine/functions/cancellation.pxi"
 include "_engine/functions/step.pxi"
+include "_engine/functions/suspended.pxi"
+include "_engine/functions/handle_cache.pxi"
 include "_engine/functions/captured.pxi"
+include "_engine/functions/exit.pxi"
 
 # Ways in: without the GIL, and past argument unpacking
 include "_engine/api/nogil.pxi"
