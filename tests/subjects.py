@@ -2,6 +2,7 @@
 
 import threading
 
+import native_api
 import pytest
 
 import cachecore
@@ -79,6 +80,16 @@ class Handles(Subject):
         return self.cache.lib.get_function_body(self.cache.instantiate("f", {"key": key}))
 
 
+class HandlesRun(Handles):
+    bounded = True
+
+    def __init__(self, bound=None, **options):
+        super().__init__(maxsize=bound, **options)
+
+    def fetch(self, key):
+        return self.cache.run("f", [], {"key": key})  # A Thing returns itself.
+
+
 class Pool(Subject):
     builds_once = disposes = bounded = takes_any_key = True
 
@@ -137,6 +148,17 @@ class MappingBatch(Mapping):
         return self.cache.get_many([key], lambda _: [run_current_build()])[0]
 
 
+class Native(Subject):
+    builds_once = disposes = bounded = True
+
+    def __init__(self, bound=None, dispose=None, **options):
+        self.cache = cachecore.NativeCache(bound, **options)
+        self.native = native_api.Native(self.cache, dispose)
+
+    def fetch(self, key):
+        return self.native.get(str(key).encode(), run_current_build)
+
+
 class Constants(Subject):
     bounded = takes_any_key = True
 
@@ -151,7 +173,6 @@ class Constants(Subject):
 class State(Subject):
     def __init__(self, **options):
         self.cache = cachecore.SessionState(**options)
-        self.added = []
 
     def fetch(self, key):
         try:
@@ -162,12 +183,7 @@ class State(Subject):
             self.cache.add_tensor(key, tensor)
         except cachecore.errors.InvalidArgumentError:
             return self.cache.get_tensor(key)
-        self.added.append(key)
         return tensor
-
-    def flush(self):
-        while self.added:
-            self.cache.delete_tensor(self.added.pop())
 
 
 class Lru(Memoize):
@@ -185,12 +201,14 @@ ALL = (
     Segment,
     Runtime,
     Handles,
+    HandlesRun,
     Pool,
     BudgetedPool,
     Mapping,
     MappingBatch,
     Memoize,
     Batched,
+    Native,
     Constants,
     State,
     Lru,

@@ -44,6 +44,11 @@ cdef extern from "Python.h":
     bint PyObject_CheckBuffer(object)
     bint PyIter_Check(object)
     bint PySequence_Check(object)
+    PyObject** PySequence_Fast_ITEMS(object)
+    Py_ssize_t Py_REFCNT(PyObject*)
+    bint PyGen_CheckExact(object)
+    bint PyCoro_CheckExact(object)
+    bint PyAsyncGen_CheckExact(object)
     object PyObject_GenericGetDict(object, void*)
     object PyObject_GenericGetAttr(object, object)
     int PyObject_GenericSetAttr(object, object, object) except -1
