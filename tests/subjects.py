@@ -21,6 +21,7 @@ class Subject:
     bounded = False
     takes_any_key = False
     takes_name = closes = True
+    runs_python = True  # It holds Python objects, and passes exceptions on.
 
     def get(self, key, build):
         current.build = build
@@ -150,13 +151,18 @@ class MappingBatch(Mapping):
 
 class Native(Subject):
     builds_once = disposes = bounded = True
+    runs_python = False
 
     def __init__(self, bound=None, dispose=None, **options):
         self.cache = cachecore.NativeCache(bound, **options)
         self.native = native_api.Native(self.cache, dispose)
 
     def fetch(self, key):
-        return self.native.get(str(key).encode(), run_current_build)
+        try:
+            return self.native.get(str(key).encode(), run_current_build)
+        except native_api.Refused as refusal:
+            assert refusal.args == (native_api.CLOSED,)
+            raise cachecore.errors.FailedPreconditionError("closed") from None
 
 
 class Constants(Subject):

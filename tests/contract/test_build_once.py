@@ -114,7 +114,7 @@ def test_a_build_that_asks_for_its_own_key_loses_to_the_inner_one(kind):
     assert disposed == ([outer, inner] if kind.disposes else [])
 
 
-@each("disposes")
+@each("disposes", "runs_python")
 def test_a_loser_that_is_the_winner_is_disposed_once(kind):
     subject, disposed = with_log(kind)
     value = subject.get("key", lambda: subject.get("key", Thing))
@@ -226,7 +226,7 @@ def test_closing_wakes_the_waiters_and_disposes_the_late_value(kind):
 
 
 @needs_signals
-@each("builds_once")
+@each("builds_once", "runs_python")
 def test_ctrl_c_ends_a_wait_and_leaves_the_build_alone(kind):
     output = run_script(f"""
         import os, signal

@@ -56,7 +56,7 @@ def test_a_dropped_value_is_freed_at_once(kind):
         assert value() is None
 
 
-@each()
+@each("runs_python")
 def test_no_reference_to_a_key_is_left_after_hits_misses_and_failures(kind):
     text = str(10**30)
     keys = [text, (text,) * 20, frozenset([text])] if kind.takes_any_key else [text]
@@ -82,7 +82,7 @@ def failing_dispose(disposed, error=ValueError):
     return dispose
 
 
-@each("disposes", "closes")
+@each("disposes", "closes", "runs_python")
 def test_close_disposes_everything_and_raises_the_first_error(kind, caplog):
     disposed = []
     subject = kind(dispose=failing_dispose(disposed))
@@ -155,7 +155,7 @@ def test_dispose_may_build_in_the_same_cache(kind):
     assert rebuilt == [subject.get("key", Thing)]
 
 
-@each()
+@each("runs_python")
 def test_a_value_that_refers_to_its_cache_is_collected(kind):
     subject = kind()
     subject.get("key", Thing).label = subject.cache
@@ -175,7 +175,7 @@ def test_a_key_that_refers_to_its_cache_is_collected(kind):
     assert cache() is None
 
 
-@each("disposes")
+@each("disposes", "runs_python")
 def test_a_cycle_through_dispose_is_disposed_while_it_is_intact(kind):
     disposed = []
 

@@ -2,7 +2,9 @@
 
 def disposes_values(cache):
     """Whether the cache has more to do with its values than to drop them."""
-    return isinstance(cache, CacheBase) and disposes((<CacheBase>cache).table)
+    if not isinstance(cache, CacheBase):
+        return False
+    return disposes((<CacheBase>cache).table) or (<CacheBase>cache).table.is_native
 
 
 def dispose_remaining(caches):
