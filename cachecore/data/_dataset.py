@@ -208,6 +208,8 @@ class Dataset(DatasetBase):
         >>> list(Dataset.from_iterable(["a", None, 3]))
         ['a', None, 3]
         """
+        if isinstance(iterable, Dataset):
+            return _from_stage(iterables.FromDataset(iterable, name))
         return _from_stage(iterables.FromIterable(iterable, name))
 
     @staticmethod
@@ -257,8 +259,8 @@ class Dataset(DatasetBase):
             Gets an element, or the items of a plain tuple. It can end the stage by raising
             `OutOfRangeError`.
         num_parallel_calls : int, optional
-            The number of threads, or of the executor's workers to keep busy. `AUTOTUNE` is the
-            number of processors. With neither this nor `executor`, the reading thread calls.
+            The number of threads, or of the executor's workers to keep busy. `AUTOTUNE` adds
+            threads while that pays. With neither this nor `executor`, the reading thread calls.
         deterministic : bool, optional
             With False, parallel calls may deliver elements as they are ready. By default, order is
             kept.
@@ -298,6 +300,47 @@ class Dataset(DatasetBase):
             name=name,
         )
         return _from_stage(stage)
+
+    def random_map(
+        self,
+        map_func: Function,
+        seed: int | None = None,
+        num_parallel_calls: int | None = None,
+        *,
+        executor: Executor | None = None,
+        name: str | None = None,
+    ) -> Dataset:
+        """A `map` whose function also gets a NumPy Generator, made for that element alone.
+
+        The generator depends only on the seed, the epoch, the pass and the element's position, so
+        threads, processes and resuming change no random number.
+
+        Parameters
+        ----------
+        map_func : callable or CapturedFunction
+            Gets an element, or the items of a plain tuple, and then the generator.
+        seed : int, optional
+            By default, the seed is random. Copies of this Dataset share it.
+        num_parallel_calls : int, optional
+            As for `map`.
+        executor : concurrent.futures.Executor, optional
+            As for `map`.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `map_func` is not a function, `seed` not an integer, or `executor` not an Executor.
+
+        Examples
+        --------
+        >>> noisy = Dataset.range(3).random_map(lambda x, rng: x + rng.random(), seed=7)
+        >>> list(noisy.make_iterator(epoch=1)) == list(noisy.make_iterator(epoch=1))
+        True
+        """
+        seeded = _from_stage(mapping.Seeding(self._stage, seed))
+        return seeded.map(map_func, num_parallel_calls, name=name, executor=executor)
 
     def map_and_batch(
         self,
@@ -844,7 +887,7 @@ class Dataset(DatasetBase):
         ----------
         buffer_size : int or None
             The most elements to read ahead. With `AUTOTUNE` or None that is 2, and grows to 256
-            while they are taken quickly. With 0 no thread starts.
+            while they are taken quickly and fit the budget. With 0 no thread starts.
         name : str, optional
             A label for the stage.
 
@@ -962,13 +1005,21 @@ class Dataset(DatasetBase):
         with Iterator(_from_stage(stage)) as iterator:
             return next(iterator)
 
-    def make_iterator(self, ctx: IteratorContext | None = None) -> Iterator:
+    def make_iterator(
+        self, ctx: IteratorContext | None = None, *, epoch: int | None = None, profile: bool = False
+    ) -> Iterator:
         """Starts a fresh pass, whose functions are instantiated in `ctx`.
 
         Parameters
         ----------
         ctx : IteratorContext, optional
             Holds the library in which named functions are found. By default, a new context.
+        epoch : int, optional
+            Decides every seeded choice, so the pass is the same in any process and whatever was
+            iterated before. Epoch 0 is the first pass of a new Dataset. By default, this is the
+            Dataset's next pass, as with `iter`.
+        profile : bool, default False
+            Whether to time every stage, for the iterator's `profile()`.
 
         Returns
         -------
@@ -979,6 +1030,8 @@ class Dataset(DatasetBase):
         ------
         TypeError
             If `ctx` is not an IteratorContext.
+        InvalidArgumentError
+            If `epoch` is negative.
         NotFoundError
             If a CapturedFunction names a function that the context does not have.
 
@@ -988,7 +1041,7 @@ class Dataset(DatasetBase):
         ...     next(iterator)
         0
         """
-        return Iterator(self, ctx)
+        return Iterator(self, ctx, epoch=epoch, profile=profile)
 
     def as_numpy_iterator(self) -> Iterator:
         """The same as `iter(self)`, since elements need no conversion.

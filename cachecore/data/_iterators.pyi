@@ -1,10 +1,12 @@
-from collections.abc import Callable
+import enum
+from collections.abc import Callable, Mapping
 from types import TracebackType
 from typing import Any, Final, Self, final
 
 from typing_extensions import disjoint_base
 
 from cachecore import CapturedFunction, IteratorContext
+from cachecore.data._profile import Profile
 
 @final
 class Iterator:
@@ -19,11 +21,17 @@ class Iterator:
         The pipeline to run.
     ctx : IteratorContext, optional
         Where the pipeline's functions are instantiated. By default, a new context.
+    epoch : int, optional
+        Decides every seeded choice, whatever was iterated before. See `Dataset.make_iterator`.
+    profile : bool, default False
+        Whether to time every stage, for `profile()`.
 
     Raises
     ------
     TypeError
         If `dataset` is not a Dataset, or `ctx` not an IteratorContext.
+    InvalidArgumentError
+        If `epoch` is negative.
     NotFoundError
         If a CapturedFunction names a function that the context does not have.
 
@@ -34,7 +42,14 @@ class Iterator:
     (0, 1)
     """
 
-    def __new__(cls, dataset: DatasetBase, ctx: IteratorContext | None = None) -> Self: ...
+    def __new__(
+        cls,
+        dataset: DatasetBase,
+        ctx: IteratorContext | None = None,
+        *,
+        epoch: int | None = None,
+        profile: bool = False,
+    ) -> Self: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...
     def next(self) -> Any:
@@ -51,6 +66,64 @@ class Iterator:
             in the parent of a fork.
         """
 
+    def state_dict(self) -> dict[str, Any]:
+        """Returns where this pass stands: just after the last element that `next` gave.
+
+        Taking a state changes nothing. It is plain JSON, unless a stage holds objects other than
+        numbers, text, bytes and NumPy's, in built-in containers. Then it needs pickle.
+
+        Returns
+        -------
+        dict
+            What `load_state_dict` takes, in this release and in later ones.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the iterator is closed, or a stage cannot save its state.
+
+        Examples
+        --------
+        >>> dataset = Dataset.range(5).prefetch(2)
+        >>> iterator, resumed = iter(dataset), iter(dataset)
+        >>> next(iterator), next(iterator)
+        (0, 1)
+        >>> resumed.load_state_dict(iterator.state_dict())
+        >>> list(resumed)
+        [2, 3, 4]
+        """
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Goes to where the pass stood whose state this is, and takes on its epoch.
+
+        The pipeline has to be the same, but for its threads, its executors and its read-ahead.
+        Without an epoch, the Dataset's later passes follow on as they would have there.
+
+        Parameters
+        ----------
+        state_dict : dict
+            From `state_dict()`. It is not changed.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the state is damaged, or is of other stages or other arguments that decide the order.
+            The iterator then stays where it was.
+        FailedPreconditionError
+            If the iterator is closed.
+        """
+    def profile(self) -> Profile:
+        """Returns where the time has gone so far. Any thread may ask, also after `close`.
+
+        Returns
+        -------
+        Profile
+            The figures of each stage, and the bottleneck. It prints as a table.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the iterator was not made with `profile=True`.
+        """
     def close(self) -> None:
         """Stops the pass: cancels its steps, starts no new call, and waits for running calls.
 
@@ -100,18 +173,38 @@ class DatasetBase:
     def _from_stage(cls, stage: StageBase) -> Self: ...
 
 END_OF_SEQUENCE: Final[object]
+DEFAULT_RAM_BUDGET: Final[int]
+GRAPH_SEED: Final[int]
+
+class Indexing(enum.IntEnum):
+    """What a stage is to the index path."""
+
+    NONE = 0
+    PLAIN = 1
+    SELECTS = 3
+    ARRAYS = 5
+    SEQUENCE = 9
 
 @disjoint_base
 class PythonReader:
-    """One pass over a `PythonStage`. A subclass defines `read()`, and may define `__init__(stage)`.
+    """One pass over a `PythonStage`, whose docstring tells the whole protocol.
 
-    `read` returns the next element, or END_OF_SEQUENCE. After that it is not called again and the
-    inputs are released at once, so that is also how to end early. An Exception from it takes an
-    element's place, and `read` is called again. It must let other BaseExceptions through.
-
-    The methods below work only while `__init__` or `read` is running.
+    The methods that are not for overriding work only while one of those that are is running.
     """
     def __init__(self, stage: StageBase) -> None: ...
+    def save(self) -> dict[str, Any]:
+        """Override: a dict of all that `restore` needs, beside the inputs and the seeds."""
+    def restore(self, state: dict[str, Any]) -> None:
+        """Override: goes on from what `save` returned. It follows `__init__`, and reads nothing."""
+    def close(self) -> None:
+        """Override: lets go of files and the like, when the pass ends or is closed."""
+    @property
+    def seeds(self) -> tuple[int, int]:
+        """Two integers below 2**64 for this pass, if the stage has the keyword `seeds`."""
+    def unread_input(self, element: Any, position: int = 0) -> None:
+        """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
+    def forbid_replay(self) -> None:
+        """Says that the same state may not give the same elements, so read-ahead is to be saved."""
     def read_input(self, position: int = 0) -> Any:
         """The next element of an input, or END_OF_SEQUENCE. It also does `check_interrupts`."""
     def check_interrupts(self) -> None:
@@ -119,22 +212,32 @@ class PythonReader:
     def bind(self, function: Callable[..., Any] | CapturedFunction) -> Callable[[Any], Any]:
         """A callable that runs the user's function on an element as a step, unpacking a tuple."""
 
-@final
-class CacheStorage:
-    """Where the iterators of one `cache` leave its elements."""
+@disjoint_base
+class Variable:
+    """A value that a stage chose by itself, and that a state therefore has to bring along."""
+    def __init__(self, value: Any = None) -> None: ...
+    @property
+    def value(self) -> Any: ...
 
 @final
-class Seeds:
-    """The seeds of one `shuffle`, pass by pass. A pickle goes on from the same pass."""
-    def __new__(cls, key: int, stream: int, reshuffle: bool, passes: int = 0) -> Self: ...
+class CacheStorage(Variable):
+    """Where the iterators of one `cache` leave its elements. The value is the origin in use."""
+
+@final
+class Seeds(Variable):
+    """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
+    def __init__(self, key: int, stream: int, reshuffle: bool, passes: int = 0) -> None: ...
     @property
-    def key(self) -> int: ...
-    @property
-    def stream(self) -> int: ...
+    def seed(self) -> int | None:
+        """What is left of the user's seed, or None if there was none."""
     @property
     def reshuffle(self) -> bool: ...
-    @property
-    def passes(self) -> int: ...
+
+def philox(key: int, stream: int, position: int) -> int:
+    """The random 32 bits that tf.data draws at this position for these seeds."""
+
+def size_in_bytes(value: Any) -> int:
+    """About how much memory the arrays and text in a value take."""
 
 class Stopped(BaseException):
     """Unwinds the readers of a cancelled scope. The Iterator turns it into the user's error."""
@@ -155,7 +258,19 @@ def sliceable(structure: Any) -> tuple[Any, int]:
 
 @disjoint_base
 class Reader:
-    """One pass over one stage. By itself, a pass that has ended."""
+    """One pass over one stage. By itself, a pass that has ended, or a place to open others from."""
+
+@disjoint_base
+class StatelessReader(Reader):
+    """Its state is its position and its input's state."""
+
+@final
+class IndexReader(StatelessReader):
+    """Stands in for a source."""
+
+@final
+class SeedingReader(Reader):
+    """The first half of `random_map`: pairs each element with the seeds of its generator."""
 
 @disjoint_base
 class StatefulReader(Reader): ...
@@ -172,37 +287,41 @@ class PythonAdapter(Reader):
     """Runs the stage's `Reader`, a PythonReader, and owns its inputs."""
 
 @disjoint_base
-class RangeReader(Reader): ...
+class RangeReader(StatelessReader): ...
 
 @final
 class TypedRangeReader(RangeReader): ...
 
 @final
-class SingleReader(Reader): ...
+class SingleReader(StatelessReader): ...
 
 @disjoint_base
 class IterableReader(Reader):
-    """Reads what `function(*args)` returns. Each read is a step, so `close` can cancel it."""
+    """Reads what `function(*args)` returns. Each read is a step, so `close` can cancel it.
+
+    It resumes by skipping, unless that iterable or its iterator has `state_dict` and
+    `load_state_dict`. Either is put off until the first read, and so runs on the source's thread.
+    """
 
 @final
 class GeneratorReader(IterableReader):
     """Copies what is yielded, since generators often fill one buffer again and again."""
 
 @final
-class ListReader(Reader):
+class ListReader(StatelessReader):
     """The elements of a list that nobody changes; with `copies`, snapshots of them."""
 
 @final
-class SlicesReader(Reader): ...
+class SlicesReader(StatelessReader): ...
 
 @final
 class UnbatchReader(Reader): ...
 
 @final
-class MapReader(Reader): ...
+class MapReader(StatelessReader): ...
 
 @final
-class FilterReader(Reader): ...
+class FilterReader(StatelessReader): ...
 
 @final
 class ScanReader(StatefulReader): ...
@@ -222,7 +341,7 @@ class InterleaveReader(Reader):
 class GroupReader(Reader): ...
 
 @final
-class PassThroughReader(Reader): ...
+class PassThroughReader(StatelessReader): ...
 
 @final
 class TakeReader(Reader): ...
@@ -232,10 +351,14 @@ class StrideReader(Reader):
     """`skip` and `shard`: leaves out some elements at the start, and a gap after each one kept."""
 
 @final
-class IgnoreErrorsReader(Reader): ...
+class IgnoreErrorsReader(StatelessReader): ...
+
+@disjoint_base
+class RepeatReader(Reader): ...
 
 @final
-class RepeatReader(Reader): ...
+class DatasetReader(RepeatReader):
+    """`from_iterable` of a Dataset: one pass in a context of its own, as `iter` would give it."""
 
 @final
 class CacheReader(Reader): ...
@@ -248,7 +371,7 @@ class ZipReader(Reader):
     """Reads every input once for each element, also when one fails, so that they stay in step."""
 
 @final
-class EnumerateReader(Reader): ...
+class EnumerateReader(StatelessReader): ...
 
 @final
 class ShuffleReader(Reader): ...

@@ -1,7 +1,7 @@
 """The running side of a Dataset.
 
 A Stage (see `_stages`) describes one operation and never changes. Iterating opens a tree of
-Readers, one for each stage. Each part included below uses only those included before it.
+Readers, one for each stage. Only `Reader.next` calls `pull`: it counts, times and notes errors.
 
 Pulling
     `Reader.pull` returns an element, or END for good, or raises. An Exception stands in an
@@ -13,6 +13,11 @@ Threads
     Only its consumer refers to a threaded reader. Its threads share a WorkQueue, whose Scope the
     reader's finalizer cancels. A sleeping thread holds the WorkQueue weakly, so the collector can
     free an iterator that its own functions refer to.
+
+States
+    `Reader.save` gives a reader's position and what it holds, and `resume` puts that into one that
+    was just opened. `feed.pxi` tells how that works across threads, `ledger.pxi` where seeds come
+    from, and `indexing.pxi` when readers carry indices instead of elements.
 
 Locking
     Shared fields change inside critical sections that neither block, nor allocate a tracked object,
@@ -27,6 +32,7 @@ from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport Py_TYPE, PyObject, PyObject_TypeCheck, PyTypeObject
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.pythread cimport (
     PY_LOCK_ACQUIRED,
     WAIT_LOCK,
@@ -40,28 +46,43 @@ from cpython.pythread cimport (
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
+import enum
 import logging
 import os
+import sys
 import threading
 import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor
-from time import monotonic
+from operator import itemgetter
+from time import monotonic, perf_counter
 from types import MappingProxyType
 
 import numpy as np
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
-from cachecore._checks import check_text
+from cachecore._checks import check_text, wrong_type
 from cachecore._core import writable_copy
 from cachecore._libraries import rules_for
 from cachecore._libraries.registry import _found as _rules_by_type_id
 from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
+from cachecore.data._elements.generators import with_generator
 from cachecore.data._elements.precedents import empty_text, is_blank, typed_blank
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.subclasses import rebuild_dict, rebuild_named_tuple
+from cachecore.data._parallel.failures import as_spoiling_all, spoils_all
 from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, yield_to_interpreter
+from cachecore.data._parallel.tuner import Tuner
+from cachecore.data._profile import Profile, StageProfile
+from cachecore.data._state.layout import (
+    cannot_save,
+    check_pipeline,
+    from_dict,
+    in_order,
+    packed_fields,
+    to_dict,
+)
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
 
 cdef extern from "Python.h":
@@ -85,18 +106,26 @@ include "_readers/structure.pxi"
 include "_readers/copying.pxi"
 include "_readers/scope.pxi"
 include "_readers/stage.pxi"
+include "_readers/ledger.pxi"
+include "_readers/measuring.pxi"
 include "_readers/reader.pxi"
+include "_readers/resuming.pxi"
 include "_readers/call.pxi"
 include "_readers/python.pxi"
 include "_readers/sources.pxi"
+include "_readers/iterables.pxi"
 include "_readers/mapping.pxi"
 include "_readers/nesting.pxi"
 include "_readers/selecting.pxi"
+include "_readers/caching.pxi"
 include "_readers/combining.pxi"
 include "_readers/shuffling.pxi"
+include "_readers/feed.pxi"
 include "_readers/work_queue.pxi"
 include "_readers/parallel.pxi"
+include "_readers/interleaving.pxi"
 include "_readers/batch_buffers.pxi"
 include "_readers/joining.pxi"
+include "_readers/indexing.pxi"
 include "_readers/batching.pxi"
 include "_readers/iterator.pxi"

@@ -46,7 +46,9 @@ def equality_key(value: Any, depth: int = 0) -> Hashable:
     if kind is tuple or kind is list or (isinstance(value, tuple) and hasattr(kind, "_make")):
         if kind.__dictoffset__ and vars(value):
             raise _refusal(f"a {kind.__name__} that has attributes of its own")
-        return kind, *[equality_key(item, depth + 1) for item in value]
+        # By name where that is enough, so that a state can hold the key as JSON.
+        tag: Any = kind.__name__ if kind is tuple or kind is list else kind
+        return tag, *[equality_key(item, depth + 1) for item in value]
     if kind is dict or kind is defaultdict or kind is OrderedDict:
         items = [(equality_key(k, depth + 1), equality_key(v, depth + 1)) for k, v in value.items()]
         return ("ordered dict", *items) if kind is OrderedDict else ("dict", frozenset(items))

@@ -21,6 +21,11 @@ def submitter(executor: Executor) -> Callable[..., Future[Any]]:
     return executor.submit
 
 
+def is_killed_worker(error: BaseException) -> bool:
+    """Whether Dask has given up on a task that its workers keep dying of."""
+    return type(error) is getattr(sys.modules.get("distributed"), "KilledWorker", None)
+
+
 def _submit(executor: Any, function: Callable[..., Any], *args: Any) -> Future[Any]:
     client = executor._client
     if executor._shutdown or client.status != "running":

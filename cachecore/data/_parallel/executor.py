@@ -2,7 +2,7 @@
 
 import concurrent.futures
 import contextlib
-import importlib.util
+import functools
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,9 +16,12 @@ from concurrent.futures import (
 from typing import Any
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
-from cachecore.data._parallel.dask import submitter
+from cachecore.data._elements.generators import with_generator
+from cachecore.data._parallel.dask import is_killed_worker, submitter
+from cachecore.data._parallel.failures import as_spoiling_all
 from cachecore.data._parallel.lazy_pickle import LazyPickle, Outcome
-from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup
+from cachecore.data._parallel.picklers import pickler_for, warn_of_generators
+from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, shielded
 from cachecore.errors import CancelledError, OutOfRangeError
 
 # A chunk should dwarf the executor's cost for a task, and still leave the load easy to balance.
@@ -27,7 +30,8 @@ _CLUSTER_CHUNK_SECONDS = 0.12
 _CHUNK_BYTES = 4 << 20
 _MAX_CHUNK_SIZE = 256
 
-_Reply = tuple[LazyPickle, float]  # the outcomes, and the seconds that they took
+_Reply = tuple[LazyPickle, float, int]  # the outcomes, and the seconds and bytes that they took
+_Measure = Callable[[Any], int]
 
 
 class _Chunk:
@@ -37,10 +41,14 @@ class _Chunk:
     groups: frozenset[ThreadGroup] = frozenset()
     cancellation: CancellationManager | None = None
 
-    def __init__(self, function: LazyPickle, elements: LazyPickle, pickler: str) -> None:
+    def __init__(
+        self, function: LazyPickle, elements: LazyPickle, pickler: str, measure: _Measure | None
+    ) -> None:
+        self.measure = measure  # None for a chunk whose size the user has fixed
         self.function = function
         self.elements = elements
         self.pickler = pickler
+        self.result_bytes = 0
         # An executor may run equal submissions only once, as Dask does.
         self.nonce = uuid.uuid4().hex
 
@@ -68,7 +76,7 @@ def _run(chunk: _Chunk) -> _Reply:
         reply = LazyPickle.eager(outcomes, chunk.pickler)
     else:
         reply = LazyPickle(list(outcomes), chunk.pickler)
-    return reply, time.perf_counter() - began
+    return reply, time.perf_counter() - began, chunk.result_bytes
 
 
 def _outcomes(chunk: _Chunk, unusable: bool, function: Any) -> Iterator[Outcome]:
@@ -76,12 +84,16 @@ def _outcomes(chunk: _Chunk, unusable: bool, function: Any) -> Iterator[Outcome]
         if chunk.cancellation is not None and chunk.cancellation.is_cancelled():
             return
         if unusable or failed:
-            yield True, function if unusable else element
+            yield True, as_spoiling_all(function) if unusable else element
             continue
         raised, value = _call(function, element)
         yield raised, value
         if raised and isinstance(value, OutOfRangeError):
             return
+        if chunk.measure is not None and not raised:
+            chunk.result_bytes += chunk.measure(value)
+            if chunk.result_bytes > 2 * _CHUNK_BYTES:  # They have grown. The rest is sent again.
+                return
 
 
 def _call(function: Callable[..., Any], element: Any) -> Outcome:
@@ -108,6 +120,17 @@ class _InContext:
         return self._function.run(self._context, list(args))
 
 
+def _call_with_generator(function: Callable[..., Any], seeded: list[Any]) -> Any:
+    return function(*with_generator(seeded))
+
+
+def remote_function(function: Any, context: IteratorContext, is_random: bool) -> Any:
+    """What the executor's workers are to call on each element."""
+    if isinstance(function, CapturedFunction):
+        function = _InContext(function, context)
+    return functools.partial(_call_with_generator, function) if is_random else function
+
+
 class PendingFutures(set[Future[_Reply]]):
     """The futures that are out. A sleeping thread holds this and nothing of the user's."""
 
@@ -125,22 +148,17 @@ class ChunkSender:
         executor: Executor,
         workers: int,
         chunk_size: int | None,
-        context: IteratorContext,
+        measure: _Measure,
     ) -> None:
-        # The standard pool's workers import `__main__`. Other executors' may be anywhere, so
-        # whatever was defined there has to travel by value.
-        by_name = isinstance(executor, ProcessPoolExecutor)
-        has_cloudpickle = not by_name and importlib.util.find_spec("cloudpickle") is not None
-        self._pickler = "cloudpickle" if has_cloudpickle else "pickle"
-        if isinstance(function, CapturedFunction):
-            function = _InContext(function, context)
+        self._pickler = pickler_for(executor)
+        warn_of_generators(function, executor)
+        self._measure = measure if chunk_size is None else None
         self._function = LazyPickle([(False, function)], self._pickler)
         self._executor = executor
         self._submit = submitter(executor)
-        self._workers = workers
+        self.workers = workers
         is_pool = isinstance(executor, ProcessPoolExecutor | ThreadPoolExecutor)
         self._chunk_seconds = _POOL_CHUNK_SECONDS if is_pool else _CLUSTER_CHUNK_SECONDS
-        self._adapts = chunk_size is None
         self._sent: dict[Future[_Reply], tuple[list[Any], LazyPickle]] = {}
         self.chunk_size = chunk_size or 1
         self.pending = PendingFutures()
@@ -149,16 +167,16 @@ class ChunkSender:
         """Makes a pool that forks at its first task do so before the stage has threads."""
         if isinstance(self._executor, ProcessPoolExecutor):
             with contextlib.suppress(RuntimeError):  # `send` reports it, element by element
-                self._executor.submit(int)
+                shielded(functools.partial(self._executor.submit, int))
 
     def read_ahead(self) -> int:
-        return (2 * self._workers + 1) * self.chunk_size
+        return (2 * self.workers + 1) * self.chunk_size
 
     def has_idle_worker(self) -> bool:
-        return len(self.pending) < self._workers
+        return len(self.pending) < self.workers
 
     def has_room(self) -> bool:
-        return len(self.pending) < 2 * self._workers
+        return len(self.pending) < 2 * self.workers
 
     def send(
         self,
@@ -168,7 +186,7 @@ class ChunkSender:
         cancellation: CancellationManager,
     ) -> None:
         payload = LazyPickle([(False, element) for element in elements], self._pickler)
-        chunk = _Chunk(self._function, payload, self._pickler)
+        chunk = _Chunk(self._function, payload, self._pickler, self._measure)
         chunk.groups, chunk.cancellation = THIS_THREAD.groups, cancellation
         try:
             future = self._submit(map_chunk, chunk)
@@ -179,23 +197,27 @@ class ChunkSender:
         self.pending.add(future)
         future.add_done_callback(on_done)
 
-    def collect(self) -> Iterator[tuple[list[Any], list[Outcome]]]:
-        """The items of each chunk that is back, with outcomes up to the one that ends the stage."""
+    def collect(self) -> Iterator[tuple[list[Any], list[Outcome], list[Any], float]]:
+        """For each chunk that is back: its items, outcomes, elements left undone, and seconds."""
         for future in [future for future in self._sent if future.done()]:
             self.pending.remove(future)
             items, sent = self._sent.pop(future)
-            error = (
-                CancelledError("the executor cancelled the call for this element")
-                if future.cancelled()
-                else future.exception()
-            )
+            if future.cancelled():
+                error: Any = CancelledError("the executor cancelled the call for this element")
+            elif (error := future.exception()) is not None and not is_killed_worker(error):
+                # The errors of elements come as outcomes, so this worker can't run any chunk.
+                as_spoiling_all(error)
             if error is not None:
-                yield items, [(True, error)] * len(items)
+                yield items, [(True, error)] * len(items), [], 0.0
                 continue
-            reply, seconds = future.result()
-            if self._adapts:
-                self._adapt(len(items), seconds, sent.pickled_bytes() + reply.pickled_bytes())
-            yield items, reply.outcomes()
+            reply, seconds, result_bytes = future.result()
+            outcomes = reply.outcomes()
+            if self._measure is not None and outcomes:
+                size = max(sent.pickled_bytes() + reply.pickled_bytes(), result_bytes)
+                self._adapt(len(outcomes), seconds, size)
+            is_cut_short = result_bytes > 2 * _CHUNK_BYTES
+            undone = sent.outcomes()[len(outcomes) :] if is_cut_short else []
+            yield items, outcomes, [element for _, element in undone], seconds
 
     def _adapt(self, count: int, seconds: float, size: int) -> None:
         load = max(seconds / self._chunk_seconds, size / _CHUNK_BYTES, 1e-9) / count

@@ -5,12 +5,12 @@ to unpickle breaks a process pool for good, or leaves a Dask future waiting for 
 """
 
 import contextlib
-import importlib
 import pickle
 import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+from cachecore.data._parallel.picklers import dumps_of
 from cachecore.data._parcels import RemoteTraceback
 from cachecore.errors import UnknownError
 
@@ -55,7 +55,7 @@ class LazyPickle:
 
 
 def _dump_each(outcomes: Iterable[Outcome], pickler: str) -> list[_Pickled]:
-    dumps = importlib.import_module(pickler).dumps
+    dumps = dumps_of(pickler)
     return [_dump(failed, value, dumps) for failed, value in outcomes]
 
 

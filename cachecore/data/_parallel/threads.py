@@ -1,6 +1,8 @@
 """Starting the threads of an iterator, waiting for them, and stopping them at exit."""
 
+import _thread
 import atexit
+import contextvars
 import threading
 import time
 import weakref
@@ -26,9 +28,38 @@ def yield_to_interpreter() -> None:
 class _ThreadState(threading.local):
     # The thread groups whose calls may be waiting for this thread, also through nested pipelines.
     groups: "frozenset[ThreadGroup]" = frozenset()
+    depth = 0  # of the deep iterators that it is reading, one within the other
+    timed_seconds = 0.0  # see Stopwatch
 
 
 THIS_THREAD = _ThreadState()
+
+
+def shielded(function: Callable[[], object]) -> None:
+    """Calls a function that Ctrl-C must not interrupt. The wait for it may be interrupted.
+
+    `Thread.start` is one: it may be left holding a lock that the new thread needs. Python runs
+    signal handlers on the main thread alone, so that leaves the call to a bare thread.
+    """
+    if threading.get_ident() != threading.main_thread().ident:
+        function()
+        return
+    errors: list[BaseException] = []
+    returned = _thread.allocate_lock()
+    returned.acquire()
+
+    def call() -> None:
+        try:
+            function()
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            returned.release()
+
+    _thread.start_new_thread(contextvars.copy_context().run, (call,))
+    returned.acquire()
+    if errors:
+        raise errors.pop()
 
 
 class _Worker(threading.Thread):
@@ -61,7 +92,7 @@ class ThreadGroup:
         self._stopped_by_exit = False
 
     def spawn(self, target: Callable[..., None], *args: object) -> None:
-        _Worker(self, target, args).start()
+        shielded(_Worker(self, target, args).start)
 
     def wait(self) -> None:
         while workers := [worker for worker in _workers() if worker.group is self]:

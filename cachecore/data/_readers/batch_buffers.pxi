@@ -3,6 +3,8 @@
 
 cdef enum:
     # A batch may turn out far shorter than its size, so more than this is not set aside unseen.
+    FIRST_BUFFER_BYTES = 1 << 20
+    BUFFER_GROWTH = 8
     MAX_BUFFER_BYTES = 1 << 30
     MIN_RECYCLED_BYTES = 1 << 20
     MIN_BYTES_WITHOUT_GIL = 1 << 16
@@ -19,16 +21,20 @@ cdef class BufferPool:
     """
 
     cdef object spares
+    cdef Py_ssize_t expected_rows  # as many as a batch has had, or the input is known to give
     cdef object __weakref__
 
     def __cinit__(self):
         self.spares = deque(maxlen=MAX_SPARES)
 
-    cdef cnp.ndarray new_buffer(self, Py_ssize_t rows, cnp.ndarray like):
-        shape = (rows, *(<object>like).shape)
-        cdef Py_ssize_t size = rows * cnp.PyArray_NBYTES(like)
+    cdef cnp.ndarray new_rows(self, Py_ssize_t rows, cnp.ndarray like, int first_axis):
+        # Each row has the shape of `like` from that axis on.
+        shape = (rows, *(<object>like).shape[first_axis:])
+        cdef Py_ssize_t axis, size = rows * cnp.PyArray_ITEMSIZE(like)
+        for axis in range(first_axis, like.ndim):
+            size *= like.shape[axis]
         if size < MIN_RECYCLED_BYTES:
-            return np.empty(shape, like.dtype)
+            return NUMPY_EMPTY(shape, like.dtype)
         cdef PooledBuffer pooled = PooledBuffer.__new__(PooledBuffer)
         pooled.memory = self.take_spare(size)
         pooled.pool = weakref.ref(self)
@@ -85,6 +91,9 @@ cdef class HeldMapping:
     cdef object items  # a dict, or None if they can't be batched
 
 
+cdef object NUMPY_EMPTY = np.empty
+
+
 cdef bint fits(cnp.ndarray buffer, cnp.ndarray array) noexcept:
     return (
         buffer.ndim == array.ndim + 1
@@ -136,14 +145,21 @@ cdef class BatchSlot(Visitor):
         return held
 
     cdef object buffer_for(self, cnp.ndarray array):
-        buffer = self.buffers.get(self.position)
+        cdef cnp.ndarray buffer = self.buffers.get(self.position)
+        if buffer is not None and self.row < buffer.shape[0]:
+            return buffer if fits(buffer, array) else None
+        if self.size == 0 or not cnp.PyArray_ISNUMBER(array):
+            return None
+        cdef Py_ssize_t row_bytes = max(cnp.PyArray_NBYTES(array), 1)
+        cdef Py_ssize_t rows = max(FIRST_BUFFER_BYTES // row_bytes, BUFFER_GROWTH * (self.row + 1))
+        rows = min(max(rows, self.pool.expected_rows), self.size)
+        if row_bytes > MAX_BUFFER_BYTES // rows:
+            return None
         if buffer is None:
-            if self.size == 0 or not cnp.PyArray_ISNUMBER(array):
-                return None
-            if max(cnp.PyArray_NBYTES(array), 1) > MAX_BUFFER_BYTES // self.size:
-                return None
-            buffer = self.buffers.setdefault(self.position, self.pool.new_buffer(self.size, array))
-        return buffer if fits(buffer, array) else None
+            buffer = self.buffers.setdefault(self.position, self.pool.new_rows(rows, array, 0))
+        else:  # The rows so far stay where they are, and this one batch is stacked from its rows.
+            buffer = self.buffers[self.position] = self.pool.new_rows(rows, array, 0)
+        return buffer if self.row < buffer.shape[0] and fits(buffer, array) else None
 
     cdef StoredRow store(self, cnp.ndarray buffer, cnp.ndarray array):
         cdef size_t count = cnp.PyArray_NBYTES(array)
@@ -175,6 +191,17 @@ cdef inline object unstored(leaf):
     if type(leaf) is not StoredRow:
         return (<HeldMapping>leaf).whole if type(leaf) is HeldMapping else leaf
     return (<StoredRow>leaf).buffer[(<StoredRow>leaf).row, ...]
+
+
+@cython.final
+@cython.internal
+cdef class Unstorer(Visitor):
+    cdef object visit(self, leaf, int depth):
+        return unstored(leaf)
+
+
+cdef object unstored_element(element):
+    return Unstorer().walk(element, 0)
 
 
 cdef object stored_batch(list leaves):

@@ -11,6 +11,8 @@ cdef class Call:
 
     def __cinit__(self, function, Scope scope):
         self.scope = scope
+        if function is None:  # for a subclass with a `transform` of its own
+            return
         if not isinstance(function, CapturedFunction):
             function = CapturedFunction(function)
         self.function = function
@@ -54,3 +56,16 @@ cdef object after_failure(bint may_end):
         if not may_end:
             raise
     return END
+
+
+@cython.final
+@cython.internal
+cdef class RandomCall(Call):
+    cdef object transform(self, element):
+        return self.on_element(with_generator(element), True)
+
+
+cdef Call map_call(StageBase stage, Scope scope):
+    if (<StageBase>stage.inputs[0]).reader_class is SeedingReader:
+        return RandomCall(stage.keyword("function"), scope)
+    return Call(stage.keyword("function"), scope)

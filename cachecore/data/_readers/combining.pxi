@@ -4,27 +4,40 @@
 @cython.final
 cdef class ConcatenateReader(Reader):
     cdef list waiting  # stages, the next one last
+    cdef Py_ssize_t begun
 
     cdef int start(self, StageBase stage) except -1:
         self.waiting = [stage]
         return 0
 
+    cdef StageBase next_part(self):
+        cdef StageBase stage = self.waiting.pop()
+        # Unfolded here, so that joining any number of datasets takes one reader.
+        while stage.reader_class is ConcatenateReader:
+            self.waiting.extend(reversed(stage.inputs))
+            stage = self.waiting.pop()
+        self.begun += 1
+        return stage
+
     cdef object pull(self):
-        cdef StageBase stage
         while True:
-            element = self.input.pull()
+            element = self.input.next()
             if element is not END:
                 return element
             self.finish()
             if not self.waiting:
                 return END
             self.check_interrupts()
-            stage = self.waiting.pop()
-            # Unfolded here, so that joining any number of datasets takes one reader.
-            if stage.reader_class is ConcatenateReader:
-                self.waiting.extend(reversed(stage.inputs))
-            else:
-                self.input = self.open(stage)
+            self.input = self.open(self.next_part())
+
+    cdef Saved save(self, bint brief):
+        return self.saved(brief, {"begun": self.begun})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        parts = [self.next_part() for _ in range(saved.fields["begun"])]
+        if saved.inputs[0] is not None:
+            self.input = self.open(parts[-1])
+        return Reader.restore(self, saved, later)
 
 
 @cython.final
@@ -62,10 +75,10 @@ cdef class ZipReader(Reader):
         cdef list values = self.filler.values
         while len(values) < len(self.inputs):
             try:
-                element = (<Reader>self.inputs[len(values)]).pull()
+                element = (<Reader>self.inputs[len(values)]).next()
             except Exception as error:
                 element = None
-                if self.error is None or isinstance(error, BrokenExecutor):
+                if self.error is None or spoils_all(error):
                     self.error = error
             if element is END:
                 self.release()
@@ -73,29 +86,41 @@ cdef class ZipReader(Reader):
         try:
             if self.error is not None:
                 raise self.error
-            return self.filler.walk(self.layout, 0) if self.inputs else END
+            if not self.inputs:
+                return END
+            return tuple(values) if self.gives_indices else self.filler.walk(self.layout, 0)
+        except KeyboardInterrupt:
+            values = []  # They stay for the next call.
+            raise
         finally:
             self.error = None
             values.clear()
 
+    cdef Saved save(self, bint brief):
+        if not self.inputs:
+            return None
+        if brief and self.filler.values:
+            raise _HoldsValues
+        # There are values only after Ctrl-C.
+        fields = {"values": self.filler.values, "error": self.error} if self.filler.values else None
+        inputs = [(<Reader>source).save(brief) for source in self.inputs]
+        return new_saved(self.stage, self.position, inputs, fields, brief)
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        self.filler.values, self.error = saved.fields.get("values", []), saved.fields.get("error")
+        self.inputs = resume_all(self.inputs, saved, later)
+        return 0
+
 
 @cython.final
-cdef class EnumerateReader(Reader):
-    cdef object index
+cdef class EnumerateReader(StatelessReader):
+    cdef object first
 
     cdef int start(self, StageBase stage) except -1:
-        self.index = stage.keyword("start")
+        self.first = stage.keyword("start")
         self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
-        index = self.index
-        try:
-            element = self.input.pull()
-        except Exception:
-            self.index += 1
-            raise
-        if element is END:
-            return END
-        self.index += 1
-        return index, element
+        element = self.input.next()
+        return END if element is END else (self.first + self.position, element)

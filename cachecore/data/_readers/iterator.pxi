@@ -1,5 +1,11 @@
 # The object that users hold.
 
+cdef enum:
+    # A function or a source may read another iterator. Those this deep count towards one limit.
+    # Python's own limit on recursion keeps the others within bounds.
+    MIN_COUNTED_DEPTH = 32
+    MAX_NESTED_DEPTH = 2 * MAX_DEPTH
+
 
 @cython.final
 @cython.trashcan(True)
@@ -15,11 +21,17 @@ cdef class Iterator:
         The pipeline to run.
     ctx : IteratorContext, optional
         Where the pipeline's functions are instantiated. By default, a new context.
+    epoch : int, optional
+        Decides every seeded choice, whatever was iterated before. See `Dataset.make_iterator`.
+    profile : bool, default False
+        Whether to time every stage, for `profile()`.
 
     Raises
     ------
     TypeError
         If `dataset` is not a Dataset, or `ctx` not an IteratorContext.
+    InvalidArgumentError
+        If `epoch` is negative.
     NotFoundError
         If a CapturedFunction names a function that the context does not have.
 
@@ -30,49 +42,107 @@ cdef class Iterator:
     (0, 1)
     """
 
-    cdef Reader root  # only the thread whose turn it is may touch it
+    # Only the thread whose turn it is may touch these:
+    cdef Reader root
+    cdef StageBase stage  # None once it is closed
+    cdef Ledger ledger
+    cdef object epoch
+
     cdef Scope scope
+    cdef dict records  # by stage; None unless it is profiled
+    cdef list profiled  # the stages, in order
+    cdef bint is_deep
     cdef Wakeup turn_over
     # Guarded by the critical section:
     cdef unsigned long owner  # the thread whose turn it is, or 0
     cdef Py_ssize_t waiters
     cdef object __weakref__
 
-    def __cinit__(self, dataset, ctx=None):
+    def __cinit__(self, dataset, ctx=None, *, epoch=None, profile=False):
         if ctx is None:
             ctx = IteratorContext()
         elif not isinstance(ctx, IteratorContext):
             raise TypeError(f"ctx must be an IteratorContext, not {type(ctx).__name__}")
         self.turn_over = Wakeup()
-        self.scope = Scope(ctx, type(dataset))
-        self.root = open_reader(stage_of(dataset), self.scope, 0)
+        self.stage = stage_of(dataset)
+        self.is_deep = self.stage.depth >= MIN_COUNTED_DEPTH
+        self.epoch = None if epoch is None else checked_epoch(epoch)
+        if profile is not False and checked_flag(profile, "profile"):
+            self.records, self.profiled = {}, in_order(self.stage)
+        cdef Budget budget = Budget.__new__(Budget)
+        budget.limit = self.stage.ram_budget or DEFAULT_RAM_BUDGET
+        self.scope = Scope(ctx, type(dataset), budget)
+        self.ledger = new_ledger(self.stage, self.epoch or 0)
+        if epoch is None:
+            self.ledger.go_live()
+        self.root = self.open_root(self.ledger)
+
+    cdef Reader open_root(self, Ledger ledger):
+        cdef Reader place = Reader.__new__(Reader)
+        place.scope, place.ledger, place.depth = self.scope, ledger, -1
+        if self.records is not None:
+            place.record = record_in(self.records, self.stage, None)
+        return place.open(self.stage)
 
     def __iter__(self):
         return self
 
     def __next__(self):
+        cdef bint failed = True
+        self.begin_turn()
+        try:
+            element = self.next_of_deep() if self.is_deep else self.root.next()
+            failed = False
+        finally:
+            if failed:
+                self.end_failed_turn()
+        if self.scope.stopped:
+            self.let_go()
+            raise self.refusal()
+        if element is not END:
+            self.end_turn()
+            return element
+        self.root = ENDED
+        self.end_turn()
+        raise StopIteration
+
+    cdef inline int begin_turn(self) except -1:
         if self.scope.generation != fork_generation and not self.survives_fork():
             raise self.refusal()
         if not self.take_turn():
             raise FailedPreconditionError("a function of the pipeline read its own iterator")
-        try:
-            element = END if self.scope.stopped else self.root.pull()
-        except Stopped:
+        if self.scope.stopped:
+            self.let_go()
+            raise self.refusal()
+        return 0
+
+    cdef int end_failed_turn(self) except -1:
+        error = sys.exception()
+        if self.scope.stopped:
+            self.let_go()
+        else:
+            self.end_turn()
+        if isinstance(error, Stopped):
             raise self.refusal() from None
-        except StopIteration as error:
+        if isinstance(error, StopIteration):
             # Elements have methods too, and batching calls some.
             raise RuntimeError("an element of the pipeline raised StopIteration") from error
-        else:
-            if self.scope.stopped:
-                raise self.refusal()
-            if element is not END:
-                return element
-            self.root = ENDED
+        return 0
+
+    cdef void let_go(self) noexcept:
+        # Ends the turn of an iterator that was closed.
+        self.root, self.stage, self.ledger = ENDED, None, None
+        self.end_turn()
+
+    cdef object next_of_deep(self):
+        cdef int outer = THIS_THREAD.depth, depth = outer + self.stage.depth
+        if depth > MAX_NESTED_DEPTH:
+            check_depth(depth)
+        THIS_THREAD.depth = depth
+        try:
+            return self.root.next()
         finally:
-            if self.scope.stopped:
-                self.root = ENDED
-            self.end_turn()
-        raise StopIteration
+            THIS_THREAD.depth = outer
 
     def next(self):
         """Returns the next element, as `next(iterator)` does.
@@ -88,6 +158,112 @@ cdef class Iterator:
             in the parent of a fork.
         """
         return next(self)
+
+    def state_dict(self):
+        """Returns where this pass stands: just after the last element that `next` gave.
+
+        Taking a state changes nothing. It is plain JSON, unless a stage holds objects other than
+        numbers, text, bytes and NumPy's, in built-in containers. Then it needs pickle.
+
+        Returns
+        -------
+        dict
+            What `load_state_dict` takes, in this release and in later ones.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the iterator is closed, or a stage cannot save its state.
+
+        Examples
+        --------
+        >>> dataset = Dataset.range(5).prefetch(2)
+        >>> iterator, resumed = iter(dataset), iter(dataset)
+        >>> next(iterator), next(iterator)
+        (0, 1)
+        >>> resumed.load_state_dict(iterator.state_dict())
+        >>> list(resumed)
+        [2, 3, 4]
+        """
+        cdef Saved saved
+        self.begin_turn()
+        try:
+            saved = new_saved(self.stage, 0, [self.root.save(False)], None, False)
+            saved.pipeline, saved.variables = self.stage, self.ledger.save(self.stage)
+            epoch = self.epoch
+        except BaseException:
+            self.end_failed_turn()
+            raise
+        self.end_turn()
+        return to_dict(saved, epoch)
+
+    def load_state_dict(self, state_dict):
+        """Goes to where the pass stood whose state this is, and takes on its epoch.
+
+        The pipeline has to be the same, but for its threads, its executors and its read-ahead.
+        Without an epoch, the Dataset's later passes follow on as they would have there.
+
+        Parameters
+        ----------
+        state_dict : dict
+            From `state_dict()`. It is not changed.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the state is damaged, or is of other stages or other arguments that decide the order.
+            The iterator then stays where it was.
+        FailedPreconditionError
+            If the iterator is closed.
+        """
+        self.begin_turn()
+        try:
+            self.load(state_dict)
+        except BaseException:
+            self.end_failed_turn()
+            raise
+        self.end_turn()
+
+    cdef int load(self, state) except -1:
+        cdef Saved saved
+        cdef Ledger ledger, each
+        saved, epoch = from_dict(state, Saved, self.stage)
+        check_pipeline(saved.pipeline, self.stage)
+        ledger, later = new_ledger(self.stage, epoch or 0), []
+        if saved.variables is not None:
+            ledger.origins.loaded = dict(saved.variables[1])
+            later.append((ledger, self.stage, saved.variables))
+        root = resume(self.open_root(ledger), saved.inputs[0], later)
+        for each, stage, variables in later:
+            each.restore(stage, variables)
+        # No new thread has started yet. The old ones must be out of the sources before one does.
+        root, self.root = self.root, root
+        self.ledger, self.epoch = ledger, epoch
+        if epoch is None:
+            ledger.go_live()
+        (<Reader>root).release()
+        if self.scope.threads is not None:
+            self.scope.threads.wait()
+        return 0
+
+    def profile(self):
+        """Returns where the time has gone so far. Any thread may ask, also after `close`.
+
+        Returns
+        -------
+        Profile
+            The figures of each stage, and the bottleneck. It prints as a table.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the iterator was not made with `profile=True`.
+        """
+        if self.records is None:
+            raise FailedPreconditionError("profile() needs make_iterator(profile=True)")
+        records = [self.records.get(stage) for stage in self.profiled if stage.is_profiled]
+        rows = [(<Record>record).report(1) for record in records if record is not None]
+        return Profile(tuple([row for some in rows for row in some]))
 
     def close(self):
         """Stops the pass: cancels its steps, starts no new call, and waits for running calls.
@@ -114,8 +290,8 @@ cdef class Iterator:
         if not wait or not self.take_turn():
             return 0
         # With the turn once had, nobody is left to start a producer.
-        root, self.root = self.root, ENDED
-        self.end_turn()
+        root = self.root
+        self.let_go()
         if self.scope.threads is not None:
             self.scope.threads.wait()
         # Kept until now, so that each source was finalized by the thread that ran it.
@@ -175,3 +351,17 @@ cdef class Iterator:
         if self.scope.threads is not None and self.scope.threads.is_outlived_by_caller():
             return SystemExit()
         return FailedPreconditionError("the iterator is closed")
+
+
+cdef object checked_epoch(epoch):
+    if isinstance(epoch, (bool, np.bool_)) or not hasattr(type(epoch), "__index__"):
+        raise wrong_type("epoch", "an integer", epoch)
+    if not 0 <= epoch.__index__() < 2**63:
+        raise InvalidArgumentError(f"epoch must be from 0 to 2**63 - 1, not {epoch}")
+    return epoch.__index__()
+
+
+cdef bint checked_flag(value, str argument) except -1:
+    if not isinstance(value, (bool, np.bool_)):
+        raise wrong_type(argument, "a bool", value)
+    return value

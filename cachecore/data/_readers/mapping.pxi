@@ -2,16 +2,16 @@
 
 
 @cython.final
-cdef class MapReader(Reader):
+cdef class MapReader(StatelessReader):
     cdef Call call
 
     cdef int start(self, StageBase stage) except -1:
-        self.call = Call(stage.keyword("function"), self.scope)
+        self.call = map_call(stage, self.scope)
         self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
-        element = self.input.pull()
+        element = self.input.next()
         if element is not END:
             element = self.call.transform(element)
             if element is not END:
@@ -20,7 +20,7 @@ cdef class MapReader(Reader):
 
 
 @cython.final
-cdef class FilterReader(Reader):
+cdef class FilterReader(StatelessReader):
     cdef Call call
 
     cdef int start(self, StageBase stage) except -1:
@@ -30,7 +30,7 @@ cdef class FilterReader(Reader):
 
     cdef object pull(self):
         while True:
-            element = self.input.pull()
+            element = self.input.next()
             if element is END:
                 return self.finish()
             verdict = self.call.on_element(element)
@@ -39,6 +39,9 @@ cdef class FilterReader(Reader):
             if verdict is not False and verdict is not NUMPY_FALSE and one_bool(verdict):
                 return element
             self.check_interrupts()
+
+    cdef uint64_t culprit(self) noexcept:
+        return last_of(self.input)
 
 
 cdef object NUMPY_TRUE = np.True_
@@ -55,11 +58,19 @@ cdef class StatefulReader(Reader):
         self.input = self.open(stage.inputs[0])
         return 0
 
+    cdef uint64_t culprit(self) noexcept:
+        return last_of(self.input)
+
 
 @cython.final
 cdef class ScanReader(StatefulReader):
+    cdef list in_hand  # None, or the output that Ctrl-C kept from being copied
+
     cdef object pull(self):
-        element = self.input.pull()
+        if self.in_hand is not None:
+            (output,), self.in_hand = self.in_hand, None
+            return self.copy(output)
+        element = self.input.next()
         if element is END:
             return self.finish()
         result = self.call.on_pair(self.state, element, True)
@@ -72,7 +83,23 @@ cdef class ScanReader(StatefulReader):
         self.state, output = result
         result = None
         # The output is often the state or a part of it, which the next call may write to.
-        return output if is_unshared(<PyObject*>output, 0) else snapshot(output)
+        return output if is_unshared(<PyObject*>output, 0) else self.copy(output)
+
+    cdef object copy(self, output):
+        try:
+            return snapshot(output)
+        except KeyboardInterrupt:
+            self.in_hand = [output]
+            raise
+
+    cdef Saved save(self, bint brief):
+        if brief and (self.in_hand or not is_scalar(self.state)):
+            raise _HoldsValues
+        return self.saved(brief, {"state": self.state, "in_hand": self.in_hand})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        self.state, self.in_hand = saved.fields["state"], saved.fields["in_hand"]
+        return Reader.restore(self, saved, later)
 
 
 @cython.final
@@ -82,8 +109,32 @@ cdef class ReduceReader(StatefulReader):
     cdef object pull(self):
         while True:
             self.check_interrupts()
-            element = self.input.pull()
+            element = self.input.next()
             if element is END:
                 state, self.state = self.state, self.finish()
                 return state
             self.state = self.call.on_pair(self.state, element)
+
+
+@cython.final
+cdef class SeedingReader(Reader):
+    """The first half of `random_map`: pairs each element with the seeds of its generator."""
+
+    cdef tuple seeds
+
+    cdef int start(self, StageBase stage) except -1:
+        self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
+        self.input = self.open(stage.inputs[0])
+        self.is_timed = False
+        return 0
+
+    cdef object pull(self):
+        element = self.input.next()
+        return END if element is END else [element, (*self.seeds, self.position)]
+
+    cdef Saved save(self, bint brief):
+        return self.saved(brief, {"seeds": self.seeds})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        self.seeds = saved.fields["seeds"]
+        return Reader.restore(self, saved, later)

@@ -1,12 +1,74 @@
 # Readers whose function returns a Dataset.
 
 
-cdef Reader open_result(result, str function_name, Scope scope, int depth):
-    if not isinstance(result, DatasetBase):
-        raise InvalidArgumentError(
-            f"{function_name} must return a Dataset, not {type(result).__name__}"
-        )
-    return open_reader(stage_of(result), scope, depth)
+@cython.internal
+cdef class Inner:
+    """An inner dataset, and the argument from which a state has its function make it again."""
+
+    cdef object argument
+    cdef StageBase stage
+    cdef Reader reader
+    cdef Ledger ledger
+    cdef uint64_t number
+
+    @cython.final
+    cdef int take_result(self, result, str function_name) except -1:
+        if not isinstance(result, DatasetBase):
+            raise InvalidArgumentError(
+                f"{function_name} must return a Dataset, not {type(result).__name__}"
+            )
+        self.stage = stage_of(result)
+        return 0
+
+    @cython.final
+    cdef int make(self, Call call, element) except -1:
+        self.argument = element if is_scalar(element) else kept_argument(element)
+        return self.take_result(call.on_element(element), "map_func")
+
+    @cython.final
+    cdef int open(self, Reader parent, tuple seeds, uint64_t number) except -1:
+        if self.stage.has_variables or parent.record is not None:
+            parent = parent.helper(Reader)
+            if self.stage.has_variables:
+                parent.ledger = parent.ledger.enter(self.stage, seeds, number)
+            if parent.record is not None:
+                parent.record = record_in(parent.record.inner, self.stage, parent.record)
+        self.ledger, self.number = parent.ledger, number
+        self.reader = parent.open(self.stage)
+        return 0
+
+    @cython.final
+    cdef Saved save(self, bint brief):
+        return self.described(with_ledger(self.reader.save(brief), self.ledger, self.stage), brief)
+
+    @cython.final
+    cdef Saved described(self, Saved saved, bint brief):
+        saved = new_saved(self.stage, self.number, [saved], {"argument": self.argument}, brief)
+        saved.pipeline = self.stage
+        return saved
+
+    @cython.final
+    cdef int restore(self, Saved saved, list later) except -1:
+        check_pipeline(saved.pipeline, self.stage)
+        self.reader = resume(self.reader, saved.inputs[0], later)
+        return 0
+
+
+cdef object kept_argument(element):
+    # The function may write to its argument. What can't be written to may be larger than memory.
+    if cnp.PyArray_Check(element):
+        if type(element) is NUMPY_MEMMAP or not cnp.PyArray_ISWRITEABLE(element):
+            return element
+    elif type(element) is tuple or type(element) is dict:
+        try:
+            return map_leaves(_kept_leaf, element)
+        except InvalidArgumentError:  # nested too deep
+            pass
+    return snapshot(element)
+
+
+def _kept_leaf(leaf):
+    return kept_argument(leaf)
 
 
 cdef class InterleaveReader(Reader):
@@ -16,32 +78,87 @@ cdef class InterleaveReader(Reader):
     """
 
     cdef Call call
-    cdef list slots
+    cdef list slots  # each an Inner, or None
+    cdef tuple seeds
     cdef Py_ssize_t cursor, block_length, taken
     cdef bint input_ended
 
     cdef int start(self, StageBase stage) except -1:
-        self.block_length = stage.keyword("block_length")
-        self.slots = [None] * stage.keyword("cycle_length")
+        self.configure(stage)
         self.call = Call(stage.keyword("function"), self.scope)
         self.input = self.open(stage.inputs[0])
         return 0
 
+    @cython.final
+    cdef int configure(self, StageBase stage) except -1:
+        chosen = stage.keyword("default_cycle")
+        cycle_length = stage.keyword("cycle_length") if chosen is None else self.ledger.get(chosen)
+        self.slots = [None] * cycle_length
+        self.block_length = stage.keyword("block_length")
+        self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
+        return 0
+
     cdef object fill(self):
         # What an empty slot is to hold, or END, or PENDING.
-        element = self.input.pull()
+        element = self.input.next()
         if element is END:
             return self.finish()
-        return open_result(self.call.on_element(element), "map_func", self.scope, self.depth + 1)
+        cdef Inner inner = Inner.__new__(Inner)
+        inner.make(self.call, element)
+        inner.open(self, self.seeds, last_of(self.input))
+        return inner
 
     cdef object read(self, slot):
-        return (<Reader>slot).pull()
+        return (<Inner>slot).reader.next()
 
     cdef int release(self) except -1:
         for slot in self.slots:
             if slot is not None:
-                (<Reader>slot).release()
+                (<Inner>slot).reader.release()
         return Reader.release(self)
+
+    cdef uint64_t culprit(self) noexcept:
+        return last_of(self.input)
+
+    cdef Saved save(self, bint brief):
+        inputs = [self.save_input(brief)]
+        filled = [place for place in range(len(self.slots)) if self.slots[place] is not None]
+        inputs += [self.save_slot(self.slots[place], brief) for place in filled]
+        fields = {
+            "slots": len(self.slots),
+            "filled": filled,
+            "cursor": self.cursor,
+            "taken": self.taken,
+            "input_ended": self.input_ended,
+            "seeds": self.seeds,
+        }
+        return new_saved(self.stage, self.position, inputs, fields, brief)
+
+    cdef Saved save_input(self, bint brief):
+        return self.input.save(brief)
+
+    cdef Saved save_slot(self, slot, bint brief):
+        return (<Inner>slot).save(brief)
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        fields = saved.fields
+        self.slots = [None] * fields["slots"]
+        self.cursor, self.taken, self.seeds = fields["cursor"], fields["taken"], fields["seeds"]
+        self.input_ended = fields["input_ended"]
+        self.restore_input(saved, later)
+        for place, state in zip(fields["filled"], saved.inputs[1:], strict=True):
+            self.slots[place] = self.restore_slot(state, later)
+        return 0
+
+    cdef int restore_input(self, Saved saved, list later) except -1:
+        return Reader.restore(self, saved, later)
+
+    cdef object restore_slot(self, Saved saved, list later):
+        cdef Inner inner = Inner()
+        inner.make(self.call, saved.fields["argument"])
+        inner.open(self, self.seeds, saved.position)
+        inner.restore(saved, later)
+        return inner
 
     cdef int stall(self) except -1:
         # Follows each PENDING.
@@ -96,7 +213,9 @@ cdef class GroupReader(Reader):
     cdef type window_stage
     cdef dict windows, sizes
     cdef list last_keys  # None until the input has ended; then the keys to flush, largest first
-    cdef Reader output
+    cdef Inner output  # None between windows
+    cdef tuple seeds
+    cdef uint64_t flushed
 
     cdef int start(self, StageBase stage) except -1:
         self.key_call = Call(stage.keyword("key_func"), self.scope)
@@ -108,13 +227,34 @@ cdef class GroupReader(Reader):
         self.window_stage = stage.window_stage
         self.windows = {}
         self.sizes = {}
-        self.output = ENDED
+        self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
         self.input = self.open(stage.inputs[0])
         return 0
 
     cdef int release(self) except -1:
-        self.output.release()
+        if self.output is not None:
+            self.output.reader.release()
         return Reader.release(self)
+
+    cdef uint64_t culprit(self) noexcept:
+        return self.position if self.input is ENDED else last_of(self.input)
+
+    cdef Saved save(self, bint brief):
+        if brief and (self.windows or self.output is not None):
+            raise _HoldsValues
+        inputs = [self.input.save(brief), None if self.output is None else self.output.save(brief)]
+        fields = {"windows": self.windows.copy(), "flushed": self.flushed, "seeds": self.seeds}
+        return new_saved(self.stage, self.position, inputs, fields, brief)
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        cdef Saved output = saved.inputs[1]
+        self.windows, self.seeds = saved.fields["windows"], saved.fields["seeds"]
+        if output is not None:
+            key, elements = output.fields["argument"]
+            self.reduce(key, elements)
+            self.output.restore(output, later)
+        self.flushed = saved.fields["flushed"]
+        return Reader.restore(self, saved, later)
 
     cdef object size_of(self, key):
         if self.size_call is None:
@@ -143,22 +283,30 @@ cdef class GroupReader(Reader):
         return 0
 
     cdef int flush(self, key) except -1:
-        elements = self.windows.pop(key)
+        return self.reduce(key, self.windows.pop(key))
+
+    cdef int reduce(self, key, list elements) except -1:
+        cdef Inner inner = Inner.__new__(Inner)
         keywords = {"elements": elements, "copies": False}
         stage = new_stage(self.window_stage, (), None, keywords, len(elements))
-        result = self.reduce_call.on_pair(key, new_dataset(self.scope.dataset_class, stage))
-        self.output = open_result(result, "reduce_func", self.scope, self.depth + 1)
+        window = new_dataset(self.scope.dataset_class, stage)
+        self.flushed += 1
+        inner.argument = key, elements
+        inner.take_result(self.reduce_call.on_pair(key, window), "reduce_func")
+        inner.open(self, self.seeds, self.flushed)
+        self.output = inner
         return 0
 
     cdef object pull(self):
         while True:
-            element = self.output.pull()
-            if element is not END:
-                return element
-            self.output = ENDED
+            if self.output is not None:
+                element = self.output.reader.next()
+                if element is not END:
+                    return element
+                self.output = None
             self.check_interrupts()
             if self.last_keys is None:
-                element = self.input.pull()
+                element = self.input.next()
                 if element is END:
                     self.finish()
                     self.last_keys = sorted(self.windows, reverse=True)

@@ -9,13 +9,9 @@ cdef class PythonCall(Call):
 
 
 cdef class PythonReader:
-    """One pass over a `PythonStage`. A subclass defines `read()`, and may define `__init__(stage)`.
+    """One pass over a `PythonStage`, whose docstring tells the whole protocol.
 
-    `read` returns the next element, or END_OF_SEQUENCE. After that it is not called again and the
-    inputs are released at once, so that is also how to end early. An Exception from it takes an
-    element's place, and `read` is called again. It must let other BaseExceptions through.
-
-    The methods below work only while `__init__` or `read` is running.
+    The methods that are not for overriding work only while one of those that are is running.
     """
 
     # Set only during those calls. An exception's traceback holds this object, and must not keep
@@ -25,11 +21,37 @@ cdef class PythonReader:
     def __init__(self, stage):
         pass
 
+    def save(self):
+        """Override: a dict of all that `restore` needs, beside the inputs and the seeds."""
+        raise cannot_save(self.running_adapter().stage, "its reader has no save()")
+
+    def restore(self, state):
+        """Override: goes on from what `save` returned. It follows `__init__`, and reads nothing."""
+        if state:
+            raise NotImplementedError(f"{type(self).__qualname__} saves what it cannot restore")
+
+    def close(self):
+        """Override: lets go of files and the like, when the pass ends or is closed."""
+
+    @property
+    def seeds(self):
+        """Two integers below 2**64 for this pass, if the stage has the keyword `seeds`."""
+        return self.running_adapter().seeds
+
     def read_input(self, Py_ssize_t position=0):
         """The next element of an input, or END_OF_SEQUENCE. It also does `check_interrupts`."""
         cdef PythonAdapter adapter = self.running_adapter()
         adapter.check_interrupts()
-        return (<Reader>adapter.inputs[position]).pull()
+        return (<Reader>adapter.inputs[position]).next()
+
+    def unread_input(self, element, Py_ssize_t position=0):
+        """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
+        cdef list inputs = self.running_adapter().inputs
+        inputs[position] = put_back(inputs[position], element)
+
+    def forbid_replay(self):
+        """Says that the same state may not give the same elements, so read-ahead is to be saved."""
+        self.running_adapter().ledger.forbid_replay()
 
     def check_interrupts(self):
         """Answers `close()` and Ctrl-C. Call it in any long loop that reads no input."""
@@ -41,7 +63,7 @@ cdef class PythonReader:
 
     cdef PythonAdapter running_adapter(self):
         if self.adapter is None:
-            raise FailedPreconditionError("a reader works only inside its __init__ and read")
+            raise FailedPreconditionError("a reader works only inside the methods that it overrides")
         return self.adapter
 
 
@@ -51,19 +73,31 @@ cdef class PythonAdapter(Reader):
 
     cdef PythonReader reader  # None once it has ended
     cdef list inputs
+    cdef tuple seeds
+    cdef bint holds_values
 
     cdef int start(self, StageBase stage) except -1:
-        cdef type kind = stage.Reader
+        cdef Reader place = self.helper(Reader)
+        place.depth += stage.levels - 1
+        if isinstance(seeds := vars(stage).get("seeds"), Seeds):
+            self.seeds = self.ledger.next_seeds(seeds)
+        self.holds_values = stage.holds_values
+        self.inputs = [place.open(source) for source in stage.inputs]
+        return self.make_reader()
+
+    cdef int make_reader(self) except -1:
+        cdef type kind = self.stage.Reader
         cdef PythonReader reader = kind.__new__(kind)
-        cdef int depth = self.depth + stage.levels
-        self.inputs = [open_reader(source, self.scope, depth) for source in stage.inputs]
-        reader.adapter = self
-        try:
-            (<object>reader).__init__(stage)
-        finally:
-            reader.adapter = None
+        self.run(reader, "__init__", (self.stage,))
         self.reader = reader
         return 0
+
+    cdef object run(self, PythonReader reader, str method, tuple args):
+        reader.adapter = self
+        try:
+            return getattr(reader, method)(*args)
+        finally:
+            reader.adapter = None
 
     cdef object pull(self):
         cdef PythonReader reader = self.reader
@@ -79,10 +113,33 @@ cdef class PythonAdapter(Reader):
         return element
 
     cdef int release(self) except -1:
-        self.reader = None
+        reader, self.reader = self.reader, None
         inputs, self.inputs = self.inputs, []
         for source in inputs:
             (<Reader>source).release()
+        if reader is not None:
+            self.run(reader, "close", ())
+        return 0
+
+    cdef uint64_t culprit(self) noexcept:
+        return last_of(self.inputs[0]) if len(self.inputs) == 1 else self.position
+
+    cdef Saved save(self, bint brief):
+        if self.reader is None:
+            return None
+        if brief and self.holds_values:
+            raise _HoldsValues
+        fields = {"own": self.run(self.reader, "save", ()), "seeds": self.seeds}
+        inputs = [(<Reader>source).save(brief) for source in self.inputs]
+        return new_saved(self.stage, self.position, inputs, fields, brief)
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        self.inputs = resume_all(self.inputs, saved, later)
+        if self.seeds != saved.fields["seeds"]:
+            self.seeds = saved.fields["seeds"]
+            self.run(self.reader, "close", ())
+            self.make_reader()
+        self.run(self.reader, "restore", (saved.fields["own"],))
         return 0
 
 

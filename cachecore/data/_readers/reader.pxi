@@ -1,23 +1,57 @@
-# The base class of readers, and opening one for a stage.
+# The base class of readers, opening one for a stage, and saving and restoring it.
 
 cdef object END = object()
 cdef object PENDING = object()  # from a read that does not wait: nothing yet
+cdef str NOTE = "in the Dataset stage "
+
+
+class _HoldsValues(Exception):
+    """A reader has no brief state now."""
+
+
+@cython.final
+@cython.internal
+cdef class Saved:
+    """The state of one reader. `_state/layout.py` describes the attributes, and stores them."""
+
+    cdef public StageBase stage
+    cdef public object pipeline
+    cdef public uint64_t position
+    cdef public list inputs, variables
+    cdef public dict fields
+    cdef public bint is_packed
+
+
+cdef Saved new_saved(StageBase stage, uint64_t position, list inputs, dict fields, bint brief):
+    cdef Saved saved = Saved.__new__(Saved)
+    saved.stage, saved.position, saved.inputs = stage, position, inputs
+    # Packing copies, and has to be done before the reader goes on.
+    saved.is_packed = not brief and fields is not None
+    saved.fields = packed_fields(stage, fields) if saved.is_packed else fields
+    return saved
 
 
 @cython.trashcan(True)
 cdef class Reader:
-    """One pass over one stage. By itself, a pass that has ended."""
+    """One pass over one stage. By itself, a pass that has ended, or a place to open others from."""
 
     cdef Scope scope
     cdef Reader input  # replaced by ENDED as soon as it is of no more use, which frees it
+    cdef StageBase stage
+    cdef Ledger ledger
+    cdef Record record  # None unless the iterator is profiled
+    cdef uint64_t position  # the outcomes so far
     cdef int depth
     cdef unsigned int loops
+    cdef bint is_timed
+    cdef bint gives_indices  # see indexing.pxi
 
     cdef int start(self, StageBase stage) except -1:
         # Takes the stage's keywords and opens the inputs. Calls no function of the pipeline.
         return 0
 
     cdef object pull(self):
+        # Only `next` calls this.
         return END
 
     cdef int release(self) except -1:
@@ -26,9 +60,80 @@ cdef class Reader:
         self.finish()
         return 0
 
+    cdef Saved save(self, bint brief):
+        # None for a pass that has ended. A brief state takes next to no time, runs nothing of the
+        # user's, and shares nothing that will change. A reader that has none raises _HoldsValues.
+        if self is ENDED:
+            return None
+        raise cannot_save(self.stage, "its reader does not say how")
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        # Follows `start`, and gets `later` only to hand it to `resume`.
+        self.input = resume(self.input, saved.inputs[0], later)
+        return 0
+
+    cdef uint64_t culprit(self) noexcept:
+        # The position to name for an error that arises here.
+        return self.position
+
+    @cython.final
+    cdef inline object next(self):
+        cdef bint failed = True
+        # Unlike `except`, `finally` costs nothing while all goes well.
+        try:
+            element = self.timed_pull() if self.is_timed else self.pull()
+            failed = False
+        finally:
+            if failed:
+                self.note_failure()
+        self.position += 1
+        return element
+
+    @cython.final
+    cdef object timed_pull(self):
+        cdef Stopwatch stopwatch = Stopwatch()
+        element = END
+        try:
+            element = self.pull()
+        finally:
+            stopwatch.stop(self.record, element is not END, True)
+        return element
+
+    @cython.final
+    cdef int note_failure(self) except -1:
+        error = sys.exception()
+        if isinstance(error, Exception):
+            add_note(error, self.stage, self.culprit())
+            self.position += 1
+        return 0
+
+    @cython.final
+    cdef Reader helper(self, type kind):
+        # A reader that does a part of this one's work.
+        cdef Reader reader = kind.__new__(kind)
+        reader.scope, reader.ledger, reader.record = self.scope, self.ledger, self.record
+        reader.stage, reader.depth, reader.input = self.stage, self.depth, ENDED
+        reader.gives_indices = self.gives_indices
+        return reader
+
     @cython.final
     cdef Reader open(self, StageBase stage):
-        return open_reader(stage, self.scope, self.depth + 1)
+        check_depth(self.depth + 1 + stage.depth)
+        if stage.indexing and not self.gives_indices and is_fetched_late(stage):
+            return open_fetching(self, stage)
+        cdef bint counts = self.gives_indices and not stage.inputs
+        cdef Reader reader = self.helper(IndexReader if counts else stage.reader_class)
+        reader.stage = stage
+        reader.depth += 1
+        if self.record is not None:
+            reader.record, reader.is_timed = self.record.beside(stage), True
+        reader.start(stage)
+        return reader
+
+    @cython.final
+    cdef Saved saved(self, bint brief, dict fields=None):
+        # For the `save` of a reader with one input, or none.
+        return new_saved(self.stage, self.position, [self.input.save(brief)], fields, brief)
 
     @cython.final
     cdef object finish(self):
@@ -52,16 +157,35 @@ cdef class Reader:
 cdef Reader ENDED = Reader()
 
 
-cdef Reader new_reader(type kind, Scope scope, int depth):
-    cdef Reader reader = kind.__new__(kind)
-    reader.scope = scope
-    reader.depth = depth
-    reader.input = ENDED
-    return reader
+cdef class StatelessReader(Reader):
+    """Its state is its position and its input's state."""
+
+    cdef Saved save(self, bint brief):
+        return self.saved(brief)
 
 
-cdef Reader open_reader(StageBase stage, Scope scope, int depth):
-    check_depth(depth + stage.depth)
-    cdef Reader reader = new_reader(stage.reader_class, scope, depth)
-    reader.start(stage)
-    return reader
+cdef inline uint64_t last_of(Reader source) noexcept:
+    # For the `culprit` of a reader that does not give one element for each that it reads.
+    return source.position - (source.position > 0)
+
+
+cdef bint is_interrupted() except -1:
+    # For a `finally` block that has to keep an element from being lost.
+    return isinstance(sys.exception(), KeyboardInterrupt)
+
+
+cdef list notes_of(error):
+    notes = getattr(error, "__notes__", None)
+    if type(notes) is not list:
+        return []
+    return [note for note in notes if type(note) is str and note.startswith(NOTE)]
+
+
+cdef int add_note(error, StageBase stage, uint64_t position) except -1:
+    # Only the stage in which it arose leaves one.
+    if isinstance(error, Exception) and not notes_of(error):
+        try:
+            error.add_note(f"{NOTE}{stage.label}, at element {position}")
+        except Exception:  # such as that of a frozen dataclass
+            pass
+    return 0

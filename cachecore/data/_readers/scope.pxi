@@ -78,6 +78,7 @@ cdef class Scope:
     cdef type dataset_class  # of the Datasets that readers hand to the user's functions
     cdef object cancellation
     cdef object threads  # the iterator's ThreadGroup; None while it has no threaded reader
+    cdef Budget budget
     cdef Scope parent
     cdef set children
     cdef tuple wakeups
@@ -85,7 +86,8 @@ cdef class Scope:
     cdef bint stopped, cancelled  # `cancel` has begun, and has got to its end
     cdef object __weakref__
 
-    def __cinit__(self, context, type dataset_class):
+    def __cinit__(self, context, type dataset_class, Budget budget):
+        self.budget = budget
         self.context = context
         self.dataset_class = dataset_class
         self.cancellation = CancellationManager()
@@ -95,9 +97,19 @@ cdef class Scope:
 
     cdef Scope branch(self, tuple wakeups):
         # The scope of a threaded reader, whose wakeups are notified when it is cancelled.
-        cdef Scope child = Scope(self.context, self.dataset_class)
-        if self.threads is None:
+        self.need_threads()
+        return self.child(self.context, wakeups)
+
+    cdef int need_threads(self) except -1:
+        if self.threads is None and self.parent is None:
             self.threads = ThreadGroup(self)
+        elif self.threads is None:
+            self.parent.need_threads()
+            self.threads = self.parent.threads
+        return 0
+
+    cdef Scope child(self, context, tuple wakeups):
+        cdef Scope child = Scope(context, self.dataset_class, self.budget)
         child.threads = self.threads
         child.parent = self
         child.wakeups = wakeups

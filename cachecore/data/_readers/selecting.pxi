@@ -2,15 +2,18 @@
 
 cdef object logger = logging.getLogger("cachecore")
 
+cdef enum:
+    LONG_RUN_OF_ERRORS = 1000
+
 
 @cython.final
-cdef class PassThroughReader(Reader):
+cdef class PassThroughReader(StatelessReader):
     cdef int start(self, StageBase stage) except -1:
         self.input = self.open(stage.inputs[0])
         return 0
 
     cdef object pull(self):
-        return self.input.pull()
+        return self.input.next()
 
 
 @cython.final
@@ -25,9 +28,16 @@ cdef class TakeReader(Reader):
     cdef object pull(self):
         if self.remaining == 0:
             return self.finish()
-        element = self.input.pull()
+        element = self.input.next()
         self.remaining -= 1
         return element
+
+    cdef Saved save(self, bint brief):
+        return self.saved(brief, {"remaining": self.remaining})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        self.remaining = saved.fields["remaining"]
+        return Reader.restore(self, saved, later)
 
 
 @cython.final
@@ -47,16 +57,23 @@ cdef class StrideReader(Reader):
     cdef object pull(self):
         while self.to_skip > 0:
             self.check_interrupts()
-            if self.input.pull() is END:
+            if self.input.next() is END:
                 return self.finish()
             self.to_skip -= 1
-        element = self.input.pull()
+        element = self.input.next()
         self.to_skip = self.gap
         return element
 
+    cdef Saved save(self, bint brief):
+        return self.saved(brief, {"to_skip": self.to_skip})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        self.to_skip = saved.fields["to_skip"]
+        return Reader.restore(self, saved, later)
+
 
 @cython.final
-cdef class IgnoreErrorsReader(Reader):
+cdef class IgnoreErrorsReader(StatelessReader):
     cdef bint log_warning
 
     cdef int start(self, StageBase stage) except -1:
@@ -65,19 +82,30 @@ cdef class IgnoreErrorsReader(Reader):
         return 0
 
     cdef object pull(self):
+        cdef uint64_t in_a_row = 0, alarming = LONG_RUN_OF_ERRORS
         while True:
             try:
-                return self.input.pull()
-            except BrokenExecutor:
-                # No fault of one element: ignoring it would drop all the rest without a word.
-                raise
+                return self.input.next()
             except Exception as error:
+                if spoils_all(error):  # Ignoring it would drop all the rest without a word.
+                    raise
+                in_a_row += 1
                 if self.log_warning:
-                    logger.warning("ignore_errors dropped an element: %s", repr(error))
+                    logger.warning("ignore_errors dropped an element: %s", describe_error(error))
+                elif in_a_row == alarming:
+                    alarming *= 10
+                    logger.warning(
+                        "ignore_errors has dropped %d elements in a row, the last for %s",
+                        in_a_row,
+                        describe_error(error),
+                    )
             self.check_interrupts()
 
 
-@cython.final
+cdef str describe_error(error):
+    return " ".join([repr(error), *notes_of(error)])
+
+
 cdef class RepeatReader(Reader):
     cdef StageBase source
     cdef int64_t remaining  # passes yet to begin; negative for no limit
@@ -90,7 +118,7 @@ cdef class RepeatReader(Reader):
 
     cdef object pull(self):
         while True:
-            element = self.input.pull()
+            element = self.input.next()
             if element is not END:
                 self.pass_is_empty = False
                 return element
@@ -102,66 +130,30 @@ cdef class RepeatReader(Reader):
             self.pass_is_empty = True
             self.input = self.open(self.source)
 
+    cdef Saved save(self, bint brief):
+        return self.saved(brief, {"remaining": self.remaining, "is_empty": self.pass_is_empty})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        self.remaining, self.pass_is_empty = saved.fields["remaining"], saved.fields["is_empty"]
+        if saved.inputs[0] is not None:
+            self.input = self.open(self.source)
+        return Reader.restore(self, saved, later)
+
 
 @cython.final
-cdef class CacheStorage:
-    """Where the iterators of one `cache` leave its elements."""
+cdef class DatasetReader(RepeatReader):
+    """`from_iterable` of a Dataset: one pass in a context of its own, as `iter` would give it."""
 
-    cdef list passes  # holds the first complete pass, once there is one
-
-    def __cinit__(self):
-        self.passes = []
-
-
-@cython.final
-cdef class CacheReader(Reader):
-    cdef CacheStorage storage
-    cdef list elements  # None unless this pass may still be kept
-    cdef object expected
-    cdef bint replays
+    def __del__(self):
+        self.release()
 
     cdef int start(self, StageBase stage) except -1:
-        cdef ListReader replay
-        self.storage = stage.keyword("storage")
-        passes = self.storage.passes.copy()
-        if passes:
-            self.input = replay = new_reader(ListReader, self.scope, self.depth + 1)
-            replay.elements, replay.copies = passes[0], True
-            self.replays = True
-        else:
-            self.input = self.open(stage.inputs[0])
-            self.elements = []
-            self.expected = stage.cardinality
+        self.scope = self.scope.child(IteratorContext(), ())
+        self.remaining, self.source = 1, stage.inputs[0]
         return 0
 
-    cdef object pull(self):
-        if self.replays:
-            return self.input.pull()
-        element = self.input.pull() if self.elements is None else self.pull_and_keep()
-        # Its maker may write to it again, or give it a second time.
-        if element is END or is_unshared(<PyObject*>element, 0):
-            return element
-        return snapshot(element)
-
-    cdef object pull_and_keep(self):
-        try:
-            element = self.input.pull()
-            if element is not END:
-                self.elements.append(snapshot(element))
-        except BaseException:
-            # Later passes would lack this element and show no error for it.
-            self.elements = None
-            raise
-        # A cancelled function may have cut its work short.
-        if self.scope.stopped:
-            raise Stopped
-        if element is END:
-            self.storage.passes[:] = self.storage.passes[:1] or [self.elements]
-            self.elements = None
-        elif len(self.elements) == self.expected:
-            # A `take` of just this many would never read on to the end.
-            self.storage.passes[:] = self.storage.passes[:1] or [self.elements.copy()]
-        elif len(self.elements) == self.expected + 1:
-            # The source has grown since its length was asked.
-            self.storage.passes.clear()
-        return element
+    cdef int release(self) except -1:
+        if self.source is not None:
+            self.finish()
+            self.scope.parent.children.discard(self.scope)
+        return 0

@@ -1,83 +1,72 @@
 # `shuffle`. The generator and the way it is drawn from give tf.data's order for the same seed.
 
 
-cdef uint32_t philox(uint64_t key, uint64_t stream, uint64_t position) noexcept nogil:
-    # One word of Philox4x32-10 (Salmon and others, 2011), which has four to each counter value.
-    cdef uint32_t[4] words = [
-        <uint32_t>(position >> 2), <uint32_t>(position >> 34),
-        <uint32_t>stream, <uint32_t>(stream >> 32),
-    ]
-    cdef uint32_t low = <uint32_t>key, high = <uint32_t>(key >> 32)
-    cdef uint64_t left, right
-    for _ in range(10):
-        left = <uint64_t>0xD2511F53U * words[0]
-        right = <uint64_t>0xCD9E8D57U * words[2]
-        words[0] = <uint32_t>(right >> 32) ^ words[1] ^ low
-        words[1] = <uint32_t>right
-        words[2] = <uint32_t>(left >> 32) ^ words[3] ^ high
-        words[3] = <uint32_t>left
-        low += 0x9E3779B9U
-        high += 0xBB67AE85U
-    return words[position & 3]
-
-
-@cython.final
-cdef class Seeds:
-    """The seeds of one `shuffle`, pass by pass. A pickle goes on from the same pass."""
-
-    cdef readonly uint64_t key, stream, passes
-    cdef readonly bint reshuffle
-
-    def __cinit__(self, uint64_t key, uint64_t stream, bint reshuffle, uint64_t passes=0):
-        self.key = key
-        self.stream = stream
-        self.reshuffle = reshuffle
-        self.passes = passes
-
-    cdef (uint64_t, uint64_t) for_next_pass(self) noexcept:
-        cdef uint64_t position
-        if not self.reshuffle:
-            return self.key, self.stream
-        with cython.critical_section(self):
-            position = 2 * self.passes
-            self.passes += 1
-        return philox(self.key, self.stream, position), philox(self.key, self.stream, position + 1)
-
-
 @cython.final
 cdef class ShuffleReader(Reader):
     cdef list buffer  # the elements are those from `first` on
     cdef Py_ssize_t first
     cdef int64_t buffer_size
     cdef uint64_t key, stream, drawn
+    cdef uint32_t[4] words  # the random words of block `drawn // 4`
+    # Whether its input is so cheap and so sure that a state need not hold the buffer.
+    cdef bint is_redrawn
 
     cdef int start(self, StageBase stage) except -1:
-        cdef Seeds seeds = stage.keyword("seeds")
+        cdef StageBase source = stage.inputs[0]
         self.buffer_size = stage.keyword("buffer_size")
-        self.key, self.stream = seeds.for_next_pass()
+        self.key, self.stream = self.ledger.next_seeds(stage.keyword("seeds"))
         self.buffer = []
-        self.input = self.open(stage.inputs[0])
+        self.is_redrawn = source.indexing and not source.has_variables
+        self.input = self.open(source)
         return 0
 
     cdef object pull(self):
         cdef list buffer = self.buffer
         while self.input is not ENDED and len(buffer) - self.first < self.buffer_size:
             self.check_interrupts()
-            element = self.input.pull()
+            element = self.input.next()
             if element is END:
                 self.finish()
             else:
                 buffer.append(element)
+                if self.is_timed:
+                    self.record.hold(bytes_in(element))
         cdef Py_ssize_t count = len(buffer) - self.first
         if count == 0:
             return END
-        cdef Py_ssize_t chosen = self.first + philox(self.key, self.stream, self.drawn) % count
+        if self.drawn & 3 == 0:
+            philox_block(self.key, self.stream, self.drawn >> 2, self.words)
+        cdef uint64_t word = self.words[self.drawn & 3]
+        cdef Py_ssize_t chosen = self.first + word % <uint64_t>count
         self.drawn += 1
-        element = buffer[chosen]
-        buffer[chosen] = buffer[self.first]
+        # Swapping the pointers leaves the other element, which may be far away in memory, untouched.
+        cdef PyObject** items = tuple_items(buffer)
+        items[chosen], items[self.first] = items[self.first], items[chosen]
+        element = buffer[self.first]
         buffer[self.first] = None
         self.first += 1
         if self.first >= count:
             del buffer[:self.first]
             self.first = 0
+        if self.is_timed:
+            self.record.hold(-bytes_in(element))
         return element
+
+    cdef Saved save(self, bint brief):
+        fields = {"seeds": (self.key, self.stream), "drawn": self.drawn}
+        if self.is_redrawn:
+            return new_saved(self.stage, self.position, [], fields, brief)
+        if brief and len(self.buffer) > self.first:
+            raise _HoldsValues
+        return self.saved(brief, {**fields, "buffer": self.buffer[self.first:]})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        cdef uint64_t drawn = saved.fields["drawn"]
+        self.key, self.stream = saved.fields["seeds"]
+        if self.is_redrawn:
+            while self.drawn < drawn and self.pull() is not END:
+                self.check_interrupts()
+            return 0
+        self.buffer, self.drawn = saved.fields["buffer"], drawn
+        philox_block(self.key, self.stream, drawn >> 2, self.words)
+        return Reader.restore(self, saved, later)

@@ -1,23 +1,19 @@
 # Readers that make elements, and `unbatch`, which slices as one of them does.
 
 
-cdef class RangeReader(Reader):
-    # Unsigned, because the step past the last element may wrap around.
-    cdef uint64_t value, step, remaining
+cdef class RangeReader(StatelessReader):
+    cdef uint64_t first, step, count  # unsigned, so that the sum may wrap around
 
     cdef int start(self, StageBase stage) except -1:
-        self.value = <uint64_t><int64_t>stage.keyword("start")
+        self.first = <uint64_t><int64_t>stage.keyword("start")
         self.step = <uint64_t><int64_t>stage.keyword("step")
-        self.remaining = stage.keyword("count")
+        self.count = stage.keyword("count")
         return 0
 
     cdef object pull(self):
-        cdef int64_t value = <int64_t>self.value
-        if self.remaining == 0:
+        if self.position >= self.count:
             return END
-        self.remaining -= 1
-        self.value += self.step
-        return value
+        return <int64_t>(self.first + self.step * self.position)
 
 
 @cython.final
@@ -34,94 +30,17 @@ cdef class TypedRangeReader(RangeReader):
 
 
 @cython.final
-cdef class SingleReader(Reader):
-    cdef object element
-
-    cdef int start(self, StageBase stage) except -1:
-        self.element = stage.keyword("element")
-        return 0
-
+cdef class SingleReader(StatelessReader):
     cdef object pull(self):
-        element, self.element = self.element, END
-        return END if element is END else snapshot(element)
-
-
-cdef class IterableReader(Reader):
-    """Reads what `function(*args)` returns. Each read is a step, so `close` can cancel it."""
-
-    cdef Call function
-    cdef tuple args
-    cdef object iterator, advance
-
-    cdef int start(self, StageBase stage) except -1:
-        return self.prepare(ITER, (stage.keyword("iterable"),))
-
-    @cython.final
-    cdef int prepare(self, function, tuple args) except -1:
-        self.function = Call(function, self.scope)
-        self.args = args
-        self.advance = ADVANCE._bind(DEFAULT_CONTEXT, self.scope.cancellation)
-        return 0
-
-    cdef object pull(self):
-        if self.scope.stopped:
-            raise Stopped
-        if self.iterator is None:
-            if self.function is None:
-                return END
-            function, self.function = self.function, None
-            self.iterator = iter((<Call>function).on_element(self.args))
-        element = self.advance(self.iterator, END)
-        if element is END:
-            self.iterator = None
-        return element
-
-    cdef int release(self) except -1:
-        self.iterator = None
-        return 0
-
-
-cdef object DEFAULT_CONTEXT = IteratorContext()
-cdef object ITER = iter
-cdef object ADVANCE = CapturedFunction(next)
+        return END if self.position else snapshot(self.stage.keyword("element"))
 
 
 @cython.final
-cdef class GeneratorReader(IterableReader):
-    """Copies what is yielded, since generators often fill one buffer again and again."""
-
-    cdef object conform
-
-    cdef int start(self, StageBase stage) except -1:
-        self.conform = stage.keyword("declared")
-        args = [argument_for_pass(argument) for argument in stage.keyword("args")]
-        return self.prepare(stage.keyword("function"), tuple(args))
-
-    cdef object pull(self):
-        element = IterableReader.pull(self)
-        if element is END:
-            return END
-        return snapshot(element) if self.conform is None else self.conform(element)
-
-
-cdef object argument_for_pass(argument):
-    # A deque or a namespace may be how the program talks to its generator. What can't be written
-    # to needs no copy, and may be a table that is larger than memory.
-    if is_scalar(argument):
-        return argument
-    rules = rules_of(argument)
-    if rules.copy is None and (rules.is_wrapper or rules.unshare or isinstance(argument, deque)):
-        return argument
-    return snapshot(argument)
-
-
-@cython.final
-cdef class ListReader(Reader):
+cdef class ListReader(StatelessReader):
     """The elements of a list that nobody changes; with `copies`, snapshots of them."""
 
     cdef list elements
     cdef bint copies
-    cdef Py_ssize_t index
 
     cdef int start(self, StageBase stage) except -1:
         self.elements = stage.keyword("elements")
@@ -129,10 +48,9 @@ cdef class ListReader(Reader):
         return 0
 
     cdef object pull(self):
-        if self.index >= len(self.elements):
+        if self.position >= <uint64_t>len(self.elements):
             return END
-        element = self.elements[self.index]
-        self.index += 1
+        element = self.elements[self.position]
         return snapshot(element) if self.copies else element
 
 
@@ -179,38 +97,42 @@ cpdef tuple sliceable(structure):
 cdef class Slicer(Visitor):
     """Hands out copies of the rows, so that a function may write to its argument."""
 
-    cdef object arrays
-    cdef Py_ssize_t row, rows
+    cdef Py_ssize_t row
 
     cdef object visit(self, leaf, int depth):
-        piece = leaf[self.row - 1]
+        piece = leaf[self.row]
         return piece if is_scalar(piece) else snapshot(piece)
 
-    cdef object next_row(self):
-        if self.row >= self.rows:
-            self.arrays = None
-            return END
-        self.row += 1
-        return self.walk(self.arrays, 0)
+    cdef inline object row_of(self, arrays, Py_ssize_t row):
+        self.row = row
+        return self.walk(arrays, 0)
+
+
+cdef object row_of(arrays, Py_ssize_t row):
+    return (<Slicer>Slicer.__new__(Slicer)).row_of(arrays, row)
 
 
 @cython.final
-cdef class SlicesReader(Reader):
+cdef class SlicesReader(StatelessReader):
     cdef Slicer slicer
+    cdef object arrays
+    cdef uint64_t rows
 
     cdef int start(self, StageBase stage) except -1:
         self.slicer = Slicer()
-        self.slicer.arrays = stage.keyword("arrays")
-        self.slicer.rows = stage.keyword("rows")
+        self.arrays = stage.keyword("arrays")
+        self.rows = stage.keyword("rows")
         return 0
 
     cdef object pull(self):
-        return self.slicer.next_row()
+        return END if self.position >= self.rows else self.slicer.row_of(self.arrays, self.position)
 
 
 @cython.final
 cdef class UnbatchReader(Reader):
     cdef Slicer slicer
+    cdef object arrays
+    cdef Py_ssize_t row, rows
 
     cdef int start(self, StageBase stage) except -1:
         self.slicer = Slicer()
@@ -218,13 +140,39 @@ cdef class UnbatchReader(Reader):
         return 0
 
     cdef object pull(self):
-        while True:
-            row = self.slicer.next_row()
-            if row is not END:
-                return row
+        cdef bint failed = True
+        while self.row >= self.rows:
+            self.arrays = None
             self.check_interrupts()
-            batch = self.input.pull()
+            batch = self.input.next()
             if batch is END:
                 return self.finish()
-            self.slicer.arrays, self.slicer.rows = sliceable(batch)
-            self.slicer.row = 0
+            try:
+                self.arrays, self.rows = sliceable(batch)
+            except KeyboardInterrupt:
+                self.input = put_back(self.input, batch)
+                raise
+            self.row = 0
+        self.row += 1
+        try:
+            element = self.slicer.row_of(self.arrays, self.row - 1)
+            failed = False
+        finally:
+            if failed and is_interrupted():
+                self.row -= 1
+        return element
+
+    cdef uint64_t culprit(self) noexcept:
+        return last_of(self.input)
+
+    cdef Saved save(self, bint brief):
+        if self.row >= self.rows:
+            return self.saved(brief)
+        if brief:
+            raise _HoldsValues
+        return self.saved(brief, {"rest": map_leaves(itemgetter(slice(self.row, None)), self.arrays)})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        if "rest" in saved.fields:
+            self.arrays, self.rows = sliceable(saved.fields["rest"])
+        return Reader.restore(self, saved, later)

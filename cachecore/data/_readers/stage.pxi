@@ -4,6 +4,23 @@ cdef enum:
     # Opening, pulling and freeing recurse once for each reader, on stacks as small as 512 KiB.
     MAX_DEPTH = 1000
 
+cdef enum:
+    # The bits of a stage's `indexing`. It has any only if all its inputs do, and then theirs too.
+    PASSES_INDICES = 1
+    HOLDS_OR_DROPS = 2
+    FROM_ARRAYS = 4
+    FROM_SEQUENCE = 8
+
+
+class Indexing(enum.IntEnum):
+    """What a stage is to the index path."""
+
+    NONE = 0
+    PLAIN = PASSES_INDICES
+    SELECTS = PASSES_INDICES | HOLDS_OR_DROPS
+    ARRAYS = PASSES_INDICES | FROM_ARRAYS
+    SEQUENCE = PASSES_INDICES | FROM_SEQUENCE
+
 
 cdef int check_depth(int depth) except -1:
     if depth > MAX_DEPTH:
@@ -20,6 +37,10 @@ cdef class StageBase:
     cdef list keywords  # names and values in turn; the stage's __dict__ has them too
     cdef type reader_class
     cdef int depth  # of the deepest chain of inputs
+    cdef int indexing
+    cdef Py_ssize_t ram_budget  # the keyword of the last stage that has one, or 0
+    cdef bint has_variables  # itself or in its inputs
+    cdef dict all_variables  # None until they are needed
 
     def define(self, tuple inputs not None, name, /, **keywords):
         """Completes the stage. Its `__init__` ends with this, which costs less than `super()`."""
@@ -49,9 +70,16 @@ cdef class StageBase:
     @cython.final
     cdef int store(self, tuple inputs, name, dict keywords) except -1:
         cdef int levels
+        self.indexing = self.index_role
         for source in inputs:
             levels = 0 if type(source) is type(self) and self.joins_runs else self.levels
             self.depth = max(self.depth, (<StageBase?>source).depth + levels)
+            self.has_variables |= (<StageBase>source).has_variables
+            self.ram_budget = self.ram_budget or (<StageBase>source).ram_budget
+            if self.indexing:
+                self.indexing = (<StageBase>source).indexing and (
+                    (<StageBase>source).indexing | self.indexing
+                )
         check_depth(self.depth)
         self.inputs = inputs
         self.name = name
@@ -59,9 +87,36 @@ cdef class StageBase:
         for keyword, value in keywords.items():
             self.keywords.append(keyword)
             self.keywords.append(value)
+            self.has_variables |= self.varies_with(value)
+        self.ram_budget = keywords.get("ram_budget") or self.ram_budget
         PyObject_GenericSetDict(self, keywords, NULL)
         self.reader_class = self.compiled_reader
         return 0
+
+    @cython.final
+    cdef inline bint varies_with(self, value) noexcept:
+        # What a cache holds depends on the pass only if its input does.
+        return isinstance(value, Variable) and (self.has_variables or type(value) is not CacheStorage)
+
+    @cython.final
+    cdef object variables(self):
+        # Those of the whole pipeline, in order, as the keys of a dict.
+        cdef StageBase stage
+        cdef dict found = {}
+        if not self.has_variables:
+            return found
+        with cython.critical_section(self):
+            known = self.all_variables
+        if known is not None:
+            return known
+        for stage in in_order(self):
+            for _, value in sorted(vars(stage).items()):
+                if stage.varies_with(value):
+                    found[value] = None
+        with cython.critical_section(self):
+            if self.all_variables is None:
+                self.all_variables = found
+        return found
 
     @cython.final
     cdef inline object keyword(self, str name):

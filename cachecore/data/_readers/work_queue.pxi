@@ -6,37 +6,11 @@
 
 cdef enum:
     MAX_READ_AHEAD = 256
+    AUTOTUNE = -1
 
 # A period is the time that the consumer needs to take a whole read-ahead.
 cdef double GROW_BELOW_SECONDS = 0.002
 cdef double SHRINK_ABOVE_SECONDS = 0.010
-
-
-@cython.final
-@cython.internal
-@cython.trashcan(True)
-cdef class WorkItem:
-    """An element on its way. Until it is done, `value` belongs to the thread that claimed it."""
-
-    cdef object value  # an element, END, or the exception if `failed`
-    cdef bint done, failed
-    cdef WorkItem next
-
-    cdef object outcome(self):
-        value, self.value = self.value, None
-        if self.failed:
-            raise value
-        return value
-
-
-cdef WorkItem read_item(Reader reader):
-    cdef WorkItem item = WorkItem.__new__(WorkItem)
-    try:
-        item.value = reader.pull()
-    except BaseException as error:
-        item.value = error
-        item.failed = True
-    return item
 
 
 @cython.final
@@ -54,6 +28,10 @@ cdef class ReadAhead:
     def __cinit__(self, Py_ssize_t least, bint grows):
         self.size = self.least = least
         self.most = max(least, MAX_READ_AHEAD) if grows else least
+
+    cdef void set_least(self, Py_ssize_t least) noexcept:
+        self.least, self.most = least, max(least, MAX_READ_AHEAD)
+        self.size = min(max(self.size, least), self.most)
 
     cdef bint note_element(self) except -1:
         # Returns whether `size` may have changed.
@@ -84,30 +62,79 @@ def _serve(queue_ref, Wakeup wakeup not None, bint is_producer, keep_alive=None)
 @cython.internal
 cdef class WorkQueue:
     cdef Scope scope
-    cdef Reader input  # the producer's alone
+    cdef Feed feed  # its reader is the producer's alone
+    cdef Record record
     cdef Call call
     cdef ReadAhead read_ahead
     cdef Wakeup room, work, ready  # wake the producer, a worker and the consumer
     cdef list keep_alive  # the producer holds this strongly; see `stop`
     cdef bint ordered, started
-    cdef Py_ssize_t max_workers  # 0 where items need no work
+    cdef bint needs_work
+    cdef Py_ssize_t extra  # the least read-ahead, beside two items for each worker
+    cdef Py_ssize_t minimum  # of the read-ahead, whatever the budget
+    # The consumer's, for AUTOTUNE:
+    cdef object tuner
+    cdef Py_ssize_t untuned, tune_after, waits
     # Guarded by the critical section:
+    cdef Py_ssize_t max_workers
+    cdef Py_ssize_t charged  # to the budget, in bytes
+    cdef Py_ssize_t input_bytes, result_bytes  # of the last item, as a guess at the next
+    cdef bint is_throttled  # a worker is idle for want of budget
+    cdef bint is_draining  # the consumer wants every item done
+    cdef WorkItem request  # for the state of the feed
     cdef WorkItem head, tail
     cdef WorkItem unclaimed  # the oldest item that needs a worker
     cdef Py_ssize_t held, limit, backlog  # items in the queue, their bound, and those unclaimed
     cdef Py_ssize_t workers, busy
-    cdef bint has_producer, input_over
+    cdef bint has_producer, input_over, has_failed
     cdef object __weakref__
 
-    def __cinit__(self, Scope parent, ReadAhead read_ahead, Py_ssize_t max_workers, bint ordered):
+    def __cinit__(self, Reader consumer, Py_ssize_t workers, Py_ssize_t extra, bint ordered):
         self.room, self.work, self.ready = Wakeup(), Wakeup(), Wakeup()
-        self.scope = parent.branch((self.room, self.work, self.ready))
-        self.input = ENDED
+        self.scope = consumer.scope.branch((self.room, self.work, self.ready))
+        self.feed = Feed(consumer, self.scope)
+        self.record = consumer.record
         self.keep_alive = []
+        self.tune_after = 1 if workers == AUTOTUNE else PY_SSIZE_T_MAX
+        if workers == AUTOTUNE:
+            self.tuner = Tuner()
+            workers = self.tuner.threads
+        self.max_workers, self.needs_work = workers, workers > 0
+        self.extra, self.ordered = extra, ordered
+        self.set_read_ahead(ReadAhead(extra + 2 * workers, True))
+        if self.record is not None:
+            self.record.threads = max(workers, 1)
+        if not ordered:
+            consumer.ledger.forbid_replay()
+
+    def __dealloc__(self):
+        if self.scope is not None and self.scope.budget is not None:
+            self.scope.budget.charge(-self.charged)
+
+    @cython.final
+    cdef int set_read_ahead(self, ReadAhead read_ahead) except -1:
         self.read_ahead = read_ahead
-        self.limit = read_ahead.size
-        self.max_workers = max_workers
-        self.ordered = ordered
+        self.limit = self.minimum = read_ahead.size
+        return 0
+
+    @cython.final
+    cdef inline void resize(self, WorkItem item, Py_ssize_t size) noexcept:
+        # By whoever has the item.
+        if size != item.size:
+            self.charge(size - item.size)
+            item.size = size
+
+    @cython.final
+    cdef void charge(self, Py_ssize_t count) noexcept:
+        with cython.critical_section(self):
+            self.charged += count
+        self.scope.budget.charge(count)
+        if self.record is not None:
+            self.record.hold(count)
+
+    @cython.final
+    cdef inline bint cannot_afford(self, Py_ssize_t count) noexcept:
+        return count > 0 and self.scope.budget.used + count > self.scope.budget.limit
 
     # The consumer's side
 
@@ -127,40 +154,165 @@ cdef class WorkQueue:
         return 0
 
     @cython.final
-    cdef object take(self):
+    cdef int start(self) except -1:
+        self.feed.detach()
+        try:
+            self.begin()
+        except (RuntimeError, MemoryError) as error:
+            self.abort(error)
+        self.started = True
+        return 0
+
+    @cython.final
+    cdef inline object take(self):
         # The next outcome, or PENDING.
+        if self.untuned >= self.tune_after:
+            self.tune()
+        cdef WorkItem item = self.take_item()
+        if item is None:
+            return PENDING
+        if item.value is END:
+            return END
+        self.untuned += 1
+        return item.outcome()
+
+    @cython.final
+    cdef WorkItem take_item(self):
+        # None if none is ready. The last one stays in the queue.
         cdef WorkItem item, previous = None
+        cdef bint is_throttled = False
         if not self.started:
-            try:
-                self.begin()
-            except (RuntimeError, MemoryError) as error:
-                self.abort(error)
-            self.started = True
+            self.start()
         with cython.critical_section(self):
             item = self.head
             while not self.ordered and item is not None and not item.done:
                 previous, item = item, item.next
             if item is None or not item.done:
-                return PENDING
-            if item.value is END:
-                return END if previous is None else PENDING
-            if previous is None:
-                self.head = item.next
-            else:
-                previous.next = item.next
-            if item is self.tail:
-                self.tail = previous
-            item.next = None
-            self.held -= 1
+                return None
+            if item.value is not END:
+                if previous is None:
+                    self.head = item.next
+                else:
+                    previous.next = item.next
+                if item is self.tail:
+                    self.tail = previous
+                item.next = None
+                self.held -= 1
+                is_throttled, self.is_throttled = self.is_throttled, False
+            elif previous is not None:
+                return None
+        self.feed.note_taken(item, previous is None)
+        self.resize(item, 0)
         if self.read_ahead.note_element():
             self.set_limit(self.read_ahead.size)
         self.room.notify()
-        return item.outcome()
+        if is_throttled:
+            self.work.notify()
+        return item
 
     cdef int wait(self) except -1:
         if self.scope.stopped or self.scope.lost_in_fork():
             raise Stopped
-        return self.ready.wait()
+        self.waits += self.busy >= self.max_workers or self.backlog > 0
+        if self.record is None:
+            return self.ready.wait()
+        cdef Stopwatch stopwatch = Stopwatch()
+        try:
+            return self.ready.wait()
+        finally:
+            stopwatch.stop(None, 0, False)
+
+    @cython.final
+    cdef int tune(self) except -1:
+        # Runs Python, and so has to come while no element is in hand.
+        self.tune_after = self.tuner.note(self.untuned, self.waits)
+        self.untuned = self.waits = 0
+        cdef Py_ssize_t workers = self.tuner.threads
+        if workers != self.max_workers:
+            with cython.critical_section(self):
+                self.max_workers = workers
+            if self.record is not None:
+                self.record.threads = workers
+            self.follow_workers(workers)
+            self.work.notify()
+        return 0
+
+    cdef int follow_workers(self, Py_ssize_t workers) except -1:
+        self.read_ahead.set_least(self.extra + 2 * workers)
+        self.set_limit(self.read_ahead.size)
+        return 0
+
+    @cython.final
+    cdef list items(self):
+        cdef list items = []
+        with cython.critical_section(self):
+            item = self.head
+            while item is not None:
+                items.append(item)
+                item = (<WorkItem>item).next
+        return items
+
+    @cython.final
+    cdef tuple save(self, bint brief):
+        # The outcomes that come first, and the state of the feed from which the others follow.
+        cdef WorkItem item, request
+        self.check_sound()
+        if not self.feed.is_detached:
+            return [], self.feed.capture(brief)
+        if self.feed.can_replay():
+            return [], self.feed.replay([] if self.ordered else self.items())
+        if brief:
+            raise _HoldsValues
+        request = self.drain()
+        outcomes = []
+        for item in self.items():
+            if request is not None and item.position >= request.position:
+                break
+            if item.value is END:
+                return outcomes, None
+            outcomes.append(self.outcome_to_hold(item))
+        return outcomes, request.outcome()
+
+    cdef list outcome_to_hold(self, WorkItem item):
+        return self.feed.outcome_to_hold(item, item.value, item.failed, self.feed.place.stage)
+
+    @cython.final
+    cdef WorkItem drain(self):
+        # Gets the producer's answer, or None if the end is queued, and has the items before done.
+        cdef WorkItem item, request = WorkItem()
+        if not self.started:
+            self.start()
+        with cython.critical_section(self):
+            self.is_draining = True
+            self.request = request = None if self.input_over else request
+        try:
+            self.room.notify()
+            self.work.notify()
+            while request is not None and not self.is_done(request):
+                self.wait()
+            for item in self.items():
+                if request is not None and item.position >= request.position:
+                    break
+                while not self.is_done(item):
+                    self.wait()
+                if item.value is END:
+                    break
+            return request
+        finally:
+            with cython.critical_section(self):
+                self.is_draining = False
+
+    @cython.final
+    cdef bint is_done(self, WorkItem item) except -1:
+        self.check_sound()
+        with cython.critical_section(self):
+            return item.done
+
+    @cython.final
+    cdef int check_sound(self) except -1:
+        if self.has_failed:
+            raise cannot_save(self.feed.place.stage, "its threads have failed")
+        return 0
 
     @cython.final
     cdef void set_limit(self, Py_ssize_t limit) noexcept:
@@ -199,33 +351,54 @@ cdef class WorkQueue:
         failure.done = end.done = True
         with cython.critical_section(self):
             end.next, self.head = self.head, failure
-            self.input_over = True
+            self.input_over = self.has_failed = True
         self.ready.notify()
         return 0
 
     @cython.final
     cdef bint produce(self) except -1:
         cdef bint over, full
+        cdef WorkItem request
+        if self.workers == 0 and self.has_jobs():  # from a state
+            self.add_worker()
         while not self.scope.stopped:
             with cython.critical_section(self):
                 over = self.input_over
-                full = self.held >= self.limit
+                full = self.held >= self.limit or (
+                    self.cannot_afford(self.input_bytes) and self.held >= self.minimum
+                )
+                request = self.request
+            if request is not None:
+                self.answer(request)
+                continue
             if over:
                 break
             if full:
                 return True
-            self.admit(read_item(self.input))
+            self.admit(self.feed.read())
             yield_to_interpreter()
-        self.input.release()
-        self.input = ENDED
+        self.feed.reader.release()
+        self.feed.reader = ENDED
         return False
+
+    @cython.final
+    cdef int answer(self, WorkItem request) except -1:
+        self.feed.answer(request)
+        with cython.critical_section(self):
+            request.done = True
+            if self.request is request:
+                self.request = None
+        self.ready.notify()
+        return 0
 
     @cython.final
     cdef int admit(self, WorkItem item) except -1:
         cdef bint last = item.value is END
-        cdef bint done = last or item.failed or self.max_workers == 0
+        cdef bint done = last or item.failed or not self.needs_work
         item.done = done
+        self.resize(item, bytes_in(item.value))
         with cython.critical_section(self):
+            self.input_bytes = item.size
             if self.input_over:
                 return 0
             if self.tail is None:
@@ -281,9 +454,11 @@ cdef class WorkQueue:
     @cython.final
     cdef void publish(self, WorkItem item) noexcept:
         cdef bint awaited
+        self.resize(item, bytes_in(item.value))
         with cython.critical_section(self):
             item.done = True
-            awaited = item is self.head or not self.ordered
+            self.result_bytes = item.size
+            awaited = item is self.head or not self.ordered or self.is_draining
             if item.value is END:
                 # Items are claimed in order, so all that are still unclaimed come after the end.
                 self.input_over = True
@@ -292,8 +467,18 @@ cdef class WorkQueue:
         if awaited:
             self.ready.notify()
 
+    @cython.final
+    cdef inline bint throttles_locked(self, WorkItem item, Py_ssize_t results) noexcept:
+        # Whether work on this item has to wait, because the budget has no room for more results.
+        if not self.cannot_afford(results * self.result_bytes) or item is None or self.is_draining:
+            return False
+        self.is_throttled = item.position >= self.head.position + self.minimum
+        return self.is_throttled
+
     cdef object next_job_locked(self):
         # What a worker is to do: a job, None for nothing now, or END for nothing ever again.
+        if self.throttles_locked(self.unclaimed, self.busy + 1):
+            return None
         item = self.claim_locked()
         return END if item is None and self.input_over else item
 
@@ -305,17 +490,21 @@ cdef class WorkQueue:
         except BaseException as error:
             result = error
             item.failed = True
+            add_note(error, self.feed.place.stage, item.position)
         item.value = result
         self.publish(item)
         return 0
 
     cdef bint do_work(self) except -1:
         cdef bint was_busy = False, needs_worker
+        cdef Stopwatch stopwatch
         while not self.scope.stopped:
             job = None
             with cython.critical_section(self):
-                job = self.next_job_locked()
-                self.busy += (job is not None) - was_busy
+                # The tuner may have left more workers than it wants. The others do the work.
+                if self.busy - was_busy < self.max_workers:
+                    job = self.next_job_locked()
+                self.busy += (job is not None and job is not END) - was_busy
                 needs_worker = self.busy >= self.workers and self.workers < self.max_workers
             if job is None or job is END:
                 return job is None
@@ -324,7 +513,12 @@ cdef class WorkQueue:
                 self.add_worker()
             if self.has_jobs():
                 self.work.notify()
-            self.do_job(job)
+            if self.record is None:
+                self.do_job(job)
+            else:
+                stopwatch = Stopwatch()
+                self.do_job(job)
+                stopwatch.stop(self.record, 0, False)
             yield_to_interpreter()
         return False
 

@@ -26,6 +26,8 @@ def _checked_padder(shapes: Any, values: Any) -> Padder:
 
 
 class _Batching(Stage):
+    decides_order = ("batch_size", "drop_remainder")
+
     batch_size: int
     drop_remainder: bool
 

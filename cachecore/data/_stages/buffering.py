@@ -1,19 +1,14 @@
 """Stages that hold elements, and give them all: in another order, sooner, or again."""
 
 import os
-import secrets
 
 from cachecore._checks import wrong_type
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import CacheStorage, Seeds
-from cachecore.data._stages import checks
+from cachecore.data._iterators import CacheStorage, Indexing, Seeds
+from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import AUTOTUNE, INT64_MAX
 from cachecore.data._stages.stage import UNKNOWN, Stage, Values
 from cachecore.errors import UnimplementedError
-
-# With these two, a seed shuffles as it does in tf.data when no global seed is set.
-_GRAPH_SEED = 87654321
-_SEED_MODULUS = 2**31 - 1
 
 
 class _Buffering(Stage):
@@ -25,7 +20,9 @@ class _Buffering(Stage):
 
 class Shuffle(_Buffering, tag="shuffle"):
     compiled_reader = readers.ShuffleReader
-    fields = ("buffer_size", "key", "stream", "reshuffle", "passes")
+    fields = ("buffer_size", *seeds.FIELDS)
+    decides_order = ("buffer_size",)
+    index_role = Indexing.SELECTS
 
     buffer_size: int
     seeds: Seeds  # counts the passes, for all the iterators of this stage
@@ -35,26 +32,18 @@ class Shuffle(_Buffering, tag="shuffle"):
     ) -> None:
         size = checks.size_or(UNKNOWN, "UNKNOWN_CARDINALITY", buffer_size, "buffer_size")
         reshuffle = checks.flag(reshuffle, "reshuffle_each_iteration", default=True)
-        if seed is None:
-            seeds = Seeds(secrets.randbits(64), secrets.randbits(64), reshuffle)
-        else:
-            seeds = Seeds(_GRAPH_SEED, checks.integer(seed, "seed") % _SEED_MODULUS, reshuffle)
         size = INT64_MAX if size == UNKNOWN else size
-        self.define((input,), name, buffer_size=size, seeds=seeds)
+        self.define((input,), name, buffer_size=size, seeds=seeds.new_seeds(seed, reshuffle))
+
+    def order_arguments(self) -> Values:
+        return {**super().order_arguments(), "reshuffle": self.seeds.reshuffle}
 
     def save(self) -> Values:
-        return {
-            "buffer_size": self.buffer_size,
-            "key": self.seeds.key,
-            "stream": self.seeds.stream,
-            "reshuffle": self.seeds.reshuffle,
-            "passes": self.seeds.passes,
-        }
+        return seeds.saved(super().save())
 
     @classmethod
     def load(cls, fields: Values) -> Values:
-        buffer_size = fields.pop("buffer_size")
-        return {"buffer_size": buffer_size, "seeds": Seeds(**fields)}
+        return seeds.loaded(fields)
 
 
 class Prefetch(_Buffering, tag="prefetch"):

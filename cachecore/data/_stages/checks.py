@@ -1,7 +1,6 @@
 """Checks of the arguments of stages."""
 
 import operator
-import os
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -64,13 +63,8 @@ def dataset(value: object, argument: str) -> Any:
     return value
 
 
-def processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def parallel_calls(value: Any) -> int:
-    """The number of workers; 0 for none."""
+    """The number of workers, 0 for none, or AUTOTUNE."""
     if value is None:
         return 0
-    number = size_or(AUTOTUNE, "AUTOTUNE", value, "num_parallel_calls", MAX_PARALLEL_CALLS)
-    return processors() if number == AUTOTUNE else number
+    return size_or(AUTOTUNE, "AUTOTUNE", value, "num_parallel_calls", MAX_PARALLEL_CALLS)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import map_leaves
+from cachecore.data._iterators import Indexing, map_leaves
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, Stage
 from cachecore.errors import InvalidArgumentError
@@ -12,6 +12,7 @@ from cachecore.errors import InvalidArgumentError
 class Zip(Stage, tag="zip"):
     compiled_reader = readers.ZipReader
     fields = ("layout",)  # the structure of an element, with the inputs' positions for leaves
+    index_role = Indexing.PLAIN
 
     def __init__(self, args: tuple[Any, ...], datasets: Any, name: str | None) -> None:
         if bool(args) == (datasets is not None):
@@ -36,7 +37,7 @@ class Zip(Stage, tag="zip"):
 
 class Enumerate(Stage, tag="enumerate"):
     compiled_reader = readers.EnumerateReader
-    fields = ("start",)
+    fields = decides_order = ("start",)
 
     def __init__(self, input: Stage, start: int, name: str | None) -> None:
         self.define((input,), name, start=checks.integer(start, "start"))

@@ -9,7 +9,7 @@ from cachecore.data._elements.equality import equality_key
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
-from cachecore.data._stages.stage import PythonStage, Stage
+from cachecore.data._stages.stage import PythonStage, Stage, Values
 
 
 class Filter(Stage, tag="filter"):
@@ -30,6 +30,7 @@ class IgnoreErrors(Stage, tag="ignore_errors"):
 
 class TakeWhile(PythonStage, tag="take_while"):
     fields = ("predicate",)
+    holds_values = False
 
     predicate: Function
 
@@ -46,6 +47,9 @@ class TakeWhile(PythonStage, tag="take_while"):
                 return element
             return END_OF_SEQUENCE
 
+        def save(self) -> Values:
+            return {}
+
 
 class Unique(PythonStage, tag="unique"):
     def __init__(self, input: Stage, name: str | None) -> None:
@@ -53,12 +57,24 @@ class Unique(PythonStage, tag="unique"):
 
     class Reader(PythonReader):
         def __init__(self, stage: "Unique") -> None:
-            self.seen: set[Hashable] = set()
+            self.seen: dict[Hashable, None] = {}
 
         def read(self) -> Any:
             while (element := self.read_input()) is not END_OF_SEQUENCE:
-                key = equality_key(element)
-                if key not in self.seen:
-                    self.seen.add(key)
-                    break
+                count = len(self.seen)
+                try:
+                    self.seen[equality_key(element)] = None
+                    if len(self.seen) > count:
+                        return element
+                except KeyboardInterrupt:
+                    if len(self.seen) > count:
+                        self.seen.popitem()
+                    self.unread_input(element)
+                    raise
             return element
+
+        def save(self) -> Values:
+            return {"seen": list(self.seen)}
+
+        def restore(self, state: Values) -> None:
+            self.seen = dict.fromkeys(state["seen"])

@@ -30,6 +30,19 @@ class SinglePass:
             ) from None
 
 
+class FromDataset(Stage, tag="dataset"):
+    """`from_iterable` of a Dataset, whose stages so count for the depth, the epoch and the state."""
+
+    operation = "from_iterable"
+    compiled_reader = readers.DatasetReader
+
+    def __init__(self, dataset: DatasetBase, name: str | None) -> None:
+        self.define((dataset._stage,), name)
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+
 class FromIterable(Stage, tag="iterable"):
     operation = "from_iterable"
     compiled_reader = readers.IterableReader

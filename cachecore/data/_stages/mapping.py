@@ -6,10 +6,11 @@ from typing import Any
 from cachecore import IteratorContext
 from cachecore._checks import wrong_type
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import snapshot
-from cachecore.data._parallel.executor import ChunkSender
-from cachecore.data._stages import checks
-from cachecore.data._stages.checks import Function
+from cachecore.data._iterators import size_in_bytes, snapshot
+from cachecore.data._parallel.executor import ChunkSender, remote_function
+from cachecore.data._parallel.processors import processors, usable_processors
+from cachecore.data._stages import checks, seeds
+from cachecore.data._stages.checks import AUTOTUNE, Function
 from cachecore.data._stages.stage import Stage, Values
 from cachecore.errors import InvalidArgumentError
 
@@ -44,19 +45,46 @@ def map_stage(
     return Map(input, function, name)
 
 
-class Map(Stage, tag="map"):
+class Seeding(Stage, tag="seeding"):
+    """Makes the map that follows it a `random_map`, by giving each element its seeds."""
+
+    operation = "random_map"
+    compiled_reader = readers.SeedingReader
+    fields = seeds.FIELDS
+    is_profiled = False
+
+    def __init__(self, input: Stage, seed: int | None) -> None:
+        self.define((input,), None, seeds=seeds.new_seeds(seed))
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+    def save(self) -> Values:
+        return seeds.saved(super().save())
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        return seeds.loaded(fields)
+
+
+class _Mapping(Stage):
+    @property
+    def operation(self) -> str:
+        return "random_map" if isinstance(self.input, Seeding) else "map"
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+
+class Map(_Mapping, tag="map"):
     compiled_reader = readers.MapReader
     fields = ("function",)
 
     def __init__(self, input: Stage, function: Function, name: str | None) -> None:
         self.define((input,), name, function=function)
 
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
-
-class ParallelMap(Stage, tag="parallel_map"):
-    operation = "map"
+class ParallelMap(_Mapping, tag="parallel_map"):
     compiled_reader = readers.ParallelMapReader
     fields = ("function", "workers", "ordered")
 
@@ -65,12 +93,8 @@ class ParallelMap(Stage, tag="parallel_map"):
     ) -> None:
         self.define((input,), name, function=function, workers=workers, ordered=ordered)
 
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
-
-class ExecutorMap(Stage):
-    operation = "map"
+class ExecutorMap(_Mapping):
     compiled_reader = readers.ExecutorMapReader
 
     function: Function
@@ -97,17 +121,18 @@ class ExecutorMap(Stage):
             (input,),
             name,
             function=function,
-            workers=workers or checks.processors(),
+            workers=workers,
             ordered=ordered,
             executor=executor,
             chunk_size=chunk_size,
         )
 
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
-
     def make_sender(self, context: IteratorContext) -> ChunkSender:
-        return ChunkSender(self.function, self.executor, self.workers, self.chunk_size, context)
+        workers = usable_processors() if self.workers == AUTOTUNE else self.workers or processors()
+        function = remote_function(
+            self.function, context, is_random=isinstance(self.input, Seeding)
+        )
+        return ChunkSender(function, self.executor, workers, self.chunk_size, size_in_bytes)
 
     def save(self) -> Values:
         raise TypeError("an executor cannot be pickled: send the Dataset from before that map")

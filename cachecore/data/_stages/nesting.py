@@ -1,22 +1,63 @@
 """Stages whose function returns a Dataset. Their cardinality is unknown."""
 
+from typing import Any
+
 from cachecore.data import _iterators as readers
-from cachecore.data._stages import checks
+from cachecore.data._iterators import Variable
+from cachecore.data._parallel.processors import processors
+from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import AUTOTUNE, Function
-from cachecore.data._stages.stage import Stage
+from cachecore.data._stages.stage import Stage, Values
 from cachecore.errors import InvalidArgumentError
 
 _MAX_CYCLE_LENGTH = 1 << 20
 _MAX_BLOCK_LENGTH = 1 << 40
 
 
-class FlatMap(Stage, tag="flat_map"):
+class _Nesting(Stage):
+    """Its seeds are for the unseeded stages of inner datasets, which a state has to make again."""
+
+    def save(self) -> Values:
+        return seeds.saved(super().save())
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        return seeds.loaded(fields)
+
+
+class _Interleaving(_Nesting):
+    cycle_length: int
+    block_length: int
+    default_cycle: Variable | None  # the length again, if the user left it to this machine
+
+    def complete(
+        self, input: Stage, name: str | None, cycle: int, is_default: bool, **keywords: Any
+    ) -> None:
+        keywords.update(cycle_length=cycle, default_cycle=Variable(cycle) if is_default else None)
+        self.define((input,), name, seeds=seeds.new_seeds(), **keywords)
+
+    def order_arguments(self) -> Values:
+        cycle_length = None if self.default_cycle else self.cycle_length
+        return {"cycle_length": cycle_length, "block_length": self.block_length}
+
+    def save(self) -> Values:
+        cycle_length = self.default_cycle.value if self.default_cycle else self.cycle_length
+        is_default = self.default_cycle is not None
+        return {**super().save(), "cycle_length": cycle_length, "default_cycle": is_default}
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        chosen = Variable(fields["cycle_length"]) if fields.get("default_cycle") else None
+        return {**super().load(fields), "default_cycle": chosen}
+
+
+class FlatMap(_Interleaving, tag="flat_map"):
     compiled_reader = readers.InterleaveReader
-    fields = ("function", "cycle_length", "block_length")
+    fields = ("function", "cycle_length", "block_length", *seeds.FIELDS)
 
     def __init__(self, input: Stage, function: Function, name: str | None) -> None:
         checks.function(function, "map_func")
-        self.define((input,), name, function=function, cycle_length=1, block_length=1)
+        self.complete(input, name, 1, False, function=function, block_length=1)
 
 
 def interleave_stage(
@@ -35,49 +76,27 @@ def interleave_stage(
     ordered = checks.flag(deterministic, "deterministic", default=True)
     cycle = AUTOTUNE if cycle_length is None else cycle_length
     cycle = checks.size_or(AUTOTUNE, "AUTOTUNE", cycle, "cycle_length", _MAX_CYCLE_LENGTH)
-    if cycle == AUTOTUNE:
-        cycle = min(checks.processors(), workers or _MAX_CYCLE_LENGTH)
+    if is_default := cycle == AUTOTUNE:
+        cycle = min(processors(), workers if workers > 0 else _MAX_CYCLE_LENGTH)
     block = 1 if block_length is None else block_length
     block = checks.integer(block, "block_length", 1, _MAX_BLOCK_LENGTH)
+    keywords: Values = {"function": function, "block_length": block}
     if workers:
-        return ParallelInterleave(input, function, cycle, block, workers, ordered, name)
-    return Interleave(input, function, cycle, block, name)
+        keywords.update(workers=workers, ordered=ordered)
+    stage = ParallelInterleave() if workers else Interleave()
+    stage.complete(input, name, cycle, is_default, **keywords)
+    return stage
 
 
-class Interleave(Stage, tag="interleave"):
+class Interleave(_Interleaving, tag="interleave"):
     compiled_reader = readers.InterleaveReader
-    fields = ("function", "cycle_length", "block_length")
-
-    def __init__(
-        self, input: Stage, function: Function, cycle: int, block: int, name: str | None
-    ) -> None:
-        self.define((input,), name, function=function, cycle_length=cycle, block_length=block)
+    fields = ("function", "cycle_length", "block_length", *seeds.FIELDS, "default_cycle")
 
 
-class ParallelInterleave(Stage, tag="parallel_interleave"):
+class ParallelInterleave(_Interleaving, tag="parallel_interleave"):
     operation = "interleave"
     compiled_reader = readers.ParallelInterleaveReader
-    fields = ("function", "cycle_length", "block_length", "workers", "ordered")
-
-    def __init__(
-        self,
-        input: Stage,
-        function: Function,
-        cycle: int,
-        block: int,
-        workers: int,
-        ordered: bool,
-        name: str | None,
-    ) -> None:
-        self.define(
-            (input,),
-            name,
-            function=function,
-            cycle_length=cycle,
-            block_length=block,
-            workers=workers,
-            ordered=ordered,
-        )
+    fields = (*Interleave.fields[:3], "workers", "ordered", *Interleave.fields[3:])
 
 
 class Window(Stage, tag="list"):
@@ -88,10 +107,11 @@ class Window(Stage, tag="list"):
     fields = ("elements", "copies")
 
 
-class GroupByWindow(Stage, tag="group"):
+class GroupByWindow(_Nesting, tag="group"):
     operation = "group_by_window"
     compiled_reader = readers.GroupReader
-    fields = ("key_func", "reduce_func", "window_size", "window_size_func")
+    fields = ("key_func", "reduce_func", "window_size", "window_size_func", *seeds.FIELDS)
+    decides_order = ("window_size",)
     window_stage = Window
 
     def __init__(
@@ -118,4 +138,5 @@ class GroupByWindow(Stage, tag="group"):
             reduce_func=reduce_func,
             window_size=window_size,
             window_size_func=window_size_func,
+            seeds=seeds.new_seeds(),
         )

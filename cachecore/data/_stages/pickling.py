@@ -39,9 +39,9 @@ def _node(stage: Stage, inputs: tuple[int, ...]) -> Node:
 def load(nodes: list[Node]) -> Stage:
     stages: list[Stage] = []
     for tag, positions, values, cardinality, *named in nodes:
-        if tag not in STAGES_BY_TAG:
+        if tag not in STAGES_BY_TAG or len(values) > len(STAGES_BY_TAG[tag].fields):
             raise UnimplementedError(f"the pickled stage {tag!r} needs a later cachecore")
         kind, inputs = STAGES_BY_TAG[tag], tuple(stages[position] for position in positions)
-        keywords = kind.load(dict(zip(kind.fields, values, strict=True)))
+        keywords = kind.load(dict(zip(kind.fields, values, strict=False)))
         stages.append(kind.from_keywords(inputs, next(iter(named), None), keywords, cardinality))
     return stages[-1]

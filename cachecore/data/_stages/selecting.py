@@ -1,12 +1,14 @@
 """Stages that choose elements by their position."""
 
 from cachecore.data import _iterators as readers
+from cachecore.data._iterators import Indexing
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, Stage
 
 
 class Take(Stage, tag="take"):
-    fields = ("count",)
+    fields = decides_order = ("count",)
+    index_role = Indexing.PLAIN
     keeps_shapes = True
 
     count: int  # negative for all
@@ -32,7 +34,8 @@ class Stride(Stage, tag="stride"):
     """
 
     compiled_reader = readers.StrideReader
-    fields = ("first", "gap")
+    fields = decides_order = ("first", "gap")
+    index_role = Indexing.SELECTS
     keeps_shapes = True
 
     first: int  # negative for all
@@ -66,7 +69,8 @@ class Shard(Stride, tag="shard"):
 
 class Repeat(Stage, tag="repeat"):
     compiled_reader = readers.RepeatReader
-    fields = ("count",)
+    fields = decides_order = ("count",)
+    index_role = Indexing.PLAIN
     keeps_shapes = True
 
     count: int  # negative for no limit

@@ -9,7 +9,7 @@ from cachecore.data import _iterators as readers
 from cachecore.data._elements.arrays import as_array, cast, from_library
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.specs import numpy_dtype
-from cachecore.data._iterators import is_keyed, map_leaves, sliceable, snapshot
+from cachecore.data._iterators import Indexing, is_keyed, map_leaves, sliceable, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage
 from cachecore.errors import InvalidArgumentError
@@ -33,7 +33,8 @@ def _length(span: range) -> int:
 
 class Range(Stage, tag="range"):
     compiled_reader = readers.RangeReader
-    fields = ("start", "step", "count")
+    fields = decides_order = ("start", "step", "count")
+    index_role = Indexing.PLAIN
 
     count: int
 
@@ -49,6 +50,8 @@ class TypedRange(Stage, tag="typed_range"):
     operation = "range"
     compiled_reader = readers.TypedRangeReader
     fields = ("start", "step", "count", "dtype")
+    decides_order = Range.decides_order
+    index_role = Indexing.PLAIN
 
     count: int
 
@@ -128,6 +131,8 @@ class FromTensorSlices(Stage, tag="slices"):
     operation = "from_tensor_slices"
     compiled_reader = readers.SlicesReader
     fields = ("arrays", "rows")
+    decides_order = ("rows",)
+    index_role = Indexing.ARRAYS
 
     arrays: Any
     rows: int

@@ -2,7 +2,14 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
-from cachecore.data._iterators import PythonAdapter, PythonReader, Reader, StageBase
+from cachecore.data._iterators import (
+    Indexing,
+    PythonAdapter,
+    PythonReader,
+    Reader,
+    Seeds,
+    StageBase,
+)
 
 INFINITE = -1
 UNKNOWN = -2
@@ -20,11 +27,30 @@ class Stage(StageBase):
     are what the compiled reader starts from. `cardinality` is then computed, once.
 
     A stage that pickles is declared with a `tag`, which registers it. Stored pickles hold the tag
-    and the values of `fields` in order, so once released, neither may change.
+    and the values of `fields` in order, so once released, neither may change, except that
+    fields may be added at the end: `load` then has to do without them.
+
+    A state loads only into the same stages with the same `order_arguments`, which by default are
+    the keywords named in `decides_order` and the seed. Threads and buffers decide no order.
+
+    A stage that draws random numbers has the keyword `seeds`, from `seeds.new_seeds`. That makes
+    its passes follow the epoch, and puts them into the state. It pickles by `seeds.FIELDS`.
+
+    The keyword `ram_budget`, in bytes, sets the budget for read-ahead of each iterator over a
+    pipeline with that stage. The last such stage wins.
+
+    A source that can be read by position joins the index path with `index_role =
+    Indexing.SEQUENCE` and `compiled_reader = IndexReader`. It needs a known cardinality, a method
+    `element_at(index)`, and the keyword `workers`, from `checks.parallel_calls`. Its elements are
+    then fetched after `shuffle`, `shard` and the like, on that many threads, and it has a state.
     """
 
     tag: ClassVar[str | None] = None
     fields: ClassVar[tuple[str, ...]] = ()
+    decides_order: ClassVar[tuple[str, ...]] = ()
+    # Anything but NONE is for compiled readers that are written for it. See `indexing.pxi`.
+    index_role: ClassVar[int] = Indexing.NONE
+    is_profiled: ClassVar[bool] = True
     # Whether the elements are some of the input's, unchanged.
     keeps_shapes: ClassVar[bool] = False
     # What the stage adds to the depth of a pipeline, and whether a run of them adds that once.
@@ -41,6 +67,11 @@ class Stage(StageBase):
     def operation(self) -> str:
         """The method of Dataset that the user called. By default, the tag."""
         return self.tag or type(self).__name__
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return self.operation if self.name is None else f"{self.name!r} ({self.operation})"
 
     @property
     def compiled_reader(self) -> type[Reader]:
@@ -60,6 +91,13 @@ class Stage(StageBase):
         """The first dimension of every element, where it is known without running a function."""
         return None
 
+    def order_arguments(self) -> Values:
+        """Numbers, text and lists of them. They are stored in states, so they may not change."""
+        arguments = {name: getattr(self, name) for name in self.decides_order}
+        if isinstance(seeds := vars(self).get("seeds"), Seeds) and seeds.seed is not None:
+            arguments["seed"] = seeds.seed
+        return arguments
+
     def save(self) -> Values:
         """The values of `fields`, by name: built-in ones, NumPy's and the user's, never ours."""
         return dict(vars(self))
@@ -71,9 +109,41 @@ class Stage(StageBase):
 
 
 class PythonStage(Stage):
-    """A stage whose reader is written in Python, as its nested class `Reader`."""
+    """A stage whose reader is written in Python, as its nested class `Reader`.
+
+    `TakeWhile` and `Unique` in `filtering.py` are models. The reader overrides these:
+
+    `__init__(stage)`
+        Should be cheap, and leave opening files to `read`: an iterator makes its readers at once,
+        and makes them anew to load a state.
+    `read()`
+        Returns the next element, or END_OF_SEQUENCE. After that it is not called again and the
+        inputs are released at once, so that is also how to end early. An Exception from it takes
+        an element's place, and `read` is called again. It must let other BaseExceptions through,
+        and keep what it has gathered, if need be by `unread_input`.
+    `save()`
+        Returns a dict from which `restore` can go on, and changes nothing. The inputs' states and
+        the seeds are saved for it. Built-in containers, bytes and NumPy's values are stored as
+        JSON and come back as they were; other objects are copied, and need pickle. Without `save`,
+        `state_dict` raises FailedPreconditionError. Once released, the dict is a stored format.
+    `restore(state)`
+        Is called after `__init__` and before any `read`, with a copy of that dict.
+    `close()`
+        Is called when the pass ends or is closed, but not if its iterator is only dropped.
+
+    A reader takes all its randomness from `self.seeds`, two integers that depend on the stage's
+    keyword `seeds`, the epoch and the pass. After `restore` they are those of the saved pass, so a
+    count of draws is state enough: `philox(*self.seeds, count)` is the word that tf.data draws.
+
+    The profile, and the note on an exception, take no code. The note has the position of the last
+    element that was read from the input, or for a source or several inputs, the stage's own.
+    """
 
     Reader: ClassVar[type[PythonReader]]
+    # False promises that `save` takes about a microsecond, waits for nothing, and returns nothing
+    # that will change. Threads that read ahead then call it all along, and a state needs none of
+    # the elements that they hold: the reader is restored to a little earlier, and read again.
+    holds_values: ClassVar[bool] = True
 
     compiled_reader = PythonAdapter
     # Each of these in a pipeline holds a Python frame while it reads, and frames have a limit too.

@@ -109,6 +109,9 @@ def test_every_stage_runs_as_it_was_made(make):
     assert next(iter(datasets["typed"]))[0].dtype == np.int8
 
 
+ROLL = operator.methodcaller("integers", 100)
+
+
 def later_stages():
     five = Dataset.range(5)
     return {
@@ -118,6 +121,8 @@ def later_stages():
         "shard": five.shard(3, 1, name="a part"),
         "take_while": five.take_while(CapturedFunction(operator.lt, [3])),
         "unique": Dataset.from_iterable("abba").unique(),
+        "dataset": Dataset.from_iterable(five.skip(3)),
+        "seeding": five.random_map(slice, 7, 2).map(operator.attrgetter("stop")).map(ROLL),
     }
 
 
@@ -128,6 +133,8 @@ LATER_EXPECTED = {
     "shard": ([1, 4], 2),
     "take_while": ([0, 1, 2], UNKNOWN_CARDINALITY),
     "unique": (["a", "b"], UNKNOWN_CARDINALITY),
+    "dataset": ([3, 4], 2),
+    "seeding": ([99, 64, 43, 98, 53], 5),
 }
 
 

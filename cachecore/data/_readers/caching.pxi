@@ -1,0 +1,171 @@
+# `cache`. What it holds depends on its origin: the values that its input's Variables had when it
+# was filled. A state keeps the origin, from which another process fills it again alike. Only where
+# the input is unrepeatable does a state hold the elements.
+
+
+@cython.final
+cdef class CacheStorage(Variable):
+    """Where the iterators of one `cache` leave its elements. The value is the origin in use."""
+
+    cdef dict passes  # the first complete pass of each origin
+    cdef bint is_unrepeatable
+
+    def __cinit__(self):
+        self.passes = {}
+
+    cdef object first(self):
+        return None
+
+
+@cython.final
+cdef class CacheReader(Reader):
+    cdef CacheStorage storage
+    cdef tuple origin
+    cdef FillingReader filler  # None while it replays
+    cdef bint rejoins  # whether the filler's ledger is detached only until it has caught up
+    cdef bint has_ended
+
+    cdef int start(self, StageBase stage) except -1:
+        self.storage = stage.keyword("storage")
+        self.origin = self.ledger.get(self.storage) if stage.has_variables else ()
+        if self.origin is not None:
+            return 0 if self.replay() else self.fill(stage.has_variables)
+        variables = (<StageBase>stage.inputs[0]).variables()
+        self.origin = tuple([self.ledger.get(variable) for variable in variables])
+        return 0 if self.replay() else self.fill(False)
+
+    cdef bint replay(self) except -1:
+        cdef ListReader reader
+        elements = self.storage.passes.get(self.origin)
+        if elements is None:
+            return False
+        self.input = reader = self.helper(ListReader)
+        reader.elements, reader.copies, reader.position = elements, True, self.position
+        adopt_origin(self.ledger, self.stage, self.origin)
+        if self.storage.is_unrepeatable:
+            self.ledger.forbid_replay()
+        return True
+
+    cdef int fill(self, bint from_origin) except -1:
+        cdef StageBase source = self.stage.inputs[0]
+        cdef FillingReader filler = self.helper(FillingReader)
+        filler.ledger = self.ledger.nested()
+        filler.ledger.epoch = 0  # Every epoch shares the one pass.
+        if from_origin:
+            filler.ledger.values = dict(zip(source.variables(), self.origin, strict=True))
+            filler.ledger.is_detached = True
+        filler.storage, filler.origin = self.storage, self.origin
+        filler.elements, filler.expected = [], self.stage.cardinality
+        filler.input = filler.open(source)
+        self.input = self.filler = filler
+        return 0
+
+    cdef int release(self) except -1:
+        self.filler = None
+        return Reader.release(self)
+
+    cdef object pull(self):
+        cdef Ledger ledger
+        element = self.input.next()
+        self.has_ended = element is END
+        if self.rejoins:
+            ledger, self.rejoins = self.filler.ledger, False
+            self.ledger.catch_up(ledger.values)
+            ledger.values, ledger.is_detached = NO_VALUES, False
+        return element
+
+    cdef Saved save(self, bint brief):
+        cdef FillingReader filler = self.filler
+        cdef Saved source = None
+        if self.has_ended:
+            return None
+        is_first = filler is not None and (self.rejoins or not filler.ledger.is_detached)
+        fields = {"origin": self.origin, "is_first": is_first}
+        if filler is None and self.storage.is_unrepeatable:
+            fields["complete"] = (<ListReader>self.input).elements
+        elif filler is not None and filler.ledger.is_unrepeatable and not self.is_skipping():
+            fields["so_far"] = filler.elements
+        if brief and len(fields) > 2:
+            raise _HoldsValues
+        if "so_far" in fields:
+            source = with_ledger(filler.input.save(brief), filler.ledger, self.stage.inputs[0])
+        return new_saved(self.stage, self.position, [source], fields, brief)
+
+    cdef bint is_skipping(self) noexcept:
+        return type(self.input) is SkippingReader and (<SkippingReader>self.input).count > 0
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        cdef SkippingReader skipper
+        fields = saved.fields
+        self.release()
+        self.origin = fields["origin"]
+        if "complete" in fields:
+            self.storage.passes[self.origin], self.storage.is_unrepeatable = fields["complete"], True
+        if "so_far" in fields:
+            self.fill(not fields["is_first"])
+            self.filler.ledger.forbid_replay()
+            self.filler.elements = fields["so_far"]
+            self.filler.restore(saved, later)
+        elif not self.replay():
+            self.fill(True)
+            self.rejoins = fields["is_first"]
+            self.input = skipper = self.helper(SkippingReader)
+            skipper.input, skipper.count, skipper.owed = self.filler, saved.position, []
+        return 0
+
+
+cdef int adopt_origin(Ledger ledger, StageBase stage, tuple origin) except -1:
+    if stage.has_variables:
+        ledger.catch_up({stage.keyword("storage"): origin})
+    return 0
+
+
+@cython.final
+@cython.internal
+cdef class FillingReader(Reader):
+    cdef CacheStorage storage
+    cdef tuple origin
+    cdef list elements  # None unless this pass may still be kept
+    cdef object expected
+
+    cdef object pull(self):
+        element = self.input.next() if self.elements is None else self.pull_and_keep()
+        # Its maker may write to it again, or give it a second time.
+        if element is END or is_unshared(<PyObject*>element, 0):
+            return element
+        try:
+            return snapshot(element)
+        except KeyboardInterrupt:
+            self.input, self.elements = put_back(self.input, element), None
+            raise
+
+    cdef object pull_and_keep(self):
+        element = END
+        try:
+            element = self.input.next()
+            if element is not END:
+                self.elements.append(snapshot(element))
+        except BaseException as error:
+            # Later passes would lack this element and show no error for it.
+            self.elements = None
+            if element is not END and isinstance(error, KeyboardInterrupt):
+                self.input = put_back(self.input, element)
+            raise
+        # A cancelled function may have cut its work short.
+        if self.scope.stopped:
+            raise Stopped
+        if element is END:
+            self.keep(self.elements)
+            self.elements = None
+        elif len(self.elements) == self.expected:
+            # A `take` of just this many would never read on to the end.
+            self.keep(self.elements.copy())
+        elif len(self.elements) == self.expected + 1:
+            # The source has grown since its length was asked.
+            self.storage.passes.pop(self.origin, None)
+        return element
+
+    cdef int keep(self, list elements) except -1:
+        self.storage.is_unrepeatable |= self.ledger.is_unrepeatable
+        self.storage.passes.setdefault(self.origin, elements)
+        return adopt_origin(self.ledger.outer, self.stage, self.origin)

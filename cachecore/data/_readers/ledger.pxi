@@ -1,0 +1,313 @@
+# What differs between the passes of one Dataset, or between processes: seeds above all.
+#
+# A stage keeps such a thing in a Variable, and readers reach it only through their Ledger. Plain
+# `iter()` reads and writes the Variable's own value. With an epoch, an iterator has private values.
+# Threads that read ahead work on a copy, whose changes reach the consumer's ledger only with the
+# elements. So no value depends on how far a thread has got.
+
+cdef uint64_t variables_made = 0
+
+
+cdef void philox_block(uint64_t key, uint64_t stream, uint64_t block, uint32_t* out) noexcept nogil:
+    # The four words of Philox4x32-10 (Salmon and others, 2011) for one counter value.
+    cdef uint32_t a = <uint32_t>block, b = <uint32_t>(block >> 32)
+    cdef uint32_t c = <uint32_t>stream, d = <uint32_t>(stream >> 32)
+    cdef uint32_t low = <uint32_t>key, high = <uint32_t>(key >> 32)
+    cdef uint64_t left, right
+    for _ in range(10):
+        left = <uint64_t>0xD2511F53U * a
+        right = <uint64_t>0xCD9E8D57U * c
+        a, b = <uint32_t>(right >> 32) ^ b ^ low, <uint32_t>right
+        c, d = <uint32_t>(left >> 32) ^ d ^ high, <uint32_t>left
+        low += 0x9E3779B9U
+        high += 0xBB67AE85U
+    out[0], out[1], out[2], out[3] = a, b, c, d
+
+
+cpdef uint32_t philox(uint64_t key, uint64_t stream, uint64_t position) noexcept:
+    """The random 32 bits that tf.data draws at this position for these seeds."""
+    cdef uint32_t[4] words
+    philox_block(key, stream, position >> 2, words)
+    return words[position & 3]
+
+
+cdef tuple derived_seeds(uint64_t key, uint64_t stream, uint64_t number):
+    # From the top of the counter's range, which no pass gets to.
+    cdef uint32_t[4] words
+    philox_block(key, stream, ~number, words)
+    return <uint64_t>words[0] << 32 | words[1], <uint64_t>words[2] << 32 | words[3]
+
+
+cdef class Variable:
+    """A value that a stage chose by itself, and that a state therefore has to bring along."""
+
+    cdef object own  # immutable, and replaced within the critical section
+    cdef uint64_t serial
+
+    def __cinit__(self):
+        global variables_made
+        with cython.critical_section(Variable):
+            variables_made += 1
+            self.serial = variables_made
+
+    def __init__(self, value=None):
+        self.own = value
+
+    @property
+    def value(self):
+        with cython.critical_section(self):
+            return self.own
+
+    @cython.final
+    cdef int assign(self, value) except -1:
+        with cython.critical_section(self):
+            self.own, value = value, self.own
+        return 0
+
+    cdef object first(self):
+        # The value in a Dataset that was never iterated.
+        return self.value
+
+    cdef object later_of(self, ours, theirs):
+        return theirs if ours is None else ours
+
+
+@cython.final
+cdef class Seeds(Variable):
+    """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
+
+    cdef readonly bint reshuffle
+    cdef bint is_settled  # whether the key is the user's, or was derived in `enter`
+
+    def __init__(self, uint64_t key, uint64_t stream, bint reshuffle, uint64_t passes=0):
+        self.own = key, stream, passes
+        self.reshuffle = reshuffle
+        self.is_settled = key == GRAPH_SEED
+
+    @property
+    def seed(self):
+        """What is left of the user's seed, or None if there was none."""
+        key, stream, _ = self.value
+        return stream if key == GRAPH_SEED else None
+
+    cdef object first(self):
+        return (*self.value[:2], 0)
+
+    cdef object later_of(self, ours, theirs):
+        return theirs if theirs[2] > ours[2] else ours
+
+    cdef tuple count_pass(self):
+        # Returns the value from before. Other iterators may be counting too.
+        while True:
+            before = self.value
+            after = before[0], before[1], before[2] + 1
+            with cython.critical_section(self):
+                if self.own is before:
+                    self.own = after
+                    return before
+
+
+# With this for a key, a seed gives the order that it gives in tf.data when no global seed is set.
+GRAPH_SEED = 87654321
+
+
+@cython.final
+@cython.internal
+cdef class Origins:
+    """What all the ledgers of an iterator start from.
+
+    A function may return a Dataset that was built before the pass and is no part of the pipeline.
+    A state can name the Variables of such a one only by when they were made, counted from the
+    pipeline's own.
+    """
+
+    cdef bint is_live  # whether values are the Variables' own
+    cdef StageBase root
+    cdef uint64_t began
+    cdef dict values  # of each Variable, as the iterator first saw it
+    cdef dict names  # of the Variables from outside
+    cdef dict loaded  # by name, from a state
+
+    cdef object value_of(self, Variable variable):
+        if variable in self.values:
+            return self.values[variable]
+        return self.values.setdefault(variable, variable.value if self.is_live else variable.first())
+
+    cdef int meet(self, Variable variable) except -1:
+        if variable in self.names or variable in self.root.variables():
+            return 0
+        anchor = max([(<Variable>each).serial for each in self.root.variables()], default=0)
+        name = <object>variable.serial - anchor
+        if name in self.loaded:
+            self.values[variable] = self.loaded[name]
+            if self.is_live:
+                variable.assign(self.loaded[name])
+        self.names[variable] = name
+        return 0
+
+
+@cython.final
+@cython.internal
+cdef class Ledger:
+    """The values of Variables for some readers. One thread at a time uses it."""
+
+    cdef dict values  # by Variable or by name; replaced and never changed, so it may be handed on
+    cdef Ledger outer  # has the other values, unless this one is detached
+    cdef Origins origins
+    cdef uint64_t epoch
+    cdef uint64_t head_start  # passes to leave out of the Seeds from outside
+    cdef bint is_detached, is_for_threads, writes_through
+    cdef bint is_unrepeatable  # reading the same again might give other elements
+
+    cdef Ledger nested(self):
+        cdef Ledger ledger = Ledger.__new__(Ledger)
+        ledger.values, ledger.outer, ledger.origins = NO_VALUES, self, self.origins
+        ledger.epoch = self.epoch
+        return ledger
+
+    cdef Ledger holder(self, Variable variable):
+        while not self.is_detached and variable not in self.values:
+            self = self.outer
+        return self
+
+    cdef object get(self, Variable variable):
+        self = self.holder(variable)
+        if self.writes_through and self.outer is None:
+            return variable.value
+        if variable in self.values:
+            return self.values[variable]
+        name = self.origins.names.get(variable)
+        return self.values[name] if name in self.values else self.origins.value_of(variable)
+
+    cdef int put(self, Variable variable, value) except -1:
+        self = self.holder(variable)
+        if self.writes_through:
+            if self.outer is None:
+                self.origins.value_of(variable)
+            variable.assign(value)
+        self.values = {**self.values, variable: value}
+        return 0
+
+    cdef tuple next_seeds(self, Seeds seeds):
+        # The two seeds of a new pass.
+        cdef Ledger holder = self.holder(seeds)
+        cdef uint64_t key, stream, passes
+        if not seeds.reshuffle:
+            return holder.get(seeds)[:2]
+        if holder.writes_through and holder.outer is None:
+            self.origins.value_of(seeds)
+            key, stream, passes = seeds.count_pass()
+            holder.values = {**holder.values, seeds: (key, stream, passes + 1)}
+        else:
+            key, stream, passes = holder.get(seeds)
+            holder.put(seeds, (key, stream, passes + 1))
+        if self.epoch:
+            key, stream = derived_seeds(key, stream, self.epoch)
+        passes += holder.head_start
+        return philox(key, stream, 2 * passes), philox(key, stream, 2 * passes + 1)
+
+    cdef void forbid_replay(self) noexcept:
+        while self is not None:
+            self.is_unrepeatable = True
+            self = self.outer
+
+    # Threads
+
+    cdef dict flattened(self):
+        return self.values if self.is_detached else {**self.outer.flattened(), **self.values}
+
+    cdef int detach(self, variables) except -1:
+        # From here on another thread may have this ledger, for readers with these Variables.
+        if not self.is_detached:
+            values = {variable: self.get(variable) for variable in variables}
+            self.values = {**self.flattened(), **values}
+            self.is_detached = True
+        return 0
+
+    cdef int catch_up(self, dict values) except -1:
+        for variable, theirs in values.items():
+            if isinstance(variable, Variable):
+                ours = self.get(variable)
+                if (<Variable>variable).later_of(ours, theirs) is not ours:
+                    self.put(variable, theirs)
+        return 0
+
+    # Inner datasets
+
+    cdef bint is_private(self, Variable variable) except -1:
+        # Whether a function made it during the pass, for the inner dataset that is being opened.
+        return variable.serial > self.origins.began and variable not in self.holder(variable).values
+
+    cdef Ledger enter(self, StageBase stage, tuple seeds, uint64_t number):
+        # The ledger for inner dataset `number` of a pass with these seeds.
+        cdef Ledger inner = self.nested()
+        cdef Variable variable
+        inner.values, inner.writes_through = {}, self.origins.is_live
+        for variable in stage.variables():
+            if type(variable) is Variable or not self.is_private(variable):
+                self.forbid_replay()  # Another process may not come by the same value.
+            if not self.is_private(variable):
+                if variable.serial <= self.origins.began:
+                    self.origins.meet(variable)
+                continue
+            if type(variable) is Seeds and not (<Seeds>variable).is_settled:
+                # Its own are random, and the function will make others when it is called again.
+                key, stream = derived_seeds(seeds[0], seeds[1], number)
+                variable.assign((*derived_seeds(key, stream, len(inner.values)), variable.value[2]))
+                (<Seeds>variable).is_settled = True
+            inner.values[variable] = variable.value if inner.writes_through else variable.first()
+        return inner
+
+    # States
+
+    cdef list save(self, StageBase stage):
+        # The values for the stage's Variables in order, and pairs of a name and a value.
+        if not stage.has_variables:
+            return None
+        named = {}
+        if self.origins.names or self.origins.loaded:
+            values = self.flattened()
+            named = {key: value for key, value in values.items() if type(key) is int}
+            for variable, name in self.origins.names.copy().items():
+                if variable in values:
+                    named[name] = values[variable]
+                elif name not in named:
+                    named[name] = self.origins.value_of(variable)
+        return [[self.get(variable) for variable in stage.variables()], list(named.items())]
+
+    cdef int restore(self, StageBase stage, list saved) except -1:
+        cdef Ledger holder, shared = self
+        values = dict(zip(stage.variables(), saved[0], strict=True))
+        while not (shared.is_detached or shared.is_for_threads):
+            shared = shared.outer
+        named = dict(saved[1])
+        for variable, name in self.origins.names.items():
+            if name in named:
+                values.setdefault(variable, named[name])
+        shared.values = {**shared.values, **named}
+        for variable, value in values.items():
+            holder = self
+            while holder is not shared and variable not in holder.values:
+                holder = holder.outer
+            holder.values = {**holder.values, variable: value}
+        return 0
+
+    cdef int go_live(self) except -1:
+        # Makes the Dataset's own count of passes go on from this ledger's.
+        self.origins.is_live = self.writes_through = True
+        for variable, value in self.values.items():
+            if isinstance(variable, Variable):
+                (<Variable>variable).assign(value)
+        return 0
+
+
+cdef dict NO_VALUES = {}
+
+
+cdef Ledger new_ledger(StageBase root, uint64_t epoch):
+    cdef Ledger ledger = Ledger.__new__(Ledger)
+    cdef Origins origins = Origins.__new__(Origins)
+    origins.root, origins.began = root, variables_made
+    origins.values, origins.names, origins.loaded = {}, {}, NO_VALUES
+    ledger.values, ledger.origins, ledger.epoch, ledger.is_detached = NO_VALUES, origins, epoch, True
+    return ledger

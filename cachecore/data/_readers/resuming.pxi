@@ -1,0 +1,145 @@
+# Going on from a state whose readers were not where their consumer was.
+#
+# A threaded stage saves its input as it was some outcomes earlier, or else later, together with the
+# outcomes in between. Each is a wrapper around the input's state and says nothing of threads, so a
+# stage with more of them, or with none, can load it.
+
+
+@cython.final
+@cython.internal
+cdef class SkippingReader(Reader):
+    """Leaves out the next `count` outcomes, which were delivered, but for those still owed."""
+
+    cdef uint64_t count
+    cdef list owed  # the values that `count` has at those, in rising order
+
+    cdef object pull(self):
+        while self.count:
+            self.check_interrupts()
+            if self.owed and self.owed[-1] == self.count:
+                return self.pull_owed()
+            try:
+                if self.input.next() is END:
+                    self.count = 0
+                    raise ended_early(self.stage)
+            except Exception as error:
+                if spoils_all(error):
+                    self.count = 0
+                    self.finish()
+                    raise
+            self.count -= 1
+        return self.input.next()
+
+    cdef object pull_owed(self):
+        cdef uint64_t before = self.input.position
+        try:
+            return self.input.next()
+        finally:
+            if self.input.position != before:  # Otherwise it was interrupted.
+                self.owed.pop()
+                self.count -= 1
+
+    cdef Saved save(self, bint brief):
+        return skipping(self.input.save(brief), self.count, self.owed.copy())
+
+
+cdef object ended_early(StageBase stage):
+    message = f"{stage.label} has fewer elements than when the state was saved"
+    return as_spoiling_all(InvalidArgumentError(message))
+
+
+cdef Saved skipping(Saved source, uint64_t count, list owed):
+    if source is None or count == 0:
+        return source
+    position = source.position + count - len(owed)
+    return new_saved(source.stage, position, [source], {"skip": count, "owed": owed}, True)
+
+
+@cython.final
+@cython.internal
+cdef class HoldingReader(Reader):
+    """Gives some outcomes that were read before, and then its input's."""
+
+    # The next one is last. Each is whether it failed, the value, and what a ledger saved after it.
+    cdef list held
+
+    cdef object pull(self):
+        if not self.held:
+            return self.input.next()
+        failed, value, variables = self.held.pop()
+        if variables is not None:
+            pairs = zip(self.stage.variables(), variables)
+            self.ledger.catch_up({key: each for key, each in pairs if each is not None})
+        if failed:
+            raise value
+        return value
+
+    cdef Saved save(self, bint brief):
+        if brief and self.held:
+            raise _HoldsValues
+        return holding(self.stage, self.position, self.held[::-1], self.input.save(brief))
+
+
+cdef Saved holding(StageBase stage, uint64_t position, list outcomes, Saved source):
+    if not outcomes:
+        return source
+    if stage.reader_class is MapAndBatchReader:
+        outcomes = [[failed, unstored_element(value), rest] for failed, value, rest in outcomes]
+    return new_saved(stage, position, [source], {"held": outcomes}, False)
+
+
+cdef Reader put_back(Reader source, element):
+    # The source, about to give its last element again. For whoever is interrupted with it in hand.
+    cdef HoldingReader reader = source if type(source) is HoldingReader else None
+    if reader is None:
+        reader = source.helper(HoldingReader)
+        reader.input, reader.held, reader.position = source, [], source.position
+    reader.held.append((False, element, None))
+    reader.position -= 1
+    return reader
+
+
+cdef bint is_of_elements(Saved saved) except -1:
+    # Otherwise what is to be skipped can be skipped as indices, and need not be fetched.
+    while saved is not None and "skip" in saved.fields:
+        saved = saved.inputs[0]
+    return saved is not None and ("held" in saved.fields or "indices" in saved.fields)
+
+
+cdef Reader resume(Reader reader, Saved saved, list later):
+    # Restores a reader that has just been opened, and returns what to read in its place. Opening
+    # counts passes, so ledgers are restored at the end, from what this adds to `later`.
+    cdef Reader wrapper
+    if saved is None:
+        reader.release()
+        return ENDED
+    if saved.variables is not None:
+        later.append((reader.ledger, reader.stage, saved.variables))
+        saved.variables = None
+    if "held" in saved.fields:
+        wrapper = reader.helper(HoldingReader)
+        (<HoldingReader>wrapper).held = saved.fields["held"][::-1]
+    elif "skip" in saved.fields and (not is_fetching(reader) or is_of_elements(saved)):
+        wrapper = reader.helper(SkippingReader)
+        (<SkippingReader>wrapper).count = saved.fields["skip"]
+        (<SkippingReader>wrapper).owed = saved.fields["owed"]
+    else:
+        reader.position = saved.position
+        reader.restore(saved, later)
+        return reader
+    wrapper.position = saved.position
+    wrapper.input = resume(reader, saved.inputs[0], later)
+    return wrapper
+
+
+cdef list resume_all(list readers, Saved saved, list later):
+    return [resume(each, state, later) for each, state in zip(readers, saved.inputs, strict=True)]
+
+
+cdef Saved with_ledger(Saved saved, Ledger ledger, StageBase stage):
+    # The state of the readers of `stage`, which is new, together with that of their Variables.
+    if saved is None or not stage.has_variables:
+        return saved
+    saved = new_saved(stage, saved.position, [saved], {"skip": 0, "owed": []}, True)
+    saved.variables = ledger.save(stage)
+    return saved

@@ -1,0 +1,152 @@
+"""What `state_dict` returns. This is a stored format: every later release has to load it.
+
+A state is `{"version", "epoch", "readers", "check"}`. The readers are a flat list, since pipelines
+may be deeper than JSON and pickle can nest. The first stands for the iterator, and each is a dict:
+
+stage       its label, for messages
+position    how many outcomes it has given
+inputs      the places of its inputs in the list, or None for one that has ended
+fields      what else it needs to go on, each value packed as `values.py` says
+variables   where a ledger was saved: see `_readers/ledger.pxi`
+pipeline    for the iterator and for each inner dataset, the stages that it must have
+check       a CRC-32 of the rest
+"""
+
+import json
+import zlib
+from collections.abc import Callable, Mapping
+from itertools import zip_longest
+from typing import Any
+
+from cachecore._checks import wrong_type
+from cachecore.data._state.values import pack, unpack
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+
+VERSION = 1
+
+
+def in_order(root: Any) -> list[Any]:
+    """The stages of a pipeline, each once and after its inputs. This does not recurse."""
+    done: dict[Any, None] = {}
+    waiting = [root]
+    while waiting:
+        if missing := [source for source in waiting[-1].inputs if source not in done]:
+            waiting += reversed(missing)
+        else:
+            done[waiting.pop()] = None
+    return list(done)
+
+
+def packed_fields(stage: Any, fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {name: pack(value) for name, value in fields.items()}
+    except Exception as error:
+        raise cannot_save(stage, f"it holds a value that cannot be copied ({error!r})") from error
+
+
+def cannot_save(stage: Any, reason: str) -> FailedPreconditionError:
+    return FailedPreconditionError(f"the state of {stage.label} cannot be saved: {reason}")
+
+
+def _describe(root: Any) -> list[list[Any]]:
+    places = {stage: place for place, stage in enumerate(in_order(root))}
+    return [
+        [
+            stage.operation,
+            [places[source] for source in stage.inputs],
+            {name: pack(value) for name, value in stage.order_arguments().items()},
+        ]
+        for stage in places
+    ]
+
+
+def check_pipeline(described: list[list[Any]], root: Any) -> None:
+    """Raises unless the stages are those for which a state was saved."""
+    for stage, ours, theirs in zip_longest(in_order(root), _describe(root), described):
+        if ours == theirs:
+            continue
+        here = _spell(stage.label, ours[2]) if ours else "no more stages"
+        there = _spell(theirs[0], theirs[2]) if theirs else "no more stages"
+        if ours and theirs and ours[::2] == theirs[::2]:
+            there += " with other inputs"
+        raise InvalidArgumentError(
+            f"the state is of another pipeline: where this one has {here}, that had {there}"
+        )
+
+
+def _spell(label: str, arguments: dict[str, Any]) -> str:
+    listed = ", ".join(f"{name}={unpack(value)!r}" for name, value in arguments.items())
+    return f"{label}({listed})" if listed else label
+
+
+def _checksum(entry: Mapping[str, Any]) -> int:
+    # Objects that only pickle can store are left out: they have no bytes that are sure to last.
+    content = _without_objects({key: value for key, value in entry.items() if key != "check"})
+    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+
+
+def _without_objects(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_objects(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _without_objects(item) for key, item in value.items() if key != "object"}
+    return value
+
+
+def to_dict(root: Any, epoch: int | None) -> dict[str, Any]:
+    """The stored form of a tree of `Saved` readers."""
+    readers, entries = [root], []
+    for saved in readers:
+        entry = {"stage": saved.stage.label, "position": saved.position, "inputs": []}
+        for source in saved.inputs:
+            entry["inputs"].append(None if source is None else len(readers))
+            if source is not None:
+                readers.append(source)
+        if saved.fields:
+            is_packed = saved.is_packed
+            entry["fields"] = (
+                saved.fields if is_packed else packed_fields(saved.stage, saved.fields)
+            )
+        if saved.variables is not None:
+            entry["variables"] = pack(saved.variables)
+        if saved.pipeline is not None:
+            entry["pipeline"] = _describe(saved.pipeline)
+        entries.append({**entry, "check": _checksum(entry)})
+    state = {"version": VERSION, "epoch": epoch, "readers": entries}
+    return {**state, "check": _overall_checksum(state)}
+
+
+def _overall_checksum(state: Mapping[str, Any]) -> int:
+    return _checksum({"epoch": state["epoch"], "of": [each["check"] for each in state["readers"]]})
+
+
+def from_dict(state: Any, new_saved: Callable[[], Any], root: Any) -> tuple[Any, int | None]:
+    """The tree of `Saved` readers, and the epoch. `root` is the stage that is to load them."""
+    if not isinstance(state, Mapping):
+        raise wrong_type("state", "a dict from state_dict()", state)
+    version = state.get("version")
+    if type(version) is int and version > VERSION:
+        raise InvalidArgumentError(f"a state of version {version} needs a later cachecore")
+    if damaged := _damaged_stage(state, root.label):
+        raise InvalidArgumentError(f"the state of {damaged} is damaged")
+    readers = [new_saved() for _ in state["readers"]]
+    for saved, entry in zip(readers, state["readers"], strict=True):
+        saved.position = entry["position"]
+        saved.inputs = [None if place is None else readers[place] for place in entry["inputs"]]
+        saved.fields = {name: unpack(value) for name, value in entry.get("fields", {}).items()}
+        saved.variables, saved.pipeline = unpack(entry.get("variables")), entry.get("pipeline")
+    return readers[0], state["epoch"]
+
+
+def _damaged_stage(state: Mapping[str, Any], whole: str) -> str | None:
+    suspect = whole
+    try:
+        for entry in state["readers"]:
+            suspect = str(entry.get("stage") or whole)
+            if entry["check"] != _checksum(entry):
+                return suspect
+        suspect = whole
+        is_sound = state["version"] == VERSION and state["check"] == _overall_checksum(state)
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return suspect
+    return None if is_sound else whole

@@ -1,0 +1,98 @@
+"""The values that a state holds, in a form that JSON and `torch.load` give back unchanged.
+
+This is a stored format. None, bools, integers, finite floats, text and lists stand for themselves.
+Anything else is a dict of one item, whose key names the kind. A value of any other class stays an
+object, so a state that has one needs pickle. Both directions copy.
+"""
+
+import base64
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_PLAIN = (type(None), bool, int, str)
+
+
+def pack(value: Any) -> Any:
+    kind = type(value)
+    if kind in _PLAIN:
+        return value
+    if kind is float:
+        return value if math.isfinite(value) else {"float": repr(value)}
+    if kind is list:
+        return [pack(item) for item in value]
+    if kind is tuple or kind is set or kind is frozenset:
+        return {kind.__name__: [pack(item) for item in value]}
+    if kind is dict:  # as pairs, which keep their order and the types of their keys
+        return {"dict": [[pack(key), pack(item)] for key, item in value.items()]}
+    if kind is bytes:
+        return {"bytes": _text(value)}
+    if kind is np.ndarray and value.dtype == object:
+        return {"objects": [list(value.shape), [pack(item) for item in value.flat]]}
+    if (kind is np.ndarray or isinstance(value, np.generic)) and _has_a_name(value.dtype):
+        content = [value.dtype.str, list(value.shape), _text(value.tobytes())]
+        return {"array" if kind is np.ndarray else "scalar": content}
+    if isinstance(value, np.dtype) and (value.kind == "O" or _has_a_name(value)):
+        return {"dtype": value.str}
+    if isinstance(value, BaseException) and not _copies_faithfully(value):
+        return {"exception": [{"object": kind}, pack(value.args), pack(vars(value))]}
+    return {"object": copy.deepcopy(value)}
+
+
+def unpack(packed: Any) -> Any:
+    if isinstance(packed, list):
+        return [unpack(item) for item in packed]
+    if isinstance(packed, dict):
+        [(kind, content)] = packed.items()
+        return _UNPACKERS[kind](content)
+    return packed
+
+
+def _has_a_name(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufcmMSU" and dtype.itemsize > 0 and np.dtype(dtype.str) == dtype
+
+
+def _copies_faithfully(error: BaseException) -> bool:
+    """Not so an exception whose `__init__` does not take its own `args`."""
+    try:
+        return str(copy.copy(error)) == str(error)
+    except Exception:
+        return False
+
+
+def _text(data: bytes) -> str:
+    return base64.b64encode(data).decode("ascii")
+
+
+def _array(dtype: str, shape: list[int], text: str) -> Any:
+    return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()
+
+
+def _objects(shape: list[int], items: list[Any]) -> Any:
+    return np.fromiter(map(unpack, items), object, len(items)).reshape(shape)
+
+
+def _exception(kind: type[BaseException], args: Any, attributes: Any) -> BaseException:
+    error = kind.__new__(kind)
+    error.args = args
+    vars(error).update(attributes)
+    return error
+
+
+_UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    "float": float,
+    "tuple": lambda items: tuple(unpack(items)),
+    "set": lambda items: set(unpack(items)),
+    "frozenset": lambda items: frozenset(unpack(items)),
+    "dict": lambda pairs: dict(unpack(pairs)),
+    "bytes": base64.b64decode,
+    "objects": lambda content: _objects(*content),
+    "array": lambda content: _array(*content),
+    "scalar": lambda content: _array(*content)[()],
+    "dtype": np.dtype,
+    "exception": lambda content: _exception(*unpack(content)),
+    "object": copy.deepcopy,
+}
