@@ -10,6 +10,7 @@ from cachecore.bench._cases import (
     scale,
     segment,
     servers,
+    training,
     values,
 )
 
@@ -23,6 +24,7 @@ _ALL = [
     *pools.CASES,
     *servers.CASES,
     *pipelines.CASES,
+    *training.CASES,
     *scale.CASES,
 ]
 

@@ -376,7 +376,9 @@ cdef class WorkQueue:
             if full:
                 return True
             self.admit(self.feed.read())
-            yield_to_interpreter()
+            # Where marks are this far apart, yielding would cost more than the elements do.
+            if self.feed.stride < 64 or self.feed.position % 8 == 0:
+                yield_to_interpreter()
         self.feed.reader.release()
         self.feed.reader = ENDED
         return False
