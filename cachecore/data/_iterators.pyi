@@ -182,8 +182,9 @@ class Indexing(enum.IntEnum):
     NONE = 0
     PLAIN = 1
     SELECTS = 3
-    ARRAYS = 5
-    SEQUENCE = 9
+    ZIPS = 5
+    ARRAYS = 9
+    SEQUENCE = 17
 
 @disjoint_base
 class PythonReader:
@@ -373,7 +374,7 @@ class ZipReader(Reader):
 @final
 class EnumerateReader(StatelessReader): ...
 
-@final
+@disjoint_base
 class ShuffleReader(Reader): ...
 
 @final

@@ -23,16 +23,16 @@ class Tuner:
 
     def __init__(
         self,
-        most: int | None = None,
         clock: Callable[[], float] = time.perf_counter,
         cpu_clock: Callable[[], float] = time.process_time,
     ) -> None:
-        self._most = most or max(_MAX_THREADS, processors())
+        self._most = max(_MAX_THREADS, processors())
         self._cpus = min(processors(), cpu_quota())
         self._clock, self._cpu_clock = clock, cpu_clock
-        self.threads = min(usable_processors(), self._most)
+        self.threads = usable_processors()
         self._before: tuple[int, float] | None = None  # in a trial: the earlier threads and rate
         self._grows = True
+        self._last_rate = 0.0
         self._rest, self._next_rest = 0, 2
         self._began: tuple[float, float] | None = None  # None while a change takes effect
         self._elements = self._waits = 0
@@ -67,6 +67,9 @@ class Tuner:
                 self._turn()
                 return
             self._next_rest = 2
+        elif rate < self._last_rate / 2:  # The work has changed, so what was learnt is stale.
+            self._grows, self._rest, self._next_rest = True, 0, 2
+        self._last_rate = rate
         if self._rest:
             self._rest -= 1
             return

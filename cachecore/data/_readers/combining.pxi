@@ -28,7 +28,13 @@ cdef class ConcatenateReader(Reader):
             if not self.waiting:
                 return END
             self.check_interrupts()
-            self.input = self.open(self.next_part())
+            part = self.next_part()
+            try:
+                self.input = self.open(part)
+            except KeyboardInterrupt:
+                self.waiting.append(part)
+                self.begun -= 1
+                raise
 
     cdef Saved save(self, bint brief):
         return self.saved(brief, {"begun": self.begun})

@@ -3,10 +3,16 @@
 # a source, and a tuple for a `zip`. They are the usual readers, so the order is the usual one. A
 # Rows object then makes an element of an index, or a whole batch of many.
 
+cdef extern from "_readers/prefetch.h":
+    void prefetch_line(const char* address) noexcept nogil
+
+cdef enum:
+    ROWS_AHEAD = 4
+
 
 cdef bint is_fetched_late(StageBase stage) noexcept:
     # Whether that saves work even if no batch follows.
-    if stage.indexing & FROM_SEQUENCE:
+    if stage.indexing & FROM_SEQUENCE or stage.reader_class is ShuffleReader:
         return True
     return stage.indexing & FROM_ARRAYS and stage.indexing & HOLDS_OR_DROPS
 
@@ -25,6 +31,20 @@ cdef class IndexReader(StatelessReader):
         if self.position >= self.count:
             return END
         return self.position
+
+    cdef Py_ssize_t at_hand(self, Py_ssize_t wanted) noexcept:
+        # How many of the next indices a reader may take by moving `position` on.
+        if self.is_timed or self.position >= self.count:
+            return 0
+        return min(<uint64_t>wanted, self.count - self.position)
+
+
+cdef type index_reader_class(StageBase stage):
+    if not stage.inputs:
+        return IndexReader
+    if stage.reader_class is ShuffleReader and not stage.indexing & HAS_TUPLES:
+        return IndexShuffleReader
+    return stage.reader_class
 
 
 @cython.internal
@@ -153,7 +173,7 @@ cdef class Gatherer:
 cdef void gather_rows(
     char* target, char* source, int64_t* positions, Py_ssize_t count, Py_ssize_t size
 ) noexcept nogil:
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row, offset
     # A copy whose size the compiler knows is one instruction.
     if size == 8:
         for row in range(count):
@@ -163,6 +183,10 @@ cdef void gather_rows(
             memcpy(target + row * 4, source + positions[row] * 4, 4)
     else:
         for row in range(count):
+            # The processor can't guess where a shuffled row begins, and would wait for each.
+            if row + ROWS_AHEAD < count:
+                for offset in range(0, min(size, 1024), 64):
+                    prefetch_line(source + positions[row + ROWS_AHEAD] * size + offset)
             memcpy(target + row * size, source + positions[row] * size, size)
 
 

@@ -191,6 +191,7 @@ cdef class ParallelInterleaveReader(InterleaveReader):
     cdef ReadAhead read_ahead  # of all the streams in the cycle together
     cdef Py_ssize_t cycle_length
     cdef Py_ssize_t stalls  # slots in a row that had nothing
+    cdef WorkItem in_hand  # whose stream Ctrl-C kept from being opened
     cdef list restored  # streams from a state, which start with the threads
 
     def __del__(self):
@@ -218,7 +219,8 @@ cdef class ParallelInterleaveReader(InterleaveReader):
         return 0
 
     cdef object fill(self):
-        cdef WorkItem item = self.queue.take_item()
+        cdef WorkItem item = self.in_hand if self.in_hand is not None else self.queue.take_item()
+        self.in_hand = None
         if item is None:
             return PENDING
         self.stalls = 0
@@ -227,8 +229,12 @@ cdef class ParallelInterleaveReader(InterleaveReader):
         item.outcome()
         cdef InnerStream stream = item.inner
         if stream.feed is None:
-            self.open_in_turn(stream, item.position)
-            self.queue.run_stream(stream)
+            try:
+                self.open_in_turn(stream, item.position)
+                self.queue.run_stream(stream)
+            except KeyboardInterrupt:
+                self.in_hand, stream.feed = item, None
+                raise
         return stream
 
     cdef int open_in_turn(self, InnerStream stream, uint64_t number) except -1:
@@ -264,7 +270,8 @@ cdef class ParallelInterleaveReader(InterleaveReader):
         self.stalls = 0
         if not self.queue.started:
             while self.restored:
-                self.queue.run_stream(self.restored.pop())
+                self.queue.run_stream(self.restored[-1])
+                self.restored.pop()
             self.queue.start()
         element = InterleaveReader.pull(self)
         if element is END:
@@ -277,8 +284,13 @@ cdef class ParallelInterleaveReader(InterleaveReader):
     cdef Saved save_input(self, bint brief):
         if self.input_ended:
             return None
+        if brief and self.in_hand is not None:
+            raise _HoldsValues
         held, source = self.queue.save(brief)
-        return holding(self.queue.feed.stage, self.queue.feed.reached, held, source)
+        position = self.queue.feed.reached
+        if self.in_hand is not None:
+            held, position = [self.queue.outcome_to_hold(self.in_hand), *held], position - 1
+        return holding(self.queue.feed.stage, position, held, source)
 
     cdef Saved save_slot(self, slot, bint brief):
         return (<Inner>slot).described(self.queue.save_stream(slot, brief), brief)
@@ -288,9 +300,9 @@ cdef class ParallelInterleaveReader(InterleaveReader):
         self.fit_cycle(max(len(self.slots), 1))
         return self.queue.feed.restore(saved.inputs[0], later)
 
-    cdef object restore_slot(self, Saved saved, list later):
+    cdef object restore_slot(self, Saved saved, argument, list later):
         cdef InnerStream stream = InnerStream()
-        stream.make(self.queue.call, saved.fields["argument"])
+        stream.make(self.queue.call, argument)
         if self.queue.is_shared(stream):
             self.open_in_turn(stream, saved.position)
         else:

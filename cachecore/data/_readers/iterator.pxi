@@ -261,7 +261,7 @@ cdef class Iterator:
         """
         if self.records is None:
             raise FailedPreconditionError("profile() needs make_iterator(profile=True)")
-        records = [self.records.get(stage) for stage in self.profiled if stage.is_profiled]
+        records = [self.records.get(stage) for stage in self.profiled]
         rows = [(<Record>record).report(1) for record in records if record is not None]
         return Profile(tuple([row for some in rows for row in some]))
 

@@ -36,8 +36,13 @@ cdef class FilterReader(StatelessReader):
             verdict = self.call.on_element(element)
             if verdict is True or verdict is NUMPY_TRUE:
                 return element
-            if verdict is not False and verdict is not NUMPY_FALSE and one_bool(verdict):
-                return element
+            if verdict is not False and verdict is not NUMPY_FALSE:
+                try:
+                    if one_bool(verdict):
+                        return element
+                except KeyboardInterrupt:
+                    self.input = put_back(self.input, element)
+                    raise
             self.check_interrupts()
 
     cdef uint64_t culprit(self) noexcept:

@@ -82,6 +82,7 @@ cdef class Record:
 
     cdef str name
     cdef int depth
+    cdef bint is_shown
     cdef dict siblings  # all the records of this pipeline, this one among them
     cdef dict inner  # those of its inner datasets
     cdef Record owner  # the stage whose inner dataset this is in, or None
@@ -109,12 +110,14 @@ cdef class Record:
         if not self.threads and self.owner is not None:
             threads = outer_threads
         rows = []
-        for _, _, record in sorted(
-            [((<Record>each).depth, n, each) for n, each in enumerate(self.inner.copy().values())]
-        ):
+        for record in sorted(self.inner.copy().values(), key=_depth_of):
             rows += record.report(threads)
         figures = self.elements, self.seconds, self.waited, threads, self.most_bytes
-        return [*rows, StageProfile(self.name, *figures)]
+        return [*rows, StageProfile(self.name, *figures)] if self.is_shown else rows
+
+
+def _depth_of(Record record not None):
+    return record.depth
 
 
 cdef Record record_in(dict records, StageBase stage, Record owner):
@@ -124,6 +127,7 @@ cdef Record record_in(dict records, StageBase stage, Record owner):
         record = Record.__new__(Record)
         record.name = ("" if owner is None else f"{owner.name}/") + (stage.name or stage.operation)
         record.depth, record.siblings, record.inner, record.owner = stage.depth, records, {}, owner
+        record.is_shown = stage.is_profiled
         record = records.setdefault(key, record)
     return record
 

@@ -10,6 +10,8 @@ cdef class Inner:
     cdef Reader reader
     cdef Ledger ledger
     cdef uint64_t number
+    cdef bint is_calling
+    cdef bint is_reread  # whether a state finds the argument by reading the input up to `number`
 
     @cython.final
     cdef int take_result(self, result, str function_name) except -1:
@@ -23,7 +25,10 @@ cdef class Inner:
     @cython.final
     cdef int make(self, Call call, element) except -1:
         self.argument = element if is_scalar(element) else kept_argument(element)
-        return self.take_result(call.on_element(element), "map_func")
+        self.is_calling = True
+        result = call.on_element(element)
+        self.is_calling = False
+        return self.take_result(result, "map_func")
 
     @cython.final
     cdef int open(self, Reader parent, tuple seeds, uint64_t number) except -1:
@@ -43,7 +48,8 @@ cdef class Inner:
 
     @cython.final
     cdef Saved described(self, Saved saved, bint brief):
-        saved = new_saved(self.stage, self.number, [saved], {"argument": self.argument}, brief)
+        fields = None if self.is_reread else {"argument": self.argument}
+        saved = new_saved(self.stage, self.number, [saved], fields, brief)
         saved.pipeline = self.stage
         return saved
 
@@ -80,6 +86,9 @@ cdef class InterleaveReader(Reader):
     cdef Call call
     cdef list slots  # each an Inner, or None
     cdef tuple seeds
+    # Inner datasets are numbered by their input's position, but those that an unordered stage
+    # still owed when it was saved have only some numbers below this one.
+    cdef uint64_t first_sure
     cdef Py_ssize_t cursor, block_length, taken
     cdef bint input_ended
 
@@ -104,8 +113,14 @@ cdef class InterleaveReader(Reader):
         if element is END:
             return self.finish()
         cdef Inner inner = Inner.__new__(Inner)
-        inner.make(self.call, element)
-        inner.open(self, self.seeds, last_of(self.input))
+        cdef bint failed = True
+        try:
+            inner.make(self.call, element)
+            inner.open(self, self.seeds, last_of(self.input))
+            failed = False
+        finally:
+            if failed and not inner.is_calling and is_interrupted():
+                self.input = put_back(self.input, element if inner.stage is None else inner.argument)
         return inner
 
     cdef object read(self, slot):
@@ -121,8 +136,14 @@ cdef class InterleaveReader(Reader):
         return last_of(self.input)
 
     cdef Saved save(self, bint brief):
+        cdef Inner inner
         inputs = [self.save_input(brief)]
         filled = [place for place in range(len(self.slots)) if self.slots[place] is not None]
+        if filled and self.can_reread():
+            for place in filled:
+                inner = self.slots[place]
+                # An argument may be large, or be a Dataset.
+                inner.is_reread = not is_scalar(inner.argument) and inner.number >= self.first_sure
         inputs += [self.save_slot(self.slots[place], brief) for place in filled]
         fields = {
             "slots": len(self.slots),
@@ -131,8 +152,30 @@ cdef class InterleaveReader(Reader):
             "taken": self.taken,
             "input_ended": self.input_ended,
             "seeds": self.seeds,
+            "first_sure": self.first_sure,
         }
         return new_saved(self.stage, self.position, inputs, fields, brief)
+
+    @cython.final
+    cdef bint can_reread(self) except -1:
+        cdef StageBase source = self.stage.inputs[0]
+        if source.indexing:
+            return not (source.has_variables or source.indexing & FROM_SEQUENCE)
+        return not source.inputs and source.is_rereadable()
+
+    @cython.final
+    cdef dict reread(self, set numbers):
+        cdef Reader place = self.helper(Reader)
+        place.record = None
+        cdef Reader reader = place.open(self.stage.inputs[0])
+        found = {}
+        while len(found) < len(numbers):
+            self.check_interrupts()
+            if (element := reader.next()) is END:
+                raise ended_early(reader.stage)
+            if last_of(reader) in numbers:
+                found[last_of(reader)] = element
+        return found
 
     cdef Saved save_input(self, bint brief):
         return self.input.save(brief)
@@ -146,16 +189,21 @@ cdef class InterleaveReader(Reader):
         self.cursor, self.taken, self.seeds = fields["cursor"], fields["taken"], fields["seeds"]
         self.input_ended = fields["input_ended"]
         self.restore_input(saved, later)
-        for place, state in zip(fields["filled"], saved.inputs[1:], strict=True):
-            self.slots[place] = self.restore_slot(state, later)
+        self.first_sure = max(fields["first_sure"], end_of_owed(saved.inputs[0]))
+        slots = saved.inputs[1:]
+        numbers = {state.position for state in slots if "argument" not in state.fields}
+        reread = self.reread(numbers) if numbers else {}
+        for place, state in zip(fields["filled"], slots, strict=True):
+            argument = state.fields.get("argument", reread.get(state.position))
+            self.slots[place] = self.restore_slot(state, argument, later)
         return 0
 
     cdef int restore_input(self, Saved saved, list later) except -1:
         return Reader.restore(self, saved, later)
 
-    cdef object restore_slot(self, Saved saved, list later):
+    cdef object restore_slot(self, Saved saved, argument, list later):
         cdef Inner inner = Inner()
-        inner.make(self.call, saved.fields["argument"])
+        inner.make(self.call, argument)
         inner.open(self, self.seeds, saved.position)
         inner.restore(saved, later)
         return inner
@@ -232,7 +280,7 @@ cdef class GroupReader(Reader):
         return 0
 
     cdef int release(self) except -1:
-        if self.output is not None:
+        if self.output is not None and self.output.reader is not None:
             self.output.reader.release()
         return Reader.release(self)
 
@@ -242,6 +290,8 @@ cdef class GroupReader(Reader):
     cdef Saved save(self, bint brief):
         if brief and (self.windows or self.output is not None):
             raise _HoldsValues
+        if self.output is not None and self.output.reader is None:
+            self.open_output()
         inputs = [self.input.save(brief), None if self.output is None else self.output.save(brief)]
         fields = {"windows": self.windows.copy(), "flushed": self.flushed, "seeds": self.seeds}
         return new_saved(self.stage, self.position, inputs, fields, brief)
@@ -293,13 +343,22 @@ cdef class GroupReader(Reader):
         self.flushed += 1
         inner.argument = key, elements
         inner.take_result(self.reduce_call.on_pair(key, window), "reduce_func")
-        inner.open(self, self.seeds, self.flushed)
         self.output = inner
-        return 0
+        return self.open_output()
+
+    cdef int open_output(self) except -1:
+        # After Ctrl-C in here, the next `pull` tries again.
+        try:
+            return self.output.open(self, self.seeds, self.flushed)
+        except Exception:
+            self.output = None
+            raise
 
     cdef object pull(self):
         while True:
             if self.output is not None:
+                if self.output.reader is None:
+                    self.open_output()
                 element = self.output.reader.next()
                 if element is not END:
                     return element

@@ -41,8 +41,12 @@ cdef class PythonReader:
     def read_input(self, Py_ssize_t position=0):
         """The next element of an input, or END_OF_SEQUENCE. It also does `check_interrupts`."""
         cdef PythonAdapter adapter = self.running_adapter()
+        adapter.in_hand = END
         adapter.check_interrupts()
-        return (<Reader>adapter.inputs[position]).next()
+        element = (<Reader>adapter.inputs[position]).next()
+        if adapter.rereads:
+            adapter.in_hand = element
+        return element
 
     def unread_input(self, element, Py_ssize_t position=0):
         """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
@@ -74,14 +78,15 @@ cdef class PythonAdapter(Reader):
     cdef PythonReader reader  # None once it has ended
     cdef list inputs
     cdef tuple seeds
-    cdef bint holds_values
+    cdef bint holds_values, rereads
+    cdef object in_hand  # with `rereads`, what the running `read` last got from the input, or END
 
     cdef int start(self, StageBase stage) except -1:
         cdef Reader place = self.helper(Reader)
         place.depth += stage.levels - 1
         if isinstance(seeds := vars(stage).get("seeds"), Seeds):
             self.seeds = self.ledger.next_seeds(seeds)
-        self.holds_values = stage.holds_values
+        self.holds_values, self.rereads, self.in_hand = stage.holds_values, stage.rereads, END
         self.inputs = [place.open(source) for source in stage.inputs]
         return self.make_reader()
 
@@ -104,10 +109,15 @@ cdef class PythonAdapter(Reader):
         if reader is None:
             return END
         reader.adapter = self
+        cdef bint failed = True
         try:
             element = reader.read()
+            failed = False
         finally:
             reader.adapter = None
+            if failed and self.in_hand is not END and is_interrupted():
+                self.inputs[0] = put_back(self.inputs[0], self.in_hand)
+            self.in_hand = END
         if element is END:
             self.release()
         return element

@@ -121,8 +121,8 @@ cdef class Reader:
         check_depth(self.depth + 1 + stage.depth)
         if stage.indexing and not self.gives_indices and is_fetched_late(stage):
             return open_fetching(self, stage)
-        cdef bint counts = self.gives_indices and not stage.inputs
-        cdef Reader reader = self.helper(IndexReader if counts else stage.reader_class)
+        kind = index_reader_class(stage) if self.gives_indices else stage.reader_class
+        cdef Reader reader = self.helper(kind)
         reader.stage = stage
         reader.depth += 1
         if self.record is not None:

@@ -106,6 +106,16 @@ cdef bint is_of_elements(Saved saved) except -1:
     return saved is not None and ("held" in saved.fields or "indices" in saved.fields)
 
 
+cdef uint64_t end_of_owed(Saved saved) except? 0:
+    # From which position on a restored reader's outcomes have their original positions again.
+    cdef Saved wrapper = saved
+    cdef uint64_t owed = 0
+    while wrapper is not None and "skip" in wrapper.fields:
+        owed += len(wrapper.fields["owed"])
+        wrapper = wrapper.inputs[0]
+    return saved.position + owed if owed else 0
+
+
 cdef Reader resume(Reader reader, Saved saved, list later):
     # Restores a reader that has just been opened, and returns what to read in its place. Opening
     # counts passes, so ledgers are restored at the end, from what this adds to `later`.

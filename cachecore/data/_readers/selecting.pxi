@@ -128,7 +128,12 @@ cdef class RepeatReader(Reader):
             self.check_interrupts()
             self.remaining -= self.remaining > 0
             self.pass_is_empty = True
-            self.input = self.open(self.source)
+            try:
+                self.input = self.open(self.source)
+            except KeyboardInterrupt:
+                self.remaining += self.remaining >= 0
+                self.pass_is_empty = False
+                raise
 
     cdef Saved save(self, bint brief):
         return self.saved(brief, {"remaining": self.remaining, "is_empty": self.pass_is_empty})

@@ -1,7 +1,6 @@
 # `shuffle`. The generator and the way it is drawn from give tf.data's order for the same seed.
 
 
-@cython.final
 cdef class ShuffleReader(Reader):
     cdef list buffer  # the elements are those from `first` on
     cdef Py_ssize_t first
@@ -20,6 +19,25 @@ cdef class ShuffleReader(Reader):
         self.input = self.open(source)
         return 0
 
+    @cython.final
+    @cython.cdivision(True)
+    cdef inline Py_ssize_t draw(self, Py_ssize_t count) noexcept:
+        if self.drawn & 3 == 0:
+            philox_block(self.key, self.stream, self.drawn >> 2, self.words)
+        cdef uint32_t word = self.words[self.drawn & 3]
+        self.drawn += 1
+        return word % <uint32_t>count if <uint64_t>count >> 32 == 0 else word
+
+    cdef Py_ssize_t count(self) except -1:
+        return len(self.buffer) - self.first
+
+    cdef list contents(self):
+        return self.buffer[self.first:]
+
+    cdef int set_contents(self, list elements) except -1:
+        self.buffer = elements
+        return 0
+
     cdef object pull(self):
         cdef list buffer = self.buffer
         while self.input is not ENDED and len(buffer) - self.first < self.buffer_size:
@@ -34,15 +52,9 @@ cdef class ShuffleReader(Reader):
         cdef Py_ssize_t count = len(buffer) - self.first
         if count == 0:
             return END
-        if self.drawn & 3 == 0:
-            philox_block(self.key, self.stream, self.drawn >> 2, self.words)
-        cdef uint64_t word = self.words[self.drawn & 3]
-        cdef Py_ssize_t chosen = self.first + word % <uint64_t>count
-        self.drawn += 1
-        # Swapping the pointers leaves the other element, which may be far away in memory, untouched.
-        cdef PyObject** items = tuple_items(buffer)
-        items[chosen], items[self.first] = items[self.first], items[chosen]
-        element = buffer[self.first]
+        cdef Py_ssize_t chosen = self.first + self.draw(count)
+        element = buffer[chosen]
+        buffer[chosen] = buffer[self.first]
         buffer[self.first] = None
         self.first += 1
         if self.first >= count:
@@ -56,9 +68,9 @@ cdef class ShuffleReader(Reader):
         fields = {"seeds": (self.key, self.stream), "drawn": self.drawn}
         if self.is_redrawn:
             return new_saved(self.stage, self.position, [], fields, brief)
-        if brief and len(self.buffer) > self.first:
+        if brief and self.count() > 0:
             raise _HoldsValues
-        return self.saved(brief, {**fields, "buffer": self.buffer[self.first:]})
+        return self.saved(brief, {**fields, "buffer": self.contents()})
 
     cdef int restore(self, Saved saved, list later) except -1:
         cdef uint64_t drawn = saved.fields["drawn"]
@@ -67,6 +79,70 @@ cdef class ShuffleReader(Reader):
             while self.drawn < drawn and self.pull() is not END:
                 self.check_interrupts()
             return 0
-        self.buffer, self.drawn = saved.fields["buffer"], drawn
+        self.set_contents(saved.fields["buffer"])
+        self.drawn = drawn
         philox_block(self.key, self.stream, drawn >> 2, self.words)
         return Reader.restore(self, saved, later)
+
+
+@cython.final
+@cython.internal
+cdef class IndexShuffleReader(ShuffleReader):
+    """The same for the indices of one source, kept unboxed: a Python int is a cache miss each."""
+
+    cdef cnp.ndarray indices  # those from `first` to `end` are in use
+    cdef Py_ssize_t end
+
+    cdef Py_ssize_t count(self) except -1:
+        return self.end - self.first
+
+    cdef list contents(self):
+        return [] if self.indices is None else self.indices[self.first:self.end].tolist()
+
+    cdef int set_contents(self, list elements) except -1:
+        self.indices, self.end = np.array(elements, np.int64), len(elements)
+        return 0
+
+    cdef int make_room(self) except -1:
+        cdef Py_ssize_t count = self.end - self.first
+        known = min(self.stage.cardinality, self.buffer_size, 1 << 20)
+        indices = NUMPY_EMPTY(max(2 * count, known) + 1024, np.int64)
+        if count:
+            indices[:count] = self.indices[self.first:self.end]
+        self.indices, self.first, self.end = indices, 0, count
+        return 0
+
+    cdef int refill(self) except -1:
+        cdef Reader source
+        cdef int64_t* indices
+        cdef Py_ssize_t wanted, step
+        while self.input is not ENDED and self.end - self.first < self.buffer_size:
+            self.check_interrupts()
+            if self.indices is None or self.end == self.indices.shape[0]:
+                self.make_room()
+            source, indices = self.input, <int64_t*>cnp.PyArray_DATA(self.indices) + self.end
+            wanted = min(self.buffer_size - (self.end - self.first), self.indices.shape[0] - self.end)
+            wanted = (<IndexReader>source).at_hand(wanted) if type(source) is IndexReader else 0
+            if wanted:
+                for step in range(wanted):
+                    indices[step] = source.position + step
+                source.position += wanted
+                self.end += wanted
+            elif (index := source.next()) is END:
+                self.finish()
+            else:
+                indices[0] = <int64_t><uint64_t>index
+                self.end += 1
+        return 0
+
+    cdef object pull(self):
+        if self.input is not ENDED:
+            self.refill()
+        if self.first == self.end:
+            return END
+        cdef int64_t* indices = <int64_t*>cnp.PyArray_DATA(self.indices) + self.first
+        cdef Py_ssize_t chosen = self.draw(self.end - self.first)
+        cdef uint64_t index = indices[chosen]
+        indices[chosen] = indices[0]
+        self.first += 1
+        return index

@@ -8,8 +8,9 @@ cdef enum:
     # The bits of a stage's `indexing`. It has any only if all its inputs do, and then theirs too.
     PASSES_INDICES = 1
     HOLDS_OR_DROPS = 2
-    FROM_ARRAYS = 4
-    FROM_SEQUENCE = 8
+    HAS_TUPLES = 4
+    FROM_ARRAYS = 8
+    FROM_SEQUENCE = 16
 
 
 class Indexing(enum.IntEnum):
@@ -18,6 +19,7 @@ class Indexing(enum.IntEnum):
     NONE = 0
     PLAIN = PASSES_INDICES
     SELECTS = PASSES_INDICES | HOLDS_OR_DROPS
+    ZIPS = PASSES_INDICES | HAS_TUPLES
     ARRAYS = PASSES_INDICES | FROM_ARRAYS
     SEQUENCE = PASSES_INDICES | FROM_SEQUENCE
 

@@ -12,7 +12,7 @@ from cachecore.errors import InvalidArgumentError
 class Zip(Stage, tag="zip"):
     compiled_reader = readers.ZipReader
     fields = ("layout",)  # the structure of an element, with the inputs' positions for leaves
-    index_role = Indexing.PLAIN
+    index_role = Indexing.ZIPS
 
     def __init__(self, args: tuple[Any, ...], datasets: Any, name: str | None) -> None:
         if bool(args) == (datasets is not None):

@@ -31,6 +31,7 @@ class IgnoreErrors(Stage, tag="ignore_errors"):
 class TakeWhile(PythonStage, tag="take_while"):
     fields = ("predicate",)
     holds_values = False
+    rereads = True
 
     predicate: Function
 
@@ -52,6 +53,8 @@ class TakeWhile(PythonStage, tag="take_while"):
 
 
 class Unique(PythonStage, tag="unique"):
+    rereads = True
+
     def __init__(self, input: Stage, name: str | None) -> None:
         self.define((input,), name)
 
@@ -69,7 +72,6 @@ class Unique(PythonStage, tag="unique"):
                 except KeyboardInterrupt:
                     if len(self.seen) > count:
                         self.seen.popitem()
-                    self.unread_input(element)
                     raise
             return element
 

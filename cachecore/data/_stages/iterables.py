@@ -67,6 +67,9 @@ class FromIterable(Stage, tag="iterable"):
                 return len(source)
         return UNKNOWN
 
+    def is_rereadable(self) -> bool:
+        return type(self.iterable) in (list, tuple)
+
     def save(self) -> Values:
         if isinstance(self.iterable, SinglePass):
             return {"source": self.iterable.unused, "single_pass": True}

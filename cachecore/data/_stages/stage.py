@@ -91,6 +91,10 @@ class Stage(StageBase):
         """The first dimension of every element, where it is known without running a function."""
         return None
 
+    def is_rereadable(self) -> bool:
+        """Whether a new pass gives the same elements at next to no cost, in any process."""
+        return False
+
     def order_arguments(self) -> Values:
         """Numbers, text and lists of them. They are stored in states, so they may not change."""
         arguments = {name: getattr(self, name) for name in self.decides_order}
@@ -144,6 +148,9 @@ class PythonStage(Stage):
     # that will change. Threads that read ahead then call it all along, and a state needs none of
     # the elements that they hold: the reader is restored to a little earlier, and read again.
     holds_values: ClassVar[bool] = True
+    # For a reader with one input that keeps nothing of an element before it returns: if Ctrl-C
+    # comes anywhere in `read`, the element that it read last is given to it again.
+    rereads: ClassVar[bool] = False
 
     compiled_reader = PythonAdapter
     # Each of these in a pipeline holds a Python frame while it reads, and frames have a limit too.

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import pickle
 import random
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -100,6 +101,9 @@ class Builder:
                 lambda: Dataset.from_generator(range, args=[count]),
                 lambda: Dataset.from_generator(Counting, args=[count]),
                 lambda: Dataset.from_iterable(list(range(count))),
+                lambda: Dataset.from_tensor_slices(rows).interleave(
+                    lambda row: Dataset.range(double_in_place(row) % 4), 3, 1, self.calls()
+                ),
             ]
         )()
 
@@ -207,7 +211,5 @@ def cuts(seed, threads):
 
 
 if __name__ == "__main__":
-    import pickle
-
     jobs = pickle.load(sys.stdin.buffer)
     print(json.dumps([resumed(*job) for job in jobs]))

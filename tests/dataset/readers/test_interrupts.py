@@ -1,0 +1,123 @@
+"""Ctrl-C may come wherever our own Python code runs, and loses no element there."""
+
+import sys
+
+import numpy as np
+import pytest
+from support import needs_signals, run_script
+
+import cachecore
+from cachecore.data import Dataset
+
+PACKAGE = cachecore.__path__[0]
+LISTS = [[1, 2], [3, 4], [1, 2]]
+MASKED = [np.ma.masked_less([n, n + 1], 1) for n in range(3)]
+TENSORS = Dataset.from_iterable(MASKED)
+UNIQUE = Dataset.from_iterable("aba").unique()
+INNER = Dataset.range(2).shuffle(2, 1, False).unique()
+BUILT = [UNIQUE] * 3
+
+PIPELINES = {
+    "unbatch": lambda: Dataset.from_iterable(LISTS).unbatch(),
+    "rows": lambda: Dataset.from_tensor_slices(np.ma.stack(MASKED)).shuffle(3, 1, False),
+    "batch": lambda: TENSORS.batch(2),
+    "padded_batch": lambda: Dataset.from_iterable(LISTS).padded_batch(2),
+    "declared": lambda: Dataset.from_generator(iter, np.int8, args=[LISTS]),
+    "unique": lambda: Dataset.from_iterable(LISTS).unique(),
+    "filter": lambda: Dataset.from_iterable([[True], [False], [True]]).filter(list),
+    "take_while": lambda: Dataset.range(1, 4).take_while(bool),
+    "zip": lambda: Dataset.zip(Dataset.range(9), UNIQUE),
+    "repeat": lambda: UNIQUE.repeat(2),
+    "concatenate": lambda: UNIQUE.concatenate(UNIQUE),
+    "flat_map": lambda: Dataset.range(3).flat_map(BUILT.__getitem__),
+    "interleave": lambda: Dataset.range(3).interleave([INNER].__mul__(3).__getitem__, 2, 1, 2),
+    "threads": lambda: Dataset.range(9).map(abs, -1).prefetch(2),
+}
+
+
+def interrupted_at(call, dataset, resumes):
+    """The elements if our `call`-th Python function is interrupted, or None if there is none."""
+    calls, found, iterator = 0, [], iter(dataset())
+
+    def trace(frame, event, argument):
+        nonlocal calls
+        calls += frame.f_code.co_filename.startswith(PACKAGE)
+        if calls == call:
+            raise KeyboardInterrupt
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        found.extend(iterator)
+    except KeyboardInterrupt:
+        sys.settrace(before)
+        if resumes:
+            state, iterator = iterator.state_dict(), iter(dataset())
+            iterator.load_state_dict(state)
+        return found + list(iterator)
+    finally:
+        sys.settrace(before)
+    return None
+
+
+@pytest.mark.parametrize("resumes", [False, True], ids=["goes on", "resumes"])
+@pytest.mark.parametrize("dataset", PIPELINES.values(), ids=PIPELINES)
+def test_interrupt_at_any_of_our_calls_loses_nothing(dataset, resumes):
+    expected, call = repr(list(dataset())), 1
+    while (found := interrupted_at(call, dataset, resumes)) is not None:
+        assert repr(found) == expected, call
+        call += 1
+    assert call > 1
+
+
+@needs_signals
+def test_timer_that_interrupts_the_start_of_threads_loses_nothing():
+    output = run_script("""
+        import random, signal
+        from cachecore.data import Dataset
+
+        def interrupt(number, frame):
+            if is_reading:
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        choose, interrupts, is_reading = random.Random(0), 0, False
+        for _ in range(300):
+            iterator, found = iter(Dataset.range(3).map(abs, 2)), []
+            try:
+                is_reading = True
+                signal.setitimer(signal.ITIMER_REAL, choose.uniform(1e-6, 3e-4))
+                found.extend(iterator)
+                is_reading = False
+            except KeyboardInterrupt:
+                is_reading, interrupts = False, interrupts + 1
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            assert found + list(iterator) == [0, 1, 2]
+            iterator.close()
+        print(interrupts > 0)
+    """)
+    assert output.split() == ["True"]
+
+
+def test_pipelines_that_read_pipelines_get_the_depth_error():
+    output = run_script("""
+        from cachecore.data import Dataset
+        from cachecore.errors import InvalidArgumentError
+
+        for wrap in (
+            Dataset.from_iterable,
+            lambda ds: Dataset.from_iterable(iter(ds)),
+            lambda ds: Dataset.from_generator(ds.as_numpy_iterator),
+            lambda ds: Dataset.range(1).map(lambda _: next(iter(ds))),
+        ):
+            try:
+                dataset = Dataset.range(1)
+                for _ in range(300):
+                    for _ in range(900):
+                        dataset = dataset.take(1)
+                    dataset = wrap(dataset)
+                next(iter(dataset))
+            except InvalidArgumentError as error:
+                print("1000 stages deep" in error.message)
+    """)
+    assert output.split() == ["True"] * 4
