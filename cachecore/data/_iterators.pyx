@@ -1,13 +1,14 @@
 """The running side of a Dataset.
 
 A Stage (see `_stages`) describes one operation and never changes. Iterating opens a tree of
-Readers, one for each stage. Only `Reader.next` calls `pull`: it counts, times and notes errors.
+Readers, one for each stage. The parts are included below, the basic ones first.
 
 Pulling
     `Reader.pull` returns an element, or END for good, or raises. An Exception stands in an
     element's place. Any other BaseException may come from an interrupted wait, so a reader lets it
     through and keeps what it has gathered. One thread at a time pulls a reader: the Iterator lets
     its callers take turns, and what feeds a threaded reader belongs to that reader's threads.
+    Only `Reader.next` calls `pull`. It counts the outcomes, times them, and leaves notes on errors.
 
 Threads
     Only its consumer refers to a threaded reader. Its threads share a WorkQueue, whose Scope the
@@ -116,11 +117,13 @@ include "_readers/sources.pxi"
 include "_readers/iterables.pxi"
 include "_readers/mapping.pxi"
 include "_readers/nesting.pxi"
+include "_readers/grouping.pxi"
 include "_readers/selecting.pxi"
 include "_readers/caching.pxi"
 include "_readers/combining.pxi"
 include "_readers/shuffling.pxi"
 include "_readers/feed.pxi"
+include "_readers/read_ahead.pxi"
 include "_readers/work_queue.pxi"
 include "_readers/parallel.pxi"
 include "_readers/interleaving.pxi"

@@ -7,7 +7,7 @@
 cdef class CacheStorage(Variable):
     """Where the iterators of one `cache` leave its elements. The value is the origin in use."""
 
-    cdef dict passes  # the first complete pass of each origin
+    cdef dict passes  # by origin, the first complete pass; three at most
     cdef bint is_unrepeatable
 
     def __cinit__(self):
@@ -100,7 +100,8 @@ cdef class CacheReader(Reader):
         self.release()
         self.origin = fields["origin"]
         if "complete" in fields:
-            self.storage.passes[self.origin], self.storage.is_unrepeatable = fields["complete"], True
+            self.storage.passes[self.origin] = fields["complete"]
+            self.storage.is_unrepeatable = True
         if "so_far" in fields:
             self.fill(not fields["is_first"])
             self.filler.ledger.forbid_replay()
@@ -168,4 +169,8 @@ cdef class FillingReader(Reader):
     cdef int keep(self, list elements) except -1:
         self.storage.is_unrepeatable |= self.ledger.is_unrepeatable
         self.storage.passes.setdefault(self.origin, elements)
+        # Threads may complete passes that no consumer gets to the end of, and so never adopts.
+        spared = (self.origin, self.storage.value)
+        for origin in [each for each in self.storage.passes.copy() if each not in spared][:-1]:
+            self.storage.passes.pop(origin, None)
         return adopt_origin(self.ledger.outer, self.stage, self.origin)

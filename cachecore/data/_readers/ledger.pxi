@@ -69,6 +69,7 @@ cdef class Variable:
         return self.value
 
     cdef object later_of(self, ours, theirs):
+        # Which of a consumer's value and its thread's is to stand.
         return theirs if ours is None else ours
 
 
@@ -131,9 +132,11 @@ cdef class Origins:
     cdef object value_of(self, Variable variable):
         if variable in self.values:
             return self.values[variable]
-        return self.values.setdefault(variable, variable.value if self.is_live else variable.first())
+        value = variable.value if self.is_live else variable.first()
+        return self.values.setdefault(variable, value)
 
     cdef int meet(self, Variable variable) except -1:
+        # Names a Variable of an inner dataset that is older than the pass.
         if variable in self.names or variable in self.root.variables():
             return 0
         anchor = max([(<Variable>each).serial for each in self.root.variables()], default=0)
@@ -156,7 +159,9 @@ cdef class Ledger:
     cdef Origins origins
     cdef uint64_t epoch
     cdef uint64_t head_start  # passes to leave out of the Seeds from outside
-    cdef bint is_detached, is_for_threads, writes_through
+    cdef bint is_detached
+    cdef bint is_for_threads  # it will be detached when they start
+    cdef bint writes_through  # to the Variables' own values
     cdef bint is_unrepeatable  # reading the same again might give other elements
 
     cdef Ledger nested(self):
@@ -276,6 +281,7 @@ cdef class Ledger:
         return [[self.get(variable) for variable in stage.variables()], list(named.items())]
 
     cdef int restore(self, StageBase stage, list saved) except -1:
+        # A value goes to the inner dataset that owns it, or else to the nearest thread's ledger.
         cdef Ledger holder, shared = self
         values = dict(zip(stage.variables(), saved[0], strict=True))
         while not (shared.is_detached or shared.is_for_threads):
@@ -309,5 +315,6 @@ cdef Ledger new_ledger(StageBase root, uint64_t epoch):
     cdef Origins origins = Origins.__new__(Origins)
     origins.root, origins.began = root, variables_made
     origins.values, origins.names, origins.loaded = {}, {}, NO_VALUES
-    ledger.values, ledger.origins, ledger.epoch, ledger.is_detached = NO_VALUES, origins, epoch, True
+    ledger.values, ledger.origins, ledger.epoch = NO_VALUES, origins, epoch
+    ledger.is_detached = True
     return ledger

@@ -79,7 +79,7 @@ cdef class PythonAdapter(Reader):
     cdef list inputs
     cdef tuple seeds
     cdef bint holds_values, rereads
-    cdef object in_hand  # with `rereads`, what the running `read` last got from the input, or END
+    cdef object in_hand  # with `rereads`, what this `read` last got from the input, or END
 
     cdef int start(self, StageBase stage) except -1:
         cdef Reader place = self.helper(Reader)

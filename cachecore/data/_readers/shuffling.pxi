@@ -121,7 +121,7 @@ cdef class IndexShuffleReader(ShuffleReader):
             if self.indices is None or self.end == self.indices.shape[0]:
                 self.make_room()
             source, indices = self.input, <int64_t*>cnp.PyArray_DATA(self.indices) + self.end
-            wanted = min(self.buffer_size - (self.end - self.first), self.indices.shape[0] - self.end)
+            wanted = min(self.buffer_size - self.count(), self.indices.shape[0] - self.end)
             wanted = (<IndexReader>source).at_hand(wanted) if type(source) is IndexReader else 0
             if wanted:
                 for step in range(wanted):

@@ -170,7 +170,8 @@ cdef class UnbatchReader(Reader):
             return self.saved(brief)
         if brief:
             raise _HoldsValues
-        return self.saved(brief, {"rest": map_leaves(itemgetter(slice(self.row, None)), self.arrays)})
+        rest = map_leaves(itemgetter(slice(self.row, None)), self.arrays)
+        return self.saved(brief, {"rest": rest})
 
     cdef int restore(self, Saved saved, list later) except -1:
         if "rest" in saved.fields:

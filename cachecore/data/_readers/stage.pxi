@@ -98,7 +98,7 @@ cdef class StageBase:
     @cython.final
     cdef inline bint varies_with(self, value) noexcept:
         # What a cache holds depends on the pass only if its input does.
-        return isinstance(value, Variable) and (self.has_variables or type(value) is not CacheStorage)
+        return self.has_variables if type(value) is CacheStorage else isinstance(value, Variable)
 
     @cython.final
     cdef object variables(self):

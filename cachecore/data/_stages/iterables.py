@@ -31,7 +31,7 @@ class SinglePass:
 
 
 class FromDataset(Stage, tag="dataset"):
-    """`from_iterable` of a Dataset, whose stages so count for the depth, the epoch and the state."""
+    """`from_iterable` of a Dataset, whose stages count for the depth, the epoch and the state."""
 
     operation = "from_iterable"
     compiled_reader = readers.DatasetReader
@@ -66,6 +66,9 @@ class FromIterable(Stage, tag="iterable"):
             with contextlib.suppress(TypeError, OverflowError):
                 return len(source)
         return UNKNOWN
+
+    def order_arguments(self) -> Values:
+        return {"length": self.cardinality} if type(self.iterable) in (list, tuple, range) else {}
 
     def is_rereadable(self) -> bool:
         return type(self.iterable) in (list, tuple)

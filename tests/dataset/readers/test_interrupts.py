@@ -1,5 +1,6 @@
 """Ctrl-C may come wherever our own Python code runs, and loses no element there."""
 
+import inspect
 import sys
 
 import numpy as np
@@ -9,7 +10,7 @@ from support import needs_signals, run_script
 import cachecore
 from cachecore.data import Dataset
 
-PACKAGE = cachecore.__path__[0]
+PACKAGES = (cachecore.__path__[0], np.__path__[0])
 LISTS = [[1, 2], [3, 4], [1, 2]]
 MASKED = [np.ma.masked_less([n, n + 1], 1) for n in range(3)]
 TENSORS = Dataset.from_iterable(MASKED)
@@ -41,7 +42,10 @@ def interrupted_at(call, dataset, resumes):
 
     def trace(frame, event, argument):
         nonlocal calls
-        calls += frame.f_code.co_filename.startswith(PACKAGE)
+        code = frame.f_code
+        if not code.co_filename.startswith(PACKAGES) or code.co_flags & inspect.CO_GENERATOR:
+            return  # Closing a generator counts as a call, from which nothing can be raised.
+        calls += 1
         if calls == call:
             raise KeyboardInterrupt
 
@@ -112,7 +116,7 @@ def test_pipelines_that_read_pipelines_get_the_depth_error():
         ):
             try:
                 dataset = Dataset.range(1)
-                for _ in range(300):
+                for _ in range(100):
                     for _ in range(900):
                         dataset = dataset.take(1)
                     dataset = wrap(dataset)

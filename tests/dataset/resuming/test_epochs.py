@@ -4,12 +4,15 @@ import functools
 import itertools
 import operator
 import pickle
+import time
 import warnings
+import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
 import pytest
+from support import Thing
 
 from cachecore import CapturedFunction
 from cachecore.data import AUTOTUNE, Dataset
@@ -84,6 +87,21 @@ def test_every_epoch_shares_one_cache_whatever_filled_it_first():
     calls.clear()
     assert at(dataset, 3) == at(dataset, 1) == list(shuffled(30, 1)) != second_pass
     assert list(dataset) == second_pass and len(calls) == 30
+
+
+def test_cache_does_not_pile_up_passes_that_only_its_threads_completed():
+    made = weakref.WeakSet()
+
+    def make(_):
+        made.add(thing := Thing())
+        return thing
+
+    dataset = shuffled(2).map(make).cache().prefetch(9)
+    for _ in range(20):
+        with iter(dataset) as iterator:
+            next(iterator)
+            time.sleep(0.002)  # Only gives the thread a chance to finish.
+    assert len(made) <= 6
 
 
 def test_parallel_interleave_of_one_shuffled_dataset_has_the_sequential_order():
