@@ -1,12 +1,80 @@
 # Readers whose function returns a Dataset.
 
 
-cdef Reader open_result(result, str function_name, Scope scope, int depth):
-    if not isinstance(result, DatasetBase):
-        raise InvalidArgumentError(
-            f"{function_name} must return a Dataset, not {type(result).__name__}"
-        )
-    return open_reader(stage_of(result), scope, depth)
+@cython.internal
+cdef class Inner:
+    """An inner dataset, and the argument from which a state has its function make it again."""
+
+    cdef object argument
+    cdef StageBase stage
+    cdef Reader reader
+    cdef Ledger ledger
+    cdef uint64_t number
+    cdef bint is_calling
+    cdef bint is_reread  # whether a state finds the argument by reading the input up to `number`
+
+    @cython.final
+    cdef int take_result(self, result, str function_name) except -1:
+        if not isinstance(result, DatasetBase):
+            raise InvalidArgumentError(
+                f"{function_name} must return a Dataset, not {type(result).__name__}"
+            )
+        self.stage = stage_of(result)
+        return 0
+
+    @cython.final
+    cdef int make(self, Call call, element) except -1:
+        self.argument = element if is_scalar(element) else kept_argument(element)
+        self.is_calling = True
+        result = call.on_element(element)
+        self.is_calling = False
+        return self.take_result(result, "map_func")
+
+    @cython.final
+    cdef int open(self, Reader parent, tuple seeds, uint64_t number) except -1:
+        if self.stage.has_variables or parent.record is not None:
+            parent = parent.helper(Reader)
+            if self.stage.has_variables:
+                parent.ledger = parent.ledger.enter(self.stage, seeds, number)
+            if parent.record is not None:
+                parent.record = record_in(parent.record.inner, self.stage, parent.record)
+        self.ledger, self.number = parent.ledger, number
+        self.reader = parent.open(self.stage)
+        return 0
+
+    @cython.final
+    cdef Saved save(self, bint brief):
+        return self.described(with_ledger(self.reader.save(brief), self.ledger, self.stage), brief)
+
+    @cython.final
+    cdef Saved described(self, Saved saved, bint brief):
+        fields = None if self.is_reread else {"argument": self.argument}
+        saved = new_saved(self.stage, self.number, [saved], fields, brief)
+        saved.pipeline = self.stage
+        return saved
+
+    @cython.final
+    cdef int restore(self, Saved saved, list later) except -1:
+        check_pipeline(saved.pipeline, self.stage)
+        self.reader = resume(self.reader, saved.inputs[0], later)
+        return 0
+
+
+cdef object kept_argument(element):
+    # The function may write to its argument. What can't be written to may be larger than memory.
+    if cnp.PyArray_Check(element):
+        if type(element) is NUMPY_MEMMAP or not cnp.PyArray_ISWRITEABLE(element):
+            return element
+    elif type(element) is tuple or type(element) is dict:
+        try:
+            return map_leaves(_kept_leaf, element)
+        except InvalidArgumentError:  # nested too deep
+            pass
+    return snapshot(element)
+
+
+def _kept_leaf(leaf):
+    return kept_argument(leaf)
 
 
 cdef class InterleaveReader(Reader):
@@ -16,32 +84,130 @@ cdef class InterleaveReader(Reader):
     """
 
     cdef Call call
-    cdef list slots
+    cdef list slots  # each an Inner, or None
+    cdef tuple seeds
+    # Inner datasets are numbered by their input's position, but those that an unordered stage
+    # still owed when it was saved have only some numbers below this one.
+    cdef uint64_t first_sure
     cdef Py_ssize_t cursor, block_length, taken
     cdef bint input_ended
 
     cdef int start(self, StageBase stage) except -1:
-        self.block_length = stage.keyword("block_length")
-        self.slots = [None] * stage.keyword("cycle_length")
+        self.configure(stage)
         self.call = Call(stage.keyword("function"), self.scope)
         self.input = self.open(stage.inputs[0])
         return 0
 
+    @cython.final
+    cdef int configure(self, StageBase stage) except -1:
+        chosen = stage.keyword("default_cycle")
+        cycle_length = stage.keyword("cycle_length") if chosen is None else self.ledger.get(chosen)
+        self.slots = [None] * cycle_length
+        self.block_length = stage.keyword("block_length")
+        self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
+        return 0
+
     cdef object fill(self):
         # What an empty slot is to hold, or END, or PENDING.
-        element = self.input.pull()
+        element = self.input.next()
         if element is END:
             return self.finish()
-        return open_result(self.call.on_element(element), "map_func", self.scope, self.depth + 1)
+        cdef Inner inner = Inner.__new__(Inner)
+        cdef bint failed = True
+        try:
+            inner.make(self.call, element)
+            inner.open(self, self.seeds, last_of(self.input))
+            failed = False
+        finally:
+            if failed and not inner.is_calling and is_interrupted():
+                element = element if inner.stage is None else inner.argument
+                self.input = put_back(self.input, element)
+        return inner
 
     cdef object read(self, slot):
-        return (<Reader>slot).pull()
+        return (<Inner>slot).reader.next()
 
     cdef int release(self) except -1:
         for slot in self.slots:
             if slot is not None:
-                (<Reader>slot).release()
+                (<Inner>slot).reader.release()
         return Reader.release(self)
+
+    cdef uint64_t culprit(self) noexcept:
+        return last_of(self.input)
+
+    cdef Saved save(self, bint brief):
+        cdef Inner inner
+        inputs = [self.save_input(brief)]
+        filled = [place for place in range(len(self.slots)) if self.slots[place] is not None]
+        if filled and self.can_reread():
+            for place in filled:
+                inner = self.slots[place]
+                # An argument may be large, or be a Dataset.
+                inner.is_reread = not is_scalar(inner.argument) and inner.number >= self.first_sure
+        inputs += [self.save_slot(self.slots[place], brief) for place in filled]
+        fields = {
+            "slots": len(self.slots),
+            "filled": filled,
+            "cursor": self.cursor,
+            "taken": self.taken,
+            "input_ended": self.input_ended,
+            "seeds": self.seeds,
+            "first_sure": self.first_sure,
+        }
+        return new_saved(self.stage, self.position, inputs, fields, brief)
+
+    @cython.final
+    cdef bint can_reread(self) except -1:
+        cdef StageBase source = self.stage.inputs[0]
+        if source.indexing:
+            return not (source.has_variables or source.indexing & FROM_SEQUENCE)
+        return not source.inputs and source.is_rereadable()
+
+    @cython.final
+    cdef dict reread(self, set numbers):
+        cdef Reader place = self.helper(Reader)
+        place.record = None
+        cdef Reader reader = place.open(self.stage.inputs[0])
+        found = {}
+        while len(found) < len(numbers):
+            self.check_interrupts()
+            if (element := reader.next()) is END:
+                raise ended_early(reader.stage)
+            if last_of(reader) in numbers:
+                found[last_of(reader)] = element
+        return found
+
+    cdef Saved save_input(self, bint brief):
+        return self.input.save(brief)
+
+    cdef Saved save_slot(self, slot, bint brief):
+        return (<Inner>slot).save(brief)
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        fields = saved.fields
+        self.slots = [None] * fields["slots"]
+        self.cursor, self.taken, self.seeds = fields["cursor"], fields["taken"], fields["seeds"]
+        self.input_ended = fields["input_ended"]
+        self.restore_input(saved, later)
+        self.first_sure = max(fields["first_sure"], end_of_owed(saved.inputs[0]))
+        slots = saved.inputs[1:]
+        numbers = {state.position for state in slots if "argument" not in state.fields}
+        reread = self.reread(numbers) if numbers else {}
+        for place, state in zip(fields["filled"], slots, strict=True):
+            argument = state.fields.get("argument", reread.get(state.position))
+            self.slots[place] = self.restore_slot(state, argument, later)
+        return 0
+
+    cdef int restore_input(self, Saved saved, list later) except -1:
+        return Reader.restore(self, saved, later)
+
+    cdef object restore_slot(self, Saved saved, argument, list later):
+        cdef Inner inner = Inner()
+        inner.make(self.call, argument)
+        inner.open(self, self.seeds, saved.position)
+        inner.restore(saved, later)
+        return inner
 
     cdef int stall(self) except -1:
         # Follows each PENDING.
@@ -87,84 +253,3 @@ cdef class InterleaveReader(Reader):
                     self.move_on()
                 return element
         return END
-
-
-@cython.final
-cdef class GroupReader(Reader):
-    cdef Call key_call, reduce_call, size_call
-    cdef object window_size
-    cdef type window_stage
-    cdef dict windows, sizes
-    cdef list last_keys  # None until the input has ended; then the keys to flush, largest first
-    cdef Reader output
-
-    cdef int start(self, StageBase stage) except -1:
-        self.key_call = Call(stage.keyword("key_func"), self.scope)
-        self.reduce_call = Call(stage.keyword("reduce_func"), self.scope)
-        self.window_size = stage.keyword("window_size")
-        size_func = stage.keyword("window_size_func")
-        if size_func is not None:
-            self.size_call = Call(size_func, self.scope)
-        self.window_stage = stage.window_stage
-        self.windows = {}
-        self.sizes = {}
-        self.output = ENDED
-        self.input = self.open(stage.inputs[0])
-        return 0
-
-    cdef int release(self) except -1:
-        self.output.release()
-        return Reader.release(self)
-
-    cdef object size_of(self, key):
-        if self.size_call is None:
-            return self.window_size
-        size = self.sizes.get(key)
-        if size is None:
-            size = one_integer(self.size_call.on_element(key), "window_size_func")
-            if size <= 0:
-                raise InvalidArgumentError(
-                    f"window_size_func must return a positive size, not {size} for key {key}"
-                )
-            self.sizes[key] = size
-        return size
-
-    cdef int add(self, element) except -1:
-        key = self.key_call.on_element(element)
-        if type(key) is not int:
-            key = one_integer(key, "key_func")
-        size = self.size_of(key)
-        cdef list window = self.windows.get(key)
-        if window is None:
-            window = self.windows[key] = []
-        window.append(element)
-        if len(window) >= size:
-            self.flush(key)
-        return 0
-
-    cdef int flush(self, key) except -1:
-        elements = self.windows.pop(key)
-        keywords = {"elements": elements, "copies": False}
-        stage = new_stage(self.window_stage, (), None, keywords, len(elements))
-        result = self.reduce_call.on_pair(key, new_dataset(self.scope.dataset_class, stage))
-        self.output = open_result(result, "reduce_func", self.scope, self.depth + 1)
-        return 0
-
-    cdef object pull(self):
-        while True:
-            element = self.output.pull()
-            if element is not END:
-                return element
-            self.output = ENDED
-            self.check_interrupts()
-            if self.last_keys is None:
-                element = self.input.pull()
-                if element is END:
-                    self.finish()
-                    self.last_keys = sorted(self.windows, reverse=True)
-                else:
-                    self.add(element)
-            elif self.last_keys:
-                self.flush(self.last_keys.pop())
-            else:
-                return END

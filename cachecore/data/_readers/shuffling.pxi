@@ -1,78 +1,58 @@
 # `shuffle`. The generator and the way it is drawn from give tf.data's order for the same seed.
 
 
-cdef uint32_t philox(uint64_t key, uint64_t stream, uint64_t position) noexcept nogil:
-    # One word of Philox4x32-10 (Salmon and others, 2011), which has four to each counter value.
-    cdef uint32_t[4] words = [
-        <uint32_t>(position >> 2), <uint32_t>(position >> 34),
-        <uint32_t>stream, <uint32_t>(stream >> 32),
-    ]
-    cdef uint32_t low = <uint32_t>key, high = <uint32_t>(key >> 32)
-    cdef uint64_t left, right
-    for _ in range(10):
-        left = <uint64_t>0xD2511F53U * words[0]
-        right = <uint64_t>0xCD9E8D57U * words[2]
-        words[0] = <uint32_t>(right >> 32) ^ words[1] ^ low
-        words[1] = <uint32_t>right
-        words[2] = <uint32_t>(left >> 32) ^ words[3] ^ high
-        words[3] = <uint32_t>left
-        low += 0x9E3779B9U
-        high += 0xBB67AE85U
-    return words[position & 3]
-
-
-@cython.final
-cdef class Seeds:
-    """The seeds of one `shuffle`, pass by pass. A pickle goes on from the same pass."""
-
-    cdef readonly uint64_t key, stream, passes
-    cdef readonly bint reshuffle
-
-    def __cinit__(self, uint64_t key, uint64_t stream, bint reshuffle, uint64_t passes=0):
-        self.key = key
-        self.stream = stream
-        self.reshuffle = reshuffle
-        self.passes = passes
-
-    cdef (uint64_t, uint64_t) for_next_pass(self) noexcept:
-        cdef uint64_t position
-        if not self.reshuffle:
-            return self.key, self.stream
-        with cython.critical_section(self):
-            position = 2 * self.passes
-            self.passes += 1
-        return philox(self.key, self.stream, position), philox(self.key, self.stream, position + 1)
-
-
-@cython.final
 cdef class ShuffleReader(Reader):
     cdef list buffer  # the elements are those from `first` on
     cdef Py_ssize_t first
     cdef int64_t buffer_size
     cdef uint64_t key, stream, drawn
+    cdef uint32_t[4] words  # the random words of block `drawn // 4`
+    # Whether its input is so cheap and so sure that a state need not hold the buffer.
+    cdef bint is_redrawn
 
     cdef int start(self, StageBase stage) except -1:
-        cdef Seeds seeds = stage.keyword("seeds")
+        cdef StageBase source = stage.inputs[0]
         self.buffer_size = stage.keyword("buffer_size")
-        self.key, self.stream = seeds.for_next_pass()
+        self.key, self.stream = self.ledger.next_seeds(stage.keyword("seeds"))
         self.buffer = []
-        self.input = self.open(stage.inputs[0])
+        self.is_redrawn = source.indexing and not source.has_variables
+        self.input = self.open(source)
+        return 0
+
+    @cython.final
+    @cython.cdivision(True)
+    cdef inline Py_ssize_t draw(self, Py_ssize_t count) noexcept:
+        if self.drawn & 3 == 0:
+            philox_block(self.key, self.stream, self.drawn >> 2, self.words)
+        cdef uint32_t word = self.words[self.drawn & 3]
+        self.drawn += 1
+        return word % <uint32_t>count if <uint64_t>count >> 32 == 0 else word
+
+    cdef Py_ssize_t count(self) except -1:
+        return len(self.buffer) - self.first
+
+    cdef list contents(self):
+        return self.buffer[self.first:]
+
+    cdef int set_contents(self, list elements) except -1:
+        self.buffer = elements
         return 0
 
     cdef object pull(self):
         cdef list buffer = self.buffer
         while self.input is not ENDED and len(buffer) - self.first < self.buffer_size:
             self.check_interrupts()
-            element = self.input.pull()
+            element = self.input.next()
             if element is END:
                 self.finish()
             else:
                 buffer.append(element)
+                if self.is_timed:
+                    self.record.hold(bytes_in(element))
         cdef Py_ssize_t count = len(buffer) - self.first
         if count == 0:
             return END
-        cdef Py_ssize_t chosen = self.first + philox(self.key, self.stream, self.drawn) % count
-        self.drawn += 1
+        cdef Py_ssize_t chosen = self.first + self.draw(count)
         element = buffer[chosen]
         buffer[chosen] = buffer[self.first]
         buffer[self.first] = None
@@ -80,4 +60,89 @@ cdef class ShuffleReader(Reader):
         if self.first >= count:
             del buffer[:self.first]
             self.first = 0
+        if self.is_timed:
+            self.record.hold(-bytes_in(element))
         return element
+
+    cdef Saved save(self, bint brief):
+        fields = {"seeds": (self.key, self.stream), "drawn": self.drawn}
+        if self.is_redrawn:
+            return new_saved(self.stage, self.position, [], fields, brief)
+        if brief and self.count() > 0:
+            raise _HoldsValues
+        return self.saved(brief, {**fields, "buffer": self.contents()})
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        cdef uint64_t drawn = saved.fields["drawn"]
+        self.key, self.stream = saved.fields["seeds"]
+        if self.is_redrawn:
+            while self.drawn < drawn and self.pull() is not END:
+                self.check_interrupts()
+            return 0
+        self.set_contents(saved.fields["buffer"])
+        self.drawn = drawn
+        philox_block(self.key, self.stream, drawn >> 2, self.words)
+        return Reader.restore(self, saved, later)
+
+
+@cython.final
+@cython.internal
+cdef class IndexShuffleReader(ShuffleReader):
+    """The same for the indices of one source, kept unboxed: a Python int is a cache miss each."""
+
+    cdef cnp.ndarray indices  # those from `first` to `end` are in use
+    cdef Py_ssize_t end
+
+    cdef Py_ssize_t count(self) except -1:
+        return self.end - self.first
+
+    cdef list contents(self):
+        return [] if self.indices is None else self.indices[self.first:self.end].tolist()
+
+    cdef int set_contents(self, list elements) except -1:
+        self.indices, self.end = np.array(elements, np.int64), len(elements)
+        return 0
+
+    cdef int make_room(self) except -1:
+        cdef Py_ssize_t count = self.end - self.first
+        known = min(self.stage.cardinality, self.buffer_size, 1 << 20)
+        indices = NUMPY_EMPTY(max(2 * count, known) + 1024, np.int64)
+        if count:
+            indices[:count] = self.indices[self.first:self.end]
+        self.indices, self.first, self.end = indices, 0, count
+        return 0
+
+    cdef int refill(self) except -1:
+        cdef Reader source
+        cdef int64_t* indices
+        cdef Py_ssize_t wanted, step
+        while self.input is not ENDED and self.end - self.first < self.buffer_size:
+            self.check_interrupts()
+            if self.indices is None or self.end == self.indices.shape[0]:
+                self.make_room()
+            source, indices = self.input, <int64_t*>cnp.PyArray_DATA(self.indices) + self.end
+            wanted = min(self.buffer_size - self.count(), self.indices.shape[0] - self.end)
+            wanted = (<IndexReader>source).at_hand(wanted) if type(source) is IndexReader else 0
+            if wanted:
+                for step in range(wanted):
+                    indices[step] = source.position + step
+                source.position += wanted
+                self.end += wanted
+            elif (index := source.next()) is END:
+                self.finish()
+            else:
+                indices[0] = <int64_t><uint64_t>index
+                self.end += 1
+        return 0
+
+    cdef object pull(self):
+        if self.input is not ENDED:
+            self.refill()
+        if self.first == self.end:
+            return END
+        cdef int64_t* indices = <int64_t*>cnp.PyArray_DATA(self.indices) + self.first
+        cdef Py_ssize_t chosen = self.draw(self.end - self.first)
+        cdef uint64_t index = indices[chosen]
+        indices[chosen] = indices[0]
+        self.first += 1
+        return index
