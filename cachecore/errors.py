@@ -116,7 +116,7 @@ class DeadlineExceededError(OpError, TimeoutError):
 
 
 class NotFoundError(OpError, LookupError):
-    """No session, function or handle goes by that name."""
+    """No file, session, function or handle goes by that name."""
 
     error_code = Code.NOT_FOUND
 

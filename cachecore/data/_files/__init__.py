@@ -1,0 +1,1 @@
+"""Files and records: paths, compression, the formats, and the stages that read them."""

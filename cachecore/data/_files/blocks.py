@@ -1,0 +1,191 @@
+"""Cutting a file's content into elements, a block of them at a time.
+
+Each format turns chunks into `(position, elements)`, and can start from any position that it gave
+before. An error comes after the elements before it, and ends the file.
+"""
+
+import codecs
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from cachecore.data._files._formats import split_lines, split_records
+from cachecore.data._files.streams import Stream
+
+MAX_ELEMENT_BYTES = 2**31  # of a line, or of a record with its frame
+_FRAME_BYTES = 16
+
+
+class Position(NamedTuple):
+    """The place of an element: read from `offset`, and pass over `skip` elements."""
+
+    offset: int = 0
+    skip: int = 0
+    decoder_state: int | None = None  # at `offset`, as in `IncrementalDecoder.getstate`
+
+    def after(self, count: int) -> "Position":
+        return Position(self.offset, self.skip + count, self.decoder_state)
+
+
+Blocks: TypeAlias = Iterator[tuple[Position, list[Any]]]
+Chunks: TypeAlias = Iterator[bytes]
+Format: TypeAlias = Callable[[Stream, Chunks, Position], Blocks]
+
+
+def read_blocks(format: Format, stream: Stream, start: Position) -> Blocks:
+    """The elements from `start` on, in blocks that are not empty."""
+    skip = start.skip
+    # An error's traceback would keep the file open.
+    with contextlib.closing(stream.chunks(start.offset)) as chunks:
+        for position, elements in format(stream, chunks, start):
+            if skip < len(elements):
+                yield position.after(skip), elements[skip:] if skip else elements
+            skip = max(skip - len(elements), 0)
+
+
+def _check_size(stream: Stream, offset: int, size: int, noun: str) -> None:
+    if size > MAX_ELEMENT_BYTES:
+        raise stream.data_loss(offset, f"the {noun} is over the limit of {MAX_ELEMENT_BYTES} bytes")
+
+
+# Lines
+
+
+def lines(stream: Stream, chunks: Chunks, start: Position, *, encoding: str | None) -> Blocks:
+    # Decoding hides where in the file a line starts. So a position names the chunk where the line
+    # before it ended. Reading from there starts inside a line, but one that is skipped.
+    position = start._replace(skip=0)
+    pieces: list[bytes] = []
+    size = 0
+    for chunk_start, text in _text(stream, chunks, start, encoding):
+        pieces.append(text)
+        size += len(text)
+        if b"\n" in text:
+            found, rest = split_lines(b"".join(pieces), encoding is not None)
+            pieces, size = [rest], len(rest)
+            yield position, found
+            position = chunk_start.after(len(found))
+        _check_size(stream, chunk_start.offset, size, "line")
+    if last := b"".join(pieces).replace(b"\r", b""):
+        yield position, split_lines(last + b"\n", encoding is not None)[0]
+
+
+def _text(stream: Stream, chunks: Chunks, start: Position, encoding: str | None) -> Iterator[tuple[Position, bytes]]:
+    """Each chunk with its position. With an encoding it is recoded to UTF-8."""
+    offset = start.offset
+    if encoding is None:
+        for chunk in chunks:
+            yield Position(offset), chunk
+            offset += len(chunk)
+        return
+    decoder = codecs.getincrementaldecoder(encoding)()
+    if start.decoder_state is not None:
+        decoder.setstate((b"", start.decoder_state))
+    for chunk in itertools.chain(chunks, [b""]):
+        state = undecoded, flags = decoder.getstate()
+        position = Position(offset - len(undecoded), 0, flags)
+        offset += len(chunk)
+        try:
+            text = decoder.decode(chunk, final=not chunk)
+        except UnicodeError as error:
+            bad = len(chunk)  # bytes, counted back from the end
+            if isinstance(error, UnicodeDecodeError):
+                bad = len(error.object) - error.start
+            decoder.setstate(state)
+            yield position, decoder.decode(chunk[:-bad]).encode("utf-8", "surrogatepass")
+            raise stream.data_loss(offset - bad, _not_in(encoding, "text", error)) from None
+        yield position, text.encode("utf-8", "surrogatepass")
+
+
+def _not_in(encoding: str, noun: str, error: UnicodeError) -> str:
+    return f"the {noun} is not valid {encoding} ({getattr(error, 'reason', error)})"
+
+
+# Records
+
+
+class _Window:
+    """The bytes from `offset` on that have been read, and not yet used."""
+
+    def __init__(self, chunks: Chunks, offset: int) -> None:
+        self.offset = offset
+        self.data = b""
+        self._chunks = chunks
+
+    def fill(self, size: int) -> bool:
+        """Reads until it has that many bytes, or the file ends. Memory grows only as they come."""
+        pieces, held = [self.data] if self.data else [], len(self.data)
+        while held < size and (chunk := next(self._chunks, b"")):
+            pieces.append(chunk)
+            held += len(chunk)
+        self.data = b"".join(pieces)
+        return held >= size
+
+    def advance(self, size: int) -> None:
+        self.offset += size
+        self.data = self.data[size:]
+
+
+def tfrecords(stream: Stream, chunks: Chunks, start: Position, *, encoding: str | None) -> Blocks:
+    window, needed = _Window(chunks, start.offset), 1
+    while window.fill(needed):
+        records, used, needed, damaged = split_records(window.data)
+        offset = window.offset
+        window.advance(used)
+        yield from _decoded(stream, offset, records, _FRAME_BYTES, encoding)
+        if damaged:
+            fault = f"the record's {damaged} does not match its checksum"
+            if window.offset == 0 and damaged == "length":
+                fault += ", so this may not be a TFRecord file"
+            raise stream.data_loss(window.offset, fault)
+        _check_size(stream, window.offset, needed, "record")
+    if window.data:
+        fault = f"the record is truncated: {len(window.data)} bytes are left, and it needs {needed}"
+        raise stream.data_loss(window.offset, fault)
+
+
+def fixed_length_records(
+    stream: Stream,
+    chunks: Chunks,
+    start: Position,
+    *,
+    encoding: str | None,
+    record_bytes: int,
+    header_bytes: int,
+    footer_bytes: int,
+) -> Blocks:
+    window = _Window(chunks, start.offset)
+    while window.offset < header_bytes and window.fill(1):
+        window.advance(min(header_bytes - window.offset, len(window.data)))
+    # Only the end of the file shows where the footer is, so that many bytes are always held back.
+    while window.fill(record_bytes + footer_bytes):
+        data, offset = window.data, window.offset
+        used = (len(data) - footer_bytes) // record_bytes * record_bytes
+        window.advance(used)
+        records = [data[at : at + record_bytes] for at in range(0, used, record_bytes)]
+        yield from _decoded(stream, offset, records, 0, encoding)
+    left = len(window.data) - footer_bytes
+    if window.offset < header_bytes or left < 0:
+        raise stream.data_loss(window.offset, "the file is shorter than its header and footer")
+    if left:
+        fault = f"the record is truncated: {left} bytes are left, and it needs {record_bytes}"
+        raise stream.data_loss(window.offset, fault)
+
+
+def _decoded(
+    stream: Stream, offset: int, records: list[bytes], frame_bytes: int, encoding: str | None
+) -> Blocks:
+    """The block of the records that start at an offset, as text if there is an encoding."""
+    if encoding is None:
+        yield Position(offset), records
+        return
+    texts: list[str] = []
+    try:
+        for record in records:
+            texts.append(record.decode(encoding))
+    except UnicodeError as error:
+        yield Position(offset), texts
+        offset += sum(len(record) + frame_bytes for record in records[: len(texts)])
+        raise stream.data_loss(offset, _not_in(encoding, "record", error)) from None
+    yield Position(offset), texts
