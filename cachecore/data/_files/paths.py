@@ -11,6 +11,7 @@ import numpy as np
 
 from cachecore import errors
 from cachecore._checks import wrong_type
+from cachecore.data._parallel.failures import as_spoiling_all
 
 _URL = re.compile(r"[A-Za-z][\w+.:-]+://")  # with colons, for fsspec's chains: simplecache::s3://
 _STATUSES: dict[type[OSError], tuple[type[errors.OpError], str]] = {
@@ -49,7 +50,8 @@ def file_system(url: str) -> tuple[Any, str]:
     try:
         core = import_module("fsspec.core")
     except ImportError as error:
-        raise ImportError(f"{url} needs fsspec: pip install 'cachecore[urls]'") from error
+        advice = ImportError(f"{url} needs fsspec: pip install 'cachecore[urls]'")
+        raise as_spoiling_all(advice) from error
     system, path = core.url_to_fs(url)
     return system, path
 

@@ -112,11 +112,16 @@ def saved(content, name="file"):
     return name
 
 
+def read_records(data, records):
+    return {
+        f"records {it}": elements(data.TFRecordDataset, str(records / f"records{it}.tfrecord"), it)
+        for it in COMPRESS
+    }
+
+
 def read_files(data, records):
-    results = {}
+    results = read_records(data, records)
     for compression, compress in COMPRESS.items():
-        path = str(records / f"records{compression}.tfrecord")
-        results[f"records {compression}"] = elements(data.TFRecordDataset, path, compression)
         results[f"lines {compression}"] = [
             elements(data.TextLineDataset, saved(compress(text)), compression) for text in TEXTS
         ]
@@ -180,7 +185,8 @@ def run(data, io, list_files, records, convert=dict):
         }
 
 
-def run_tensorflow(records):
+def run_tensorflow(records, everything=True):
+    """Short of everything, it runs the programs that depend on who wrote the records."""
     import tensorflow as tf
 
     def as_ours(tensor):
@@ -193,7 +199,9 @@ def run_tensorflow(records):
     def convert(parsed):
         return {name: as_ours(tensor) for name, tensor in parsed.items()}
 
-    return run(tf.data, tf.io, tf.data.Dataset.list_files, records, convert)
+    if everything:
+        return run(tf.data, tf.io, tf.data.Dataset.list_files, records, convert)
+    return read_records(tf.data, records) | parse_examples(tf.data, tf.io, records, convert)
 
 
 def write_by_tensorflow(folder):

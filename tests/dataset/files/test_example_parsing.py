@@ -80,7 +80,7 @@ def test_equal_values_give_equal_bytes():
     [
         (FixedLenFeature([], np.int64), "'x' has 2 values in record 1 .* shape \\[\\] needs 1"),
         (FixedLenSequenceFeature([2], "int64", True), "has 1 values .* needs a multiple of 2"),
-        (VarLenFeature(bytes), "'x' holds int64 in record 0 of the batch .*, but bytes was asked"),
+        (VarLenFeature(bytes), "'x' holds int64 in record 0 of the batch, but bytes was asked"),
     ],
 )
 def test_a_feature_that_does_not_fit_is_named_with_its_record(feature, message):

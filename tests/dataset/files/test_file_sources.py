@@ -249,4 +249,4 @@ def test_urls_go_through_fsspec(scheme, tmp_path):
 def test_a_url_without_fsspec_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "fsspec.core", None)
     with pytest.raises(ImportError, match=r"cachecore\[urls\]"):
-        list(TextLineDataset("memory://lines"))
+        list(TextLineDataset("memory://lines").ignore_errors())
