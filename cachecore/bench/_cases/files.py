@@ -54,7 +54,9 @@ def _features(io: Any) -> dict[str, Any]:
 
 def _batch_then_parse(data: Any, io: Any, add_map: Any, path: str) -> Any:
     features = _features(io)
-    return add_map(data.TFRecordDataset(path).batch(_BATCH), lambda it: io.parse_example(it, features))
+    return add_map(
+        data.TFRecordDataset(path).batch(_BATCH), lambda it: io.parse_example(it, features)
+    )
 
 
 def _parse_then_batch(data: Any, io: Any, add_map: Any, path: str) -> Any:
@@ -76,7 +78,9 @@ def _write_records(path: Path, count: int, compression: str = "") -> None:
         for n in range(1000)
     )
     with data.io.TFRecordWriter(path, compression) as writer:
-        for record in itertools.islice(itertools.cycle(map(data.io.serialize_example, rows)), count):
+        for record in itertools.islice(
+            itertools.cycle(map(data.io.serialize_example, rows)), count
+        ):
             writer.write(record)
 
 
@@ -165,7 +169,7 @@ _HEIGHT, _WIDTH, _CROP = 375, 500, 224
 
 @dataclass(frozen=True)
 class _Photos:
-    """A sequence of images, each read, decoded, cropped and perhaps flipped when it is asked for."""
+    """Images, each read, decoded, cropped and perhaps flipped when it is asked for."""
 
     paths: Sequence[str]
     length: int
@@ -251,7 +255,7 @@ def _jpeg(settings: Settings) -> list[Row]:
     # Workers finish in waves, so the time is taken over whole waves. The first ones are left out,
     # because a long epoch hides what it costs to start workers.
     wave = 2 * processors()
-    timed = wave * max(1, settings.many // 30_000 // wave)
+    timed = wave * max(1, settings.many // 60_000 // wave)
     with tempfile.TemporaryDirectory() as folder:
         paths = list(_write_photos(folder, _IMAGES_PER_BATCH))
         photos = _Photos(paths, (wave + timed) * _IMAGES_PER_BATCH)

@@ -37,7 +37,7 @@ def read_blocks(format: Format, stream: Stream, start: Position) -> Blocks:
     """The elements from `start` on, in blocks that are not empty."""
     skip = start.skip
     # An error's traceback would keep the file open.
-    with contextlib.closing(stream.chunks(start.offset)) as chunks:
+    with contextlib.closing(stream.chunks(start.offset, start != Position())) as chunks:
         for position, elements in format(stream, chunks, start):
             if skip < len(elements):
                 yield position.after(skip), elements[skip:] if skip else elements
@@ -71,7 +71,9 @@ def lines(stream: Stream, chunks: Chunks, start: Position, *, encoding: str | No
         yield position, split_lines(last + b"\n", encoding is not None)[0]
 
 
-def _text(stream: Stream, chunks: Chunks, start: Position, encoding: str | None) -> Iterator[tuple[Position, bytes]]:
+def _text(
+    stream: Stream, chunks: Chunks, start: Position, encoding: str | None
+) -> Iterator[tuple[Position, bytes]]:
     """Each chunk with its position. With an encoding it is recoded to UTF-8."""
     offset = start.offset
     if encoding is None:

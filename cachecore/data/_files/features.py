@@ -127,11 +127,16 @@ def flat_values(value: Any, kind: int, name: str) -> tuple[int, Array]:
     if found == BYTES:
         return found, np.array([_as_bytes(item, subject) for item in array], object)
     with np.errstate(over="ignore"):
-        converted = np.require(array, DTYPES[found], "CA")
+        converted = np.require(array, DTYPES[found], ["C", "A"])
     # Rounding to float32 is part of the format. Overflow is not.
-    if converted.dtype != array.dtype and (
-        np.isinf(converted) != np.isinf(array) if found == FLOAT else (converted < 0) != (array < 0)
-    ).any():
+    if (
+        converted.dtype != array.dtype
+        and (
+            np.isinf(converted) != np.isinf(array)
+            if found == FLOAT
+            else (converted < 0) != (array < 0)
+        ).any()
+    ):
         raise InvalidArgumentError(f"{subject} does not fit {DTYPES[found]}")
     return found, converted
 

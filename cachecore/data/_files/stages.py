@@ -121,7 +121,7 @@ class OneFile(_GivesText, PythonStage):
             self.cursor.close()
 
 
-class _FileSource(_GivesText, nesting.Interleave):
+class _FileSource(_GivesText, nesting._Interleaving):
     format: ClassVar[Callable[..., blocks.Blocks]]
     format_arguments: ClassVar[tuple[str, ...]] = ("encoding",)
     fields: ClassVar[tuple[str, ...]] = (

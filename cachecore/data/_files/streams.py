@@ -9,7 +9,7 @@ from typing import Any
 
 from cachecore._checks import check_text
 from cachecore.data._files.paths import open_file
-from cachecore.errors import DataLossError, InvalidArgumentError
+from cachecore.errors import DataLossError, FailedPreconditionError, InvalidArgumentError
 
 # What zlib calls `wbits`: the largest window, with the header that each type has.
 WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
@@ -51,9 +51,13 @@ class Stream:
     compression: str
     chunk_bytes: int
 
-    def chunks(self, offset: int) -> Generator[bytes, None, None]:
+    def chunks(self, offset: int, is_resumed: bool) -> Generator[bytes, None, None]:
         """The content from an offset on. No chunk is empty, or longer than `chunk_bytes`."""
         with open_file(self.path, "rb") as file:
+            if is_resumed and not file.seekable():
+                raise FailedPreconditionError(
+                    f"cannot go on in the middle of {self.path}: it can be read only once"
+                )
             chunks: Iterator[bytes] = iter(partial(file.read, self.chunk_bytes), b"")
             unwanted = offset
             if self.compression:

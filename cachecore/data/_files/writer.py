@@ -126,7 +126,9 @@ class TFRecordWriter:
             raise wrong_type("record", "bytes or a str", record)
         data = frame_record(record if type(record) is bytes else bytes(memoryview(record)))
         if len(data) > blocks.MAX_ELEMENT_BYTES:
-            raise InvalidArgumentError(f"a record may take {blocks.MAX_ELEMENT_BYTES} bytes at most")
+            raise InvalidArgumentError(
+                f"a record may take {blocks.MAX_ELEMENT_BYTES} bytes at most"
+            )
         with self._lock:
             self._check_open()
             if self._compressor:
@@ -136,7 +138,7 @@ class TFRecordWriter:
             self._file.write(data)
 
     def flush(self) -> None:
-        """Hands the records so far to the file system, where a reader can find them.
+        """Hands the records so far to the file system. A reader of a local file then finds them.
 
         Raises
         ------

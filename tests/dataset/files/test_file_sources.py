@@ -22,7 +22,12 @@ from cachecore.data import (
     io,
 )
 from cachecore.data._files import streams
-from cachecore.errors import DataLossError, InvalidArgumentError, NotFoundError
+from cachecore.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+)
 
 ITEMS = [b"%04d" % number for number in range(3000)]
 SOURCES = {
@@ -186,8 +191,8 @@ def test_a_dropped_iterator_and_a_kept_error_hold_no_file(write, opened):
 def test_an_interrupt_loses_nothing(source, content, compression, write, monkeypatch):
     chunks, interrupts = streams.Stream.chunks, [KeyboardInterrupt] * 2
 
-    def interrupted(stream, offset):
-        for index, chunk in enumerate(chunks(stream, offset)):
+    def interrupted(*arguments):
+        for index, chunk in enumerate(chunks(*arguments)):
             if index == 1 and interrupts:
                 raise interrupts.pop()
             yield chunk
@@ -232,6 +237,20 @@ def test_a_pipe_gives_each_line_as_it_comes(tmp_path):
     assert next(iterator) == b"first"
     seen.set()
     assert list(iterator) == [b"second"]
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs paths for pipes")
+def test_a_pipe_is_not_resumed_as_if_it_started_again():
+    source, sink = os.pipe()
+    with open(source, "rb"), open(sink, "wb", buffering=0) as pipe:
+        dataset = TextLineDataset(f"/dev/fd/{source}")
+        pipe.write(b"a\n")
+        with iter(dataset) as first, iter(dataset) as second:
+            assert next(first) == b"a"
+            pipe.write(b"b\nc\n")
+            second.load_state_dict(first.state_dict())
+            with pytest.raises(FailedPreconditionError, match="can be read only once"):
+                next(second)
 
 
 @pytest.mark.parametrize("scheme", ["memory", "file"])

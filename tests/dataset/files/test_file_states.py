@@ -92,7 +92,7 @@ def test_a_state_is_refused_by_other_files_and_layouts(write):
     state = state_after(FixedLengthRecordDataset(paths, 2), 1)
     with pytest.raises(InvalidArgumentError, match="filenames"):
         resumed(FixedLengthRecordDataset(paths[::-1], 2), state)
-    with pytest.raises(InvalidArgumentError, match="FixedLengthRecordDataset.*record_bytes"):
+    with pytest.raises(InvalidArgumentError, match=r"FixedLengthRecordDataset.*record_bytes"):
         resumed(FixedLengthRecordDataset(paths, 1), state)
 
 

@@ -32,7 +32,9 @@ def test_a_record_may_be_any_bytes_or_text(tmp_path):
         written(tmp_path / "file", [3])
 
 
-@pytest.mark.parametrize(("kind", "inflate"), [("GZIP", gzip.decompress), ("ZLIB", zlib.decompress)])
+@pytest.mark.parametrize(
+    ("kind", "inflate"), [("GZIP", gzip.decompress), ("ZLIB", zlib.decompress)]
+)
 @pytest.mark.parametrize("window_bits", [None, 9, 31])
 def test_options_reach_zlib(kind, inflate, window_bits, tmp_path):
     stored, packed = (
