@@ -1,0 +1,174 @@
+"""Writing and reading the file of `cache(filename)`. `docs/cache-files.md` has the format.
+
+A file is written under another name, and gets its own only when it is complete and on the disk.
+Both classes may be carried through a fork, so neither relies on the offset of its descriptor there.
+"""
+
+import contextlib
+import glob
+import os
+import secrets
+import struct
+import sys
+import weakref
+from typing import BinaryIO, NamedTuple
+
+from xxhash import xxh3_64_intdigest
+
+from cachecore.data._files.paths import as_status
+from cachecore.data._parallel.failures import as_spoiling_all
+from cachecore.errors import DataLossError, UnimplementedError
+
+if sys.platform != "win32":
+    import fcntl
+
+SUFFIX = ".cachecore"
+VERSION = 1
+
+_MAGIC = b"CCCACHE\n"
+_WORD = struct.Struct("<Q")
+_HEADER = struct.Struct("<8sQ")  # the magic, and the version
+_FOOTER = struct.Struct("<QQ8s")  # its own offset, the last checksum, and the magic
+_CHUNK_BYTES = 1 << 18
+
+
+class Place(NamedTuple):
+    """A point between records. Each checksum seeds the next, so it vouches for all before it."""
+
+    offset: int = _HEADER.size
+    checksum: int = 0
+
+    def after(self, payload: bytes | memoryview) -> "Place":
+        size = len(payload) + 2 * _WORD.size
+        return Place(self.offset + size, xxh3_64_intdigest(payload, self.checksum))
+
+
+def _lock(file: BinaryIO) -> None:
+    """Marks a partial file as having a live writer, or raises OSError if it has another."""
+    if sys.platform != "win32":  # There an open file cannot be removed anyway.
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _remove_abandoned(path: str) -> None:
+    for partial in glob.glob(f"{glob.escape(path)}.{'[0-9a-f]' * 16}.partial"):
+        with contextlib.suppress(OSError):
+            with open(partial, "r+b") as file:
+                _lock(file)
+            os.remove(partial)
+
+
+def _discard(file: BinaryIO, owner: int) -> None:
+    file.close()
+    if os.getpid() == owner:
+        with contextlib.suppress(OSError):
+            os.remove(file.name)
+
+
+class CacheWriter:
+    """Leaves nothing behind unless it commits. In the child of a fork it writes nothing."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.place, self.owner = path, Place(), os.getpid()
+        self.pending = bytearray(_HEADER.pack(_MAGIC, VERSION))
+        _remove_abandoned(path)
+        with as_status(f"cannot write {path}"):
+            self.file = open(f"{path}.{secrets.token_hex(8)}.partial", "xb", 0)  # noqa: SIM115
+        self.discard = weakref.finalize(self, _discard, self.file, self.owner)
+        with contextlib.suppress(OSError):  # Without locks, nobody takes it for abandoned either.
+            _lock(self.file)
+
+    def append(self, payload: bytes) -> None:
+        self.place = self.place.after(payload)
+        self.pending += _WORD.pack(len(payload))
+        self.pending += payload
+        self.pending += _WORD.pack(self.place.checksum)
+        if len(self.pending) >= _CHUNK_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        rest, self.pending = memoryview(self.pending), bytearray()
+        while rest and os.getpid() == self.owner:
+            rest = rest[self.file.write(rest) :]
+
+    def commit(self) -> None:
+        """Gives the file its name, unless another writer was first."""
+        if os.getpid() == self.owner:
+            self.pending += _FOOTER.pack(*self.place, _MAGIC)
+            self._flush()
+            os.fsync(self.file.fileno())
+            # The partial file is gone if another writer saw it in the moment before it was locked.
+            with contextlib.suppress(FileExistsError, FileNotFoundError):
+                self._publish()
+        self.discard()
+
+    def _publish(self) -> None:
+        try:
+            os.link(self.file.name, self.path)  # Unlike renaming, this never replaces a file.
+        except OSError:
+            if not os.path.exists(self.path):  # The file system has no hard links.
+                self.file.close()
+                os.rename(self.file.name, self.path)
+
+
+class CacheReader:
+    """Raises NotFoundError if there is no such file."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.chunk, self.chunk_offset = memoryview(b""), 0
+        with as_status(f"cannot read {path}"):
+            self.file = open(path, "rb", 0)  # noqa: SIM115
+        self.close = weakref.finalize(self, self.file.close)
+        size = os.fstat(self.file.fileno()).st_size
+        magic, version = _HEADER.unpack(self._read(0, _HEADER.size))
+        if magic == _MAGIC and version > VERSION:
+            message = f"{path} is of version {version}, which needs a later cachecore"
+            raise as_spoiling_all(UnimplementedError(message))
+        if (magic, version) != (_MAGIC, VERSION):
+            raise self.damaged("it does not begin as a cache file does")
+        end = max(size - _FOOTER.size, _HEADER.size)
+        offset, checksum, magic = _FOOTER.unpack(self._read(end, _FOOTER.size))
+        if (offset, magic) != (end, _MAGIC):
+            raise self.damaged("it does not end as a complete one does")
+        self.end = Place(offset, checksum)
+
+    def damaged(self, reason: str) -> DataLossError:
+        message = f"the cache file {self.path} is damaged: {reason}. Delete it to have it made anew"
+        return as_spoiling_all(DataLossError(message))
+
+    def has(self, place: Place) -> bool:
+        """Whether the file begins with the records that lead to this place."""
+        if place == Place() or place.offset > self.end.offset:
+            return place == Place()
+        return self._word(place.offset - _WORD.size) == place.checksum
+
+    def record_at(self, place: Place) -> tuple[memoryview, Place]:
+        """The payload of the record that starts there, and the place after it."""
+        size = self._word(place.offset)
+        if size <= self.end.offset - place.offset - 2 * _WORD.size:
+            record = self._read(place.offset + _WORD.size, size + _WORD.size)
+            after = place.after(record[:size])
+            if _WORD.unpack_from(record, size)[0] == after.checksum:
+                return record[:size], after
+        raise self.damaged(f"the record at offset {place.offset} fails its check")
+
+    def _word(self, offset: int) -> int:
+        word: int = _WORD.unpack(self._read(offset, _WORD.size))[0]
+        return word
+
+    def _read(self, offset: int, size: int) -> memoryview:
+        start = offset - self.chunk_offset
+        if start < 0 or start + size > len(self.chunk):
+            data = self._read_some(offset, max(size, _CHUNK_BYTES))
+            while len(data) < size:
+                if not (more := self._read_some(offset + len(data), size - len(data))):
+                    raise self.damaged(f"it ends at offset {offset + len(data)}")
+                data += more
+            self.chunk, self.chunk_offset, start = memoryview(data), offset, 0
+        return self.chunk[start : start + size]
+
+    def _read_some(self, offset: int, size: int) -> bytes:
+        if sys.platform != "win32":
+            return os.pread(self.file.fileno(), size, offset)
+        self.file.seek(offset)
+        return self.file.read(size)

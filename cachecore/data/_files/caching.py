@@ -1,0 +1,180 @@
+"""`cache(filename)`.
+
+The file always holds the first pass of the input. So a state is only a position: without the file,
+that pass is run again up to there, and fills the file on its way.
+"""
+
+import os
+from typing import Any
+
+from cachecore.data import _iterators as readers
+from cachecore.data._files import cache_elements, cache_file
+from cachecore.data._files.cache_file import CacheReader, CacheWriter, Place
+from cachecore.data._files.paths import as_path, is_url
+from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
+from cachecore.data._parallel.failures import as_spoiling_all, spoils_all
+from cachecore.data._stages.stage import PythonStage, Stage, Values
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+
+
+class FirstPass(Stage, tag="first_pass"):
+    """Each pass over it is the first pass of its input, whatever the epoch. It resumes at 0."""
+
+    operation = "cache"
+    compiled_reader = readers.FirstPassReader
+    is_profiled = False
+    keeps_shapes = True
+
+    def __init__(self, input: Stage) -> None:
+        self.define((input,), None)
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality
+
+
+class _Reader(PythonReader):
+    def __init__(self, stage: "FileCache") -> None:
+        self.path, self.expected = os.path.abspath(stage.path), stage.cardinality
+        self.source: CacheReader | None = None
+        self.writer: CacheWriter | None = None  # None unless this pass may still be kept
+        self.has_begun = self.has_failed = False
+        # The state:
+        self.count = 0  # the outcomes that were delivered
+        self.place: Place | None = Place()  # where they end in a file; None if one is not in it
+        self.is_from_file = False
+        # While the input is read:
+        self.taken = 0  # its outcomes so far, but for those in `ahead`
+        self.ahead: list[tuple[bool, Any]] = []  # whether each failed, and its value
+
+    def read(self) -> Any:
+        if self.has_failed:
+            return END_OF_SEQUENCE
+        try:
+            if not self.has_begun:
+                self.begin()
+            return self.read_input_and_keep() if self.source is None else self.read_file(self.source)
+        except Exception as error:
+            self.has_failed = spoils_all(error)
+            raise
+
+    def begin(self) -> None:
+        try:
+            if os.path.exists(self.path) and self.place is not None:
+                source = CacheReader(self.path)
+                if source.has(self.place):
+                    self.source, self.is_from_file = source, True
+            if self.source is None:
+                self.writer = CacheWriter(self.path)
+        except Exception as error:
+            raise as_spoiling_all(error) from error.__cause__
+        self.has_begun = True
+
+    def read_file(self, source: CacheReader) -> Any:
+        assert self.place is not None
+        if self.place == source.end:
+            return END_OF_SEQUENCE
+        try:
+            payload, after = source.record_at(self.place)
+            element = cache_elements.decode(payload)
+        except Exception as error:
+            if not spoils_all(error):  # such as a pickle whose class has gone
+                error.add_note(f"while reading {self.path} at offset {self.place.offset}")
+            raise as_spoiling_all(error) from error.__cause__
+        self.place, self.count = after, self.count + 1
+        return element
+
+    def read_input_and_keep(self) -> Any:
+        while self.taken < self.count:
+            self.skip_delivered()
+        failed, value = self.take()
+        self.count, self.is_from_file = self.taken, False
+        self.place = self.writer and self.writer.place
+        if failed:
+            raise value
+        return value
+
+    def skip_delivered(self) -> None:
+        failed, value = self.take()
+        if failed and spoils_all(value):
+            raise value
+        is_other = self.writer is not None and self.writer.place != self.place
+        if value is END_OF_SEQUENCE or (self.taken == self.count and self.is_from_file and is_other):
+            message = f"the state was saved with other elements than {self.path} or its input has"
+            raise as_spoiling_all(FailedPreconditionError(message))
+
+    def take(self) -> tuple[bool, Any]:
+        """The input's next outcome, which has gone to the writer."""
+        if not self.ahead:
+            self.ahead.append(self.outcome())
+        if self.writer is not None:
+            try:
+                self.write(self.writer, *self.ahead[0])
+            except BaseException:
+                # The element stays in `ahead`, so the rest of the pass loses nothing.
+                self.abandon()
+                raise
+        self.taken += self.ahead[0][1] is not END_OF_SEQUENCE
+        return self.ahead.pop(0)
+
+    def outcome(self) -> tuple[bool, Any]:
+        try:
+            return False, self.read_input()
+        except Exception as error:
+            return True, error
+
+    def write(self, writer: CacheWriter, failed: bool, value: Any) -> None:
+        if failed:  # Later passes would lack this element, and show no error for it.
+            return self.abandon()
+        if value is not END_OF_SEQUENCE:
+            try:
+                payload = cache_elements.encode(value)
+            except Exception as error:
+                message = f"cannot store an element in {self.path}: {error!r}"
+                raise InvalidArgumentError(message) from error
+            writer.append(payload)
+            if self.taken + 1 == self.expected:
+                # A `take` of just this many would never read on to the end.
+                self.ahead.append(self.outcome())
+        if self.ahead[-1][1] is END_OF_SEQUENCE and writer.discard.alive:
+            self.check_interrupts()  # A cancelled function may have cut its work short.
+            writer.commit()
+
+    def abandon(self) -> None:
+        writer, self.writer = self.writer, None
+        if writer is not None:
+            writer.discard()
+
+    def close(self) -> None:
+        self.abandon()
+        if self.source is not None:
+            self.source.close()
+
+    def save(self) -> Values:
+        return {
+            "count": self.count,
+            "place": self.place and list(self.place),
+            "is_from_file": self.is_from_file,
+            "has_failed": self.has_failed,
+        }
+
+    def restore(self, state: Values) -> None:
+        self.count, self.place = state["count"], state["place"] and Place(*state["place"])
+        self.is_from_file, self.has_failed = state["is_from_file"], state["has_failed"]
+
+
+class FileCache(PythonStage, tag="file_cache"):
+    operation = "cache"
+    fields = ("path",)
+    holds_values = False
+    keeps_shapes = True
+    Reader = _Reader
+
+    path: str
+
+    def __init__(self, input: Stage, filename: Any, name: str | None) -> None:
+        if is_url(path := as_path(filename, "filename")):
+            raise UnimplementedError(f"cache needs a local file, not the URL {path}")
+        self.define((FirstPass(input),), name, path=path + cache_file.SUFFIX)
+
+    def compute_cardinality(self) -> int:
+        return self.input.cardinality

@@ -1,0 +1,341 @@
+"""Stages that put elements into windows, buckets, or batches of another size."""
+
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterable
+from functools import partial
+from itertools import islice, pairwise
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from cachecore._checks import wrong_type
+from cachecore.data._elements.arrays import KeyPath, one_integer, stack
+from cachecore.data._elements.padding import Padder
+from cachecore.data._iterators import (
+    END_OF_SEQUENCE,
+    DatasetBase,
+    PythonReader,
+    map_leaves,
+    sliceable,
+    snapshot,
+)
+from cachecore.data._parallel.failures import spoils_all
+from cachecore.data._specs import DatasetSpec
+from cachecore.data._stages import batching, checks, inference, nesting, seeds, specs
+from cachecore.data._stages.checks import Function
+from cachecore.data._stages.stage import INFINITE, UNKNOWN, PythonStage, Stage, Values
+from cachecore.data._stages.structures import leaves_of, merge_leaves
+from cachecore.errors import InvalidArgumentError
+
+
+def _integers(values: Any, argument: str, least: int) -> list[int]:
+    if not isinstance(values, Iterable):
+        raise wrong_type(argument, "a list of integers", values)
+    return [checks.integer(value, f"each of {argument}", least) for value in values]
+
+
+class WindowElements(nesting.Window, tag="window_elements"):
+    """One leaf of a window."""
+
+    operation = "window"
+
+
+class Windows(PythonStage, tag="window"):
+    fields = decides_order = ("size", "shift", "stride", "drop_remainder")
+
+    size: int
+    shift: int
+    stride: int
+    drop_remainder: bool
+
+    def __init__(
+        self,
+        input: Stage,
+        size: int,
+        shift: int | None,
+        stride: int,
+        drop_remainder: bool,
+        name: str | None,
+    ) -> None:
+        self.define(
+            (input,),
+            name,
+            size=checks.integer(size, "size", 1),
+            shift=checks.integer(size if shift is None else shift, "shift", 1),
+            stride=checks.integer(stride, "stride", 1),
+            drop_remainder=checks.flag(drop_remainder, "drop_remainder"),
+        )
+
+    @property
+    def span(self) -> int:
+        """The positions from the first element of a full window to its last."""
+        return (self.size - 1) * self.stride + 1
+
+    def compute_cardinality(self) -> int:
+        total = self.input.cardinality
+        if total < 0:
+            return total
+        starts = total - self.span + 1 if self.drop_remainder else total
+        return max(0, -(-starts // self.shift))
+
+    def compute_spec(self, input: Any) -> Any:
+        return map_leaves(DatasetSpec, input)
+
+    class Reader(PythonReader):
+        def __init__(self, stage: "Windows") -> None:
+            self.stage, self.span = stage, stage.span
+            # From the start of the next window: each element in a tuple, and for an error `()`.
+            self.buffer: deque[tuple[Any, ...]] = deque()
+            self.to_skip = 0
+
+        def fill(self) -> None:
+            while len(self.buffer) < self.span:
+                try:
+                    element = self.read_input()
+                except Exception as error:
+                    if not spoils_all(error):
+                        self.keep(())
+                    raise
+                if element is END_OF_SEQUENCE:
+                    return
+                try:
+                    self.keep((None if self.to_skip else snapshot(element),))
+                except KeyboardInterrupt:
+                    self.unread_input(element)
+                    raise
+
+        def keep(self, entry: tuple[Any, ...]) -> None:
+            if self.to_skip:
+                self.to_skip -= 1
+            else:
+                self.buffer.append(entry)
+
+        def read(self) -> Any:
+            while True:
+                self.fill()
+                if len(self.buffer) < (self.span if self.stage.drop_remainder else 1):
+                    return END_OF_SEQUENCE
+                entries = list(islice(self.buffer, 0, None, self.stage.stride))
+                try:
+                    if all(entries):
+                        window = merge_leaves(self.as_dataset, [entry[0] for entry in entries])
+                except Exception:
+                    self.move_on()
+                    raise
+                self.move_on()
+                if all(entries):
+                    return window
+
+        def move_on(self) -> None:
+            shift = self.stage.shift
+            rest = deque(islice(self.buffer, min(shift, len(self.buffer)), None))
+            self.buffer, self.to_skip = rest, max(0, shift - len(self.buffer))
+
+        def as_dataset(self, leaves: list[Any], path: KeyPath) -> DatasetBase:
+            keywords = {"elements": leaves, "copies": True}
+            return self.dataset_of(WindowElements.from_keywords((), None, keywords, len(leaves)))
+
+        def save(self) -> Values:
+            return {"buffer": list(self.buffer), "to_skip": self.to_skip}
+
+        def restore(self, state: Values) -> None:
+            self.buffer, self.to_skip = deque(state["buffer"]), state["to_skip"]
+
+
+def _rows(arrays: Any, start: int, stop: int | None) -> Any:
+    return map_leaves(itemgetter(slice(start, stop)), arrays)
+
+
+def _concatenated(pieces: list[Any], path: KeyPath) -> Any:
+    """A new array of the rows of all, by the rules of `batch`."""
+    first = pieces[0]
+    if all(
+        type(piece) is np.ndarray and (piece.dtype, piece.shape[1:]) == (first.dtype, first.shape[1:])
+        for piece in pieces
+    ):
+        return np.concatenate(pieces)
+    rows = [row for piece in pieces for row in piece]
+    return stack(rows, path) if rows else first
+
+
+class Rebatch(PythonStage, tag="rebatch"):
+    fields = decides_order = ("batch_sizes", "drop_remainder")
+
+    batch_sizes: list[int]  # used in turn
+    drop_remainder: bool
+
+    def __init__(self, input: Stage, size: Any, drop_remainder: bool, name: str | None) -> None:
+        if isinstance(size, Iterable) and getattr(size, "ndim", 1):
+            sizes = _integers(size, "batch_size", 0)
+            if not any(sizes):
+                raise InvalidArgumentError("batch_size must have a positive size")
+        else:
+            sizes = [checks.integer(size, "batch_size", 1)]
+        drop_remainder = checks.flag(drop_remainder, "drop_remainder")
+        self.define((input,), name, batch_sizes=sizes, drop_remainder=drop_remainder)
+
+    def compute_cardinality(self) -> int:
+        return INFINITE if self.input.cardinality == INFINITE else UNKNOWN
+
+    def compute_spec(self, input: Any) -> Any:
+        size = self.batch_sizes[0]
+        shapes = [getattr(leaf, "shape", None) for leaf in leaves_of(input)]
+        divides = any(shape and shape[0] and size and shape[0] % size == 0 for shape in shapes)
+        is_fixed = set(self.batch_sizes) == {size} and (self.drop_remainder or divides)
+        return specs.reshaped(input, lambda shape: (size if is_fixed else None, *shape[1:]))
+
+    class Reader(PythonReader):
+        def __init__(self, stage: "Rebatch") -> None:
+            self.sizes, self.drop_remainder = stage.batch_sizes, stage.drop_remainder
+            self.turn = 0
+            self.pieces: list[tuple[Any, int]] = []  # nested arrays, and their number of rows
+
+        def read(self) -> Any:
+            size = self.sizes[self.turn]
+            held = sum(rows for _, rows in self.pieces)
+            # Even an empty batch needs a piece, to take its structure from.
+            while held < size or not self.pieces:
+                if (batch := self.read_input()) is END_OF_SEQUENCE:
+                    if self.drop_remainder or not held:
+                        return batch
+                    return self.emit(held, held)
+                try:
+                    arrays, rows = sliceable(batch)
+                    # Its maker may write to it again.
+                    self.pieces += [(snapshot(arrays), rows)]
+                except KeyboardInterrupt:
+                    self.unread_input(batch)
+                    raise
+                held += rows
+            return self.emit(size, held)
+
+        def emit(self, size: int, held: int) -> Any:
+            *whole, (last, rows) = self.pieces
+            cut = rows - (held - size)
+            parts = [*(arrays for arrays, count in whole if count), _rows(last, 0, cut)]
+            after = [(_rows(last, cut, None), held - size)], (self.turn + 1) % len(self.sizes)
+            try:
+                batch = merge_leaves(_concatenated, parts)
+            except Exception:
+                self.pieces, self.turn = after
+                raise
+            self.pieces, self.turn = after
+            return batch
+
+        def save(self) -> Values:
+            return {"pieces": self.pieces, "turn": self.turn}
+
+        def restore(self, state: Values) -> None:
+            self.pieces, self.turn = state["pieces"], state["turn"]
+
+
+class _BoundaryPadder(Padder):
+    """Pads the open sizes to `size`. Where no shape says which those are, the first is."""
+
+    def __init__(self, shapes: object, values: object, size: int) -> None:
+        super().__init__(shapes, values)
+        self.size = size
+
+    def wanted_shape(self, path: KeyPath, rank: int) -> tuple[int | None, ...] | None:
+        shape = super().wanted_shape(path, rank)
+        if shape is None:
+            return (self.size, *[None] * rank)[:rank]
+        return tuple(self.size if size is None else size for size in shape)
+
+
+class BucketByLength(nesting.GroupByWindow, tag="bucket_by_sequence_length"):
+    """A `group_by_window` whose keys are the numbers of the buckets."""
+
+    operation = "bucket_by_sequence_length"
+    decides_order = ("boundaries", "batch_sizes", "drop_remainder")
+    fields = ("key_func", *decides_order, "padding", "pads_to_boundary", *seeds.FIELDS)
+
+    boundaries: list[int]
+    batch_sizes: list[int]
+    drop_remainder: bool
+    padding: tuple[Any, Any] | None  # the shapes and the values
+    pads_to_boundary: bool
+
+    def __init__(
+        self,
+        input: Stage,
+        function: Function,
+        boundaries: Any,
+        batch_sizes: Any,
+        padding: tuple[Any, Any] | None,
+        pads_to_boundary: bool,
+        drop_remainder: bool,
+        name: str | None,
+    ) -> None:
+        boundaries = _integers(boundaries, "bucket_boundaries", 0)
+        batch_sizes = _integers(batch_sizes, "bucket_batch_sizes", 1)
+        if len(batch_sizes) != len(boundaries) + 1:
+            raise InvalidArgumentError(
+                f"{len(boundaries)} bucket_boundaries need {len(boundaries) + 1} "
+                f"bucket_batch_sizes, not {len(batch_sizes)}"
+            )
+        if any(low > high for low, high in pairwise(boundaries)):
+            raise InvalidArgumentError(f"bucket_boundaries must rise: {boundaries}")
+        pads_to_boundary = checks.flag(pads_to_boundary, "pad_to_bucket_boundary")
+        if padding is not None:
+            shapes, values = padding
+            if shapes is None and pads_to_boundary:
+                shapes = _declared_shapes(input)
+            padder = batching.checked_padder(shapes, values)
+            padding = padder.shapes, padder.values
+        keywords = self.with_functions(
+            {
+                "key_func": checks.function(function, "element_length_func"),
+                "boundaries": boundaries,
+                "batch_sizes": batch_sizes,
+                "drop_remainder": checks.flag(drop_remainder, "drop_remainder"),
+                "padding": padding,
+                "pads_to_boundary": pads_to_boundary and padding is not None,
+            }
+        )
+        self.define((input,), name, seeds=seeds.new_seeds(), **keywords)
+
+    @staticmethod
+    def with_functions(fields: Values) -> Values:
+        """The fields, and the keywords that the reader of `group_by_window` needs beside them."""
+        functions = {
+            "reduce_func": partial(_batch_of_bucket, fields),
+            "window_size_func": fields["batch_sizes"].__getitem__,
+        }
+        return {**fields, **functions, "window_size": None}
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        return cls.with_functions(super().load(fields))
+
+    def key_from(self, result: Any) -> int:
+        length = one_integer(result, "element_length_func")
+        bucket = bisect_right(self.boundaries, length)
+        if self.pads_to_boundary and bucket == len(self.boundaries):
+            raise InvalidArgumentError(
+                f"pad_to_bucket_boundary needs a boundary above the length {length}, "
+                f"but bucket_boundaries are {self.boundaries}"
+            )
+        return bucket
+
+    def compute_spec(self, input: Any) -> Any:
+        if self.padding is not None:
+            input = batching.padded_spec(input, Padder(*self.padding))
+        return specs.batched(input, None)
+
+
+def _declared_shapes(stage: Stage) -> Any:
+    spec = inference.derived_spec(stage)
+    if spec is NotImplemented:
+        return None
+    return map_leaves(lambda leaf: None if leaf.shape is None else list(leaf.shape), spec)
+
+
+def _batch_of_bucket(fields: Values, bucket: int, window: DatasetBase) -> DatasetBase:
+    padder = fields["padding"] and Padder(*fields["padding"])
+    if fields["pads_to_boundary"]:
+        padder = _BoundaryPadder(padder.shapes, padder.values, fields["boundaries"][bucket] - 1)
+    size, drop_remainder = fields["batch_sizes"][bucket], fields["drop_remainder"]
+    return window._from_stage(batching.Batch(window._stage, size, drop_remainder, None, padder))
