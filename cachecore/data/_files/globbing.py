@@ -28,7 +28,7 @@ _CLASSES = {
 }
 _WILDCARD = re.compile(r"[*?[\\]")
 # A set in brackets, whose first member may be "]"; or one character, perhaps after a backslash.
-_TOKEN = re.compile(r"\[([!^]?+)((?:\[:\w+:\]|\\.|.)(?:\[:\w+:\]|\\.|[^]])*+)\]|\\?(.)", re.DOTALL)
+_TOKEN = re.compile(r"\[([!^]?+)((?>\[:\w+:\]|\\.|.)(?:\[:\w+:\]|\\.|[^]])*+)\]|\\?(.)", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 
 

@@ -18,12 +18,12 @@ cdef cnp.ndarray new_array(tuple shape, Kind kind):
 
 cdef void decode_all_numbers(Batch* batch) noexcept nogil:
     cdef Py_ssize_t row, column, index, size
-    cdef Cell* cell = batch.cells
+    cdef Cell* cell
     cdef Wanted* wanted
     cdef char* padding
     for row in range(batch.rows):
         for column in range(batch.width):
-            wanted = &batch.columns[column]
+            cell, wanted = &batch.cells[row * batch.width + column], &batch.columns[column]
             if wanted.kind != BYTES:
                 decode_numbers(cell.values, wanted.kind, cell.target)
                 if cell.count < cell.room:
@@ -32,7 +32,6 @@ cdef void decode_all_numbers(Batch* batch) noexcept nogil:
                     decode_numbers(wanted.default, wanted.kind, padding)
                     for index in range(1, cell.room - cell.count):
                         memcpy(padding + index * size, padding, size)
-            cell += 1
 
 
 cdef int decode_all_bytes(Batch* batch) except -1:
