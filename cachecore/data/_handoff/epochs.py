@@ -1,0 +1,128 @@
+"""Counting the passes over a dataset whose copies are in a DataLoader's workers.
+
+A DataLoader does not tell its dataset that a pass begins. Only the copies in the workers hear of
+it, and those may be thrown away afterwards. So the count is in shared memory: the first worker to
+begin a pass takes the next epoch and notes it there, and the others look it up.
+
+For that, they need a name for the pass. A DataLoader starts its workers one after the other, on
+one thread, each by a fork or with a pickle of the dataset. We count both, so a worker that takes
+its id from the count gets the same number as its siblings. A persistent one adds its own passes.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from torch.utils.data import get_worker_info
+
+from cachecore.errors import FailedPreconditionError
+
+# The places in the shared array. After them comes a ring of recent passes: a name, and its epoch.
+_NEXT_EPOCH, _WORKERS_ARE_READING, _PASSES, _RING = range(4)
+_RING_PASSES = 256
+_LOCK_SECONDS = 60
+
+_counters: "weakref.WeakSet[EpochCounter]" = weakref.WeakSet()
+
+
+class EpochCounter:
+    """The epochs of one dataset in one process, and in the workers that this process starts."""
+
+    def __init__(self, next_epoch: int = 0) -> None:
+        self.pid = os.getpid()
+        # A lock of this context can be inherited by a fork and be sent to a spawned process.
+        self.shared = multiprocessing.get_context("spawn").Array("q", _RING + 2 * _RING_PASSES)
+        self.shared[_NEXT_EPOCH] = next_epoch
+        self.launches: Counter[int] = Counter()  # by thread
+        self.launch = (0, 0)  # in a child: the thread that started it, and its count
+        self.passes = 0  # that this copy has begun
+        _counters.add(self)
+
+    def begin(self, epoch: int | None) -> int:
+        """The epoch of a new pass: the next one, unless it resumes the one given."""
+        worker = get_worker_info()
+        is_shared = worker is not None and self.pid != os.getpid()
+        self.passes += 1
+        with self.locked() as table:
+            if is_shared:
+                thread, launch = self.launch
+                name = hash((thread, launch - worker.id, self.passes))
+                if name in (names := table[_RING::2]):
+                    return int(table[_RING + 2 * names.index(name) + 1]) if epoch is None else epoch
+            epoch = int(table[_NEXT_EPOCH]) if epoch is None else epoch
+            table[_NEXT_EPOCH], table[_WORKERS_ARE_READING] = epoch + 1, is_shared
+            if is_shared:
+                place = _RING + 2 * (table[_PASSES] % _RING_PASSES)
+                table[place : place + 2] = name, epoch
+                table[_PASSES] += 1
+            return epoch
+
+    def set_next(self, epoch: int) -> None:
+        # A worker that sets it does so for itself: its siblings will do the same.
+        self.leave_parent()
+        with self.locked() as table:
+            table[_NEXT_EPOCH], table[_WORKERS_ARE_READING] = epoch, False
+
+    def status(self) -> tuple[int, bool]:
+        """The next epoch, and whether it was workers that began the last one."""
+        with self.locked() as table:
+            return table[_NEXT_EPOCH], bool(table[_WORKERS_ARE_READING])
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[Any]:
+        self.leave_parent_unless_worker()
+        lock = self.shared.get_lock()
+        if not lock.acquire(timeout=_LOCK_SECONDS):
+            raise FailedPreconditionError("a worker died as it began an epoch: call as_torch again")
+        try:
+            yield self.shared.get_obj()
+        finally:
+            lock.release()
+
+    def leave_parent(self) -> None:
+        if self.pid != os.getpid():
+            EpochCounter.__init__(self, self.shared.get_obj()[_NEXT_EPOCH])
+
+    def leave_parent_unless_worker(self) -> None:
+        # Other children, such as the ranks of distributed training, each count their own passes.
+        if get_worker_info() is None:
+            self.leave_parent()
+
+    def count_launch(self) -> None:
+        self.leave_parent_unless_worker()
+        self.launches[threading.get_ident()] += 1
+
+    def last_launch(self) -> tuple[int, int]:
+        return threading.get_ident(), self.launches[threading.get_ident()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if multiprocessing.context.get_spawning_popen() is None:
+            return EpochCounter, (self.status()[0],)
+        self.count_launch()
+        return _in_child, (self.pid, self.shared, self.last_launch())
+
+
+def _in_child(pid: int, shared: Any, launch: tuple[int, int]) -> EpochCounter:
+    counter = EpochCounter.__new__(EpochCounter)
+    vars(counter).update(pid=pid, shared=shared, launches=Counter(), launch=launch, passes=0)
+    _counters.add(counter)
+    return counter
+
+
+def _before_fork() -> None:
+    for counter in list(_counters):
+        counter.count_launch()
+
+
+def _after_fork() -> None:
+    for counter in _counters:
+        counter.launch, counter.passes = counter.last_launch(), 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

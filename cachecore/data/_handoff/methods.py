@@ -1,0 +1,114 @@
+"""The methods of Dataset that take from other libraries and hand to them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+from cachecore.data._handoff.arrow import arrow_stage
+from cachecore.data._handoff.sequence import FromSequence
+from cachecore.data._iterators import DatasetBase
+
+if TYPE_CHECKING:
+    from cachecore.data._handoff.to_keras import KerasDataset
+    from cachecore.data._handoff.to_torch import TorchDataset
+
+
+class HandOffMethods(DatasetBase):
+    """A base class of Dataset."""
+
+    __slots__ = ()
+
+    @classmethod
+    def from_sequence(
+        cls, source: Any, *, num_parallel_calls: int | None = None, name: str | None = None
+    ) -> Self:
+        """The items of anything with `len` and `[i]`, such as a torch dataset.
+
+        An item is fetched only when it is needed. A `shuffle`, `shard`, `skip` or `take` that
+        follows works on indices, so shuffling all of a large source is cheap, and so is its state.
+
+        Parameters
+        ----------
+        source : sequence
+            Its length is read now. Containers, arrays, tensors and images in an item are copied.
+        num_parallel_calls : int, optional
+            The number of threads that fetch items, or `AUTOTUNE`. By default, the reading thread.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `source` lacks one of the two, or is a mapping or from pandas, where `[i]` is by key.
+
+        Examples
+        --------
+        >>> list(Dataset.from_sequence(range(0, 10**15, 5)).skip(10**3).take(2))
+        [5000, 5005]
+        """
+        return cls._from_stage(FromSequence(source, num_parallel_calls, name))
+
+    @classmethod
+    def from_arrow(cls, source: Any, *, name: str | None = None) -> Self:
+        """The rows of Arrow data, as dicts. It needs pyarrow.
+
+        Numbers are NumPy scalars, lists of numbers are arrays, and a null is None.
+
+        Parameters
+        ----------
+        source : pyarrow.Table, pyarrow.dataset.Dataset, or Arrow stream
+            A table or record batch is read by index, like `from_sequence`. A dataset, such as one
+            of Parquet or CSV files, is read in order, and so is a scanner or any object with
+            `__arrow_c_stream__`. A RecordBatchReader is good for one pass only.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        TypeError
+            If `source` is none of those.
+        InvalidArgumentError
+            If two columns have one name, or a column's type has no exact Python value.
+        NotFoundError, DataLossError
+            In the place of the rest of a file that is missing or damaged.
+        FailedPreconditionError
+            In a second pass over a reader.
+        """
+        return cls._from_stage(arrow_stage(source, name))
+
+    def as_keras(self) -> KerasDataset:
+        """These batches as an input for `fit`, `evaluate` and `predict` of Keras 3.
+
+        As with `tf.data`, an element is `x`, `(x, y)` or `(x, y, sample_weight)`, each epoch is a
+        new pass, and an infinite dataset needs `steps_per_epoch`.
+
+        Returns
+        -------
+        object
+            What to give for `x` or `validation_data`, any number of times and on any backend.
+
+        Raises
+        ------
+        InvalidArgumentError
+            From Keras's method, if it also gets `y`, `sample_weight` or `class_weight`.
+        """
+        from cachecore.data._handoff.to_keras import KerasDataset
+
+        return KerasDataset(self)
+
+    def as_torch(self) -> TorchDataset:
+        """These elements as a torch `IterableDataset`, with tensors for numbers and their arrays.
+
+        Pass `n`, counted from 0, gives the elements of `make_iterator(epoch=n)`. The workers of a
+        DataLoader share them out, and with them the work of the last maps and batches. For that,
+        sources and functions have to give the same in every process: draw from `random_map`.
+
+        Returns
+        -------
+        torch.utils.data.IterableDataset
+            It also has `set_epoch(epoch)`, `state_dict()` and `load_state_dict(state_dict)`. If the
+            elements are batches, give the DataLoader `batch_size=None`.
+        """
+        from cachecore.data._handoff.to_torch import TorchDataset
+
+        return TorchDataset(self)

@@ -1,0 +1,48 @@
+"""The source that reads anything with `len` and `[i]`."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from cachecore._checks import wrong_type
+from cachecore.data._iterators import Indexing, IndexReader, snapshot
+from cachecore.data._stages import checks
+from cachecore.data._stages.stage import Stage
+
+
+class ByIndex(Stage):
+    """A source on the index path."""
+
+    compiled_reader = IndexReader
+    index_role = Indexing.SEQUENCE
+    decides_order: ClassVar[tuple[str, ...]] = ("length",)
+
+    length: int
+    workers: int
+
+    def compute_cardinality(self) -> int:
+        return self.length
+
+    def element_at(self, index: int) -> Any:
+        raise NotImplementedError
+
+
+class FromSequence(ByIndex, tag="from_sequence"):
+    fields = ("source", "length", "workers")
+
+    source: Any
+
+    def __init__(self, source: Any, num_parallel_calls: int | None, name: str | None) -> None:
+        kind = type(source)
+        if not (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")):
+            raise wrong_type("source", "an object with len() and [i]", source)
+        # Both have the two methods, but their `[i]` goes by key or by label.
+        if isinstance(source, Mapping):
+            raise TypeError("a mapping has no item at a position: use from_tensor_slices")
+        if hasattr(kind, "iloc"):
+            raise TypeError("pandas has no item at a position: use from_tensor_slices")
+        workers = checks.parallel_calls(num_parallel_calls)
+        self.define((), name, source=source, length=len(source), workers=workers)
+
+    def element_at(self, index: int) -> Any:
+        # The item is often a view of the source, or a buffer that the next one will overwrite.
+        return snapshot(self.source[index])

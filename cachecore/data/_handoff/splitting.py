@@ -1,0 +1,239 @@
+"""Splitting one pipeline between processes that don't talk to each other.
+
+A `shard` at the end would give each process its elements, but only after it had computed all the
+others too. So the pipeline is taken apart into its order and its work. The order has the stages
+that select and arrange, which every process runs in full, on elements that no function has seen
+yet. The work is the functions, which a process applies after the `shard`, to its own elements:
+
+    files.map(decode).shuffle(n).batch(b).repeat()
+    files.shuffle(n).group(b).repeat()  .shard(...)  .map(decode the rows and stack them)
+
+Any other stage may look at its elements, so it belongs to the order, with all that comes before
+it. That costs time and never changes a result, which makes it the rule for unknown stages too.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from cachecore import CapturedFunction
+from cachecore.data._elements.generators import with_generator
+from cachecore.data._handoff.sequence import ByIndex
+from cachecore.data._iterators import (
+    END_OF_SEQUENCE,
+    DatasetBase,
+    Iterator,
+    PythonReader,
+    map_leaves,
+)
+from cachecore.data._parallel.failures import as_spoiling_all
+from cachecore.data._stages.batching import Batch, MapAndBatch, Unbatch
+from cachecore.data._stages.buffering import Prefetch, Shuffle
+from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
+from cachecore.data._stages.filtering import Filter, IgnoreErrors
+from cachecore.data._stages.iterables import FromIterable
+from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
+from cachecore.data._stages.selecting import Repeat, Shard, Skip, Take
+from cachecore.data._stages.sources import Range
+from cachecore.data._stages.stage import PythonStage, Stage, Values
+from cachecore.data._state.layout import in_order
+from cachecore.errors import FailedPreconditionError, OutOfRangeError
+
+# Stages go by their exact class, because a subclass may do something else.
+_MAPS = (Map, ParallelMap)
+_ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding)
+_ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, Enumerate, Zip, Concatenate)
+_SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, Batch, MapAndBatch)
+_ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch)
+_MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
+
+
+class _Step(NamedTuple):
+    """A piece of the work: a function of one element, and the threads that the user gave it."""
+
+    function: Callable[[Any], Any]
+    workers: int = 0
+    name: str | None = None
+
+    def on_item(self, at: int) -> "_Step":
+        return self._replace(
+            function=lambda items: [*items[:at], self.function(items[at]), *items[at + 1 :]]
+        )
+
+    def on_tagged(self, tag: int) -> "_Step":
+        return self._replace(
+            function=lambda pair: (tag, self.function(pair[1])) if pair[0] == tag else pair
+        )
+
+
+def share_of(root: Stage, index: int, count: int) -> Stage:
+    """The pipeline of one among `count` processes, which together give the elements of `root`."""
+    if count == 1:
+        return root
+    # Last stages that treat each element alone can follow the shard as they are.
+    stage, tail = _with_fixed_order(root), []
+    while type(stage) in _ELEMENTWISE and not _must_precede_shard(stage):
+        tail.append(stage)
+        stage = stage.input
+    order, work = _take_apart(stage, any(type(each) is IgnoreErrors for each in tail), 0)
+    stage = _applied(work, Shard(order, count, index, None))
+    for each in reversed(tail):
+        changes = {"function": _never_ending(each)} if type(each) in _MAPS else {}
+        stage = _rebuilt(each, stage, **changes)
+    return stage
+
+
+def _applied(work: list[_Step], stage: Stage) -> Stage:
+    if not work:
+        return stage
+    # Between steps each element is in a tuple of one, so that `map` unpacks that and not its own.
+    stage = _zipped(stage)
+    for function, workers, name in work:
+        boxed = partial(_call_and_box, function)
+        stage = (
+            ParallelMap(stage, boxed, workers, True, name) if workers else Map(stage, boxed, name)
+        )
+    return Map(stage, lambda element: element, None)
+
+
+def _call_and_box(function: Callable[[Any], Any], element: Any) -> tuple[Any]:
+    return (function(element),)
+
+
+def _zipped(*stages: Stage) -> Stage:
+    return Zip((), tuple(map(DatasetBase._from_stage, stages)), None)
+
+
+def _must_precede_shard(stage: Stage) -> bool:
+    return type(stage) in _MAPS and (type(stage.input) is Seeding or _is_captured(stage))
+
+
+def _is_captured(stage: Stage) -> bool:
+    return isinstance(vars(stage).get("function"), CapturedFunction)
+
+
+def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, list[_Step]]:
+    """An order, and the steps that turn each of its elements into the one that `stage` gives.
+
+    With `drops_errors`, a function that fails moves the later elements up, so no step may be put
+    off until after a stage that goes by position.
+    """
+    kind, keywords = type(stage), vars(stage)
+    if depth > _MAX_DEPTH or _is_captured(stage):
+        return stage, []
+    if isinstance(stage, ByIndex):
+        return Range((stage.length,), stage.name), [_Step(stage.element_at, stage.workers)]
+    if kind not in (_ONE_FOR_ONE if drops_errors else _SEPARABLE):
+        return stage, []
+
+    parts = [_take_apart(source, drops_errors, depth + 1) for source in stage.inputs]
+    order, work = parts[0]
+    if kind in _MAPS:
+        return order, [*work, _Step(_mapping(stage), keywords.get("workers", 0), stage.name)]
+    if kind is not MapAndBatch and not any(steps for _, steps in parts):
+        return stage, []
+    if kind is Zip:
+        work = [step.on_item(at) for at, (_, steps) in enumerate(parts) for step in steps]
+        work.append(_Step(lambda items: map_leaves(items.__getitem__, keywords["layout"])))
+        return _zipped(*(order for order, _ in parts)), work
+    if kind is Concatenate:
+        work = [step.on_tagged(tag) for tag, (_, steps) in enumerate(parts) for step in steps]
+        tags = (Repeat(Range((tag, tag + 1), None), None, None) for tag in range(len(parts)))
+        tagged = map(_zipped, tags, (order for order, _ in parts))
+        return _rebuilt(stage, *tagged), [*work, _Step(itemgetter(1))]
+    if kind is Seeding:
+        return _rebuilt(stage, order), [step.on_item(0) for step in work]
+    if kind is Enumerate:
+        return _rebuilt(stage, order), [*(step.on_item(1) for step in work), _Step(tuple)]
+    if kind in (Shuffle, Prefetch, Batch, MapAndBatch) and _may_reuse_elements(order):
+        return stage, []
+    if kind in (Batch, MapAndBatch):
+        groups = _Group(order, keywords["batch_size"], keywords["drop_remainder"])
+        return groups, [_Step(_batching(stage, work))]
+    return _rebuilt(stage, order), work
+
+
+def _may_reuse_elements(root: Stage) -> bool:
+    """Whether an element might be overwritten by the next, and so can't wait in a buffer."""
+    return any(
+        type(stage) is FromIterable and type(stage.iterable) not in (list, tuple, range)
+        for stage in in_order(root)
+    )
+
+
+def _never_ending(stage: Stage) -> Callable[..., Any]:
+    """The stage's function, which may not end the stage: other processes would go on."""
+    function = vars(stage)["function"]
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except OutOfRangeError as error:
+            message = f"OutOfRangeError cannot end {stage.label} in several workers: use take_while"
+            raise as_spoiling_all(FailedPreconditionError(message)) from error
+
+    return call
+
+
+def _mapping(stage: Stage) -> Callable[[Any], Any]:
+    function = _never_ending(stage)
+    if type(stage.input) is Seeding:
+        return lambda seeded: function(*with_generator(seeded))
+    return lambda element: function(*element) if type(element) is tuple else function(element)
+
+
+def _batching(stage: Stage, work: list[_Step]) -> Callable[[list[Any]], Any]:
+    changes = {"function": _never_ending(stage)} if type(stage) is MapAndBatch else {}
+
+    def make_batch(rows: list[Any]) -> Any:
+        batches = _rebuilt(stage, _applied(work, FromIterable(rows, None)), **changes)
+        with Iterator(DatasetBase._from_stage(batches)) as iterator:
+            return next(iterator)
+
+    return make_batch
+
+
+def _with_fixed_order(root: Stage) -> Stage:
+    """The same without `deterministic=False`. Processes have to agree on which element is whose."""
+    fixed: dict[Stage, Stage] = {}
+    for stage in in_order(root):
+        inputs = tuple(fixed[source] for source in stage.inputs)
+        changes = {"ordered": True} if vars(stage).get("ordered") is False else {}
+        is_same = not changes and inputs == stage.inputs
+        fixed[stage] = stage if is_same else _rebuilt(stage, *inputs, **changes)
+    return fixed[root]
+
+
+def _rebuilt(stage: Stage, *inputs: Stage, **changes: Any) -> Stage:
+    copy = type(stage).__new__(type(stage))
+    copy.define(inputs, stage.name, **{**vars(stage), **changes})
+    return copy
+
+
+class _Group(PythonStage):
+    """Lists of the rows that `batch` would stack."""
+
+    operation = "group"
+    decides_order = ("size", "drop_remainder")
+    holds_values = False
+
+    size: int
+    drop_remainder: bool
+
+    def __init__(self, input: Stage, size: int, drop_remainder: bool) -> None:
+        self.define((input,), None, size=size, drop_remainder=drop_remainder)
+
+    class Reader(PythonReader):
+        def __init__(self, stage: "_Group") -> None:
+            self.size = stage.size
+            self.least = stage.size if stage.drop_remainder else 1
+
+        def read(self) -> Any:
+            rows: list[Any] = []
+            while len(rows) < self.size and (row := self.read_input()) is not END_OF_SEQUENCE:
+                rows.append(row)
+            return rows if len(rows) >= self.least else END_OF_SEQUENCE
+
+        def save(self) -> Values:
+            return {}

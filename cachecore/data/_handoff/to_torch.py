@@ -1,0 +1,154 @@
+"""A Dataset as torch's IterableDataset."""
+
+import os
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from cachecore._checks import wrong_type
+from cachecore.data._handoff.epochs import EpochCounter
+from cachecore.data._handoff.masks import refuse_masked
+from cachecore.data._handoff.splitting import share_of
+from cachecore.data._iterators import DatasetBase, Iterator, map_leaves
+from cachecore.data._stages import checks
+from cachecore.data._stages.mapping import ExecutorMap
+from cachecore.data._state.layout import in_order
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+
+_USE_STATEFUL = "use the state of torchdata's StatefulDataLoader"
+
+
+def _as_tensor(leaf: Any) -> Any:
+    if type(leaf) is list:
+        return [map_leaves(_as_tensor, item) for item in leaf]
+    if not isinstance(leaf, np.ndarray | np.generic | int | float | complex):
+        return leaf
+    array = np.asarray(refuse_masked(leaf))
+    if array.dtype.kind not in "biufc":
+        return leaf
+    # torch has no read-only tensors, no other byte order and no negative strides.
+    if not (array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return torch.from_numpy(array)
+
+
+def _reader() -> list[int]:
+    """The number of this process among those that read, and how many they are."""
+    worker = get_worker_info()
+    return [0, 1] if worker is None else [worker.id, worker.num_workers]
+
+
+class TorchDataset(IterableDataset):  # type: ignore[misc]
+    """What `Dataset.as_torch` returns. Its docstring tells the rules."""
+
+    def __init__(self, dataset: DatasetBase) -> None:
+        self._dataset = dataset
+        self._epochs = EpochCounter()
+        self._made_in = os.getpid()
+        self._forget_pass()
+
+    def _forget_pass(self) -> None:
+        self._iterator: Iterator | None = None  # of the last pass that was begun or loaded
+        self._epoch = 0
+        self._is_loaded = False  # and not yet handed out
+        self._opened_in = os.getpid()
+
+    def __iter__(self) -> Any:
+        if self._is_loaded and self._opened_in != os.getpid():
+            raise FailedPreconditionError(f"a loaded state does not reach workers: {_USE_STATEFUL}")
+        self._epoch = self._epochs.begin(self._epoch if self._is_loaded else None)
+        if not self._is_loaded or self._iterator is None:
+            self._iterator = self._open(self._epoch)
+        self._is_loaded, self._opened_in = False, os.getpid()
+        # Unlike a generator, this goes on after an error.
+        return map(partial(map_leaves, _as_tensor), self._iterator)
+
+    def _open(self, epoch: int) -> Iterator:
+        stage = self._dataset._stage
+        if self._made_in != os.getpid() and ExecutorMap in map(type, in_order(stage)):
+            raise FailedPreconditionError("an executor stays in its process: use num_workers=0")
+        share = type(self._dataset)._from_stage(share_of(stage, *_reader()))
+        return Iterator(share, epoch=epoch)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Makes this the epoch of the next pass, in the workers too. Later passes count on from it.
+
+        Parameters
+        ----------
+        epoch : int
+            From 0. If a state of this epoch was just loaded, the pass still resumes from there.
+        """
+        epoch = checks.integer(epoch, "epoch", 0, checks.INT64_MAX - 1)
+        if not (self._is_loaded and epoch == self._epoch):
+            self._forget_pass()
+        self._epochs.set_next(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Returns the epoch, and where its pass stands in this process.
+
+        Returns
+        -------
+        dict
+            What `load_state_dict` takes. Its "epoch" is the one that will then be read.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If workers read the last pass, so that only they know where it stands.
+        """
+        epoch, workers_are_reading = self._epochs.status()
+        if workers_are_reading and get_worker_info() is None:
+            raise FailedPreconditionError(f"the position is in the workers: {_USE_STATEFUL}")
+        if self._iterator is None or self._opened_in != os.getpid():
+            return {"epoch": epoch, "reader": None, "iterator": None}
+        return {"epoch": self._epoch, "reader": _reader(), "iterator": self._iterator.state_dict()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next pass the rest of the one whose state this is.
+
+        Parameters
+        ----------
+        state_dict : dict
+            From `state_dict()`, with the same number of workers.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the state is damaged, or is of another pipeline or another number of workers.
+        """
+        if not isinstance(state_dict, Mapping):
+            raise wrong_type("state_dict", "a dict from state_dict()", state_dict)
+        if state_dict.keys() != {"epoch", "reader", "iterator"}:
+            raise InvalidArgumentError("the state is not from the state_dict() of as_torch()")
+        epoch, position = state_dict["epoch"], state_dict["iterator"]
+        if position is None:
+            self.set_epoch(epoch)
+            self._forget_pass()
+            return
+        if state_dict["reader"] != _reader():
+            raise InvalidArgumentError(
+                f"the state is of [worker, workers] {state_dict['reader']}, not of {_reader()}"
+            )
+        iterator = self._open(0)
+        iterator.load_state_dict(position)
+        if epoch != position["epoch"]:
+            raise InvalidArgumentError("the epoch of the state is damaged")
+        if get_worker_info() is None:
+            self._epochs.set_next(epoch)
+        self._iterator, self._epoch = iterator, epoch
+        self._is_loaded, self._opened_in = True, os.getpid()
+
+    def __len__(self) -> int:
+        """The elements of all workers together, or `TypeError` as for the Dataset."""
+        return len(self._dataset)  # type: ignore[arg-type]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy has the epoch but not the pass. If one was loaded, `__iter__` refuses to lose it.
+        return {**vars(self), "_iterator": None, "_opened_in": None}

@@ -1,0 +1,193 @@
+"""How a pipeline is split between a DataLoader's workers, which takes no torch to test."""
+
+import collections
+import itertools
+import json
+import random
+import threading
+
+import numpy as np
+import pytest
+from support import PATIENCE
+
+from cachecore.data import Dataset
+from cachecore.data._handoff.splitting import share_of
+from cachecore.errors import FailedPreconditionError, OutOfRangeError
+
+
+def shares(dataset, count):
+    return [Dataset._from_stage(share_of(dataset._stage, n, count)) for n in range(count)]
+
+
+def read(dataset, epoch=0):
+    return [repr(element) for element in dataset.make_iterator(epoch=epoch)]
+
+
+def in_turn(lists):
+    """As a DataLoader takes them."""
+    return [x for row in itertools.zip_longest(*lists) for x in row if x is not None]
+
+
+def digest(*parts):
+    """Depends on every value, dtype, container and place."""
+    return sum(place * ord(letter) for place, letter in enumerate(repr(parts))) % 1009
+
+
+def fail_sometimes(*parts):
+    return 1 // (digest(*parts) % 5) + digest(*parts)
+
+
+def random_pipeline(rng, stages):
+    if stages == 0:
+        size = rng.randrange(25)
+        return rng.choice(
+            [
+                Dataset.range(size),
+                Dataset.from_sequence(range(5, size), num_parallel_calls=rng.choice([None, 2])),
+                Dataset.from_tensor_slices((np.arange(size), np.ones((size, 2), "f4"))),
+                Dataset.from_generator(lambda: ((x,) for x in range(size))),
+            ]
+        )
+    ds, n = random_pipeline(rng, stages - 1), rng.randrange(1, 5)
+    threads, seed = rng.choice([None, 2]), rng.choice([None, 3])
+    choices = [
+        lambda: ds.map(digest, threads),
+        lambda: ds.map(lambda *x: (digest(*x),)),
+        lambda: ds.random_map(lambda *x: digest(*x[:-1], x[-1].random()), seed, threads),
+        lambda: ds.map(digest).batch(n, drop_remainder=n == 3),
+        lambda: ds.map(lambda *x: [1] * (digest(*x) % 3 + 1)).padded_batch(n),
+        lambda: ds.map_and_batch(digest, n, num_parallel_calls=threads),
+        lambda: ds.map(digest).batch(n).unbatch(),
+        lambda: ds.shuffle(n * 3, seed),
+        lambda: ds.repeat(2),
+        lambda: ds.repeat().take(n * 7),
+        lambda: ds.skip(n),
+        lambda: ds.shard(2, n % 2),
+        lambda: ds.prefetch(n),
+        lambda: ds.enumerate(n),
+        lambda: ds.cache(),
+        lambda: ds.filter(lambda *x: digest(*x) % 3 > 0),
+        lambda: ds.map(fail_sometimes).ignore_errors(),
+        lambda: ds.map(fail_sometimes).take(n * 3).ignore_errors(),
+        lambda: ds.scan(0, lambda total, x: (digest(total, x),) * 2),
+        lambda: ds.flat_map(lambda *x: Dataset.range(digest(*x) % 5).shuffle(4).take(2)),
+        lambda: Dataset.zip({"a": ds, "b": (random_pipeline(rng, stages // 2),)}),
+        lambda: Dataset.zip(ds, ds.map(digest)),
+        lambda: ds.concatenate(random_pipeline(rng, stages // 2)),
+    ]
+    return rng.choice(choices)()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_shares_of_random_pipelines_add_up_and_resume(seed):
+    for number in range(100 * seed, 100 * seed + 100):
+        rng = random.Random(number)
+        dataset, epoch = random_pipeline(rng, rng.randrange(7)), rng.randrange(3)
+        count = rng.randrange(2, 5)
+        whole = read(dataset, epoch)
+        parts = [read(share, epoch) for share in shares(dataset, count)]
+        assert sorted(in_turn(parts)) == sorted(whole), number
+
+        iterator, resumed = (shares(dataset, count)[1].make_iterator(epoch=epoch) for _ in "ab")
+        first = [repr(x) for x in itertools.islice(iterator, rng.randrange(4))]
+        resumed.load_state_dict(json.loads(json.dumps(iterator.state_dict())))
+        assert first + [repr(x) for x in resumed] == parts[1], number
+
+
+class Counted:
+    """The identity as a function and as a sequence, which counts its calls."""
+
+    def __init__(self):
+        self.calls = []
+
+    def __call__(self, x, *rng):
+        self.calls.append(x)
+        return x
+
+    __getitem__ = __call__
+
+    def __len__(self):
+        return 22
+
+
+NUMBERS = Dataset.from_generator(lambda: range(22))
+IN_ORDER = {
+    "map": lambda f: NUMBERS.map(f).prefetch(2),
+    "threads": lambda f: NUMBERS.map(f, 2).batch(4),
+    "shuffle": lambda f: NUMBERS.map(f).shuffle(9).batch(4).prefetch(2),
+    "repeated batches": lambda f: NUMBERS.map(f).batch(4).shuffle(3).repeat(3),
+    "batches of batches": lambda f: NUMBERS.map(f).batch(2).batch(11),
+    "random_map": lambda f: NUMBERS.map(f).random_map(f).shuffle(5).padded_batch(4),
+    "map_and_batch": lambda f: NUMBERS.map_and_batch(f, 4),
+    "sequence": lambda f: Dataset.from_sequence(f).shuffle(22).enumerate().batch(4),
+    "zip": lambda f: Dataset.zip(NUMBERS.map(f), Dataset.from_sequence(f)).batch(4),
+    "concatenate": lambda f: NUMBERS.map(f).concatenate(Dataset.from_sequence(f)).batch(4),
+    "after a filter": lambda f: NUMBERS.filter(lambda x: x % 3 > 0).map(f).batch(4),
+    "after a cache": lambda f: NUMBERS.cache().map(f).batch(4),
+}
+IN_ANOTHER_ORDER = {
+    "filter": lambda f: NUMBERS.map(f).shuffle(5).filter(lambda x: f(x) % 4 > 0),
+    "ignore_errors": lambda f: NUMBERS.random_map(f).map(fail_sometimes).ignore_errors(),
+    "unbatch": lambda f: NUMBERS.map(f).batch(4).unbatch().map(f),
+}
+
+
+@pytest.mark.parametrize("name", IN_ORDER | IN_ANOTHER_ORDER)
+def test_no_call_is_made_twice(name):
+    function = Counted()
+    dataset = (IN_ORDER | IN_ANOTHER_ORDER)[name](function)
+    whole, calls = read(dataset), collections.Counter(function.calls)
+    function.calls.clear()
+    together = in_turn([read(share) for share in shares(dataset, 3)])
+    assert collections.Counter(function.calls) == calls
+    assert together == whole if name in IN_ORDER else sorted(together) == sorted(whole)
+
+
+def test_buffers_that_a_source_or_a_function_reuses_are_read_in_time():
+    buffer = np.zeros(1, int)
+
+    def filled(x):
+        buffer[:] = x
+        return buffer
+
+    class Reusing:
+        def __iter__(self):
+            return map(filled, range(10))
+
+    for dataset in [
+        Dataset.range(10).map(filled).batch(3),
+        Dataset.from_iterable(Reusing()).map(np.copy).batch(3),
+        Dataset.from_iterable(Reusing()).map(np.copy).shuffle(5),
+    ]:
+        assert in_turn([read(share) for share in shares(dataset, 2)]) == read(dataset)
+
+
+def test_workers_agree_on_the_order_even_where_it_was_left_open():
+    third_has_begun = threading.Event()
+
+    def first_is_late(x):
+        if x == 2:
+            third_has_begun.set()
+        assert x != 0 or third_has_begun.wait(PATIENCE)
+        return x
+
+    dataset = Dataset.range(6).map(first_is_late, 2, deterministic=False).take_while(lambda _: True)
+    assert [list(share) for share in shares(dataset, 2)] == [[0, 2, 4], [1, 3, 5]]
+
+
+@pytest.mark.parametrize("then", [lambda d: d, lambda d: d.batch(2), lambda d: d.ignore_errors()])
+def test_a_map_that_would_end_only_one_worker_is_refused(then):
+    def until_four(x):
+        if x == 4:
+            raise OutOfRangeError("enough")
+        return x
+
+    with pytest.raises(FailedPreconditionError, match="take_while"):
+        list(shares(then(Dataset.range(9).map(until_four)), 2)[0])
+
+
+def test_a_deep_pipeline_is_split():
+    dataset = Dataset.range(5)
+    for _ in range(400):
+        dataset = dataset.map(lambda x: x + 1).skip(0)
+    assert [list(share) for share in shares(dataset, 2)] == [[400, 402, 404], [401, 403]]
