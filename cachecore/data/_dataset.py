@@ -8,7 +8,8 @@ from typing import Any
 
 from cachecore import IteratorContext
 from cachecore._checks import check_callable
-from cachecore.data._iterators import DatasetBase, Iterator
+from cachecore.data._handoff.methods import HandOffMethods
+from cachecore.data._iterators import Iterator
 from cachecore.data._stages import (
     batching,
     buffering,
@@ -26,7 +27,7 @@ from cachecore.data._stages.checks import Function
 from cachecore.data._stages.stage import INFINITE, UNKNOWN
 
 
-class Dataset(DatasetBase):
+class Dataset(HandOffMethods):
     """An immutable description of a sequence of elements, with the methods of `tf.data.Dataset`.
 
     Start from a source such as `Dataset.from_tensor_slices`. Each method returns a new Dataset,
