@@ -1,0 +1,199 @@
+"""Checks of as_torch that start workers. test_as_torch.py runs them all in one fresh process.
+
+It runs those that its arguments name, and prints as JSON the traceback of each, or null.
+"""
+
+import io
+import itertools
+import json
+import multiprocessing
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+import torch
+from torch.utils.data import DataLoader, get_worker_info
+from torchdata.stateful_dataloader import StatefulDataLoader
+
+from cachecore.data import Dataset
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+
+FORK = multiprocessing.get_context("fork")
+
+
+def add_noise(x, rng):
+    return 1000 * x + int(rng.integers(1000))
+
+
+def pipeline(seed=None):
+    source = Dataset.from_sequence(range(23)).shuffle(23, seed)
+    return source.random_map(add_noise, seed, 2).batch(3).prefetch(2)
+
+
+def load(source, workers=2, kind=DataLoader, start="fork", **options):
+    context = start if workers else None
+    return kind(source, None, num_workers=workers, multiprocessing_context=context, **options)
+
+
+def read(batches):
+    return [batch.tolist() for batch in batches]
+
+
+def epoch(dataset, number):
+    return read(dataset.make_iterator(epoch=number))
+
+
+def check_epochs_count_whatever_the_seed_of_torch():
+    for workers, persistent in [(0, False), (1, False), (3, False), (3, True)]:
+        dataset = pipeline()
+        source = dataset.as_torch()
+        loader = load(source, workers, persistent_workers=persistent)
+        assert epoch(dataset, 0) != epoch(dataset, 1)
+        for number in range(3):
+            torch.manual_seed(0)
+            assert read(loader) == epoch(dataset, number)
+        source.set_epoch(7)
+        assert [read(loader), read(loader)] == [epoch(dataset, 7), epoch(dataset, 8)]
+        next(iter(loader))
+        assert read(loader) == epoch(dataset, 10)
+        source.set_epoch(7)
+        assert read(loader) == epoch(dataset, 7)
+
+
+def check_spawned_workers_count_on_from_each_other():
+    dataset = pipeline()
+    source = dataset.as_torch()
+    assert read(load(source, start="spawn")) == epoch(dataset, 0)
+    loader = load(source, start="spawn", persistent_workers=True)
+    assert [read(loader), read(loader)] == [epoch(dataset, 1), epoch(dataset, 2)]
+    source.set_epoch(9)
+    assert read(loader) == epoch(dataset, 9)
+
+
+def hold_back_second(event, worker):
+    assert worker == 0 or event.wait(60)
+
+
+def check_a_late_worker_joins_its_own_pass():
+    dataset, event = pipeline(), FORK.Event()
+    source = dataset.as_torch()
+    slow = iter(load(source, worker_init_fn=partial(hold_back_second, event)))
+    first = next(slow)
+    source.set_epoch(5)
+    assert read(load(source, 3)) == epoch(dataset, 5)
+    event.set()
+    assert read([first, *slow]) == epoch(dataset, 0)
+    assert read(source) == epoch(dataset, 6)
+
+
+def check_a_worker_that_never_began_costs_no_later_pass():
+    dataset = pipeline()
+    source = dataset.as_torch()
+    with pytest.raises(ZeroDivisionError):
+        read(load(source, worker_init_fn=lambda worker: 1 / (1 - worker)))
+    assert read(load(source)) == epoch(dataset, 1)
+
+
+def check_ranks_count_their_own_epochs():
+    dataset = pipeline()
+    source = dataset.as_torch()
+
+    def rank():
+        loader = load(source)
+        assert [read(loader), read(loader)] == [epoch(dataset, 0), epoch(dataset, 1)]
+
+    for _ in range(2):
+        process = FORK.Process(target=rank)
+        process.start()
+        process.join()
+        assert process.exitcode == 0
+
+
+def check_an_epoch_can_be_set_in_the_workers():
+    dataset = pipeline()
+    loader = load(
+        dataset.as_torch(), worker_init_fn=lambda _: get_worker_info().dataset.set_epoch(4)
+    )
+    assert read(loader) == epoch(dataset, 4)
+
+
+def check_each_element_is_computed_once():
+    calls = FORK.Value("i")
+
+    def counted(x):
+        with calls.get_lock():
+            calls.value += 1
+        return x
+
+    dataset = Dataset.range(50).map(counted).shuffle(20).batch(4).repeat(2)
+    assert (len(read(load(dataset.as_torch(), 3))), calls.value) == (26, 100)
+
+
+def check_the_loader_can_do_the_batching():
+    source = Dataset.range(9).map(lambda x: {"x": x, "name": str(x)}).as_torch()
+    batches = list(DataLoader(source, 4, num_workers=2, multiprocessing_context="fork"))
+    assert [batch["x"].tolist() for batch in batches] == [[0, 2, 4, 6], [1, 3, 5, 7], [8]]
+    assert batches[2]["name"] == ["8"]
+
+
+def through_a_file(state):
+    torch.save(state, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def check_a_stateful_loader_resumes_and_goes_on_to_the_next_epoch():
+    dataset = pipeline(seed=1)
+    for workers, persistent in [(0, False), (2, False), (2, True)]:
+        loader, *others = (
+            load(pipeline(1).as_torch(), workers, StatefulDataLoader, persistent_workers=persistent)
+            for _ in range(5)
+        )
+        read(loader)
+        states = [through_a_file(loader.state_dict()) for _ in loader]
+        states.append(through_a_file(loader.state_dict()))
+        for done, resumed in zip([1, 4, 8, 9], others, strict=True):
+            resumed.load_state_dict(states[done - 1])
+            if done <= 8:  # The ninth was taken after the loop, and so resumes with the next one.
+                assert read(resumed) == epoch(dataset, 1)[done:]
+            assert read(resumed) == epoch(dataset, 2)
+
+
+def check_a_position_is_never_lost_between_processes():
+    source = pipeline().as_torch()
+    next(iter(source))
+    state = source.state_dict()
+    read(load(source))
+    with pytest.raises(FailedPreconditionError, match="StatefulDataLoader"):
+        source.state_dict()
+    source.load_state_dict(state)
+    with pytest.raises(FailedPreconditionError, match="StatefulDataLoader"):
+        read(load(source))
+    assert len(read(source)) == 7
+
+    loader = load(source, 2, StatefulDataLoader)
+    assert len(read(itertools.islice(loader, 3))) == 3
+    of_a_worker = loader.state_dict()["_snapshot"]["_worker_snapshots"]["worker_1"]["dataset_state"]
+    with pytest.raises(InvalidArgumentError, match=r"\[1, 2\], not of \[0, 1\]"):
+        source.load_state_dict(of_a_worker)
+
+
+def check_an_executor_is_refused_instead_of_hanging():
+    with ThreadPoolExecutor(1) as pool:
+        source = Dataset.range(3).map(abs, executor=pool).as_torch()
+        assert read(source) == [0, 1, 2]
+        with pytest.raises(FailedPreconditionError, match="num_workers=0"):
+            read(load(source))
+
+
+if __name__ == "__main__":
+    failures = {}
+    for name in sys.argv[1:]:
+        try:
+            globals()[name]()
+        except (Exception, pytest.fail.Exception):
+            failures[name] = traceback.format_exc()
+        else:
+            failures[name] = None
+    print(json.dumps(failures))
