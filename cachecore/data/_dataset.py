@@ -8,6 +8,7 @@ from typing import Any
 
 from cachecore import IteratorContext
 from cachecore._checks import check_callable
+from cachecore.data._files.stages import list_files
 from cachecore.data._handoff.methods import HandOffMethods
 from cachecore.data._iterators import Iterator
 from cachecore.data._stages import (
@@ -212,6 +213,37 @@ class Dataset(HandOffMethods):
         if isinstance(iterable, Dataset):
             return _from_stage(iterables.FromDataset(iterable, name))
         return _from_stage(iterables.FromIterable(iterable, name))
+
+    @staticmethod
+    def list_files(
+        file_pattern: Any,
+        shuffle: bool | None = None,
+        seed: int | None = None,
+        name: str | None = None,
+        *,
+        encoding: str | None = None,
+    ) -> Dataset:
+        """The names of the files and directories that match now, as `bytes`.
+
+        Parameters
+        ----------
+        file_pattern : path, or sequence of paths
+            Local paths or URLs, with `*`, `?` and `[...]`. No wildcard matches a slash.
+        shuffle : bool, optional
+            False sorts the names. By default they are shuffled for each pass.
+        seed : int, optional
+            Gives the order that tf.data gives.
+        name : str, optional
+            A label for the stage.
+        encoding : str, optional
+            Gives `str`, decoded by this codec.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If nothing matches.
+        """
+        return _from_stage(list_files(file_pattern, shuffle, seed, name, encoding))
 
     @staticmethod
     def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:

@@ -38,7 +38,11 @@ def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
     assert len({row.name for row in result.rows}) == len(result.rows)
     assert len(f"{name}: {result.title}") <= 80
     for verdict in result.verdicts:
-        if "cachetools" in usable or "cachetools" not in (verdict.target.against or ""):
+        against = verdict.target.against or ""
+        is_left_out = against in PIPELINE_PEERS.values() or (
+            against == "DataLoader" and "torch" not in usable
+        )
+        if not is_left_out and ("cachetools" in usable or "cachetools" not in against):
             assert verdict.met is not None
         if case.unit in (Unit.BUILDS, Unit.REQUESTS, Unit.KERNELS, Unit.HIT_RATE):  # not timings
             assert verdict.met
@@ -57,6 +61,13 @@ def test_a_pipeline_peer_gives_the_same_batches(package, packages):
         pytest.skip(f"needs {package}")
     settings = replace(BRIEF, packages=frozenset([package]))
     assert in_fresh_process(_runner.measure, "map-and-batch", settings).row(PIPELINE_PEERS[package])
+
+
+def test_tensorflow_gives_the_same_parsed_records(packages):
+    if "tensorflow" not in packages:
+        pytest.skip("needs tensorflow")
+    settings = replace(BRIEF, packages=frozenset(["tensorflow"]))
+    assert in_fresh_process(_runner.measure, "records-batch", settings).row("tf.data")
 
 
 def test_a_pipeline_with_wrong_elements_is_caught():

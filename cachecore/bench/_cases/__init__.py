@@ -2,6 +2,7 @@
 
 from cachecore.bench._cases import (
     decorators,
+    files,
     handles,
     mapping,
     pipelines,
@@ -25,6 +26,7 @@ _ALL = [
     *servers.CASES,
     *pipelines.CASES,
     *training.CASES,
+    *files.CASES,
     *scale.CASES,
 ]
 

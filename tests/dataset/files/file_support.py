@@ -5,13 +5,9 @@ import struct
 import zlib
 
 from cachecore.data import Dataset
-from cachecore.data._files import stages
 
 COMPRESS = {"": bytes, "GZIP": gzip.compress, "ZLIB": zlib.compress}
-
-
-def list_files(file_pattern, shuffle=None, seed=None, name=None, *, encoding=None):
-    return Dataset._from_stage(stages.list_files(file_pattern, shuffle, seed, name, encoding))
+list_files = Dataset.list_files
 
 
 def masked_crc(data):

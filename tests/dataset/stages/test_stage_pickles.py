@@ -15,7 +15,7 @@ import pytest
 from dataset.pipeline_support import pulls
 from support import FIXTURES
 
-from cachecore import CapturedFunction
+from cachecore import CapturedFunction, data
 from cachecore.data import AUTOTUNE, UNKNOWN_CARDINALITY, Dataset
 from cachecore.data._stages.stage import Stage
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
@@ -121,6 +121,10 @@ def later_stages():
         "shard": five.shard(3, 1, name="a part"),
         "take_while": five.take_while(CapturedFunction(operator.lt, [3])),
         "unique": Dataset.from_iterable("abba").unique(),
+        "list_files": Dataset.list_files(".", shuffle=False),
+        "text_lines": data.TextLineDataset([], "GZIP", encoding="utf-8"),
+        "tfrecords": data.TFRecordDataset([], num_parallel_reads=2),
+        "fixed_length_records": data.FixedLengthRecordDataset([], 3, 2, 1),
         "dataset": Dataset.from_iterable(five.skip(3)),
         "seeding": five.random_map(slice, 7, 2).map(operator.attrgetter("stop")).map(ROLL),
     }
@@ -133,6 +137,10 @@ LATER_EXPECTED = {
     "shard": ([1, 4], 2),
     "take_while": ([0, 1, 2], UNKNOWN_CARDINALITY),
     "unique": (["a", "b"], UNKNOWN_CARDINALITY),
+    "list_files": ([b"."], 1),
+    "text_lines": ([], UNKNOWN_CARDINALITY),
+    "tfrecords": ([], UNKNOWN_CARDINALITY),
+    "fixed_length_records": ([], UNKNOWN_CARDINALITY),
     "dataset": ([3, 4], 2),
     "seeding": ([99, 64, 43, 98, 53], 5),
 }
@@ -181,7 +189,7 @@ def test_every_stage_has_a_stored_pickle():
     stored = set().union(*map(stored_tags, [STORED, *STORED_LATER]))
     assert {kind.tag for kind in kinds if kind.tag} == stored
     untagged = {kind.__name__ for kind in kinds if not kind.tag and not kind.__subclasses__()}
-    assert untagged == {"ExecutorMap", "Reduce"}
+    assert untagged == {"ExecutorMap", "OneFile", "Reduce"}
 
 
 def test_pickle_names_only_what_is_promised():
@@ -200,9 +208,9 @@ def test_pickle_names_only_what_is_promised():
 
 
 def test_stage_of_a_later_release_is_named_in_the_error():
-    data = pickle.dumps(Dataset.range(1).take(1)).replace(b"take", b"sort")
+    pickled = pickle.dumps(Dataset.range(1).take(1)).replace(b"take", b"sort")
     with pytest.raises(UnimplementedError, match="'sort' needs a later"):
-        pickle.loads(data)
+        pickle.loads(pickled)
 
 
 def test_copy_shares_the_cache():
