@@ -196,6 +196,11 @@ class Build:
             self._end(None, asyncio.CancelledError())
 
     def _start_task(self, create: Create) -> None:
+        # With nobody waiting the loop may be about to end, and would leave a new task unfinished.
+        if self._given_up or self._call_off_if_unwanted():
+            self._watch = None
+            self.builder.runs_on_loop(False)
+            return self._end(None, asyncio.CancelledError())
         results: list[Any] = []
         errors: list[BaseException] = []
 
@@ -222,7 +227,7 @@ class Build:
         # Not by `context=`, which a loop's task factory need not accept.
         self._task = self._context.run(self._loop.create_task, build(), name="cachecore-build")
         self._task.add_done_callback(finish)
-        if self._given_up:
+        if self._given_up:  # By another thread, meanwhile.
             self._cancel()
         self.cancel_if_unwanted()
 
@@ -258,9 +263,11 @@ class Build:
 
     def cancel_if_unwanted(self) -> None:
         """Cancel a coroutine whose last caller has gone. A call on a thread runs on."""
-        claims = self._claims
-        if self._watch is not None and not self._has_starter and claims[0].call_off(claims, True):
+        if self._watch is not None and self._call_off_if_unwanted():
             call_on(self._loop, self._cancel)
+
+    def _call_off_if_unwanted(self) -> bool:
+        return not self._has_starter and self._claims[0].call_off(self._claims, True)
 
     def give_up_if_stalled(self) -> bool:
         """Let others take over, if its loop is closed or stays stopped."""

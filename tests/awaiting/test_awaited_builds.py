@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import gc
+import inspect
 import sys
 import threading
 import traceback
@@ -22,6 +23,7 @@ from async_subjects import (
 )
 from support import Background, Gate, Thing, await_waiters, on_threads
 
+from cachecore import _threads
 from cachecore.errors import FailedPreconditionError
 
 
@@ -407,3 +409,27 @@ def test_the_end_of_its_loop_does_not_cut_an_async_dispose_short(kind, run):
 
     run(main())
     assert steps == ["began", "ended"]
+
+
+@each("takes_plain_builds")
+@pytest.mark.parametrize("turns", range(1, 5))
+def test_an_unwanted_coroutine_from_a_thread_is_closed_however_soon_the_loop_ends(
+    kind, turns, new_loop
+):
+    subject, gate, loop = kind(), Gate(), new_loop()
+    coroutine = never_called()
+
+    async def start_and_leave():
+        task = subject.start("k", lambda: gate.pass_through(coroutine))
+        await until(gate.entered.is_set)
+        await cancel(task)
+
+    loop.run_until_complete(start_and_leave())
+    gate.open()
+    _threads.finish_jobs()
+    for _ in range(turns):
+        loop.stop()
+        loop.run_forever()
+    assert not asyncio.all_tasks(loop)
+    loop.close()
+    assert inspect.getcoroutinestate(coroutine) == inspect.CORO_CLOSED
