@@ -935,6 +935,12 @@ class Unkeyable(Exception):
     """Raised with a value and the rest of a sentence: "is unhashable". Callers get a TypeError."""
 
 @final
+class FieldKey:
+    """The rule for a record that is keyed by these attributes."""
+    def __new__(cls, names: Iterable[str]) -> Self: ...
+    def __call__(self, record: Any) -> tuple[Any, ...]: ...
+
+@final
 class NodeKey:
     """Marks the rule for a record with a hash of its own, which may be a node of a large graph."""
     def __new__(cls, rule: Callable[[Any], Any]) -> Self: ...
@@ -959,6 +965,16 @@ class TensorKey:
 
 def use_rules(table: dict[int, Rules], find: Callable[[type], Rules], none: Rules) -> None:
     """`table` has Rules by the id of a class, `find(cls)` adds to it, and `none` says nothing."""
+
+def forget_plans() -> None:
+    """Call it after the rules of any class have changed."""
+
+def defer_if_global(wrapper: object) -> None:
+    """Call it from a decorator. Without the GIL, it lets threads call the wrapper side by side.
+
+    Only the collector can then free it, so this is done only where Python does the same for a plain
+    function: when the decorator is applied in the body of a module or a class.
+    """
 
 def ask_about_natives() -> None: ...
 def attributes_of(value: object) -> dict[str, Any]:
@@ -997,7 +1013,7 @@ class MemoizedMethod:
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, memo: dict[int, Any]) -> MemoizedMethod: ...
 
-@final
+@disjoint_base
 class Memoized(CacheBase):
     """A function under `memoize`. `__wrapped__` is the original."""
     def __new__(cls, spec: Any, method: Memoized | None = None) -> Self: ...
@@ -1045,6 +1061,10 @@ class Memoized(CacheBase):
         """
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, _memo: Any) -> Self: ...
+
+@final
+class MemoizedInClass(Memoized):
+    """A method under `memoize`. The interpreter calls it with the instance, without binding it."""
 
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")

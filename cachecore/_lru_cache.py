@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
-from cachecore._core import LruCacheWrapper
+from cachecore._core import LruCacheWrapper, defer_if_global
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -89,4 +89,5 @@ def _wrap(maxsize: int | None, typed: bool, user_function: Callable[..., Any]) -
     wrapper: Any = LruCacheWrapper(user_function, maxsize, typed)
     functools.update_wrapper(wrapper, user_function)
     wrapper.cache_parameters = cache_parameters
+    defer_if_global(wrapper)
     return wrapper

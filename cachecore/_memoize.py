@@ -203,6 +203,7 @@ def memoize(
         spec = _Spec(function, _registry.new_token(), settings)
         memoized = spec.make()
         _registry.register(spec.token, memoized)
+        _core.defer_if_global(memoized)
         return memoized
 
     return decorate(maxsize) if is_bare else decorate
@@ -249,7 +250,7 @@ class _Spec:
         )
 
     def make(self) -> Any:
-        memoized: Any = _core.Memoized(self)
+        memoized: Any = (_core.MemoizedInClass if self.is_method else _core.Memoized)(self)
         functools.update_wrapper(memoized, self.function)
         if self.is_async:
             _look_like_a_coroutine_function(memoized, self.function)

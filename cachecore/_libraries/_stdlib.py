@@ -5,13 +5,12 @@ import collections
 import copy
 import dataclasses
 import enum
-import operator
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
-from cachecore._core import NodeKey, OwnEquality, digest_of_bytes
+from cachecore._core import FieldKey, NodeKey, OwnEquality, digest_of_bytes
 from cachecore._libraries.rules import Rules, adds_hidden_state, as_class_of, attribute_reader
 
 Reader = Callable[[Any], tuple[Any, ...]]
@@ -143,10 +142,7 @@ def _dataclass_rules(cls: Any) -> Rules:
     def with_gaps(record: Any) -> tuple[Any, ...]:
         return tuple([getattr(record, name, dataclasses.MISSING) for name in names])
 
-    # With `__class__`, it gives a tuple for a single field too.
-    key: Reader = operator.attrgetter("__class__", *names)
-    if not all(field.init for field in fields):
-        key = with_gaps
+    key: Reader = FieldKey(names) if all(field.init for field in fields) else with_gaps
     return Rules(
         key=key if cls.__hash__ is None or _is_generated(cls.__hash__) else NodeKey(key),
         falls_back=True,

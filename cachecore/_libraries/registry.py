@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from cachecore._checks import check_callable, wrong_type
-from cachecore._core import OwnEquality, ask_about_natives, use_rules
+from cachecore._core import OwnEquality, ask_about_natives, forget_plans, use_rules
 from cachecore._libraries import _stdlib
 from cachecore._libraries.rules import Rules
 from cachecore.errors import InvalidArgumentError
@@ -100,6 +100,7 @@ def register_type(
             ask_about_natives()
     _registered.append((cls, fields))
     _found.clear()
+    forget_plans()
 
 
 def rules_for(cls: type) -> Rules:

@@ -9,6 +9,10 @@ cdef class InstanceCaches:
     cdef object owner
     cdef bint weakly
     cdef dict caches
+    # The first item of `caches`, borrowed, which spares most classes a lookup. That dict is emptied
+    # only when the owner has died, and then nothing leads here. Atomic: the method is set last.
+    cdef PyObject* first_method
+    cdef PyObject* first_cache
 
     def __cinit__(self, instance):
         self.caches = {}
@@ -16,6 +20,13 @@ cdef class InstanceCaches:
         self.owner = instance
         if self.weakly:
             self.owner = weakref.ref(instance, functools.partial(_empty_caches, self.caches))
+
+    cdef object add(self, object method, object fresh):
+        # Returns the method's cache: this one, or one that came first.
+        cache = self.caches.setdefault(method, fresh)
+        if pf_cas(<void**>&self.first_cache, NULL, <void*>cache):
+            pf_store(<void**>&self.first_method, <void*>method)
+        return cache
 
     def __reduce__(self):
         return type(None), ()
@@ -28,23 +39,33 @@ def _empty_caches(caches, _owner):
 cdef inline bint belongs_to(object holder, object instance) except -1:
     if type(holder) is not InstanceCaches:
         return False
-    owner = (<InstanceCaches>holder).owner
-    return (owner() if (<InstanceCaches>holder).weakly else owner) is instance
+    if (<InstanceCaches>holder).weakly:
+        return py_refers_to((<InstanceCaches>holder).owner, instance)
+    return (<InstanceCaches>holder).owner is instance
 
 
-cdef dict caches_of_instance(object instance):
+cdef inline InstanceCaches caches_of_instance(object instance):
     if type_of(<PyObject*>instance).tp_dictoffset == 0 or isinstance(instance, type):
-        raise TypeError(
-            f"a memoized method keeps its cache in the instance's __dict__, and a "
-            f"{type(instance).__name__} has no writable one"
-        )
-    cdef dict attributes = PyObject_GenericGetDict(instance, NULL)
-    holder = attributes.get(INSTANCE_CACHES)
-    if not belongs_to(holder, instance):
-        fresh = InstanceCaches(instance)
-        with cython.critical_section(attributes):
-            holder = attributes.get(INSTANCE_CACHES)
-            if not belongs_to(holder, instance):
-                attributes[INSTANCE_CACHES] = fresh
-                holder = fresh
-    return (<InstanceCaches>holder).caches
+        raise no_writable_dict(instance)
+    attributes = PyObject_GenericGetDict(instance, NULL)
+    holder = (<dict>attributes).get(INSTANCE_CACHES)
+    if pf_likely(belongs_to(holder, instance)):
+        return <InstanceCaches>holder
+    return add_instance_caches(instance, attributes)
+
+
+cdef InstanceCaches add_instance_caches(object instance, dict attributes):
+    fresh = InstanceCaches(instance)
+    with cython.critical_section(attributes):
+        holder = attributes.get(INSTANCE_CACHES)
+        if not belongs_to(holder, instance):
+            attributes[INSTANCE_CACHES] = fresh
+            holder = fresh
+    return holder
+
+
+cdef object no_writable_dict(object instance):
+    return TypeError(
+        f"a memoized method keeps its cache in the instance's __dict__, and a "
+        f"{type(instance).__name__} has no writable one"
+    )

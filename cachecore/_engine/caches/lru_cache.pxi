@@ -11,6 +11,20 @@ cdef list own_names(object wrapper):
     return list({*dir(type(wrapper)), *vars(wrapper)})
 
 
+def defer_if_global(wrapper):
+    """Call it from a decorator. Without the GIL, it lets threads call the wrapper side by side.
+
+    Only the collector can then free it, so this is done only where Python does the same for a plain
+    function: when the decorator is applied in the body of a module or a class.
+    """
+    if PY_FREE_THREADED:
+        frame = sys._getframe()
+        while frame is not None and frame.f_globals.get("__package__") == "cachecore":
+            frame = frame.f_back
+        if frame is not None and not frame.f_code.co_flags & CO_OPTIMIZED:
+            py_defer_counting(wrapper)
+
+
 cdef inline Py_hash_t python_hash(PyObject* value) except? -1:
     if type_of(value) == &PyUnicode_Type:
         return text_hash(<object>value)
@@ -70,7 +84,7 @@ cdef class LruCacheWrapper:
         self.owner = TableOwner.__new__(TableOwner)
         self.table = &self.owner.table
         self.table.policy = LRU
-        self.table.loose = True
+        self.table.loose = self.table.only_attached = True
         table_open(self.table, None, maxsize, None, None)
         self.function = function
         self.maxsize = maxsize
@@ -118,19 +132,49 @@ cdef object call_uncached(LruCacheWrapper self, PyObject** args, size_t count, P
 
 
 cdef inline PyObject* try_lru_hit(Table* table, Key* key) noexcept nogil:
-    # A hit here reorders the queue. These tables have no stripe but the home one.
     cdef PyObject* value = NULL
-    pf_lock(&table.home.lock)
+    cdef Stripe* stripe = lock_for_lru(table)
     cdef Entry* entry = probe_locked(table, key)
     if pf_likely(entry != NULL):
-        table.home.hits += 1
-        touch_locked(table, entry)
+        stripe.hits += 1
+        if table.max_count < INT64_MAX:
+            touch_locked(table, entry)
         value = entry.value
         incref(value)
     elif not key.unsure:
-        table.home.misses += 1
-    pf_unlock(&table.home.lock)
+        stripe.misses += 1
+    pf_unlock(&stripe.lock)
     return value
+
+
+cdef inline Stripe* lock_for_lru(Table* table) noexcept nogil:
+    if table.max_count == INT64_MAX:
+        return read_lock_attached(table)
+    # A hit reorders the queue, so a table with a bound has no stripe but the home one.
+    if PY_FREE_THREADED:
+        pf_lock_patiently(&table.home.lock)
+    return &table.home
+
+
+cdef PyObject* find_lru_by_equality(Table* table, Key* key) except? NULL:
+    # try_lru_hit for a key whose probe was unsure.
+    cdef Key stored
+    cdef PyObject* found
+    cdef Stripe* stripe = lock_for_lru(table)
+    copy_likeliest_key_locked(table, key, &stored)
+    pf_unlock(&stripe.lock)
+    try:
+        if stored.size > 0 and parts_equal(stored.parts, key.parts, key.size, True):
+            found = try_lru_hit(table, &stored)
+            if found != NULL or not stored.unsure:
+                return found
+    finally:
+        key_free(&stored)
+    result = get_by_equality(table, key, ABSENT)
+    if result is ABSENT:
+        return NULL
+    incref(<PyObject*>result)
+    return <PyObject*>result
 
 
 cdef object call_lru_cache(LruCacheWrapper self, PyObject** args, size_t count, PyObject* keywords):
@@ -159,15 +203,11 @@ cdef PyObject* find_lru_result(Table* table, bint typed, PyObject** args, size_t
         else:
             key_add_call(&key, args, PyVectorcall_NARGS(count), keywords, typed)
         found = try_lru_hit(table, &key)
-        if pf_likely(found != NULL):
-            return found
-        if key.unsure:
-            result = get_by_equality(table, &key, ABSENT)
-            if result is not ABSENT:
-                incref(<PyObject*>result)
-                return <PyObject*>result
-        fresh[0] = entry_new(table, &key, BUILDING)
-        return NULL
+        if not pf_likely(found != NULL) and key.unsure:
+            found = find_lru_by_equality(table, &key)
+        if not pf_likely(found != NULL):
+            fresh[0] = entry_new(table, &key, BUILDING)
+        return found
     finally:
         key_free(&key)
 

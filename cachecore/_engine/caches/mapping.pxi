@@ -8,7 +8,7 @@ cdef class MappingCache(CacheBase):
 
     def __cinit__(self):
         self.table.policy = LIRS
-        self.table.has_extras = True
+        self.table.has_extras = self.table.only_attached = True
 
     def _start(self, maxsize, max_bytes, weigh, ttl, idle_ttl, on_remove, share_errors, background,
                name):

@@ -1,7 +1,6 @@
 # A memoized function. As a method it keeps no results itself: each instance gets a Memoized of its
 # own, which leaves `self` out of its keys.
 
-@cython.final
 @cython.trashcan(True)
 cdef class Memoized(CacheBase):
     """A function under `memoize`. `__wrapped__` is the original."""
@@ -24,6 +23,7 @@ cdef class Memoized(CacheBase):
         if self.is_batched:
             self.vectorcall = <Vectorcall>call_batched
         self.table.policy = LIRS
+        self.table.only_attached = True
         self.table.has_extras = any(
             [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
         )
@@ -76,15 +76,20 @@ cdef class Memoized(CacheBase):
             read_counts(self.table, &counts)
             add_counts(self.method.table, &counts)
 
-    cdef Memoized cache_of(self, object instance):
-        cdef dict caches = caches_of_instance(instance)
-        cache = caches.get(self)
-        if cache is None:
-            fresh = Memoized(self.spec, self)
-            vars(fresh).update(vars(self))
-            remember(self.instance_caches, fresh)
-            cache = caches.setdefault(self, fresh)
-        return cache
+    @cython.final
+    cdef inline Memoized cache_of(self, object instance):
+        cdef InstanceCaches holder = caches_of_instance(instance)
+        if pf_likely(pf_load(<void**>&holder.first_method) == <void*>self):
+            return <Memoized>holder.first_cache
+        cache = holder.caches.get(self)
+        return self.add_cache(holder) if cache is None else <Memoized>cache
+
+    @cython.final
+    cdef Memoized add_cache(self, InstanceCaches holder):
+        fresh = Memoized(self.spec, self)
+        vars(fresh).update(vars(self))
+        remember(self.instance_caches, fresh)
+        return holder.add(self, fresh)
 
     def invalidate(self, /, *args, **kwargs):
         """Forget the result of one call, so that the next such call runs the function.
@@ -116,6 +121,7 @@ cdef class Memoized(CacheBase):
             return self.cache_of(args[0]).forget(args, kwargs)
         return self.forget(args, kwargs)
 
+    @cython.final
     cdef bint forget(self, tuple args, dict kwargs) except -1:
         cdef Key key
         if self.method is not None and not args:
@@ -130,6 +136,7 @@ cdef class Memoized(CacheBase):
         finally:
             key_free(&key)
 
+    @cython.final
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
         cdef Py_ssize_t skipped = self.method is not None
@@ -139,10 +146,12 @@ cdef class Memoized(CacheBase):
         key_own(key)
         return key_add_argument(key, chosen, "what key= returned")
 
+    @cython.final
     cdef inline list arguments_in(self, PyObject** args, Py_ssize_t count, PyObject* keywords):
         cdef Py_ssize_t skipped = self.method is not None
         return self.signature.arguments(args + skipped, count - skipped, keywords)
 
+    @cython.final
     cdef inline object weighed(self, object result, object stored, object instance, Entry* entry,
                                int64_t* weight):
         # Sets the weight of the result's entry, and returns `stored`, which it may seal.
@@ -156,9 +165,11 @@ cdef class Memoized(CacheBase):
             return add_weight(stored, parts, instance, CacheBase, weight)
         return stored
 
+    @cython.final
     cdef inline object instance_in(self, PyObject** args):
         return ABSENT if self.method is None else <object>args[0]
 
+    @cython.final
     cdef inline object for_caller(self, object stored, PyObject** args):
         if self.copies:
             return copy_for_caller(unsealed(stored), self.instance_in(args))
@@ -201,6 +212,12 @@ cdef class Memoized(CacheBase):
         return self
 
 
+@cython.final
+@cython.trashcan(True)
+cdef class MemoizedInClass(Memoized):
+    """A method under `memoize`. The interpreter calls it with the instance, without binding it."""
+
+
 cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject* keywords):
     cdef Claim claim
     cdef PyObject* found
@@ -240,6 +257,8 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
             found = try_hit(table, &key)
         else:
             found = try_fresh_hit(table, &key)
+        if not pf_likely(found != NULL) and key.unsure:
+            found = try_equal_hit(table, &key)
         if not pf_likely(found != NULL):
             claim_key(table, &key, claim, NULL, FOREVER)
         return found
@@ -285,11 +304,16 @@ cdef object no_instance():
     return TypeError("a memoized method takes its instance as the first positional argument")
 
 
-cdef Memoized memoized_sample = Memoized(
-    types.SimpleNamespace(
-        function=id, signature=CallSignature((), {}, 0, 0), is_method=False, is_async=False,
-        settings=collections.defaultdict(type(None)),
+cdef int enable_calls(type kind, unsigned long flags) except -1:
+    cdef Memoized sample = kind(
+        types.SimpleNamespace(
+            function=id, signature=CallSignature((), {}, 0, 0), is_method=False, is_async=False,
+            settings=collections.defaultdict(type(None)),
+        )
     )
-)
-py_enable_vectorcall(memoized_sample, &memoized_sample.vectorcall, 0)
-memoized_sample = None
+    py_enable_vectorcall(sample, &sample.vectorcall, flags)
+    return 0
+
+
+enable_calls(Memoized, 0)
+enable_calls(MemoizedInClass, Py_TPFLAGS_METHOD_DESCRIPTOR)

@@ -23,7 +23,7 @@ cdef extern from "Python.h" nogil:
     PyTypeObject PyUnicode_Type
     const unsigned long Py_TPFLAGS_HEAPTYPE, Py_TPFLAGS_IMMUTABLETYPE, Py_TPFLAGS_METHOD_DESCRIPTOR
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
-    const int PyBUF_READ, PY_LOCK_ACQUIRED, Py_EQ
+    const int CO_OPTIMIZED, PyBUF_READ, PY_LOCK_ACQUIRED, Py_EQ
 
     PyTypeObject* type_of "Py_TYPE"(PyObject*)
     Py_ssize_t size_of "Py_SIZE"(PyObject*)
@@ -40,6 +40,8 @@ cdef extern from "Python.h" nogil:
 cdef extern from "Python.h":
     void decref "Py_XDECREF"(PyObject*)
     Py_hash_t PyObject_Hash(PyObject*) except? -1
+    Py_hash_t py_hash_or_error "PyObject_Hash"(object)
+    object PyObject_GetAttr(object, object)
     bint PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
     bint PyObject_CheckBuffer(object)
     bint PyIter_Check(object)
@@ -82,6 +84,7 @@ cdef extern from "platform.h" nogil:
     void pf_prefetch(const void*)
     void pf_fence()
     void pf_lock(uint32_t*)
+    void pf_lock_patiently(uint32_t*)
     void pf_unlock(uint32_t*)
     uint32_t pf_await_unlock(uint32_t*)
 
@@ -123,10 +126,17 @@ cdef extern from "objects.h" nogil:
     double* py_float_value(PyObject*)
     double* py_complex_value(PyObject*)
     PyObject** py_tuple_items(PyObject*)
+    bint py_is_container(PyObject*)
 
 cdef extern from "objects.h":
     object py_steal(PyObject*)
     bint py_is_callable(object)
+    uint32_t py_type_version(object)
+    bint py_is_frozenset_of_text(object)
+    bint py_clear_type_error() except -1
+    bint py_refers_to(object weak_reference, object)
+    void py_make_immortal(object)
+    void py_defer_counting(object)
     tuple py_tuple_of(PyObject**, Py_ssize_t)
     bint py_is_awaitable(object)
     bint py_is_type_or_child(PyObject*, object type)

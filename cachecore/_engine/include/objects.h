@@ -79,6 +79,54 @@ static inline int py_same_text(PyObject *a, PyObject *b) {
            memcmp(PyUnicode_DATA(a), PyUnicode_DATA(b), (size_t)length * PyUnicode_KIND(a)) == 0;
 }
 
+/* 0 if the object's class has none at the moment. */
+#ifdef Py_GIL_DISABLED
+#define py_type_version(object) _Py_atomic_load_uint_relaxed(&Py_TYPE(object)->tp_version_tag)
+#else
+#define py_type_version(object) (Py_TYPE(object)->tp_version_tag)
+#endif
+
+/* Whether the collector has to be shown a reference to this object. */
+static inline int py_is_container(PyObject *object) {
+    if (!PyType_IS_GC(Py_TYPE(object))) return 0;
+    return !PyType_Check(object) || ((PyTypeObject *)object)->tp_flags & Py_TPFLAGS_HEAPTYPE;
+}
+
+static inline int py_is_frozenset_of_text(PyObject *object) {
+    if (!PyFrozenSet_CheckExact(object)) return 0;
+    PySetObject *set = (PySetObject *)object;
+    for (setentry *slot = set->table; slot <= set->table + set->mask; slot++) {
+        /* A slot whose item was removed, while the set was being made, has -1 for a hash. */
+        if (slot->key && slot->hash != -1 && !PyUnicode_CheckExact(slot->key)) return 0;
+    }
+    return 1;
+}
+
+/* After a failure: 0 if that was a TypeError, which is cleared, and else -1. */
+static inline int py_clear_type_error(void) {
+    if (!PyErr_ExceptionMatches(PyExc_TypeError)) return -1;
+    PyErr_Clear();
+    return 0;
+}
+
+static inline int py_refers_to(PyObject *weak_reference, PyObject *object) {
+#ifdef Py_GIL_DISABLED
+    return _Py_atomic_load_ptr(&((PyWeakReference *)weak_reference)->wr_object) == object;
+#else
+    return ((PyWeakReference *)weak_reference)->wr_object == object;
+#endif
+}
+
+/* Without the GIL, threads that use one object fight over its count of references. These spare
+ * them that: the first for good, the second at the price that only the collector frees it. */
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX >= 0x030E0000
+#define py_make_immortal(object) Py_SET_REFCNT(object, (Py_ssize_t)UINT32_MAX + 1)
+#define py_defer_counting(object) ((void)PyUnstable_Object_EnableDeferredRefcount(object))
+#else
+#define py_make_immortal(object) ((void)(object))
+#define py_defer_counting(object) ((void)(object))
+#endif
+
 /* Lets the collector see references that `type` keeps in C memory. */
 static inline void py_set_collector_slots(PyObject *type, traverseproc traverse, inquiry clear) {
     ((PyTypeObject *)type)->tp_traverse = traverse;

@@ -124,6 +124,20 @@ static inline void pf_lock(uint32_t *word) {
     if (!pf_likely(pf_cas32(word, 0, pf_generation))) pf_lock_contended(word);
 }
 
+/* For a lock that all threads take on every call. Passing it and its data from core to core costs
+ * more than a call, so a thread that finds it taken stays away for the length of many. */
+static PF_COLD void pf_lock_after_a_while(uint32_t *word) {
+    for (int tries = 0; tries < 8; tries++) {
+        for (int i = 0; i < 128; i++) pf_pause();
+        if (pf_cas32(word, 0, pf_generation)) return;
+    }
+    pf_lock_contended(word);
+}
+
+static inline void pf_lock_patiently(uint32_t *word) {
+    if (!pf_likely(pf_cas32(word, 0, pf_generation))) pf_lock_after_a_while(word);
+}
+
 #define pf_unlock(word) pf_store32(word, 0)
 
 #endif

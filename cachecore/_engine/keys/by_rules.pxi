@@ -13,6 +13,8 @@ cdef inline int key_add_argument(Key* key, object value, str argument) except -1
         if pf_load8(&numpy_loaded) and np_is_plain_array(value) and np_has_dense_dtype(value):
             key_add_numpy(key, value, ARGUMENT, argument, 0)  # It can't be refused.
             return 0
+        if key_add_whole(key, value, plan_of(value)):
+            return 0
     return key_add_compound(key, value, argument)
 
 
@@ -36,6 +38,25 @@ cdef object refusal(str argument, object value, object culprit, str reason):
         f"{argument} can't be a key: {where} {name} that {reason}. Give memoize a key= function, "
         f"or say how to key the type with register_type({name}, key=...)"
     )
+
+
+cdef int key_add_record(Key* key, object record, str argument, int depth) except -1:
+    # What key_add_by_rules does with a FieldKey, without the tuple and the questions.
+    cdef Py_ssize_t size = key.size
+    cdef uint64_t hash_ = key.hash
+    rule = rules_of(record).key
+    if type(rule) is not FieldKey:  # Its class has just been changed.
+        return key_add_opaque(key, record, ARGUMENT, argument)
+    try:
+        key_open(key, type(record), argument, depth)
+        for name in (<FieldKey>rule).names:
+            key_add(key, PyObject_GetAttr(record, name), FIELD, argument, depth + 1)
+        key_push_identity(key, CLOSE)
+    except Unkeyable:
+        key_rewind(key, size, hash_)
+        if not key_push_if_hashable(key, record):
+            raise
+    return 0
 
 
 cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,

@@ -69,6 +69,7 @@ cdef inline int key_add_hot(Key* key, object value, Scheme scheme, str argument)
 cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
     cdef uint64_t hash_
     cdef double* halves
+    cdef Plan plan
     if not pf_likely(not pf_load8(&natives_registered)) and scheme >= ARGUMENT:
         if not key.in_library_value and key_add_registered(
             key, value, rules_of(value), scheme, argument, depth
@@ -83,8 +84,13 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
         return key_push(key, value,
                         hash_step(hash_step(0, double_bits(halves)), double_bits(halves + 1)))
     if scheme >= ARGUMENT and not is_native(value):
-        if key_add_by_rules(key, value, scheme, argument, depth):
+        plan = plan_of(value)
+        if plan == BY_FIELDS and scheme != SHALLOW:
+            return key_add_record(key, value, argument, depth)
+        if key_add_whole(key, value, plan) or key_add_by_rules(key, value, scheme, argument, depth):
             return 0
+    if type(value) is tuple:
+        return key_add_tuple(key, <tuple>value, scheme, argument, depth)
     if numpy_in_use() and key_add_numpy(key, value, scheme, argument, depth):
         return 0
     items = contents(value, scheme, argument)
@@ -105,6 +111,24 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
     if scheme == ATTR and type_of(<PyObject*>value).tp_flags & Py_TPFLAGS_HEAPTYPE:
         key_add_attributes(key, value, argument, depth + 1)
     return key_push_identity(key, CLOSE)
+
+
+cdef int key_add_tuple(Key* key, tuple items, Scheme scheme, str argument, int depth) except -1:
+    key_open(key, tuple, argument, depth)
+    for item in items:
+        key_add(key, item, scheme, argument, depth + 1)
+    return key_push_identity(key, CLOSE)
+
+
+cdef inline bint key_add_whole(Key* key, object value, Plan plan) except -1:
+    # For an argument that is one part. Returns False for any other.
+    if plan == BY_IDENTITY:
+        key_push_identity(key, value)
+        return True
+    # Between sets of plain strings `==` is exact, and such a set remembers its hash.
+    if plan == BY_HASH or py_is_frozenset_of_text(value) and not pf_load8(&natives_registered):
+        return key_push_if_hashable(key, value)
+    return False
 
 
 cdef int key_add_attributes(Key* key, object value, str argument, int depth) except -1:
@@ -153,8 +177,6 @@ cdef int key_open(Key* key, object kind, str argument, int depth) except -1:
 cdef object contents(object value, Scheme scheme, str argument):
     # The items that stand for `value` in a key, or None if it has to stand for itself.
     kind = type(value)
-    if kind is tuple:
-        return value
     if scheme != HASHABLE:
         if kind is list:
             return value
@@ -243,21 +265,8 @@ cdef int key_add_opaque(Key* key, object value, Scheme scheme, str argument) exc
 
 
 cdef bint key_push_if_hashable(Key* key, object value) except -1:
-    cdef Py_hash_t hash_
-    try:
-        hash_ = hash(value)
-    except TypeError:
-        return False
+    cdef Py_hash_t hash_ = py_hash_or_error(value)
+    if not pf_likely(hash_ != -1):
+        return py_clear_type_error()
     key_push(key, value, scrambled(hash_))
     return True
-
-
-cdef bint changes_unseen(object value) except -1:
-    return (
-        PyIter_Check(value)
-        or isinstance(value, DICT_VIEWS)
-        or PyObject_CheckBuffer(value) and not isinstance(value, bytes)
-        or py_type_defines(value, "__array__")
-        or py_type_defines(value, "__array_interface__")
-        or py_type_defines(value, "__dlpack__")
-    )

@@ -40,6 +40,19 @@ cdef class OwnEquality:
 
 
 @cython.final
+cdef class FieldKey:
+    """The rule for a record that is keyed by these attributes."""
+
+    cdef tuple names
+
+    def __cinit__(self, names):
+        self.names = tuple([sys.intern(name) for name in names])
+
+    def __call__(self, record):
+        return tuple([getattr(record, name) for name in self.names])
+
+
+@cython.final
 cdef class NodeKey:
     """Marks the rule for a record with a hash of its own, which may be a node of a large graph."""
 

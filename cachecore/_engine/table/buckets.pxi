@@ -42,6 +42,15 @@ cdef void resize_locked(Table* table) noexcept nogil:
         free(old)
 
 
+cdef void empty_buckets_locked(Table* table) noexcept nogil:
+    cdef Entry** old = table.buckets
+    memset(table.first_buckets, 0, sizeof(table.first_buckets))
+    table.shift = 64 - SMALLEST_BITS
+    table.buckets = table.first_buckets
+    if old != table.first_buckets:
+        free(old)
+
+
 cdef inline void add_to_bucket_locked(Table* table, Entry* entry) noexcept nogil:
     cdef Entry** bucket = bucket_of(table, entry.hash)
     entry.next_in_bucket = bucket[0]

@@ -117,6 +117,7 @@ cdef struct Table:
     bint loose              # Keys match by Python's `==`.
     bint identity_first     # The first part of a key matches by identity.
     bint has_extras
+    bint only_attached      # No thread uses it without the GIL, where there is one.
     bint is_native          # Keys are bytes and values are pointers: see native.pxi.
     bint has_parents        # Each value belongs to a parent anchor.
     bint disposer_attached  # Each attachment is a tuple that starts with the value's disposer.
@@ -152,6 +153,7 @@ cdef struct Table:
     int64_t entries
     int64_t bytes
     int64_t leases
+    bint has_containers       # A linked entry may refer to something that the collector tracks.
     Totals totals
     uint32_t quick_builds     # How many of the latest builds took next to no time.
     bint has_follow_up        # The write ends with more than disposal: see write.pxi.

@@ -30,12 +30,19 @@ cdef inline Stripe* read_lock_attached(Table* table) noexcept nogil:
     if PY_FREE_THREADED:
         return read_lock(table)
     # Threads that take turns with the GIL can share a stripe.
-    pf_lock(&table.home.lock)
+    lock_home(table)
     return &table.home
 
 
+cdef inline void lock_home(Table* table) noexcept nogil:
+    # No holder lets go of the GIL, so that is lock enough if all users need it. Unlocking a word
+    # that nobody ever locks does no harm.
+    if PY_FREE_THREADED or not table.only_attached:
+        pf_lock(&table.home.lock)
+
+
 cdef inline void lock_all(Table* table) noexcept nogil:
-    pf_lock(&table.home.lock)
+    lock_home(table)
     lock_stripes_locked(table)
 
 

@@ -121,6 +121,32 @@ cdef PyObject* try_fresh_hit(Table* table, Key* key) noexcept nogil:
     return value
 
 
+cdef inline void copy_likeliest_key_locked(Table* table, Key* key, Key* stored) noexcept nogil:
+    # For a key whose probe was unsure: the first stored key with its hash, or else an empty one.
+    cdef Entry* entry = first_with_hash_locked(table, key.hash)
+    cdef Py_ssize_t i
+    key_init(stored)
+    if entry != NULL and entry.size == key.size and key.size <= INLINE_PARTS:
+        stored.hash, stored.size, stored.owns = key.hash, key.size, True
+        for i in range(key.size):
+            stored.parts[i] = parts_of(entry)[i]
+            incref(stored.parts[i])
+
+
+cdef PyObject* try_equal_hit(Table* table, Key* key) except? NULL:
+    # try_fresh_hit for a key whose probe was unsure. It runs one `==`, and takes no write lock.
+    cdef Key stored
+    cdef Stripe* stripe = read_lock_attached(table)
+    copy_likeliest_key_locked(table, key, &stored)
+    pf_unlock(&stripe.lock)
+    try:
+        if stored.size > 0 and parts_equal(stored.parts, key.parts, key.size, table.loose):
+            return try_fresh_hit(table, &stored)
+        return NULL
+    finally:
+        key_free(&stored)
+
+
 cdef int lock_and_find(Table* table, Key* key, Entry** found) except -1:
     # Returns with the write lock held, or raises without it.
     cdef int rounds = 0

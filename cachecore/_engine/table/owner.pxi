@@ -1,5 +1,9 @@
 # The Python object that owns a table, and shows its references to the collector.
 
+cdef enum:
+    BUCKETS_AHEAD = 32
+
+
 @cython.final
 @cython.internal
 @cython.trashcan(True)
@@ -37,17 +41,40 @@ cdef int traverse_table(TableOwner owner, visitproc visit, void* context) noexce
     cdef int stop = 0
     if table.is_native or table.buckets == NULL:
         return 0
-    cdef Entry* entry = next_entry(table, NULL)
     cdef Link* link = table.retired.next
-    while entry != NULL and not stop:
-        stop = entry_traverse(table, entry, visit, context)
-        entry = next_entry(table, entry)
+    if table.has_containers:
+        stop = traverse_buckets(table, visit, context)
     while link != &table.retired and not stop:
         stop = entry_traverse(table, <Entry*>link, visit, context)
         link = link.next
     if table.dispose != NULL and not stop:
         stop = visit(table.dispose, context)
     return stop
+
+
+cdef int traverse_buckets(Table* table, visitproc visit, void* context) noexcept:
+    # The buckets lead all over memory, so it loads ahead: first an entry, then what that refers to.
+    cdef int64_t count = bucket_count(table), i
+    cdef Entry* entry
+    cdef int stop = 0
+    for i in range(count):
+        if i + 2 * BUCKETS_AHEAD < count:
+            entry = table.buckets[i + 2 * BUCKETS_AHEAD]
+            if entry != NULL:
+                pf_prefetch(&entry.size)
+                pf_prefetch(parts_of(entry))
+            entry = table.buckets[i + BUCKETS_AHEAD]
+            if entry != NULL:
+                pf_prefetch(entry.next_in_bucket)
+                pf_prefetch(entry.value)
+                pf_prefetch(parts_of(entry)[0] if entry.size > 0 else NULL)
+        entry = table.buckets[i]
+        while entry != NULL:
+            stop = entry_traverse(table, entry, visit, context)
+            if stop:
+                return stop
+            entry = entry.next_in_bucket
+    return 0
 
 
 cdef int clear_table(TableOwner owner) noexcept:

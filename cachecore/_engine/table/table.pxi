@@ -60,6 +60,10 @@ cdef void table_free(Table* table) noexcept:
 
 
 cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
+    cdef uint32_t i
+    if not table.has_containers:
+        for i in range(entry.size):
+            table.has_containers |= py_is_container(parts_of(entry)[i])
     link_unnumbered_locked(table, entry)
     table.serial += 1
     entry.serial = table.serial
@@ -71,6 +75,9 @@ cdef inline void link_unnumbered_locked(Table* table, Entry* entry) noexcept nog
 
 
 cdef inline void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
+    cdef PyObject* attachment = attachment_of(table, entry)
+    if py_is_container(value) or attachment != NULL and py_is_container(attachment):
+        table.has_containers = True
     incref(value)
     set_value_locked(table, entry, value)
 
@@ -93,6 +100,12 @@ cdef inline void unlink_locked(Table* table, Entry* entry) noexcept nogil:
 
 
 cdef void unlink_for_locked(Table* table, Entry* entry, Cause cause) noexcept nogil:
+    remove_from_bucket_locked(table, entry)
+    retire_locked(table, entry, cause)
+
+
+cdef inline void retire_locked(Table* table, Entry* entry, Cause cause) noexcept nogil:
+    # All of unlinking but the bucket.
     if table.reports_removals:
         entry.cause = cause
     if entry.state == ANCHOR:
@@ -103,7 +116,6 @@ cdef void unlink_for_locked(Table* table, Entry* entry, Cause cause) noexcept no
         table.entries -= 1
         table.bytes -= weight_of(table, entry)
     dequeue_locked(table, entry)
-    remove_from_bucket_locked(table, entry)
     table.linked -= 1
     pf_store8(&entry.state, VOID if entry.value == NULL else ENDED)
     if not table.is_native:
@@ -134,9 +146,20 @@ cdef void drop_hold_locked(Table* table, Entry* entry) noexcept nogil:
 
 cdef void clear_locked(Table* table) noexcept nogil:
     cdef int64_t i
+    if table.linked == table.cold.count + table.hot.count and not table.is_native:
+        # The queues are roughly in the order of memory, whereas each bucket is a cache miss.
+        empty_buckets_locked(table)
+        retire_queue_locked(table, &table.cold)
+        retire_queue_locked(table, &table.hot)
     while not list_is_empty(&table.cold.head):
         unlink_locked(table, <Entry*>table.cold.head.next)
     for i in range(bucket_count(table)):
         while table.buckets[i] != NULL:
             unlink_locked(table, table.buckets[i])
     forget_ghosts_locked(table)
+    table.has_containers = False
+
+
+cdef void retire_queue_locked(Table* table, Queue* queue) noexcept nogil:
+    while queue.count > 0:
+        retire_locked(table, <Entry*>queue.head.next, REMOVED)

@@ -3,10 +3,13 @@
 from cachecore.bench._cases import (
     decorators,
     files,
+    free_threads,
     handles,
+    large,
     mapping,
     pipelines,
     pools,
+    real_keys,
     runtime,
     scale,
     segment,
@@ -20,6 +23,8 @@ _ALL = [
     *handles.CASES,
     *runtime.CASES,
     *decorators.CASES,
+    *real_keys.CASES,
+    *free_threads.CASES,
     *values.CASES,
     *mapping.CASES,
     *pools.CASES,
@@ -28,6 +33,7 @@ _ALL = [
     *training.CASES,
     *files.CASES,
     *scale.CASES,
+    *large.CASES,
 ]
 
 HEADLINES = ("segment-hit", "handle-hit")

@@ -1,0 +1,63 @@
+# How memoize keys the instances of a class. Working that out takes longer than a whole hit, so the
+# answer is remembered under the class's version tag, which the interpreter never gives out twice
+# and changes whenever the class or one of its bases is changed.
+
+cdef enum Plan:
+    GENERAL      # By its rules, or by what the engine knows.
+    BY_IDENTITY  # It stands for itself, and is equal to nothing else.
+    BY_HASH      # It stands for itself, with its own `hash` and `==`.
+    BY_FIELDS    # Its rule is a FieldKey.
+
+cdef enum:
+    KNOWN_PLANS = 512
+    PLAN_BITS = 2
+
+# Atomic. From the top, a word has a version tag, the epoch in which it was written, and a Plan.
+cdef uint64_t known_plans[KNOWN_PLANS]
+cdef uint32_t plan_epoch = 1 << PLAN_BITS
+# These and their subclasses may be opened, or else have a hash of ours.
+cdef tuple OPENED_TYPES = (
+    tuple, list, dict, set, frozenset, bytes, bytearray, float, complex, slice, range
+)
+cdef tuple HASHES_OF_AN_IDENTITY = (object.__hash__, enum.Enum.__hash__)
+
+
+def forget_plans():
+    """Call it after the rules of any class have changed."""
+    pf_add32(&plan_epoch, 1 << PLAN_BITS)
+
+
+cdef inline Plan plan_of(object value) except? GENERAL:
+    cdef uint32_t tag = py_type_version(value)
+    cdef uint64_t label = <uint64_t>tag << 32 | pf_load32(&plan_epoch)
+    cdef uint64_t* slot = &known_plans[tag % <uint32_t>KNOWN_PLANS]
+    cdef uint64_t plan = pf_load64(slot) ^ label
+    if not pf_likely(plan < 1 << PLAN_BITS):
+        plan = find_plan(value)
+        if tag != 0:  # A class has none until it is first used, or if it changes too often.
+            pf_store64(slot, label | plan)
+    return <Plan>plan
+
+
+cdef Plan find_plan(object value) except? GENERAL:
+    kind, rules = type(value), rules_of(value)
+    if rules is not NO_RULES:
+        return BY_FIELDS if type(rules.key) is FieldKey and rules.registration == 0 else GENERAL
+    if kind is OwnEquality or issubclass(kind, OPENED_TYPES) or changes_unseen(value):
+        return GENERAL
+    if numpy_in_use() and (np_is_dtype(value) or np_is_array(value) or np_is_scalar(value)):
+        return GENERAL
+    if kind.__eq__ is object.__eq__ and any([kind.__hash__ is it for it in HASHES_OF_AN_IDENTITY]):
+        return BY_IDENTITY
+    return BY_HASH
+
+
+cdef bint changes_unseen(object value) except -1:
+    return (
+        PyIter_Check(value)
+        or isinstance(value, DICT_VIEWS)
+        or PyObject_CheckBuffer(value) and not isinstance(value, bytes)
+        or py_type_defines(value, "__array__")
+        or py_type_defines(value, "__array_interface__")
+        or py_type_defines(value, "__dlpack__")
+    )
