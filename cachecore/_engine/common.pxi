@@ -59,7 +59,7 @@ cdef object opened_twice():
     return FailedPreconditionError("__init__ can be called only once")
 
 
-cdef str as_text(object value, str argument):
+cdef inline str as_text(object value, str argument):
     # Handles and names match by content, so a subclass of str is reduced to a plain one.
     if type(value) is str:
         return <str>value

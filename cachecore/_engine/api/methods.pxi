@@ -22,6 +22,8 @@ cdef object short_find_or_create(OpSegment self, PyObject** args, Py_ssize_t cou
         found = try_kernel_hit(self, <object>args[0], <object>args[1], <object>args[2])
         if pf_likely(found != NULL):
             return py_steal(found)
+        self.notice_lapses()
+        return create_kernel(self.table, <object>args[0], <object>args[1], <object>args[2])
     return full_find_or_create(self, args, count, keywords)
 
 

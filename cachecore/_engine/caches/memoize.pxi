@@ -259,7 +259,7 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
             found = try_fresh_hit(table, &key)
         if not pf_likely(found != NULL) and key.unsure:
             found = try_equal_hit(table, &key)
-        if not pf_likely(found != NULL):
+        if not pf_likely(found != NULL) and not try_claim_new(table, &key, claim, NULL):
             claim_key(table, &key, claim, NULL, FOREVER)
         return found
     finally:
@@ -268,11 +268,15 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
 
 cdef bint store_result(object memoized, PyObject** args, size_t count, PyObject* keywords,
                        Claim* claim, object result) except -1:
-    # Returns False for a result that can't be shared. Those who wait for it then build their own.
+    # Returns False if the caller is to have the result as it is: an atom, or one that can't be
+    # shared. Those who wait for such a one build their own.
     cdef Memoized self = <Memoized>memoized
     cdef int64_t weight
     stored = result
-    if not is_atom(result):
+    if is_atom(result):
+        if try_publish_and_drop(self.table, claim, result):
+            return False
+    else:
         arguments = self.arguments_in(args, PyVectorcall_NARGS(count), keywords)
         stored = protected(result, arguments, self.instance_in(args), self.copies)
         if stored is ABSENT:

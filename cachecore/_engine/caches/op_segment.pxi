@@ -254,20 +254,26 @@ cdef object create_kernel(Table* table, object session_handle, object node_name,
     handle, name = as_text(session_handle, "session_handle"), as_text(node_name, "node_name")
     if not py_is_callable(create_fn):
         raise wrong_type("create_fn", "callable", create_fn)
-    key_of_text(&session, handle)
-    key_of_text(&key, handle)
+    key_init(&key)
+    key_push_text(&key, handle)
+    key_view(&session, key.parts, 1, key.hash)
     key_push_text(&key, name)
     claim_init(&claim)
     try:
-        if claim_key(table, &key, &claim, &session, FOREVER) and claim.builds:
+        if not try_claim_new(table, &key, &claim, &session):
+            claim_key(table, &key, &claim, &session, FOREVER)
+        if claim.builds:
             kernel = refuse_coroutine(create_fn(), "create_fn", "afind_or_create")
+            if try_publish_and_drop(table, &claim, kernel):
+                return kernel
             publish(table, &claim, kernel, None, 0)
         if not claim.stored:
             check_open(table)
             raise no_such_session(handle)
         kernel = <object>claim.entry.value
     finally:
-        claim_drop(table, &claim)
+        if claim.entry != NULL:
+            claim_drop(table, &claim)
     return kernel
 
 

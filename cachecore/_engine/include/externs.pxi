@@ -55,6 +55,7 @@ cdef extern from "Python.h":
     object PyObject_GenericGetAttr(object, object)
     int PyObject_GenericSetAttr(object, object, object) except -1
     object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
+    PyObject* py_vectorcall "PyObject_Vectorcall"(object, PyObject**, size_t, PyObject*)
     object PyVectorcall_Call(object, object, object)
     object PyMethod_New(object, object)
     object PyMemoryView_FromMemory(char*, Py_ssize_t, int)

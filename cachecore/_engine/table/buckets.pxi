@@ -20,6 +20,11 @@ cdef inline bint buckets_fit(Table* table) noexcept nogil:
     return wanted <= bucket_count(table) <= 8 * wanted + 64
 
 
+cdef inline void fit_buckets_locked(Table* table) noexcept nogil:
+    if not pf_likely(buckets_fit(table)):
+        resize_locked(table)
+
+
 cdef void resize_locked(Table* table) noexcept nogil:
     cdef Entry** old = table.buckets
     cdef Entry** fresh
@@ -27,7 +32,7 @@ cdef void resize_locked(Table* table) noexcept nogil:
     cdef int64_t old_count = bucket_count(table), i
     cdef int bits = SMALLEST_BITS
     while <int64_t>1 << bits < buckets_wanted(table):
-        bits += 1
+        bits += 2 if bits < 13 else 1  # Up to 64 KiB, half as many resizes are worth the room.
     fresh = <Entry**>calloc(<size_t>1 << bits, sizeof(Entry*))
     if fresh == NULL:
         return  # Longer chains still work.

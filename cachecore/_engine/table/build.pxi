@@ -50,6 +50,53 @@ cdef inline int hold_if_ready(Table* table, Key* key, Entry** held) except -1:
     return write_unlock(table)
 
 
+cdef inline bint try_claim_new(Table* table, Key* key, Claim* claim, Key* parent) except -1:
+    # claim_key in a straight line, for a key that nobody else has asked for. Returns False, with
+    # nothing changed, if there is more to it than that.
+    cdef Entry* entry = entry_new(table, key, BUILDING)
+    cdef Entry* anchor = NULL
+    entry.builder, entry.holds = pf_thread_serial(), 1
+    lock_all(table)
+    if parent != NULL:
+        anchor = probe_locked(table, parent)
+    if not pf_likely(
+        is_quiet_locked(table) and first_with_hash_locked(table, key.hash) == NULL
+        and (parent == NULL or anchor != NULL)
+    ):
+        unlock_all(table)
+        entry_free(table, entry)
+        return False
+    link_locked(table, entry)
+    if parent != NULL:
+        list_append(&anchor.link, &entry.link)
+    claim.entry, claim.owns = entry, True
+    start_build_locked(table, claim)
+    fit_buckets_locked(table)
+    unlock_all(table)
+    return True
+
+
+cdef inline bint try_publish_and_drop(Table* table, Claim* claim, object value) except -1:
+    # publish and claim_drop in one write, for a build that nobody waits for, in a table without
+    # extras. Returns False, with nothing changed, if there is more to it than that.
+    cdef Entry* entry = claim.entry
+    lock_all(table)
+    if not pf_likely(
+        is_quiet_locked(table) and not table.has_extras and entry.state == BUILDING
+        and entry.holds == 1
+    ):
+        unlock_all(table)
+        return False
+    end_build_locked(table, claim, False)
+    claim.entry = NULL
+    entry.holds = 0
+    fill_locked(table, entry, <PyObject*>value)
+    cdef Entry* garbage = unlock_with_garbage(table)
+    if garbage != NULL:
+        dispose_garbage(table, garbage, INCIDENTAL)
+    return True
+
+
 cdef bint claim_key(Table* table, Key* key, Claim* claim, Key* parent, double timeout) except -1:
     # A new entry joins the anchor with the key `parent`, if one is given.
     # Returns False if nobody holds that.

@@ -281,10 +281,9 @@ cdef inline object call_through(object function, PyObject** args, size_t count, 
     if pf_stack_is_below(stack):
         raise RecursionError("the C stack is nearly used up")
     Py_EnterRecursiveCall(" in a cache's callback")
-    try:
-        return PyObject_Vectorcall(function, args, count, keywords)
-    finally:
-        Py_LeaveRecursiveCall()
+    cdef PyObject* result = py_vectorcall(function, args, count, keywords)
+    Py_LeaveRecursiveCall()
+    return py_steal(result)
 
 
 cdef int report(list errors, bint raising) except -1:

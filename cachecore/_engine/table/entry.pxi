@@ -248,7 +248,7 @@ cdef inline void entry_init(Entry* entry, uint64_t hash_, size_t size, State sta
     entry.hash = hash_
 
 
-cdef Entry* entry_new(Table* table, Key* key, State state) except NULL:
+cdef inline Entry* entry_new(Table* table, Key* key, State state) except NULL:
     cdef Py_ssize_t i
     cdef Entry* entry = <Entry*>PyMem_Malloc(entry_bytes(table, key.size + (state == ANCHOR)))
     if entry == NULL:

@@ -57,8 +57,18 @@ cdef inline bint could_fit(Table* table, Entry* entry) noexcept nogil:
     return table.max_count > 0 and weight_of(table, entry) <= table.max_bytes
 
 
-cdef void admit_locked(Table* table, Entry* entry) noexcept nogil:
+cdef inline void admit_locked(Table* table, Entry* entry) noexcept nogil:
     # Places an entry that has just got its value. It is on no queue yet, so it is no victim.
+    if (
+        table.policy == LIRS and not table.has_extras and not table.is_native
+        and table.entries <= hot_share(table.max_count)
+    ):
+        enqueue_locked(table, entry, HOT)  # A cache that is still filling.
+    else:
+        admit_by_policy_locked(table, entry)
+
+
+cdef void admit_by_policy_locked(Table* table, Entry* entry) noexcept nogil:
     if table.policy == IDLE or table.policy == COUNTED:
         return  # Its builder holds it.
     if not could_fit(table, entry):

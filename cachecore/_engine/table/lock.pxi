@@ -46,7 +46,7 @@ cdef inline void lock_all(Table* table) noexcept nogil:
     lock_stripes_locked(table)
 
 
-cdef void unlock_all(Table* table) noexcept nogil:
+cdef inline void unlock_all(Table* table) noexcept nogil:
     unlock_stripes_locked(table)
     pf_unlock(&table.home.lock)
 

@@ -61,9 +61,9 @@ cdef void table_free(Table* table) noexcept:
 
 cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
     cdef uint32_t i
-    if not table.has_containers:
-        for i in range(entry.size):
-            table.has_containers |= py_is_container(parts_of(entry)[i])
+    for i in range(entry.size):
+        if not pf_likely(not py_is_container(parts_of(entry)[i])):
+            table.has_containers = True
     link_unnumbered_locked(table, entry)
     table.serial += 1
     entry.serial = table.serial
@@ -82,7 +82,7 @@ cdef inline void fill_locked(Table* table, Entry* entry, PyObject* value) noexce
     set_value_locked(table, entry, value)
 
 
-cdef void set_value_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
+cdef inline void set_value_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
     # If the entry is still linked, that ends the build.
     wake_locked(table, entry)
     entry.value = value

@@ -72,7 +72,7 @@ cdef inline void end_awaited(void* outer) noexcept nogil:
     pf_thread().awaited = outer
 
 
-cdef object refuse_coroutine(object result, str callback, str twin):
+cdef inline object refuse_coroutine(object result, str callback, str twin):
     # A blocking call starts no loop, and a coroutine is no value: it could be awaited only once.
     if is_coroutine(result):
         result.close()

@@ -19,6 +19,14 @@ cdef void write_lock(Table* table) noexcept nogil:
         expire_locked(table)
 
 
+cdef inline bint is_quiet_locked(Table* table) noexcept nogil:
+    # Whether write_lock would have nothing to catch up on, nor write_unlock anything to follow up.
+    return (
+        table.status == OPENED and table.doomed == NULL and not table.has_follow_up
+        and pf_load(<void**>&table.released) == NULL and table.expiry.next_deadline == INFINITY
+    )
+
+
 cdef int write_unlock(Table* table, int purpose=INCIDENTAL) except -1:
     # Disposes what the write freed. Unless RAISING, only an interrupt can come out of that.
     if not pf_likely(not table.has_follow_up):
@@ -41,8 +49,7 @@ cdef inline Entry* unlock_with_garbage(Table* table) noexcept nogil:
         table.garbage = NULL
         if needs_disposal(table):
             count_disposal_locked(table)
-    if not pf_likely(buckets_fit(table)):
-        resize_locked(table)
+    fit_buckets_locked(table)
     unlock_all(table)
     return garbage
 
