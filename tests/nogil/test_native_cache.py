@@ -1,6 +1,7 @@
 """NativeCache's functions, one call at a time. tests/contract has what all caches share."""
 
 import asyncio
+import ctypes
 import pickle
 import threading
 
@@ -168,6 +169,28 @@ def test_a_builder_that_hands_on_the_stored_pointer_has_it_destroyed_once(make, 
     code, pin = native.call(b"k", fill)
     assert (code, native_api.Ref(native, pin).unref(), destroyed) == (0, "inner", [])
     native.cache.clear()
+    assert destroyed == ["inner"]
+
+
+@pytest.mark.parametrize("code", [0, 7])
+def test_a_builder_may_look_up_through_its_callers_variable(make, destroyed, code):
+    native, ref = make(), ctypes.c_void_p()
+
+    def look_up(fill):
+        return native_api.cc_get_or_build(native.pointer, b"k", 1, native_api._build, fill, ref)
+
+    def fill(built):
+        native.get(b"k", lambda: "inner")
+        look_up(pytest.fail)
+        native_api.cc_unref(native.pointer, ref)
+        return code
+
+    assert look_up(fill) == code
+    native.cache.clear()
+    if code == 0:
+        assert not destroyed and native_api.Ref(native, ref.value).unref() == "inner"
+    else:
+        assert ref.value is None
     assert destroyed == ["inner"]
 
 

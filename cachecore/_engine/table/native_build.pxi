@@ -18,8 +18,10 @@ cdef struct NativeWaiter:
 
 
 cdef int native_find_or_build(Table* table, RawKey key, NativeBuilder build, void* argument,
-                              void** pin) noexcept nogil:
-    # What follows a miss. Returns 0 and sets `pin[0]`, which was NULL, or returns a code.
+                              void** result) noexcept nogil:
+    # What follows a miss. Gives 0 and a pin, or a code and NULL. It writes `result` last, since a
+    # builder or destructor may use the same variable for a lookup of its own.
+    cdef void* pin = NULL
     cdef NativeBuilt built = NativeBuilt(NULL, 0, NULL)
     cdef Claim claim
     cdef bint lost = False
@@ -31,17 +33,18 @@ cdef int native_find_or_build(Table* table, RawKey key, NativeBuilder build, voi
         code = build(key.data, key.size, argument, &built)
         native_lock(table)
         if code == 0 and claim.entry.value == NULL:
-            pin[0] = native_publish_locked(table, &claim, &built)
+            pin = native_publish_locked(table, &claim, &built)
         elif code == 0:  # An overlapping build came first.
             end_build_locked(table, &claim, False)
             lost = built.pointer != pointer_of(claim.entry)
-    if code == 0 and pin[0] == NULL:
-        pin[0] = pin_by_count(claim.entry)
+    if code == 0 and pin == NULL:
+        pin = pin_by_count(claim.entry)
     if claim.entry != NULL:
         claim_drop_locked(table, &claim)
     native_unlock(table)
     if lost and built.destroy != NULL:
         built.destroy(built.pointer)
+    result[0] = pin
     return code
 
 
