@@ -9,10 +9,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import child_environment
+from support import RELEASES, child_environment
 
 HERE = Path(__file__).parent
 CYTHONIZE = ["-m", "Cython.Build.Cythonize", "--inplace"]
+# A setup.py that imports cachecore needs the sanitizer's library, and the compiler must not get it.
+SETUP_WITH_PRELOAD = [
+    "-c",
+    "import os, runpy; os.environ['LD_PRELOAD'] = ''; runpy.run_path('setup.py')",
+]
 
 
 def _python(arguments, folder, **variables):
@@ -29,13 +34,13 @@ def _python(arguments, folder, **variables):
     return done.stdout
 
 
-def _build(arguments, folder):
+def _build(arguments, folder, preload=""):
     """Compiles quickly rather than well, and with the sanitizers that cachecore was built with."""
     pytest.importorskip("Cython")
     pytest.importorskip("setuptools")
     sanitizers = os.environ.get("CACHECORE_SANITIZE")
     flags = f"-O0 -g1 -fsanitize={sanitizers}" if sanitizers else "-O0 -g0"
-    _python(arguments, folder, CFLAGS=flags, CXXFLAGS=flags, LD_PRELOAD="")
+    _python(arguments, folder, CFLAGS=flags, CXXFLAGS=flags, LD_PRELOAD=preload)
 
 
 @pytest.fixture(scope="session")
@@ -52,9 +57,22 @@ def driver_folder(tmp_path_factory):
     return folder
 
 
-def _build_example(name, folder):
+@pytest.fixture(params=RELEASES, ids=lambda release: release.name)
+def folder_of_released_client(request, tmp_path):
+    """Has released_client.pyx, compiled with only a release's .pxd in sight."""
+    package = tmp_path / "cachecore"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    shutil.copy(request.param / "core.pxd.txt", package / "_core.pxd")
+    shutil.copy(HERE / "released_client.pyx", tmp_path)
+    _build([*CYTHONIZE, "released_client.pyx"], tmp_path)
+    shutil.rmtree(package)
+    return tmp_path
+
+
+def _build_example(name, folder, setup=("setup.py",), preload=""):
     project = shutil.copytree(HERE.parents[1] / "examples" / name, folder / "project")
-    _build(["setup.py", "build", "--build-lib", folder, "--build-temp", "temp"], project)
+    _build([*setup, "build", "--build-lib", folder, "--build-temp", "temp"], project, preload)
     return folder
 
 
@@ -93,5 +111,6 @@ def example(example_folder):
 @pytest.fixture(scope="session")
 def smoothing(tmp_path_factory):
     pytest.importorskip("pybind11")
-    folder = _build_example("native_threads", tmp_path_factory.mktemp("smoothing"))
+    folder, preload = tmp_path_factory.mktemp("smoothing"), os.environ.get("LD_PRELOAD", "")
+    _build_example("native_threads", folder, SETUP_WITH_PRELOAD, preload)
     return _import_from(folder, "smoothing")
