@@ -67,6 +67,12 @@ def disposes_values(cache: object) -> bool:
 def dispose_remaining(caches: Iterable[object]) -> None:
     """Empty those of the caches that dispose. They stay open, for finalizers that run later."""
 
+def unfinished_calls() -> list[object]:
+    """The generators and coroutines that keep something from being disposed, oldest first."""
+
+def end_calls(calls: Iterable[object], other_threads: set[int | None]) -> None:
+    """Close those of the calls that none of these threads is working through."""
+
 @disjoint_base
 class CacheBase:
     @property

@@ -2,6 +2,7 @@
 
 import atexit
 import concurrent.futures.thread  # noqa: F401  Its exit hook must be older than ours, to run later.
+import logging
 import multiprocessing
 import os
 import sys
@@ -20,7 +21,19 @@ def _forget_parents_calls() -> None:
     program_end = CancellationManager()
 
 
+def _cancel_async_calls() -> None:
+    try:
+        program_end.start_cancel()
+    except KeyboardInterrupt:
+        raise
+    except BaseException:
+        # Out of this hook, it would keep Python from waiting for any thread.
+        logging.getLogger("cachecore").exception("a cancellation callback failed")
+
+
 def _dispose_remaining() -> None:
+    daemons = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
+    _core.end_calls(_core.unfinished_calls()[::-1], daemons)
     # Newest first, but functions last: any other value's `dispose` may run one.
     caches = _core.caches()[::-1]
     caches.sort(key=_holds_functions)
@@ -56,7 +69,7 @@ def _end_forked_worker() -> None:
         return  # It ends as any program does.
     # The worker's next step is to wait for its threads, and those may be using a cache. If it has
     # failed, waiting here would hold back its traceback.
-    if any(map(_core.disposes_values, _core.caches())):
+    if any(map(_core.disposes_values, _core.caches())) or _core.unfinished_calls():
         if not isinstance(sys.exception(), Exception):
             threading._shutdown()  # type: ignore[attr-defined]
         _dispose_remaining()
@@ -66,7 +79,7 @@ def _watch_worker(_: object = None) -> None:
     util.Finalize(None, _end_forked_worker, exitpriority=-1001)  # After the pools have closed.
 
 
-threading._register_atexit(lambda: program_end.start_cancel())  # type: ignore[attr-defined]
+threading._register_atexit(_cancel_async_calls)  # type: ignore[attr-defined]
 atexit.register(_AfterExitHandlers())
 # A forked worker skips that. It runs these finalizers, but only those added after it started.
 _watch_worker()

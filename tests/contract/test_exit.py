@@ -120,6 +120,95 @@ def test_async_calls_are_cancelled_and_waited_for(runner):
     assert output == "2\n"
 
 
+@pytest.mark.parametrize("error", ["asyncio.CancelledError", "SystemExit"])
+def test_a_callback_that_raises_does_not_cut_the_wait_short(error):
+    output = run_script(
+        f"""
+        import asyncio, atexit, threading, time
+        import cachecore
+
+        registered, cancelled = threading.Event(), threading.Event()
+
+        def callback():
+            cancelled.set()
+            raise {error}
+
+        def body():
+            cachecore.current_step().cancellation_manager.register_callback(callback)
+            registered.set()
+            cancelled.wait()
+            time.sleep(0.1)
+            print("ended")
+
+        cachecore.CapturedFunction(body).run_async(cachecore.IteratorContext(), [])
+        registered.wait()
+        atexit.register(print, "exit handler")
+        """,
+        quiet=False,
+    )
+    assert output == "ended\nexit handler\n"
+
+
+def test_unfinished_generators_end_in_a_whole_interpreter_unless_a_daemon_has_them():
+    output = run_script("""
+        import threading
+        import cachecore
+
+        def say(text):
+            import colorsys
+            with open(colorsys.__file__):
+                print(text)
+
+        def body(label):
+            cachecore.current_step().container.lookup_or_create("r", lambda: f"{label}'s", say)
+            try:
+                yield
+            finally:
+                say(label)
+
+        def daemon(items):
+            next(items)
+            resumed.set()
+            threading.Event().wait()
+
+        ctx, resumed = cachecore.IteratorContext(), threading.Event()
+        ctx.lib.register("body", lambda: body, dispose=lambda _: say("instance"))
+        named = cachecore.CapturedFunction("body").run(ctx, ["named"])
+        plain = cachecore.CapturedFunction(body).run(ctx, ["plain"])
+        busy = cachecore.CapturedFunction(body).run(ctx, ["busy"])
+        next(named), next(plain)
+        threading.Thread(target=daemon, args=[busy], daemon=True).start()
+        resumed.wait()
+    """)
+    assert output.split() == ["plain", "plain's", "named", "named's", "instance"]
+
+
+@needs_fork
+def test_a_forked_worker_ends_only_its_own_generators():
+    output = run_script("""
+        import multiprocessing
+        import cachecore
+
+        def body(label):
+            cachecore.current_step().container.lookup_or_create("r", lambda: label, print)
+            try:
+                yield
+            finally:
+                print("closed")
+
+        def start(label):
+            kept.append(cachecore.CapturedFunction(body).run(cachecore.IteratorContext(), [label]))
+            next(kept[-1])
+
+        kept = []
+        start("parent's")
+        worker = multiprocessing.get_context("fork").Process(target=start, args=["worker's"])
+        worker.start()
+        worker.join()
+    """)
+    assert output.split() == ["closed", "worker's", "closed", "parent's"]
+
+
 @needs_fork
 def test_the_end_of_a_worker_does_not_cancel_the_call_that_started_it():
     output = run_script(

@@ -132,6 +132,52 @@ def test_a_cancelled_task_and_a_closed_async_generator_dispose():
     asyncio.run(main())
 
 
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("ending", ["break", "dropped while awaited", "end of the loop"])
+def test_an_async_generator_that_its_loop_closes_cleans_up_in_its_step(loop, ending, caplog):
+    events, kept = [], []
+
+    async def body():
+        try:
+            resource("own", events)
+            for _ in range(3):
+                await asyncio.sleep(0)
+            yield
+        finally:
+            await asyncio.sleep(0)
+            events.append(resource("other", events).upper())
+
+    async def main():
+        if ending == "end of the loop":
+            kept.append(call(body))
+            await anext(kept[0])
+            return
+        if ending == "break":
+            async for _ in call(body):
+                break
+        else:
+            await anext(call(body))
+        for _ in range(10):
+            await asyncio.sleep(0)
+        assert events == ["OWN", "own"]
+
+    pytest.importorskip(loop).run(main())
+    assert (events, caplog.text) == (["OWN", "own"], "")
+
+
+def test_an_async_generator_that_outlives_its_loop_disposes_when_it_is_dropped():
+    disposed = []
+    items = call(async_generator, disposed)
+
+    async def main(items):
+        return await anext(items)
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        assert (loop.run_until_complete(main(items)), disposed) == ("own", [])
+    del items
+    assert disposed == ["own"]
+
+
 def test_it_still_behaves_as_a_generator():
     def echo():
         sent = yield
@@ -144,7 +190,8 @@ def test_it_still_behaves_as_a_generator():
     items = call(primed)
     assert inspect.isgenerator(items)
     assert (inspect.getgeneratorstate(items), items.__name__) == ("GEN_SUSPENDED", "echo")
-    assert (items.send(1), "echo" in repr(items)) == (1, True)
+    items.__qualname__ = "renamed"
+    assert (items.send(1), "renamed" in repr(items)) == (1, True)
     with pytest.raises(StopIteration) as end:
         items.send(2)
     assert (end.value.value, list(items)) == (2, [])

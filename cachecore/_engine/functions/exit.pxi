@@ -18,3 +18,19 @@ def dispose_remaining(caches):
             write_unlock(table, INTENDED)
         except BaseException as error:  # Even an exit has no caller left to reach.
             logger.error("dispose failed", exc_info=error)
+
+
+def unfinished_calls():
+    """The generators and coroutines that keep something from being disposed, oldest first."""
+    return [call for call in still_alive(live_calls) if (<SuspendedCall>call).delays_disposal()]
+
+
+def end_calls(calls, other_threads):
+    """Close those of the calls that none of these threads is working through."""
+    cdef SuspendedCall call
+    for call in calls:
+        try:
+            if call.thread not in other_threads:
+                call.end()
+        except BaseException as error:
+            logger.error("closing a generator or coroutine failed", exc_info=error)

@@ -1,6 +1,8 @@
 # A call that returns a new generator or coroutine has its work still to do. The caller gets a proxy
 # for it, which keeps the function's instance pinned until it ends, and resumes it in its own step.
 
+cdef dict live_calls = {}
+
 
 cdef inline bint is_suspended_call(object result) noexcept:
     # One that somebody else refers to, such as an argument, was only passed on.
@@ -22,6 +24,8 @@ cdef object proxy_for(object body, object step, FunctionLibraryRuntime lib, void
         kind, call.prefix = GeneratorProxy, "gi"
     call.body, call.step, call.lib = body, step, lib
     call.pin, pin[0] = pin[0], NULL
+    call.thread, call.generation = PyThread_get_thread_ident(), pf_generation
+    remember(live_calls, call)
     if step is not None:
         link_manager(step.cancellation_manager, step._scope)
     return kind(body, call)
@@ -35,16 +39,31 @@ cdef class SuspendedCall:
     cdef object step  # None if it has none, or has ended.
     cdef FunctionLibraryRuntime lib
     cdef void* pin    # Atomic.
+    # Where it was made, or resumed last.
+    cdef unsigned long thread
+    cdef uint32_t generation
+    cdef object __weakref__
 
     def __del__(self):
-        if self.body is None:
-            return
+        if self.body is not None:
+            self.end()
+
+    cdef bint delays_disposal(self) except -1:
+        # Of an instance or a resource of this process.
+        with cython.critical_section(self):
+            step = self.step
+        return self.generation == pf_generation and (
+            pf_load(&self.pin) != NULL or step is not None and step.container.stats().entries > 0
+        )
+
+    cdef int end(self) except -1:
         try:
             # Only an event loop can close an async generator.
             if not PyAsyncGen_CheckExact(self.body) and self.ask("suspended"):
                 self.resume(self.body.close, ())
         finally:
             self.finish()
+        return 0
 
     cdef object ask(self, str attribute):
         return getattr(self.body, f"{self.prefix}_{attribute}")
@@ -52,6 +71,7 @@ cdef class SuspendedCall:
     cdef object resume(self, object method, tuple args):
         with cython.critical_section(self):
             step = self.step
+            self.thread, self.generation = PyThread_get_thread_ident(), pf_generation
         try:
             return method(*args) if step is None else resume_in_step(method, args, step)
         except BaseException:
@@ -79,10 +99,11 @@ cdef class Proxy:
     # `isinstance` and `inspect` take it for its target.
     cdef object target
     cdef SuspendedCall call
+    cdef object source  # The proxy of the async generator that its target advances, or None.
     cdef object __weakref__
 
-    def __cinit__(self, target, SuspendedCall call not None):
-        self.target, self.call = target, call
+    def __cinit__(self, target, SuspendedCall call not None, source=None):
+        self.target, self.call, self.source = target, call, source
 
     @property
     def __class__(self):
@@ -90,6 +111,9 @@ cdef class Proxy:
 
     def __getattr__(self, name):
         return getattr(self.target, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.target, name, value)
 
     def __repr__(self):
         return repr(self.target)
@@ -128,22 +152,52 @@ cdef class AwaitableGeneratorProxy(GeneratorProxy):
 @cython.internal
 cdef class CoroutineProxy(ResumableProxy):
     def __await__(self):
-        return GeneratorProxy(self.target.__await__(), self.call)
+        return GeneratorProxy(self.target.__await__(), self.call, self.source)
 
 
 @cython.internal
 cdef class AsyncGeneratorProxy(Proxy):
+    # An event loop closes the async generators that are dropped or left over. It is told of the
+    # proxy in place of the target, so that their clean-up runs in the step, and before disposal.
+    cdef bint has_begun
+    cdef object finalizer  # The loop's hook, or None.
+
+    def __del__(self):
+        if self.finalizer is not None and self.target.ag_frame is not None:
+            self.finalizer(self)
+
+    cdef object advance(self, object method, tuple args):
+        awaitable = method(*args) if self.has_begun else self.begin(method, args)
+        return CoroutineProxy(awaitable, self.call, self)
+
+    cdef object begin(self, object method, tuple args):
+        # An async generator takes the thread's hooks when the first of its methods is called.
+        on_first_use, finalizer = sys.get_asyncgen_hooks()
+        sys.set_asyncgen_hooks(None, None if finalizer is None else _leave_to_proxy)
+        try:
+            awaitable = method(*args)
+        finally:
+            sys.set_asyncgen_hooks(on_first_use, finalizer)
+        self.has_begun, self.finalizer = True, finalizer
+        if on_first_use is not None:
+            on_first_use(self)
+        return awaitable
+
     def __aiter__(self):
         return self
 
     def __anext__(self):
-        return CoroutineProxy(self.target.__anext__(), self.call)
+        return self.advance(self.target.__anext__, ())
 
     def asend(self, value, /):
-        return CoroutineProxy(self.target.asend(value), self.call)
+        return self.advance(self.target.asend, (value,))
 
     def athrow(self, *error):
-        return CoroutineProxy(self.target.athrow(*error), self.call)
+        return self.advance(self.target.athrow, error)
 
     def aclose(self):
-        return CoroutineProxy(self.target.aclose(), self.call)
+        return self.advance(self.target.aclose, ())
+
+
+def _leave_to_proxy(_async_generator):
+    pass

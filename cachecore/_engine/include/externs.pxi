@@ -36,6 +36,7 @@ cdef extern from "Python.h" nogil:
     void PyThread_free_lock(PyThread_type_lock)
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
     void PyThread_release_lock(PyThread_type_lock)
+    unsigned long PyThread_get_thread_ident()
 
 cdef extern from "Python.h":
     void decref "Py_XDECREF"(PyObject*)
