@@ -1,10 +1,11 @@
 """The threads that `run_async` uses unless it is given others."""
 
+import contextlib
 import contextvars
 import functools
 import os
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -31,6 +32,19 @@ class _NestingRunner(ThreadPoolExecutor):
         if (pool := self._deeper.get(depth)) is None:
             pool = self._deeper.setdefault(depth, ThreadPoolExecutor(**_settings_at(depth)))
         return pool.submit(_call_keeping, pool, functools.partial(fn, *args, **kwargs))
+
+
+@contextlib.contextmanager
+def after_the_call() -> Iterator[None]:
+    """For its callbacks: what they submit follows the call, at the same depth.
+
+    Otherwise each link of a chain of callbacks would start a pool.
+    """
+    token = _depth.set(max(0, _depth.get() - 1))
+    try:
+        yield
+    finally:
+        _depth.reset(token)
 
 
 def _settings_at(depth: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from cachecore import _core, _exit
 from cachecore._cancellation import CancellationManager
 from cachecore._checks import check_callable, check_text, wrong_type
 from cachecore._mixins import Closing, StaysInProcess
-from cachecore._runner import default_runner
+from cachecore._runner import after_the_call, default_runner
 from cachecore._step import Step, current_step, step_ids
 from cachecore.function_library_runtime import FunctionLibraryRuntime
 
@@ -274,10 +274,12 @@ class _AsyncCall:
             result = _core.call_in_scope(self.scope, function.run, ctx, self.args)
         except BaseException as error:
             self.args.clear()
-            future.set_exception(error)
+            with after_the_call():
+                future.set_exception(error)
             del future  # The error's traceback holds this frame.
         else:
-            future.set_result(result)
+            with after_the_call():
+                future.set_result(result)
 
     def after_runner(self, submitted: "Future[None]") -> None:
         if (call := self.pending.pop(None, None)) is None:

@@ -364,6 +364,23 @@ def test_a_pipeline_is_refused_another_definition_too(ctx):
         dataset.make_iterator(IteratorContext(ctx.lib, function_library={"f": lambda: str}))
 
 
+@pytest.mark.parametrize("divisor", [1, 0])
+def test_a_chain_of_done_callbacks_stays_in_one_bounded_pool(divisor):
+    ctx, threads, finished = IteratorContext(), [], threading.Event()
+
+    def link():
+        threads.append(threading.current_thread())
+        return 1 / divisor
+
+    def follow(_):
+        return function.run_async(ctx, [], follow) if len(threads) < 100 else finished.set()
+
+    with CapturedFunction(link) as function:
+        follow(None)
+        assert finished.wait(PATIENCE)
+    assert len(set(threads)) <= 32
+
+
 def test_calls_on_the_default_runner_may_wait_for_nested_ones():
     output = run_script("""
         import threading, time
