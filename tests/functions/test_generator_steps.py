@@ -9,7 +9,13 @@ import types
 import pytest
 from support import Background, collector_off
 
-from cachecore import CapturedFunction, FunctionLibraryRuntime, IteratorContext, current_step
+from cachecore import (
+    CapturedFunction,
+    FunctionHandleCache,
+    FunctionLibraryRuntime,
+    IteratorContext,
+    current_step,
+)
 from cachecore.errors import FailedPreconditionError
 
 CTX = IteratorContext()
@@ -79,6 +85,35 @@ def test_it_has_its_own_resources_until_it_ends_wherever_it_runs(function, consu
     assert disposed == ["own", "consumer's", "own"]
 
 
+@pytest.mark.parametrize(("function", "consume"), KINDS.values(), ids=KINDS)
+def test_one_from_a_handle_cache_runs_in_a_step_of_the_call_that_returns_it(function, consume):
+    disposed, functions = [], FunctionHandleCache(FunctionLibraryRuntime())
+    functions.lib.register("f", lambda: function, dispose=lambda _: disposed.append("instance"))
+    work = call(functions.run, "f", [disposed])
+    functions.close()
+    assert call(lambda: (resource("consumer's", disposed), consume(work)))[1] == ["own", "own"]
+    assert disposed == ["instance", "own", "consumer's"]
+
+
+def test_closing_a_function_cancels_the_generator_that_it_got_from_another():
+    def body():
+        while True:
+            yield current_step().cancellation_manager.is_cancelled()
+
+    with CapturedFunction(call) as outer:
+        items = outer.run(CTX, [body])
+        assert next(items) is False
+    assert next(items) is True
+
+
+def test_a_call_may_return_the_next_item_of_an_async_generator():
+    async def main():
+        items = call(async_generator, [])
+        return [await call(anext, items, None), await call(anext, items), await collect(items)]
+
+    assert asyncio.run(main()) == ["own", "own", []]
+
+
 @pytest.mark.parametrize("ending", ["close", "throw", "drop", "cycle"])
 def test_an_early_end_cleans_up_in_its_step_and_then_disposes(ending):
     events = []
@@ -134,7 +169,8 @@ def test_a_cancelled_task_and_a_closed_async_generator_dispose():
 
 @pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
 @pytest.mark.parametrize("ending", ["break", "dropped while awaited", "end of the loop"])
-def test_an_async_generator_that_its_loop_closes_cleans_up_in_its_step(loop, ending, caplog):
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_loop_closes_an_async_generator_in_its_step(loop, ending, nested, caplog):
     events, kept = [], []
 
     async def body():
@@ -147,16 +183,19 @@ def test_an_async_generator_that_its_loop_closes_cleans_up_in_its_step(loop, end
             await asyncio.sleep(0)
             events.append(resource("other", events).upper())
 
+    def start():
+        return call(call, body) if nested else call(body)
+
     async def main():
         if ending == "end of the loop":
-            kept.append(call(body))
+            kept.append(start())
             await anext(kept[0])
             return
         if ending == "break":
-            async for _ in call(body):
+            async for _ in start():
                 break
         else:
-            await anext(call(body))
+            await anext(start())
         for _ in range(10):
             await asyncio.sleep(0)
         assert events == ["OWN", "own"]

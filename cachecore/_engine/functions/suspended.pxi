@@ -8,13 +8,26 @@ cdef inline bint is_suspended_call(object result) noexcept:
     # One that somebody else refers to, such as an argument, was only passed on.
     return not pf_likely(
         not (PyGen_CheckExact(result) or PyCoro_CheckExact(result) or PyAsyncGen_CheckExact(result))
-    ) and Py_REFCNT(<PyObject*>result) == 1
+        and not is_proxy(result)
+    ) and Py_REFCNT(<PyObject*>result) == 1 and not advances_another(result)
+
+
+cdef inline bint is_proxy(object result) noexcept:
+    # They all inherit this slot. `isinstance` would walk the bases of every call's result.
+    return type_of(<PyObject*>result).tp_repr == (<PyTypeObject*>Proxy).tp_repr
+
+
+cdef bint advances_another(object result) noexcept:
+    # As what `anext` returns does.
+    return is_proxy(result) and (<Proxy>result).target is not (<Proxy>result).call.body
 
 
 cdef object proxy_for(object body, object step, FunctionLibraryRuntime lib, void** pin):
     # It takes over the pin, if there is one. `step` is new, or None.
     cdef SuspendedCall call = SuspendedCall.__new__(SuspendedCall)
-    if PyAsyncGen_CheckExact(body):
+    if is_proxy(body):  # From a call that this one made.
+        kind, call.prefix = type(body), (<Proxy>body).call.prefix
+    elif PyAsyncGen_CheckExact(body):
         kind, call.prefix = AsyncGeneratorProxy, "ag"
     elif PyCoro_CheckExact(body):
         kind, call.prefix = CoroutineProxy, "cr"
@@ -59,7 +72,7 @@ cdef class SuspendedCall:
     cdef int end(self) except -1:
         try:
             # Only an event loop can close an async generator.
-            if not PyAsyncGen_CheckExact(self.body) and self.ask("suspended"):
+            if self.prefix != "ag" and self.ask("suspended"):
                 self.resume(self.body.close, ())
         finally:
             self.finish()
