@@ -268,8 +268,21 @@ class OpSegment(CacheBase):
 @disjoint_base
 class NativeCache(CacheBase):
     def __len__(self) -> int: ...
-    def clear(self) -> None: ...
-    def close(self) -> None: ...
+    def clear(self) -> None:
+        """Drop every value, and keep builds that are running from being stored.
+
+        A value is destroyed now or, if it is pinned, when its last pin goes.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the cache has been closed.
+        """
+    def close(self) -> None:
+        """Clear the cache for good: `cc_get_or_build` gives `CC_CLOSED` from now on.
+
+        Pins stay valid. Closing again does nothing.
+        """
 
 @disjoint_base
 class TensorHandleCache(CacheBase):
