@@ -67,6 +67,12 @@ def disposes_values(cache: object) -> bool:
 def dispose_remaining(caches: Iterable[object]) -> None:
     """Empty those of the caches that dispose. They stay open, for finalizers that run later."""
 
+def unfinished_calls() -> list[object]:
+    """The generators and coroutines that keep something from being disposed, oldest first."""
+
+def end_calls(calls: Iterable[object], other_threads: set[int | None]) -> None:
+    """Close those of the calls that none of these threads is working through."""
+
 @disjoint_base
 class CacheBase:
     @property
@@ -262,8 +268,21 @@ class OpSegment(CacheBase):
 @disjoint_base
 class NativeCache(CacheBase):
     def __len__(self) -> int: ...
-    def clear(self) -> None: ...
-    def close(self) -> None: ...
+    def clear(self) -> None:
+        """Drop every value, and keep builds that are running from being stored.
+
+        A value is destroyed now or, if it is pinned, when its last pin goes.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If the cache has been closed.
+        """
+    def close(self) -> None:
+        """Clear the cache for good: `cc_get_or_build` gives `CC_CLOSED` from now on.
+
+        Pins stay valid. Closing again does nothing.
+        """
 
 @disjoint_base
 class TensorHandleCache(CacheBase):

@@ -9,7 +9,13 @@ import types
 import pytest
 from support import Background, collector_off
 
-from cachecore import CapturedFunction, FunctionLibraryRuntime, IteratorContext, current_step
+from cachecore import (
+    CapturedFunction,
+    FunctionHandleCache,
+    FunctionLibraryRuntime,
+    IteratorContext,
+    current_step,
+)
 from cachecore.errors import FailedPreconditionError
 
 CTX = IteratorContext()
@@ -79,6 +85,35 @@ def test_it_has_its_own_resources_until_it_ends_wherever_it_runs(function, consu
     assert disposed == ["own", "consumer's", "own"]
 
 
+@pytest.mark.parametrize(("function", "consume"), KINDS.values(), ids=KINDS)
+def test_one_from_a_handle_cache_runs_in_a_step_of_the_call_that_returns_it(function, consume):
+    disposed, functions = [], FunctionHandleCache(FunctionLibraryRuntime())
+    functions.lib.register("f", lambda: function, dispose=lambda _: disposed.append("instance"))
+    work = call(functions.run, "f", [disposed])
+    functions.close()
+    assert call(lambda: (resource("consumer's", disposed), consume(work)))[1] == ["own", "own"]
+    assert disposed == ["instance", "own", "consumer's"]
+
+
+def test_closing_a_function_cancels_the_generator_that_it_got_from_another():
+    def body():
+        while True:
+            yield current_step().cancellation_manager.is_cancelled()
+
+    with CapturedFunction(call) as outer:
+        items = outer.run(CTX, [body])
+        assert next(items) is False
+    assert next(items) is True
+
+
+def test_a_call_may_return_the_next_item_of_an_async_generator():
+    async def main():
+        items = call(async_generator, [])
+        return [await call(anext, items, None), await call(anext, items), await collect(items)]
+
+    assert asyncio.run(main()) == ["own", "own", []]
+
+
 @pytest.mark.parametrize("ending", ["close", "throw", "drop", "cycle"])
 def test_an_early_end_cleans_up_in_its_step_and_then_disposes(ending):
     events = []
@@ -132,6 +167,56 @@ def test_a_cancelled_task_and_a_closed_async_generator_dispose():
     asyncio.run(main())
 
 
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("ending", ["break", "dropped while awaited", "end of the loop"])
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_loop_closes_an_async_generator_in_its_step(loop, ending, nested, caplog):
+    events, kept = [], []
+
+    async def body():
+        try:
+            resource("own", events)
+            for _ in range(3):
+                await asyncio.sleep(0)
+            yield
+        finally:
+            await asyncio.sleep(0)
+            events.append(resource("other", events).upper())
+
+    def start():
+        return call(call, body) if nested else call(body)
+
+    async def main():
+        if ending == "end of the loop":
+            kept.append(start())
+            await anext(kept[0])
+            return
+        if ending == "break":
+            async for _ in start():
+                break
+        else:
+            await anext(start())
+        for _ in range(10):
+            await asyncio.sleep(0)
+        assert events == ["OWN", "own"]
+
+    pytest.importorskip(loop).run(main())
+    assert (events, caplog.text) == (["OWN", "own"], "")
+
+
+def test_an_async_generator_that_outlives_its_loop_disposes_when_it_is_dropped():
+    disposed = []
+    items = call(async_generator, disposed)
+
+    async def main(items):
+        return await anext(items)
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        assert (loop.run_until_complete(main(items)), disposed) == ("own", [])
+    del items
+    assert disposed == ["own"]
+
+
 def test_it_still_behaves_as_a_generator():
     def echo():
         sent = yield
@@ -144,7 +229,8 @@ def test_it_still_behaves_as_a_generator():
     items = call(primed)
     assert inspect.isgenerator(items)
     assert (inspect.getgeneratorstate(items), items.__name__) == ("GEN_SUSPENDED", "echo")
-    assert (items.send(1), "echo" in repr(items)) == (1, True)
+    items.__qualname__ = "renamed"
+    assert (items.send(1), "renamed" in repr(items)) == (1, True)
     with pytest.raises(StopIteration) as end:
         items.send(2)
     assert (end.value.value, list(items)) == (2, [])
