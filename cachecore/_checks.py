@@ -1,7 +1,6 @@
 """Checks on constructors' arguments. Each error names the argument."""
 
 import functools
-import inspect
 import numbers
 import operator
 from typing import Any
@@ -20,6 +19,8 @@ def check_callable(value: object, argument: str, *, optional: bool = False) -> N
 
 def is_async(function: object) -> bool:
     """Whether calling it only makes a coroutine. Any other function may block."""
+    import inspect  # Too slow for `import cachecore`.
+
     while isinstance(function, functools.partial):
         function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(

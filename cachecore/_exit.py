@@ -1,13 +1,12 @@
-"""The end of the program: cancelling `run_async` calls, and disposing what is still stored."""
+"""The end of the program: cancelling `run_async` calls, closing pools, and disposing the rest."""
 
 import atexit
-import concurrent.futures.thread  # noqa: F401  Its exit hook must be older than ours, to run later.
-import logging
-import multiprocessing
+import contextlib
+import functools
 import os
 import sys
 import threading
-from multiprocessing import util
+from typing import Any
 
 from cachecore import _core, _threads
 from cachecore._cancellation import CancellationManager
@@ -28,7 +27,28 @@ def _cancel_async_calls() -> None:
         raise
     except BaseException:
         # Out of this hook, it would keep Python from waiting for any thread.
-        logging.getLogger("cachecore").exception("a cancellation callback failed")
+        _threads.log_exception("a cancellation callback failed")
+
+
+@functools.cache
+def cancel_ahead_of_executors() -> None:
+    """Makes sure that the calls are cancelled before their executors are waited for."""
+    # The newest hook runs first. Once the main thread has ended, none can be added or is needed.
+    with contextlib.suppress(RuntimeError):
+        import concurrent.futures.thread  # noqa: F401
+
+        threading._register_atexit(_cancel_async_calls)  # type: ignore[attr-defined]
+
+
+def _pools() -> list[Any]:
+    return [cache for cache in _core.caches() if isinstance(cache, _core.KernelPool)]
+
+
+def _close_pools() -> None:
+    # Newest first: a kernel may hold a lease from an older pool.
+    for pool in reversed(_pools()):
+        pool._close(raising=False)
+    _threads.finish_jobs()
 
 
 def _dispose_remaining() -> None:
@@ -64,25 +84,50 @@ class _AfterExitHandlers:
             _dispose_remaining()
 
 
-def _end_forked_worker() -> None:
+def _wait_for_threads() -> None:
+    # A worker's next step is to wait for its threads, and those may be using a cache. If it has
+    # failed, waiting here would hold back its traceback.
+    if not isinstance(sys.exception(), Exception):
+        threading._shutdown()  # type: ignore[attr-defined]
+
+
+def _end_worker() -> None:
+    import multiprocessing
+
+    if _pools():
+        _wait_for_threads()
+    _close_pools()
     if multiprocessing.parent_process() is None or multiprocessing.get_start_method() == "spawn":
         return  # It ends as any program does.
-    # The worker's next step is to wait for its threads, and those may be using a cache. If it has
-    # failed, waiting here would hold back its traceback.
     if any(map(_core.disposes_values, _core.caches())) or _core.unfinished_calls():
-        if not isinstance(sys.exception(), Exception):
-            threading._shutdown()  # type: ignore[attr-defined]
+        _wait_for_threads()
         _dispose_remaining()
 
 
-def _watch_worker(_: object = None) -> None:
-    util.Finalize(None, _end_forked_worker, exitpriority=-1001)  # After the pools have closed.
+def _watch_this_process(_: object = None) -> None:
+    # A worker may skip atexit. It runs these finalizers, but only those added after it started.
+    from multiprocessing import util
+
+    util.Finalize(None, _end_worker, exitpriority=-1000)
+
+
+@functools.cache
+def _watch_forked_workers() -> None:
+    from multiprocessing import util
+
+    util.register_after_fork(_watch_this_process, _watch_this_process)
+
+
+def _before_fork() -> None:
+    # multiprocessing is slow to import, and makes no worker until somebody else has done that.
+    if hasattr(sys.modules.get("multiprocessing.util"), "Finalize"):
+        _watch_forked_workers()
 
 
 threading._register_atexit(_cancel_async_calls)  # type: ignore[attr-defined]
 atexit.register(_AfterExitHandlers())
-# A forked worker skips that. It runs these finalizers, but only those added after it started.
-_watch_worker()
-util.register_after_fork(_watch_worker, _watch_worker)
+atexit.register(_close_pools)
+if "multiprocessing.util" in sys.modules:
+    _watch_this_process()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_parents_calls)
+    os.register_at_fork(before=_before_fork, after_in_child=_forget_parents_calls)

@@ -1,18 +1,15 @@
 """The threads that `run_async` uses unless it is given others."""
 
-import contextlib
-import contextvars
 import functools
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-_Result = TypeVar("_Result")
+from cachecore._runner_depth import runner_depth
 
-# How many of the runner's calls led to this one, each by submitting the next.
-_depth = contextvars.ContextVar("cachecore.runner_depth", default=0)
+_Result = TypeVar("_Result")
 
 
 class _NestingRunner(ThreadPoolExecutor):
@@ -27,28 +24,19 @@ class _NestingRunner(ThreadPoolExecutor):
         self._deeper = weakref.WeakValueDictionary[int, ThreadPoolExecutor]()
 
     def submit(self, fn: Callable[..., _Result], /, *args: Any, **kwargs: Any) -> Future[_Result]:
-        if (depth := _depth.get()) == 0:
+        if (depth := runner_depth.get()) == 0:
             return super().submit(fn, *args, **kwargs)
         if (pool := self._deeper.get(depth)) is None:
             pool = self._deeper.setdefault(depth, ThreadPoolExecutor(**_settings_at(depth)))
         return pool.submit(_call_keeping, pool, functools.partial(fn, *args, **kwargs))
 
 
-@contextlib.contextmanager
-def after_the_call() -> Iterator[None]:
-    """For its callbacks: what they submit follows the call, at the same depth.
-
-    Otherwise each link of a chain of callbacks would start a pool.
-    """
-    token = _depth.set(max(0, _depth.get() - 1))
-    try:
-        yield
-    finally:
-        _depth.reset(token)
-
-
 def _settings_at(depth: int) -> dict[str, Any]:
-    return {"thread_name_prefix": "cachecore", "initializer": _depth.set, "initargs": (depth + 1,)}
+    return {
+        "thread_name_prefix": "cachecore",
+        "initializer": runner_depth.set,
+        "initargs": (depth + 1,),
+    }
 
 
 def _call_keeping(_pool: ThreadPoolExecutor, call: Callable[[], _Result]) -> _Result:

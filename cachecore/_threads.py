@@ -9,7 +9,6 @@ import contextlib
 import contextvars
 import heapq
 import itertools
-import logging
 import os
 import queue
 import sys
@@ -25,7 +24,12 @@ _IDLE_SECONDS = 10.0  # A worker that has had no job for so long ends.
 # Free-threaded Python leaves freeing an object to the thread that made it, which has to be awake
 # for that. So there, a worker that may have loaded a kernel spends its idle time in short naps.
 _NAPS = 100 if "t" in getattr(sys, "abiflags", "") else 1
-_logger = logging.getLogger("cachecore")
+
+
+def log_exception(message: str) -> None:
+    import logging  # Too slow for `import cachecore`.
+
+    logging.getLogger("cachecore").exception(message)
 
 
 class _Expiring(Protocol):
@@ -63,7 +67,7 @@ class _Threads:
         try:
             job()
         except BaseException:
-            _logger.exception("a job on one of cachecore's threads failed")
+            log_exception("a job on one of cachecore's threads failed")
         finally:
             self._unfinished.discard(id(job))
 

@@ -14,7 +14,7 @@ from cachecore import _core, _exit
 from cachecore._cancellation import CancellationManager
 from cachecore._checks import check_callable, check_text, wrong_type
 from cachecore._mixins import Closing, StaysInProcess
-from cachecore._runner import after_the_call, default_runner
+from cachecore._runner_depth import after_the_call
 from cachecore._step import Step, current_step, step_ids
 from cachecore.function_library_runtime import FunctionLibraryRuntime
 
@@ -68,7 +68,12 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
     @property
     def runner(self) -> Executor:
         """The executor that `run_async` uses."""
-        return default_runner() if self._runner is None else self._runner
+        if self._runner is not None:
+            return self._runner
+        # Not at the top: thread pools can't be imported once the main thread has ended.
+        from cachecore._runner import default_runner
+
+        return default_runner()
 
     @property
     def function_library(self) -> Mapping[str, Callable[..., Any]] | None:
@@ -239,6 +244,7 @@ class _AsyncCall:
 
     def __init__(self, function: CapturedFunction, ctx: IteratorContext, future: "Future[Any]"):
         self.runner = ctx.runner
+        _exit.cancel_ahead_of_executors()
         self.args: list[Any] = []
         self.scope: tuple[CancellationManager, ...] = (_exit.program_end,)
         if _core.is_in_step():

@@ -1,17 +1,14 @@
 """Models and other costly objects, shared by lease."""
 
-import atexit
 import contextlib
 import functools
 import math
 import sys
-import threading
 import time
 from collections.abc import Callable, Coroutine, Hashable
-from multiprocessing import util
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from cachecore import _core, _registry, _threads
+from cachecore import _core, _registry
 from cachecore._checks import as_bound, as_int, as_seconds, check_callable, check_flag, check_text
 from cachecore._core import Lease
 from cachecore._mixins import Closing, Described, OnePerProcess
@@ -412,33 +409,3 @@ def _restore(kind: type[KernelPool[Any, Any]], token: str) -> KernelPool[Any, An
         return pool
 
     return _registry.find_or_restore(token, make)
-
-
-def _pools() -> list[KernelPool[Any, Any]]:
-    return [cache for cache in _core.caches() if isinstance(cache, KernelPool)]
-
-
-def _close_pools() -> None:
-    # Newest first: a kernel may hold a lease from an older pool.
-    for pool in reversed(_pools()):
-        pool._close(raising=False)
-    _threads.finish_jobs()
-
-
-def _end_worker() -> None:
-    # The worker's next step is to wait for its threads, and those may be using a pool. If it has
-    # failed, waiting here would hold back its traceback.
-    if _pools() and not isinstance(sys.exception(), Exception):
-        threading._shutdown()  # type: ignore[attr-defined]
-    _close_pools()
-
-
-def _close_pools_when_worker_ends(_: object = None) -> None:
-    util.Finalize(None, _end_worker, exitpriority=-1000)
-
-
-# A multiprocessing worker may skip atexit. It runs these finalizers, but only those that were added
-# after it started.
-atexit.register(_close_pools)
-_close_pools_when_worker_ends()
-util.register_after_fork(_close_pools, _close_pools_when_worker_ends)

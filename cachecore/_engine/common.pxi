@@ -1,4 +1,4 @@
-# What every layer may use: imports, constants, argument errors, and NumPy on first need.
+# What every layer may use: imports, constants, argument errors, and what is loaded on first need.
 
 import bisect
 import collections.abc
@@ -7,9 +7,7 @@ import copy
 import enum
 import functools
 import gc
-import inspect
 import itertools
-import logging
 import marshal
 import numbers
 import operator
@@ -24,7 +22,6 @@ import xxhash
 from cachecore._checks import is_async, wrong_type
 from cachecore._leasing import aobtain, obtain
 from cachecore._removal import RemovalCause
-from cachecore._stats import Stats
 from cachecore._threads import background_thread, worker_threads
 from cachecore.errors import (
     AlreadyExistsError,
@@ -40,7 +37,6 @@ cdef object ABSENT = object()  # For "no value", where None could be one.
 cdef object CacheInfo = functools._CacheInfo
 cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 cdef int64_t MAX_WEIGHT = <int64_t>1 << 48  # The most bytes that one entry can count for.
-cdef object logger = logging.getLogger("cachecore")
 
 # An object is UNOPENED until its `__init__` has run.
 cdef enum Status:
@@ -76,10 +72,38 @@ cdef inline bint is_atom(object value) noexcept:
     )
 
 
+# These would double the time of `import cachecore`, and `lru_cache` needs none of them. Any other
+# cache loads them as it is made, since nothing can be imported while the interpreter is finalizing.
+cdef object Stats = None, logger = None
+cdef uint8_t helpers_loaded = False
+cdef uint32_t loading_lock = 0
+
+
+cdef int load_helpers() except -1:
+    global Stats, logger
+    if pf_load8(&helpers_loaded):
+        return 0
+    import logging
+
+    from cachecore import _libraries, _stats  # no-cython-lint: the first hands over its rules
+    loaded = _stats.Stats, logging.getLogger("cachecore")
+    pf_lock(&loading_lock)
+    if not helpers_loaded:
+        Stats, logger = <tuple>loaded  # This only drops references to None.
+        pf_store8(&helpers_loaded, True)
+    pf_unlock(&loading_lock)
+    return 0
+
+
+cdef int log_error(str message, object error) except -1:
+    load_helpers()
+    logger.error(message, exc_info=error)
+    return 0
+
+
 # We never import NumPy first: until somebody else has, no value can be one of its objects.
 cdef dict loaded_modules = sys.modules
 cdef uint8_t numpy_loaded = False
-cdef uint32_t numpy_loading_lock = 0
 cdef object numpy = None
 
 
@@ -93,9 +117,9 @@ cdef bint load_numpy() except -1:
         return False
     import numpy as module
     np_load()
-    pf_lock(&numpy_loading_lock)
+    pf_lock(&loading_lock)
     if not numpy_loaded:
         numpy = module  # This only drops a reference to None.
         pf_store8(&numpy_loaded, True)
-    pf_unlock(&numpy_loading_lock)
+    pf_unlock(&loading_lock)
     return True

@@ -19,6 +19,7 @@ class Role(enum.StrEnum):
 
 class Unit(enum.StrEnum):
     NS = "ns"
+    MS = "ms"
     BYTES = "bytes"
     BUILDS = "builds"
     REQUESTS = "requests"

@@ -24,7 +24,7 @@ def amount(value: float, unit: Unit) -> str:
         return f"{value:.1f}%"
     if unit is Unit.NS and value >= 10_000:
         return f"{number(value / 1000)} \N{MICRO SIGN}s"
-    label = unit.removesuffix("s") if value == 1 and unit is not Unit.NS else unit
+    label = unit.removesuffix("s") if value == 1 and unit not in (Unit.NS, Unit.MS) else unit
     return f"{number(value)} {label}"
 
 

@@ -65,6 +65,7 @@ def adopt_methods(*names):
 
 
 def _adopt_methods(names, facade):
+    import inspect
     for name in names:
         method = getattr(facade, name)
         if type(method) is not type(adopt_methods):

@@ -106,8 +106,9 @@ cdef class LruCacheWrapper:
 
     def cache_info(self):
         """The cache's `hits`, `misses`, `maxsize` and `currsize`, as a named tuple."""
-        stats = table_stats(self.table)
-        return CacheInfo(stats.hits, stats.misses, self.maxsize, stats.entries)
+        cdef Counts counts
+        read_counts(self.table, &counts)
+        return CacheInfo(counts.hits, counts.misses, self.maxsize, counts.entries)
 
     def cache_clear(self):
         """Drop all results and zero the counts."""

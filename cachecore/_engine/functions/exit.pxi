@@ -17,7 +17,7 @@ def dispose_remaining(caches):
         try:
             write_unlock(table, INTENDED)
         except BaseException as error:  # Even an exit has no caller left to reach.
-            logger.error("dispose failed", exc_info=error)
+            log_error("dispose failed", error)
 
 
 def unfinished_calls():
@@ -33,4 +33,4 @@ def end_calls(calls, other_threads):
             if call.thread not in other_threads:
                 call.end()
         except BaseException as error:
-            logger.error("closing a generator or coroutine failed", exc_info=error)
+            log_error("closing a generator or coroutine failed", error)

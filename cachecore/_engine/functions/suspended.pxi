@@ -31,7 +31,7 @@ cdef object proxy_for(object body, object step, FunctionLibraryRuntime lib, void
         kind, call.prefix = AsyncGeneratorProxy, "ag"
     elif PyCoro_CheckExact(body):
         kind, call.prefix = CoroutineProxy, "cr"
-    elif inspect.isawaitable(body):
+    elif body.gi_code.co_flags & CO_ITERABLE_COROUTINE:
         kind, call.prefix = AwaitableGeneratorProxy, "gi"
     else:
         kind, call.prefix = GeneratorProxy, "gi"

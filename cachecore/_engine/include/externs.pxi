@@ -23,7 +23,7 @@ cdef extern from "Python.h" nogil:
     PyTypeObject PyUnicode_Type
     const unsigned long Py_TPFLAGS_HEAPTYPE, Py_TPFLAGS_IMMUTABLETYPE, Py_TPFLAGS_METHOD_DESCRIPTOR
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
-    const int CO_OPTIMIZED, PyBUF_READ, PY_LOCK_ACQUIRED, Py_EQ
+    const int CO_ITERABLE_COROUTINE, CO_OPTIMIZED, PyBUF_READ, PY_LOCK_ACQUIRED, Py_EQ
 
     PyTypeObject* type_of "Py_TYPE"(PyObject*)
     Py_ssize_t size_of "Py_SIZE"(PyObject*)

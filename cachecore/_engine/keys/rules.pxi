@@ -22,7 +22,10 @@ def ask_about_natives():
 
 cdef inline object rules_of(object value):
     rules = rules_by_type_id.get(<size_t>type_of(<PyObject*>value))
-    return find_rules(type(value)) if rules is None else rules
+    if rules is None:
+        load_helpers()
+        return find_rules(type(value))
+    return rules
 
 
 class Unkeyable(Exception):

@@ -295,7 +295,7 @@ cdef int report(list errors, bint raising) except -1:
             break
     for error in errors:
         if error is not raised:
-            logger.error("dispose failed", exc_info=error)
+            log_error("dispose failed", error)
     if raised is not None:
         raise raised
     return 0

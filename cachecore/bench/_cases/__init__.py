@@ -14,6 +14,7 @@ from cachecore.bench._cases import (
     scale,
     segment,
     servers,
+    startup,
     training,
     values,
 )
@@ -34,6 +35,7 @@ _ALL = [
     *files.CASES,
     *scale.CASES,
     *large.CASES,
+    *startup.CASES,
 ]
 
 HEADLINES = ("segment-hit", "handle-hit")
