@@ -66,6 +66,15 @@ class Iterator:
             in the parent of a fork.
         """
 
+    def get_next(self) -> Any:
+        """Returns the next element, as `next` does, but raises as TensorFlow does at the end.
+
+        Raises
+        ------
+        OutOfRangeError
+            At the end of the pass.
+        """
+
     def state_dict(self) -> dict[str, Any]:
         """Returns where this pass stands: just after the last element that `next` gave.
 
@@ -154,6 +163,8 @@ class StageBase:
     def name(self) -> str | None: ...
     @property
     def cardinality(self) -> int: ...
+    @property
+    def indexing(self) -> int: ...
     @classmethod
     def from_keywords(
         cls,
@@ -212,6 +223,8 @@ class PythonReader:
         """Answers `close()` and Ctrl-C. Call it in any long loop that reads no input."""
     def bind(self, function: Callable[..., Any] | CapturedFunction) -> Callable[[Any], Any]:
         """A callable that runs the user's function on an element as a step, unpacking a tuple."""
+    def dataset_of(self, stage: StageBase) -> DatasetBase:
+        """A Dataset that ends with this stage, for a reader whose elements are datasets."""
 
 @disjoint_base
 class Variable:
@@ -363,6 +376,10 @@ class DatasetReader(RepeatReader):
 
 @final
 class CacheReader(Reader): ...
+
+@final
+class FirstPassReader(Reader):
+    """The input's first pass, in order, whatever the epoch. A state takes it back to its start."""
 
 @final
 class ConcatenateReader(Reader): ...

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 from cachecore._checks import wrong_type
 from cachecore.data._stages import checks
+from cachecore.data._stages.stage import Stage
+from cachecore.data._state.layout import in_order
 from cachecore.errors import InvalidArgumentError
 
 
@@ -38,7 +40,7 @@ class ExternalStatePolicy(enum.Enum):
     FAIL = 2
 
 
-_OLDER_NAMES = {"experimental_deterministic": "deterministic", "experimental_threading": "threading"}
+_OLDER_NAMES = {f"experimental_{name}": name for name in ("deterministic", "threading")}
 
 
 class _Settings:
@@ -111,7 +113,7 @@ class AutotuneOptions(_Settings):
     Attributes
     ----------
     ram_budget : int, optional
-        The bytes that an iterator may hold in optional read-ahead. By default, 256 MiB.
+        The bytes that an iterator may hold in optional read-ahead. With None or 0, 256 MiB.
     """
 
     ram_budget: int | None
@@ -220,6 +222,17 @@ def settings_of(options: Options) -> dict[str, Any]:
     if not isinstance(options, Options):
         raise wrong_type("options", "an Options", options)
     return flattened(options)
+
+
+def options_of(root: Stage) -> Options:
+    """Those of a whole pipeline, which can't be changed. Later stages and later inputs win."""
+    merged: dict[Stage, dict[str, Any]] = {}
+    for stage in in_order(root):
+        parts = [*(merged[source] for source in stage.inputs), vars(stage).get("settings", {})]
+        merged[stage] = {name: value for part in parts for name, value in part.items()}
+    options = Options()
+    assign(options, merged[root], freeze=True)
+    return options
 
 
 # Pickles name a class by its module.

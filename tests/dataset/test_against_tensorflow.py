@@ -1,11 +1,11 @@
 """Runs the same seeded random pipelines here and in a live tf.data."""
 
 import collections
-import inspect
 import random
 
 import numpy as np
 import pytest
+from dataset.porting import names, programs
 
 from cachecore.data import Dataset
 
@@ -92,6 +92,11 @@ def middle(api, rng, dataset):
             lambda: api.Dataset.zip(dataset, source(api, rng)).map(lambda x, y: x - y),
             lambda: dataset.prefetch(b if flag else -1),
             lambda: dataset.cache(),
+            lambda: dataset.window(a, b, c % 3 + 1, flag).flat_map(lambda w: w),
+            lambda: dataset.batch(a).rebatch(c, flag).map(lambda xs: api.total(xs)),
+            lambda: api.Dataset.choose_from_datasets(
+                [dataset, source(api, rng)], api.Dataset.range(30).map(lambda x: x // a % 2), flag
+            ).filter(lambda x: x != c),
             lambda: dataset.map(lambda x: api.fail_on_multiples(x, c), calls).ignore_errors(),
         ]
     )()
@@ -177,20 +182,9 @@ def test_take_while_and_unique_have_the_same_cardinality(stage, passes):
     assert ours.cardinality() == int(theirs.cardinality())
 
 
-def parameters(function):
-    return [(p.name, p.default, p.kind) for p in inspect.signature(function).parameters.values()]
-
-
-# TensorFlow's `range` hides its keywords in **kwargs, and the others are our own.
-OWN = {"range", "from_iterable", "map_and_batch", "make_iterator"}
-METHODS = {name for name in vars(Dataset) if not name.startswith("_")} - OWN
-
-
-@pytest.mark.parametrize("name", sorted(METHODS))
-def test_signature_is_tensorflows_with_only_keywords_added(name):
-    ours, theirs = parameters(getattr(Dataset, name)), parameters(getattr(tf.data.Dataset, name))
-    assert ours[: len(theirs)] == theirs
-    assert all(kind is inspect.Parameter.KEYWORD_ONLY for *_, kind in ours[len(theirs) :])
+def test_the_recordings_are_what_tensorflow_gives():
+    assert names.describe(tf.data) == names.recorded()
+    assert programs.run_tensorflow() == programs.recorded()
 
 
 def test_tensorflows_dtypes_and_shapes_are_understood():

@@ -68,7 +68,7 @@ def public_objects():
 
 def members(owner):
     ours = [base for base in owner.__mro__ if base.__module__.startswith("cachecore")]
-    names = {name for base in ours for name in vars(base)}
+    names = {name for base in ours for name in vars(base) if hasattr(owner, name)}
     return sorted(name for name in names if not name.startswith("_") or name in SPECIAL_METHODS)
 
 

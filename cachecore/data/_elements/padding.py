@@ -74,9 +74,15 @@ class Padder:
                 batch[...] = text
         return assemble(arrays, batch)
 
-    def _shape(self, arrays: list[Array], path: KeyPath) -> list[int]:
+    def declared_shape(self, path: KeyPath) -> tuple[int | None, ...] | None:
         part = _part_for(self.shapes, path, "padded_shapes", spreads=False)
-        wanted = dimensions(part, "padded_shapes")
+        return dimensions(part, "padded_shapes")
+
+    def wanted_shape(self, path: KeyPath, rank: int) -> tuple[int | None, ...] | None:
+        return self.declared_shape(path)
+
+    def _shape(self, arrays: list[Array], path: KeyPath) -> list[int]:
+        wanted = self.wanted_shape(path, arrays[0].ndim)
         if wanted is None:
             wanted = (None,) * arrays[0].ndim
             expected = f"{name_leaf(0, path)} has shape {tuple(arrays[0].shape)}"

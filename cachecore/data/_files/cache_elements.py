@@ -50,7 +50,9 @@ def _outline(value: Any, parts: list[bytes]) -> Any:
         if array.dtype.kind == "O" or array.dtype == _STRINGS:
             name = "objects" if array.dtype.kind == "O" else "strings"
             return {name: [array.shape, [_outline(item, parts) for item in array.flat]]}
-        if (description := _describe(array.dtype)) is not None:
+        # An array drops the zeros at the end of a `np.str_` or `np.bytes_`.
+        is_cut = isinstance(value, str | bytes) and len(array.item()) != len(value)
+        if not is_cut and (description := _describe(array.dtype)) is not None:
             name = "scalar" if isinstance(value, np.generic) else "array"
             return {name: [description, array.shape, part(array.tobytes())]}
     return {"pickle": part(pickle.dumps(value, 5))}

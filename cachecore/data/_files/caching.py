@@ -7,29 +7,14 @@ that pass is run again up to there, and fills the file on its way.
 import os
 from typing import Any
 
-from cachecore.data import _iterators as readers
 from cachecore.data._files import cache_elements, cache_file
 from cachecore.data._files.cache_file import CacheReader, CacheWriter, Place
-from cachecore.data._files.paths import as_path, is_url
-from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
+from cachecore.data._files.paths import is_url
+from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, snapshot
 from cachecore.data._parallel.failures import as_spoiling_all, spoils_all
+from cachecore.data._stages.options import FirstPass
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
-
-
-class FirstPass(Stage, tag="first_pass"):
-    """Each pass over it is the first pass of its input, whatever the epoch. It resumes at 0."""
-
-    operation = "cache"
-    compiled_reader = readers.FirstPassReader
-    is_profiled = False
-    keeps_shapes = True
-
-    def __init__(self, input: Stage) -> None:
-        self.define((input,), None)
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
 
 class _Reader(PythonReader):
@@ -52,7 +37,9 @@ class _Reader(PythonReader):
         try:
             if not self.has_begun:
                 self.begin()
-            return self.read_input_and_keep() if self.source is None else self.read_file(self.source)
+            if self.source is None:
+                return self.read_input_and_keep()
+            return self.read_file(self.source)
         except Exception as error:
             self.has_failed = spoils_all(error)
             raise
@@ -63,7 +50,7 @@ class _Reader(PythonReader):
                 source = CacheReader(self.path)
                 if source.has(self.place):
                     self.source, self.is_from_file = source, True
-            if self.source is None:
+            if self.source is None and self.place is not None:
                 self.writer = CacheWriter(self.path)
         except Exception as error:
             raise as_spoiling_all(error) from error.__cause__
@@ -97,8 +84,10 @@ class _Reader(PythonReader):
         failed, value = self.take()
         if failed and spoils_all(value):
             raise value
-        is_other = self.writer is not None and self.writer.place != self.place
-        if value is END_OF_SEQUENCE or (self.taken == self.count and self.is_from_file and is_other):
+        # What came from the input may differ in its bytes, as after a function that adds noise.
+        is_compared = self.taken == self.count and self.is_from_file
+        is_other = is_compared and (self.writer and self.writer.place) != self.place
+        if value is END_OF_SEQUENCE or is_other:
             message = f"the state was saved with other elements than {self.path} or its input has"
             raise as_spoiling_all(FailedPreconditionError(message))
 
@@ -112,15 +101,21 @@ class _Reader(PythonReader):
             except BaseException:
                 # The element stays in `ahead`, so the rest of the pass loses nothing.
                 self.abandon()
+                self.place = None
                 raise
         self.taken += self.ahead[0][1] is not END_OF_SEQUENCE
         return self.ahead.pop(0)
 
     def outcome(self) -> tuple[bool, Any]:
         try:
-            return False, self.read_input()
+            element = self.read_input()
         except Exception as error:
             return True, error
+        try:
+            return False, snapshot(element)  # Its maker may write to it again.
+        except KeyboardInterrupt:
+            self.unread_input(element)
+            raise
 
     def write(self, writer: CacheWriter, failed: bool, value: Any) -> None:
         if failed:  # Later passes would lack this element, and show no error for it.
@@ -171,10 +166,10 @@ class FileCache(PythonStage, tag="file_cache"):
 
     path: str
 
-    def __init__(self, input: Stage, filename: Any, name: str | None) -> None:
-        if is_url(path := as_path(filename, "filename")):
+    def __init__(self, input: Stage, path: str, name: str | None) -> None:
+        if is_url(path):
             raise UnimplementedError(f"cache needs a local file, not the URL {path}")
-        self.define((FirstPass(input),), name, path=path + cache_file.SUFFIX)
+        self.define((FirstPass(input, peeks=False),), name, path=path + cache_file.SUFFIX)
 
     def compute_cardinality(self) -> int:
         return self.input.cardinality

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar
 
-import numpy as np
 import xxhash
 
 from cachecore._checks import check_text
@@ -20,7 +19,7 @@ from cachecore.data._files.paths import as_path, as_paths
 from cachecore.data._files.streams import Stream, checked_compression
 from cachecore.data._iterators import END_OF_SEQUENCE, DatasetBase, PythonReader
 from cachecore.data._parallel.processors import processors
-from cachecore.data._stages import checks, nesting
+from cachecore.data._stages import checks, nesting, specs
 from cachecore.data._stages.buffering import Shuffle
 from cachecore.data._stages.checks import AUTOTUNE
 from cachecore.data._stages.stage import PythonStage, Stage, Values
@@ -45,8 +44,8 @@ def _checked_encoding(encoding: str | None) -> str | None:
 class _GivesText(Stage):
     """Each element is one `bytes`, or with an encoding one `str`."""
 
-    element_dtype: ClassVar[np.dtype[Any]] = np.dtype(object)
-    element_shape: ClassVar[tuple[int, ...]] = ()
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.OBJECT
 
 
 class FileNames(_GivesText, tag="file_names"):
@@ -175,7 +174,7 @@ class _FileSource(_GivesText, nesting._Interleaving):
             stream = Stream(path, fields["compression"], fields["chunk_bytes"])
             return DatasetBase._from_stage(OneFile(format, stream))
 
-        return {**fields, "function": open_file, "block_length": 1, "ordered": True}
+        return {**fields, "function": open_file, "block_length": 1, "ordered": None}
 
     @classmethod
     def load(cls, fields: Values) -> Values:

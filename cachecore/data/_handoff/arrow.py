@@ -14,6 +14,7 @@ import xxhash
 from cachecore._checks import wrong_type
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
+from cachecore.data._stages.single_pass import SinglePass
 from cachecore.data._stages.stage import UNKNOWN, PythonStage, Stage, Values
 from cachecore.errors import DataLossError, FailedPreconditionError, NotFoundError
 
@@ -50,11 +51,18 @@ def _row_opener(schema: Any) -> Callable[[list[Any]], Callable[[int], Any]]:
     return row_opener(schema)
 
 
+def _row_spec(schema: Any) -> Any:
+    from cachecore.data._handoff.arrow_specs import row_spec
+
+    return row_spec(schema)
+
+
 class ArrowTable(ByIndex, tag="arrow_table"):
     operation = "from_arrow"
     fields = ("table",)
     decides_order = ("length", "columns")
 
+    table: Any
     batches: list[Any]
     starts: list[int]
     open_rows: Callable[[list[Any]], Callable[[int], Any]]
@@ -77,6 +85,9 @@ class ArrowTable(ByIndex, tag="arrow_table"):
             "open_rows": _row_opener(table.schema),
             "opened": {},
         }
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return _row_spec(self.table.schema)
 
     def element_at(self, index: int) -> Any:
         batch = bisect.bisect(self.starts, index) - 1
@@ -169,6 +180,9 @@ class ArrowFiles(_ArrowParts, tag="arrow_files"):
                 return UNKNOWN
         return total
 
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return _row_spec(self.schema)
+
     def order_arguments(self) -> Values:
         paths = "\0".join(file.path for file in self.files).encode(errors="surrogatepass")
         return {"columns": self.schema.names, "files": xxhash.xxh3_64_hexdigest(paths)}
@@ -201,6 +215,10 @@ def _is_parquet(file: Any) -> bool:
     return hasattr(type(file), "row_groups")
 
 
+def _lazily(batches: SinglePass) -> Iterator[Any]:
+    yield from batches
+
+
 class ArrowStream(_ArrowParts, tag="arrow_stream"):
     fields = ("sources", "single_pass")
 
@@ -210,6 +228,16 @@ class ArrowStream(_ArrowParts, tag="arrow_stream"):
     def __init__(self, source: Any, name: str | None) -> None:
         single_pass = hasattr(source, "read_next_batch") or isinstance(source, Iterator)
         self.define((), name, sources=[source], single_pass=single_pass)
+
+    def for_peeking(self) -> Stage:
+        if not (self.single_pass and self.sources):
+            return self
+        import pyarrow as pa
+
+        reader: Any = self.read_part(0, 0)
+        once = SinglePass([reader])
+        self.sources.append(pa.RecordBatchReader.from_batches(reader.schema, _lazily(once)))
+        return ArrowStream(pa.RecordBatchReader.from_batches(reader.schema, once.preview()), None)
 
     def read_part(self, part: int, row: int) -> Iterator[Any]:
         import pyarrow as pa

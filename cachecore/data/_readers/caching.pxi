@@ -174,3 +174,37 @@ cdef class FillingReader(Reader):
         for origin in [each for each in self.storage.passes.copy() if each not in spared][:-1]:
             self.storage.passes.pop(origin, None)
         return adopt_origin(self.ledger.outer, self.stage, self.origin)
+
+
+@cython.final
+cdef class FirstPassReader(Reader):
+    """The input's first pass, in order, whatever the epoch. A state takes it back to its start."""
+
+    cdef bint has_begun
+
+    cdef object pull(self):
+        # Not in `start`: a state brings its seeds only after all the readers are open.
+        if not self.has_begun:
+            self.begin()
+        return self.input.next()
+
+    cdef int begin(self) except -1:
+        cdef StageBase source = self.stage.inputs[0]
+        cdef Reader place = self.helper(Reader)
+        cdef Ledger ledger = self.ledger.nested()
+        ledger.values, ledger.epoch = {}, 0
+        ledger.is_detached = ledger.keeps_order = True
+        ledger.peeks |= self.stage.keyword("peeks")
+        for variable in source.variables():
+            value = None if type(variable) is CacheStorage else self.ledger.get(variable)
+            ledger.values[variable] = (*value[:2], 0) if type(variable) is Seeds else value
+        place.ledger = ledger
+        self.input = place.open(source)
+        self.has_begun = True
+        return 0
+
+    cdef Saved save(self, bint brief):
+        return new_saved(self.stage, 0, [], None, brief)
+
+    cdef int restore(self, Saved saved, list later) except -1:
+        return 0

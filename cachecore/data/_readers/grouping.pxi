@@ -4,7 +4,7 @@
 @cython.final
 cdef class GroupReader(Reader):
     cdef Call key_call, reduce_call, size_call
-    cdef object window_size
+    cdef object window_size, key_from
     cdef type window_stage
     cdef dict windows, sizes
     cdef list last_keys  # None until the input has ended; then the keys to flush, largest first
@@ -19,7 +19,7 @@ cdef class GroupReader(Reader):
         size_func = stage.keyword("window_size_func")
         if size_func is not None:
             self.size_call = Call(size_func, self.scope)
-        self.window_stage = stage.window_stage
+        self.window_stage, self.key_from = stage.window_stage, stage.key_from
         self.windows = {}
         self.sizes = {}
         self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
@@ -68,7 +68,9 @@ cdef class GroupReader(Reader):
 
     cdef int add(self, element) except -1:
         key = self.key_call.on_element(element)
-        if type(key) is not int:
+        if self.key_from is not None:
+            key = self.key_from(key)
+        elif type(key) is not int:
             key = one_integer(key, "key_func")
         size = self.size_of(key)
         cdef list window = self.windows.get(key)

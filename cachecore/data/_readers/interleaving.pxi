@@ -205,7 +205,7 @@ cdef class ParallelInterleaveReader(InterleaveReader):
     cdef int start(self, StageBase stage) except -1:
         self.configure(stage)
         self.restored = []
-        self.queue = InterleaveQueue(self, stage.keyword("workers"), 0, stage.keyword("ordered"))
+        self.queue = InterleaveQueue(self, stage.keyword("workers"), 0, self.is_ordered())
         self.queue.outer_ledger, self.queue.seeds = self.ledger, self.seeds
         self.queue.call = Call(stage.keyword("function"), self.queue.scope)
         self.fit_cycle(len(self.slots))

@@ -159,6 +159,19 @@ cdef class Iterator:
         """
         return next(self)
 
+    def get_next(self):
+        """Returns the next element, as `next` does, but raises as TensorFlow does at the end.
+
+        Raises
+        ------
+        OutOfRangeError
+            At the end of the pass.
+        """
+        element = next(self, END)
+        if element is END:
+            raise OutOfRangeError("End of sequence")
+        return element
+
     def state_dict(self):
         """Returns where this pass stands: just after the last element that `next` gave.
 

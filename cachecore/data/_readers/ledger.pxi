@@ -163,11 +163,12 @@ cdef class Ledger:
     cdef bint is_for_threads  # it will be detached when they start
     cdef bint writes_through  # to the Variables' own values
     cdef bint is_unrepeatable  # reading the same again might give other elements
+    cdef bint keeps_order, peeks  # see FirstPassReader
 
     cdef Ledger nested(self):
         cdef Ledger ledger = Ledger.__new__(Ledger)
         ledger.values, ledger.outer, ledger.origins = NO_VALUES, self, self.origins
-        ledger.epoch = self.epoch
+        ledger.epoch, ledger.keeps_order, ledger.peeks = self.epoch, self.keeps_order, self.peeks
         return ledger
 
     cdef Ledger holder(self, Variable variable):

@@ -53,7 +53,7 @@ cdef class PrefetchReader(ThreadedReader):
 @cython.final
 cdef class ParallelMapReader(ThreadedReader):
     cdef int start(self, StageBase stage) except -1:
-        self.attach(WorkQueue(self, stage.keyword("workers"), 0, stage.keyword("ordered")), stage)
+        self.attach(WorkQueue(self, stage.keyword("workers"), 0, self.is_ordered()), stage)
         self.queue.call = map_call(stage, self.queue.scope)
         return 0
 
@@ -149,7 +149,7 @@ def _position_of(WorkItem item not None):
 cdef class ExecutorMapReader(ThreadedReader):
     cdef int start(self, StageBase stage) except -1:
         sender = stage.make_sender(self.scope.context)
-        cdef ExecutorQueue queue = ExecutorQueue(self, 1, 0, stage.keyword("ordered"))
+        cdef ExecutorQueue queue = ExecutorQueue(self, 1, 0, self.is_ordered())
         queue.set_read_ahead(ReadAhead(sender.read_ahead(), False))
         if self.record is not None:
             self.record.threads = sender.workers

@@ -65,6 +65,10 @@ cdef class PythonReader:
         """A callable that runs the user's function on an element as a step, unpacking a tuple."""
         return PythonCall(function, self.running_adapter().scope)
 
+    def dataset_of(self, StageBase stage not None):
+        """A Dataset that ends with this stage, for a reader whose elements are datasets."""
+        return new_dataset(self.running_adapter().scope.dataset_class, stage)
+
     cdef PythonAdapter running_adapter(self):
         if self.adapter is None:
             raise FailedPreconditionError("a reader works only inside the methods that it overrides")

@@ -119,6 +119,8 @@ cdef class Reader:
     @cython.final
     cdef Reader open(self, StageBase stage):
         check_depth(self.depth + 1 + stage.depth)
+        if self.ledger.peeks:
+            stage = stage.for_peeking()
         if stage.indexing and not self.gives_indices and is_fetched_late(stage):
             return open_fetching(self, stage)
         kind = index_reader_class(stage) if self.gives_indices else stage.reader_class
@@ -129,6 +131,14 @@ cdef class Reader:
             reader.record, reader.is_timed = self.record.beside(stage), True
         reader.start(stage)
         return reader
+
+    @cython.final
+    cdef bint is_ordered(self) except -1:
+        # For a parallel stage. Without a `deterministic` of its own, the pipeline's options decide.
+        ordered = self.stage.keyword("ordered")
+        if ordered is None:
+            ordered = self.ledger.origins.root.ordered
+        return ordered is not False or self.ledger.keeps_order
 
     @cython.final
     cdef Saved saved(self, bint brief, dict fields=None):

@@ -39,8 +39,9 @@ cdef class StageBase:
     cdef list keywords  # names and values in turn; the stage's __dict__ has them too
     cdef type reader_class
     cdef int depth  # of the deepest chain of inputs
-    cdef int indexing
+    cdef readonly int indexing
     cdef Py_ssize_t ram_budget  # the keyword of the last stage that has one, or 0
+    cdef object ordered  # the same of the stages that have `settings`, or None
     cdef bint has_variables  # itself or in its inputs
     cdef dict all_variables  # None until they are needed
 
@@ -77,7 +78,9 @@ cdef class StageBase:
             levels = 0 if type(source) is type(self) and self.joins_runs else self.levels
             self.depth = max(self.depth, (<StageBase?>source).depth + levels)
             self.has_variables |= (<StageBase>source).has_variables
-            self.ram_budget = self.ram_budget or (<StageBase>source).ram_budget
+            self.ram_budget = (<StageBase>source).ram_budget or self.ram_budget
+            if (<StageBase>source).ordered is not None:
+                self.ordered = (<StageBase>source).ordered
             if self.indexing:
                 self.indexing = (<StageBase>source).indexing and (
                     (<StageBase>source).indexing | self.indexing
@@ -91,6 +94,8 @@ cdef class StageBase:
             self.keywords.append(value)
             self.has_variables |= self.varies_with(value)
         self.ram_budget = keywords.get("ram_budget") or self.ram_budget
+        if "settings" in keywords and keywords["ordered"] is not None:
+            self.ordered = keywords["ordered"]
         PyObject_GenericSetDict(self, keywords, NULL)
         self.reader_class = self.compiled_reader
         return 0

@@ -5,10 +5,10 @@ from typing import Any
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.padding import Padder, check_padding_value
 from cachecore.data._elements.specs import dimensions
-from cachecore.data._iterators import is_keyed, map_leaves, snapshot
-from cachecore.data._stages import checks
+from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, is_keyed, map_leaves, snapshot
+from cachecore.data._stages import checks, specs
 from cachecore.data._stages.checks import INT64_MAX, MAX_PARALLEL_CALLS, Function
-from cachecore.data._stages.stage import UNKNOWN, Stage, Values
+from cachecore.data._stages.stage import UNKNOWN, PythonStage, Stage, Values
 
 # The read-ahead of `map_and_batch` is a batch and two elements for each worker, in 64 bits.
 _MAX_BATCH_SIZE = INT64_MAX - 2 * MAX_PARALLEL_CALLS
@@ -18,7 +18,7 @@ def _with_dicts(option: Any) -> Any:
     return map_leaves(lambda part: _with_dicts(dict(part)) if is_keyed(part) else part, option)
 
 
-def _checked_padder(shapes: Any, values: Any) -> Padder:
+def checked_padder(shapes: Any, values: Any) -> Padder:
     shapes, values = _with_dicts(shapes), _with_dicts(values)
     map_leaves(lambda shape: dimensions(shape, "padded_shapes"), shapes)
     map_leaves(check_padding_value, values)
@@ -55,17 +55,12 @@ class Batch(_Batching, tag="batch"):
         batch_size: int,
         drop_remainder: bool,
         name: str | None,
-        *,
-        num_parallel_calls: int | None = None,
-        deterministic: bool | None = None,
         padding: tuple[Any, Any] | None = None,
     ) -> None:
-        checks.parallel_calls(num_parallel_calls)
-        checks.flag(deterministic, "deterministic")
         self.define(
             (input,),
             name,
-            padder=padding and _checked_padder(*padding),
+            padder=padding and checked_padder(*padding),
             batch_size=checks.integer(batch_size, "batch_size", 1, _MAX_BATCH_SIZE),
             drop_remainder=checks.flag(drop_remainder, "drop_remainder"),
         )
@@ -73,6 +68,10 @@ class Batch(_Batching, tag="batch"):
     @property
     def operation(self) -> str:
         return "batch" if self.padder is None else "padded_batch"
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        spec = inputs[0] if self.padder is None else specs.padded(inputs[0], self.padder)
+        return specs.batched(spec, self.rows_per_element())
 
     def save(self) -> Values:
         padding = self.padder and (self.padder.shapes, self.padder.values)
@@ -84,9 +83,63 @@ class Batch(_Batching, tag="batch"):
         return {**fields, "padder": padding and Padder(*padding)}
 
 
+class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
+    """`batch` with a `collate_fn`."""
+
+    operation = "batch"
+    fields = ("batch_size", "drop_remainder", "function")
+    holds_values = False  # It has rows between two reads only after Ctrl-C.
+    spec_is_read = True
+
+    function: Function
+
+    def __init__(
+        self, input: Stage, size: int, drop_remainder: bool, function: Function, name: str | None
+    ) -> None:
+        self.define(
+            (input,),
+            name,
+            function=checks.function(function, "collate_fn"),
+            batch_size=checks.integer(size, "batch_size", 1, _MAX_BATCH_SIZE),
+            drop_remainder=checks.flag(drop_remainder, "drop_remainder"),
+        )
+
+    def rows_per_element(self) -> None:
+        return None
+
+    class Reader(PythonReader):
+        def __init__(self, stage: "CollatedBatch") -> None:
+            self.collate, self.size = self.bind(stage.function), stage.batch_size
+            self.least = self.size if stage.drop_remainder else 1
+            self.rows: list[Any] = []
+
+        def read(self) -> Any:
+            try:
+                while len(self.rows) < self.size:
+                    if (row := self.read_input()) is END_OF_SEQUENCE:
+                        break
+                    try:
+                        self.rows += [snapshot(row)]  # Its maker may write to it again.
+                    except KeyboardInterrupt:
+                        self.unread_input(row)
+                        raise
+            except Exception:
+                self.rows = []
+                raise
+            rows, self.rows = self.rows, []
+            return self.collate(rows) if len(rows) >= self.least else END_OF_SEQUENCE
+
+        def save(self) -> Values:
+            return {"rows": snapshot(self.rows)}
+
+        def restore(self, state: Values) -> None:
+            self.rows = state["rows"]
+
+
 class MapAndBatch(_Batching, tag="map_and_batch"):
     compiled_reader = readers.MapAndBatchReader
     fields = ("batch_size", "drop_remainder", "function", "workers")
+    spec_is_read = True
 
     def __init__(
         self,
@@ -121,3 +174,6 @@ class Unbatch(Stage, tag="unbatch"):
             source = source.input
         rows = source.rows_per_element()
         return UNKNOWN if rows is None else batches * rows
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.unbatched(inputs[0])

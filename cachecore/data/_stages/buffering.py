@@ -1,14 +1,10 @@
 """Stages that hold elements, and give them all: in another order, sooner, or again."""
 
-import os
-
-from cachecore._checks import wrong_type
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import CacheStorage, Indexing, Seeds
+from cachecore.data._iterators import CacheStorage, Indexing
 from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import AUTOTUNE, INT64_MAX
 from cachecore.data._stages.stage import UNKNOWN, Stage, Values
-from cachecore.errors import UnimplementedError
 
 
 class _Buffering(Stage):
@@ -18,14 +14,13 @@ class _Buffering(Stage):
         return self.input.cardinality
 
 
-class Shuffle(_Buffering, tag="shuffle"):
+class Shuffle(seeds.Reshuffling, _Buffering, tag="shuffle"):
     compiled_reader = readers.ShuffleReader
     fields = ("buffer_size", *seeds.FIELDS)
     decides_order = ("buffer_size",)
     index_role = Indexing.SELECTS
 
     buffer_size: int
-    seeds: Seeds  # counts the passes, for all the iterators of this stage
 
     def __init__(
         self, input: Stage, buffer_size: int, seed: int | None, reshuffle: bool, name: str | None
@@ -34,16 +29,6 @@ class Shuffle(_Buffering, tag="shuffle"):
         reshuffle = checks.flag(reshuffle, "reshuffle_each_iteration", default=True)
         size = INT64_MAX if size == UNKNOWN else size
         self.define((input,), name, buffer_size=size, seeds=seeds.new_seeds(seed, reshuffle))
-
-    def order_arguments(self) -> Values:
-        return {**super().order_arguments(), "reshuffle": self.seeds.reshuffle}
-
-    def save(self) -> Values:
-        return seeds.saved(super().save())
-
-    @classmethod
-    def load(cls, fields: Values) -> Values:
-        return seeds.loaded(fields)
 
 
 class Prefetch(_Buffering, tag="prefetch"):
@@ -66,11 +51,7 @@ class Cache(_Buffering, tag="cache"):
 
     compiled_reader = readers.CacheReader
 
-    def __init__(self, input: Stage, filename: str, name: str | None) -> None:
-        if not isinstance(filename, str | bytes | os.PathLike):
-            raise wrong_type("filename", "a str", filename)
-        if filename:
-            raise UnimplementedError("cache keeps elements in memory only: leave out filename")
+    def __init__(self, input: Stage, name: str | None) -> None:
         self.define((input,), name, storage=CacheStorage())
 
     @classmethod

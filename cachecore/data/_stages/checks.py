@@ -51,6 +51,11 @@ def flag(value: Any, argument: str, default: bool = False) -> bool:
     return bool(value)
 
 
+def deterministic(value: Any) -> bool | None:
+    """None leaves it to the pipeline's options."""
+    return None if value is None else flag(value, "deterministic")
+
+
 def function(value: Any, argument: str) -> Any:
     if not (callable(value) or isinstance(value, CapturedFunction)):
         raise wrong_type(argument, "callable or a CapturedFunction", value)

@@ -1,10 +1,11 @@
 """Stages that put sequences side by side, or end to end."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from cachecore.data import _iterators as readers
 from cachecore.data._iterators import Indexing, map_leaves
-from cachecore.data._stages import checks
+from cachecore.data._stages import checks, specs
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, Stage
 from cachecore.errors import InvalidArgumentError
 
@@ -13,6 +14,8 @@ class Zip(Stage, tag="zip"):
     compiled_reader = readers.ZipReader
     fields = ("layout",)  # the structure of an element, with the inputs' positions for leaves
     index_role = Indexing.ZIPS
+
+    layout: Any
 
     def __init__(self, args: tuple[Any, ...], datasets: Any, name: str | None) -> None:
         if bool(args) == (datasets is not None):
@@ -34,6 +37,9 @@ class Zip(Stage, tag="zip"):
             return UNKNOWN
         return min((count for count in counts if count != INFINITE), default=INFINITE)
 
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return map_leaves(inputs.__getitem__, self.layout)
+
 
 class Enumerate(Stage, tag="enumerate"):
     compiled_reader = readers.EnumerateReader
@@ -44,6 +50,9 @@ class Enumerate(Stage, tag="enumerate"):
 
     def compute_cardinality(self) -> int:
         return self.input.cardinality
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.INTEGER, inputs[0]
 
 
 class Concatenate(Stage, tag="concatenate"):
@@ -58,3 +67,9 @@ class Concatenate(Stage, tag="concatenate"):
         if INFINITE in counts:
             return INFINITE
         return UNKNOWN if UNKNOWN in counts else sum(counts)
+
+    def spec_inputs(self) -> Sequence[Stage]:
+        return [source for source in self.inputs if source.cardinality] or [self.input]
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.common(inputs)

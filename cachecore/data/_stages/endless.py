@@ -44,24 +44,27 @@ class Counter(PythonStage, tag="counter"):
     def compute_cardinality(self) -> int:
         return INFINITE
 
-    def compute_spec(self) -> Any:
+    def compute_spec(self, inputs: list[Any]) -> Any:
         return specs.INTEGER if self.dtype is None else TensorSpec((), self.dtype)
 
     class Reader(PythonReader):
         def __init__(self, stage: "Counter") -> None:
             self.value, self.step, self.dtype = stage.start, stage.step, stage.dtype
+            self.fitting = None  # for a type of integers, its values
+            if self.dtype is not None and self.dtype.kind != "f":
+                self.fitting = range(np.iinfo(self.dtype).min, np.iinfo(self.dtype).max + 1)
 
         def read(self) -> Any:
-            element: Any = self.value
-            if self.dtype is not None:
-                try:
-                    element = self.dtype.type(element)
-                except OverflowError:
-                    message = f"the counter has reached {element}, which does not fit {self.dtype}"
-                    raise as_spoiling_all(InvalidArgumentError(message)) from None
+            value = self.value
+            if self.dtype is None:
+                self.value += self.step
+                return value
+            if self.fitting is not None and value not in self.fitting:
+                message = f"the counter has reached {value}, which does not fit {self.dtype}"
+                raise as_spoiling_all(InvalidArgumentError(message))
+            element = self.dtype.type(value)
             # Floats are summed in their own precision, as in tf.data.
-            is_float = type(self.step) is float
-            self.value = float(element + self.step) if is_float else self.value + self.step
+            self.value = element.item() + self.step
             return element
 
         def save(self) -> Values:
@@ -71,7 +74,7 @@ class Counter(PythonStage, tag="counter"):
             self.value = state["value"]
 
 
-class Random(seeds.Seeded, PythonStage, tag="random"):
+class Random(seeds.Reshuffling, PythonStage, tag="random"):
     fields = seeds.FIELDS
     holds_values = False
 
@@ -82,7 +85,7 @@ class Random(seeds.Seeded, PythonStage, tag="random"):
     def compute_cardinality(self) -> int:
         return INFINITE
 
-    def compute_spec(self) -> Any:
+    def compute_spec(self, inputs: list[Any]) -> Any:
         return specs.INTEGER
 
     class Reader(PythonReader):

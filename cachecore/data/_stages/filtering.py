@@ -15,6 +15,7 @@ from cachecore.data._stages.stage import PythonStage, Stage, Values
 class Filter(Stage, tag="filter"):
     compiled_reader = readers.FilterReader
     fields = ("function",)
+    keeps_shapes = True
 
     def __init__(self, input: Stage, predicate: Function, name: str | None) -> None:
         self.define((input,), name, function=checks.function(predicate, "predicate"))
@@ -23,6 +24,7 @@ class Filter(Stage, tag="filter"):
 class IgnoreErrors(Stage, tag="ignore_errors"):
     compiled_reader = readers.IgnoreErrorsReader
     fields = ("log_warning",)
+    keeps_shapes = True
 
     def __init__(self, input: Stage, log_warning: bool, name: str | None) -> None:
         self.define((input,), name, log_warning=checks.flag(log_warning, "log_warning"))
@@ -31,6 +33,7 @@ class IgnoreErrors(Stage, tag="ignore_errors"):
 class TakeWhile(PythonStage, tag="take_while"):
     fields = ("predicate",)
     holds_values = False
+    keeps_shapes = True
     rereads = True
 
     predicate: Function
@@ -53,6 +56,7 @@ class TakeWhile(PythonStage, tag="take_while"):
 
 
 class Unique(PythonStage, tag="unique"):
+    keeps_shapes = True
     rereads = True
 
     def __init__(self, input: Stage, name: str | None) -> None:

@@ -1,4 +1,4 @@
-"""Finding the element spec of a pipeline: from its stages, and where they can't tell, by reading."""
+"""Finding a pipeline's element spec: from its stages, and where they can't tell, by reading."""
 
 import weakref
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 from cachecore.data._iterators import END_OF_SEQUENCE, DatasetBase, Iterator, map_leaves
 from cachecore.data._stages import specs
-from cachecore.data._stages.options import WithOptions
+from cachecore.data._stages.options import FirstPass
 from cachecore.data._stages.stage import Stage
 from cachecore.errors import FailedPreconditionError
 
@@ -19,7 +19,9 @@ _READ: weakref.WeakKeyDictionary[Stage, Any] = weakref.WeakKeyDictionary()
 def element_spec(root: Stage, dataset_class: type[DatasetBase]) -> Any:
     def read_once(stage: Stage) -> Any:
         if stage not in _READ:
-            _READ[stage] = specs.of_value(_one_element(stage, dataset_class), has_sizes=False)
+            spec = specs.of_value(_one_element(stage, dataset_class), has_sizes=False)
+            rows = stage.rows_per_element()
+            _READ[stage] = spec if rows is None else specs.with_rows(spec, rows)
         return _READ[stage]
 
     # With containers of its own, which the caller may change.
@@ -41,7 +43,7 @@ def _walk(root: Stage, read: Callable[[Stage], Any]) -> Any:
         if missing := [source for source in sources if source not in found]:
             waiting += missing
             continue
-        spec = stage.compute_spec(*(found[source] for source in sources))
+        spec = stage.compute_spec([found[source] for source in sources])
         found[waiting.pop()] = spec = read(stage) if spec is NotImplemented else spec
         if spec is NotImplemented:
             return spec
@@ -51,8 +53,8 @@ def _walk(root: Stage, read: Callable[[Stage], Any]) -> Any:
 def _one_element(stage: Stage, dataset_class: type[DatasetBase]) -> Any:
     subject = f"the element_spec of {stage.label} is read from an element"
     failure, has_none = None, False
-    peeking = dataset_class._from_stage(WithOptions(stage, {"peeks": True}, None))
-    # With an epoch, the pass is not counted.
+    peeking = dataset_class._from_stage(FirstPass(stage, peeks=True))
+    # With an epoch, no pass is counted.
     with Iterator(peeking, epoch=0) as iterator:
         for _ in range(_MAX_ATTEMPTS):
             try:

@@ -3,31 +3,21 @@
 import contextlib
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from functools import partial
+from inspect import isgeneratorfunction
 from typing import Any
 
+from cachecore import CapturedFunction
 from cachecore._checks import wrong_type
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.specs import LeafSpec, leaf_spec
 from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, rebuild, snapshot
+from cachecore.data._specs import tensor_spec
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
+from cachecore.data._stages.single_pass import SinglePass
 from cachecore.data._stages.stage import UNKNOWN, Stage, Values
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
-
-
-class SinglePass:
-    """An iterator that refuses a second pass, which would be short or empty without a word."""
-
-    def __init__(self, unused: list[Iterator[Any]]) -> None:
-        self.unused = unused  # the iterator, until a pass takes it
-
-    def __iter__(self) -> Iterator[Any]:
-        try:
-            return self.unused.pop()
-        except IndexError:
-            raise FailedPreconditionError(
-                "an iterator given to from_iterable can be read only once: use from_generator"
-            ) from None
 
 
 class FromDataset(Stage, tag="dataset"):
@@ -35,6 +25,7 @@ class FromDataset(Stage, tag="dataset"):
 
     operation = "from_iterable"
     compiled_reader = readers.DatasetReader
+    keeps_shapes = True
 
     def __init__(self, dataset: DatasetBase, name: str | None) -> None:
         self.define((dataset._stage,), name)
@@ -46,7 +37,7 @@ class FromDataset(Stage, tag="dataset"):
 class FromIterable(Stage, tag="iterable"):
     operation = "from_iterable"
     compiled_reader = readers.IterableReader
-    fields = ("source", "single_pass")
+    fields = ("source", "single_pass", "previewed")
 
     iterable: Iterable[Any]
 
@@ -73,15 +64,21 @@ class FromIterable(Stage, tag="iterable"):
     def is_rereadable(self) -> bool:
         return type(self.iterable) in (list, tuple)
 
+    def for_peeking(self) -> Stage:
+        if not isinstance(self.iterable, SinglePass):
+            return self
+        keywords = {"iterable": self.iterable.preview()}
+        return self.from_keywords((), self.name, keywords, self.cardinality)
+
     def save(self) -> Values:
-        if isinstance(self.iterable, SinglePass):
-            return {"source": self.iterable.unused, "single_pass": True}
-        return {"source": self.iterable, "single_pass": False}
+        if isinstance(once := self.iterable, SinglePass):
+            return {"source": once.unused, "single_pass": True, "previewed": list(once.previewed)}
+        return {"source": self.iterable, "single_pass": False, "previewed": []}
 
     @classmethod
     def load(cls, fields: Values) -> Values:
-        source = fields["source"]
-        return {"iterable": SinglePass(source) if fields["single_pass"] else source}
+        source, previewed = fields["source"], fields.get("previewed", ())
+        return {"iterable": SinglePass(source, previewed) if fields["single_pass"] else source}
 
 
 def _pair_up(layout: Any, value: Any, on_leaf: Any, what: str) -> Any:
@@ -129,8 +126,22 @@ class DeclaredTypes:
         types = map_leaves(lambda spec: spec.dtype, self._specs)
         return types, map_leaves(lambda spec: spec.shape, self._specs)
 
+    def spec(self) -> Any:
+        return map_leaves(lambda spec: tensor_spec(spec.shape, spec.dtype), self._specs)
+
     def __call__(self, element: Any) -> Any:
         return _pair_up(self._specs, element, _conform, "what the generator yielded")
+
+
+def _unless_shared(generator: Any, *args: Any) -> Any:
+    """What it returns, unless that is one iterator every time, as from `lambda: iterator`."""
+    result = generator(*args)
+    if isinstance(result, Iterator) and generator(*args) is result:
+        raise FailedPreconditionError(
+            "the generator returns the same iterator each time, so reading would use up an "
+            "element: give the iterator to from_iterable"
+        )
+    return result
 
 
 class FromGenerator(Stage, tag="generator"):
@@ -138,6 +149,7 @@ class FromGenerator(Stage, tag="generator"):
     compiled_reader = readers.GeneratorReader
     fields = ("function", "args", "types", "shapes")
 
+    function: Function
     declared: DeclaredTypes | None
 
     def __init__(
@@ -156,6 +168,15 @@ class FromGenerator(Stage, tag="generator"):
         declared = None if untyped else DeclaredTypes(types, shapes, signature)
         args = () if args is None else tuple(args)
         self.define((), name, function=generator, args=args, declared=declared)
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return NotImplemented if self.declared is None else self.declared.spec()
+
+    def for_peeking(self) -> Stage:
+        if isinstance(self.function, CapturedFunction) or isgeneratorfunction(self.function):
+            return self
+        keywords = {**vars(self), "function": partial(_unless_shared, self.function)}
+        return self.from_keywords((), self.name, keywords, self.cardinality)
 
     def save(self) -> Values:
         types, shapes = self.declared.types_and_shapes() if self.declared else (None, None)

@@ -32,7 +32,7 @@ def map_stage(
     """The kind of map that the arguments ask for, after the checks that all kinds share."""
     checks.function(function, "map_func")
     workers = checks.parallel_calls(num_parallel_calls)
-    ordered = checks.flag(deterministic, "deterministic", default=True)
+    ordered = checks.deterministic(deterministic)
     checks.flag(use_unbounded_threadpool, "use_unbounded_threadpool")
     if checks.flag(synchronous, "synchronous") and (workers or executor is not None):
         raise InvalidArgumentError("synchronous excludes num_parallel_calls and executor")
@@ -45,7 +45,7 @@ def map_stage(
     return Map(input, function, name)
 
 
-class Seeding(Stage, tag="seeding"):
+class Seeding(seeds.Seeded, tag="seeding"):
     """Makes the map that follows it a `random_map`, by giving each element its seeds."""
 
     operation = "random_map"
@@ -59,15 +59,10 @@ class Seeding(Stage, tag="seeding"):
     def compute_cardinality(self) -> int:
         return self.input.cardinality
 
-    def save(self) -> Values:
-        return seeds.saved(super().save())
-
-    @classmethod
-    def load(cls, fields: Values) -> Values:
-        return seeds.loaded(fields)
-
 
 class _Mapping(Stage):
+    spec_is_read = True
+
     @property
     def operation(self) -> str:
         return "random_map" if isinstance(self.input, Seeding) else "map"
@@ -89,7 +84,7 @@ class ParallelMap(_Mapping, tag="parallel_map"):
     fields = ("function", "workers", "ordered")
 
     def __init__(
-        self, input: Stage, function: Function, workers: int, ordered: bool, name: str | None
+        self, input: Stage, function: Function, workers: int, ordered: bool | None, name: str | None
     ) -> None:
         self.define((input,), name, function=function, workers=workers, ordered=ordered)
 
@@ -107,7 +102,7 @@ class ExecutorMap(_Mapping):
         input: Stage,
         function: Function,
         workers: int,
-        ordered: bool,
+        ordered: bool | None,
         executor: Executor,
         chunk_size: int | None,
         name: str | None,
@@ -141,6 +136,7 @@ class ExecutorMap(_Mapping):
 class Scan(Stage, tag="scan"):
     compiled_reader = readers.ScanReader
     fields = ("function", "initial_state")
+    spec_is_read = True
 
     def __init__(self, input: Stage, state: Any, function: Function, name: str | None) -> None:
         checks.function(function, "scan_func")

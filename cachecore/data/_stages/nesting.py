@@ -14,15 +14,10 @@ _MAX_CYCLE_LENGTH = 1 << 20
 _MAX_BLOCK_LENGTH = 1 << 40
 
 
-class _Nesting(Stage):
+class _Nesting(seeds.Seeded):
     """Its seeds are for the unseeded stages of inner datasets, which a state has to make again."""
 
-    def save(self) -> Values:
-        return seeds.saved(super().save())
-
-    @classmethod
-    def load(cls, fields: Values) -> Values:
-        return seeds.loaded(fields)
+    spec_is_read = True
 
 
 class _Interleaving(_Nesting):
@@ -73,7 +68,7 @@ def interleave_stage(
     """The kind of interleave that the arguments ask for, after the checks that both share."""
     checks.function(function, "map_func")
     workers = checks.parallel_calls(num_parallel_calls)
-    ordered = checks.flag(deterministic, "deterministic", default=True)
+    ordered = checks.deterministic(deterministic)
     cycle = AUTOTUNE if cycle_length is None else cycle_length
     cycle = checks.size_or(AUTOTUNE, "AUTOTUNE", cycle, "cycle_length", _MAX_CYCLE_LENGTH)
     if is_default := cycle == AUTOTUNE:
@@ -113,6 +108,7 @@ class GroupByWindow(_Nesting, tag="group"):
     fields = ("key_func", "reduce_func", "window_size", "window_size_func", *seeds.FIELDS)
     decides_order = ("window_size",)
     window_stage = Window
+    key_from: Any = None  # for a subclass whose keys are not what `key_func` returns
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ from cachecore.data._parallel.failures import spoils_all
 from cachecore.data._specs import DatasetSpec
 from cachecore.data._stages import batching, checks, inference, nesting, seeds, specs
 from cachecore.data._stages.checks import Function
-from cachecore.data._stages.stage import INFINITE, UNKNOWN, PythonStage, Stage, Values
+from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.data._stages.structures import leaves_of, merge_leaves
 from cachecore.errors import InvalidArgumentError
 
@@ -80,8 +80,8 @@ class Windows(PythonStage, tag="window"):
         starts = total - self.span + 1 if self.drop_remainder else total
         return max(0, -(-starts // self.shift))
 
-    def compute_spec(self, input: Any) -> Any:
-        return map_leaves(DatasetSpec, input)
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return map_leaves(DatasetSpec, inputs[0])
 
     class Reader(PythonReader):
         def __init__(self, stage: "Windows") -> None:
@@ -152,8 +152,8 @@ def _concatenated(pieces: list[Any], path: KeyPath) -> Any:
     """A new array of the rows of all, by the rules of `batch`."""
     first = pieces[0]
     if all(
-        type(piece) is np.ndarray and (piece.dtype, piece.shape[1:]) == (first.dtype, first.shape[1:])
-        for piece in pieces
+        type(each) is np.ndarray and (each.dtype, each.shape[1:]) == (first.dtype, first.shape[1:])
+        for each in pieces
     ):
         return np.concatenate(pieces)
     rows = [row for piece in pieces for row in piece]
@@ -176,15 +176,12 @@ class Rebatch(PythonStage, tag="rebatch"):
         drop_remainder = checks.flag(drop_remainder, "drop_remainder")
         self.define((input,), name, batch_sizes=sizes, drop_remainder=drop_remainder)
 
-    def compute_cardinality(self) -> int:
-        return INFINITE if self.input.cardinality == INFINITE else UNKNOWN
-
-    def compute_spec(self, input: Any) -> Any:
+    def compute_spec(self, inputs: list[Any]) -> Any:
         size = self.batch_sizes[0]
-        shapes = [getattr(leaf, "shape", None) for leaf in leaves_of(input)]
+        shapes = [getattr(leaf, "shape", None) for leaf in leaves_of(inputs[0])]
         divides = any(shape and shape[0] and size and shape[0] % size == 0 for shape in shapes)
         is_fixed = set(self.batch_sizes) == {size} and (self.drop_remainder or divides)
-        return specs.reshaped(input, lambda shape: (size if is_fixed else None, *shape[1:]))
+        return specs.with_rows(inputs[0], size if is_fixed else None)
 
     class Reader(PythonReader):
         def __init__(self, stage: "Rebatch") -> None:
@@ -251,6 +248,7 @@ class BucketByLength(nesting.GroupByWindow, tag="bucket_by_sequence_length"):
     operation = "bucket_by_sequence_length"
     decides_order = ("boundaries", "batch_sizes", "drop_remainder")
     fields = ("key_func", *decides_order, "padding", "pads_to_boundary", *seeds.FIELDS)
+    spec_is_read = False
 
     boundaries: list[int]
     batch_sizes: list[int]
@@ -320,16 +318,16 @@ class BucketByLength(nesting.GroupByWindow, tag="bucket_by_sequence_length"):
             )
         return bucket
 
-    def compute_spec(self, input: Any) -> Any:
-        if self.padding is not None:
-            input = batching.padded_spec(input, Padder(*self.padding))
-        return specs.batched(input, None)
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        spec = inputs[0] if self.padding is None else specs.padded(inputs[0], Padder(*self.padding))
+        return specs.batched(spec, None)
 
 
 def _declared_shapes(stage: Stage) -> Any:
     spec = inference.derived_spec(stage)
     if spec is NotImplemented:
         return None
+    spec = specs.reshaped(spec, tuple)
     return map_leaves(lambda leaf: None if leaf.shape is None else list(leaf.shape), spec)
 
 
@@ -337,5 +335,7 @@ def _batch_of_bucket(fields: Values, bucket: int, window: DatasetBase) -> Datase
     padder = fields["padding"] and Padder(*fields["padding"])
     if fields["pads_to_boundary"]:
         padder = _BoundaryPadder(padder.shapes, padder.values, fields["boundaries"][bucket] - 1)
-    size, drop_remainder = fields["batch_sizes"][bucket], fields["drop_remainder"]
-    return window._from_stage(batching.Batch(window._stage, size, drop_remainder, None, padder))
+    stage = batching.Batch.__new__(batching.Batch)  # Its arguments have been checked.
+    size, drop = fields["batch_sizes"][bucket], fields["drop_remainder"]
+    stage.define((window._stage,), None, padder=padder, batch_size=size, drop_remainder=drop)
+    return window._from_stage(stage)

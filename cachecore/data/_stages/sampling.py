@@ -57,9 +57,9 @@ class _Mixing(PythonStage):
     stops_on_empty: bool
 
     def spec_inputs(self) -> Sequence[Stage]:
-        return [source for source in self.inputs[: self.count] if source.cardinality] or [self.input]
+        return [each for each in self.inputs[: self.count] if each.cardinality] or [self.input]
 
-    def compute_spec(self, *inputs: Any) -> Any:
+    def compute_spec(self, inputs: list[Any]) -> Any:
         return specs.common(inputs)
 
 
@@ -130,7 +130,7 @@ class Choose(_Mixing, tag="choose_from_datasets"):
             return choice
 
 
-class Sample(seeds.Seeded, _Mixing, tag="sample_from_datasets"):
+class Sample(seeds.Reshuffling, _Mixing, tag="sample_from_datasets"):
     fields = ("count", "stops_on_empty", "weights", *seeds.FIELDS)
     decides_order = ("stops_on_empty", "weights")
 
@@ -233,8 +233,8 @@ class RejectionResample(seeds.Seeded, PythonStage, tag="rejection_resample"):
         keywords = {"function": function, "target": target, "initial": initial}
         self.define((input,), name, seeds=seeds.new_seeds(seed), **keywords)
 
-    def compute_spec(self, input: Any) -> Any:
-        return specs.INTEGER, input
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.INTEGER, inputs[0]
 
     class Reader(PythonReader):
         def __init__(self, stage: "RejectionResample") -> None:

@@ -4,7 +4,7 @@ import secrets
 
 from cachecore.data._iterators import GRAPH_SEED, Seeds
 from cachecore.data._stages import checks
-from cachecore.data._stages.stage import Values
+from cachecore.data._stages.stage import Stage, Values
 
 FIELDS = ("key", "stream", "reshuffle", "passes")
 _SEED_MODULUS = 2**31 - 1  # tf.data's
@@ -17,14 +17,25 @@ def new_seeds(seed: int | None = None, reshuffle: bool = True) -> Seeds:
     return Seeds(GRAPH_SEED, checks.integer(seed, "seed") % _SEED_MODULUS, reshuffle)
 
 
-def saved(keywords: Values) -> Values:
-    """For `Stage.save`: the keywords, and the FIELDS of their `seeds`."""
-    key, stream, passes = keywords["seeds"].value
-    reshuffle = keywords["seeds"].reshuffle
-    return {**keywords, "key": key, "stream": stream, "reshuffle": reshuffle, "passes": passes}
+class Seeded(Stage):
+    """A stage with the keyword `seeds`, which it pickles as FIELDS."""
+
+    seeds: Seeds  # counts the passes, for all the iterators of this stage
+
+    def save(self) -> Values:
+        key, stream, passes = self.seeds.value
+        values = key, stream, self.seeds.reshuffle, passes
+        return {**super().save(), **dict(zip(FIELDS, values, strict=True))}
+
+    @classmethod
+    def load(cls, fields: Values) -> Values:
+        # A pickle from before its stage had seeds gets new ones.
+        values = [fields.pop(name) for name in FIELDS if name in fields]
+        return {**fields, "seeds": Seeds(*values) if values else new_seeds()}
 
 
-def loaded(fields: Values) -> Values:
-    """For `Stage.load`: the reverse. A pickle from before its stage had seeds gets new ones."""
-    values = [fields.pop(name) for name in FIELDS if name in fields]
-    return {**fields, "seeds": Seeds(*values) if values else new_seeds()}
+class Reshuffling(Seeded):
+    """One whose user chooses whether each pass has new seeds."""
+
+    def order_arguments(self) -> Values:
+        return {**super().order_arguments(), "reshuffle": self.seeds.reshuffle}

@@ -10,7 +10,8 @@ from cachecore.data._elements.arrays import as_array, cast, from_library
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.specs import numpy_dtype
 from cachecore.data._iterators import Indexing, is_keyed, map_leaves, sliceable, snapshot
-from cachecore.data._stages import checks
+from cachecore.data._specs import TensorSpec
+from cachecore.data._stages import checks, specs
 from cachecore.data._stages.stage import Stage
 from cachecore.errors import InvalidArgumentError
 
@@ -45,6 +46,9 @@ class Range(Stage, tag="range"):
     def compute_cardinality(self) -> int:
         return self.count
 
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.INTEGER
+
 
 class TypedRange(Stage, tag="typed_range"):
     operation = "range"
@@ -54,6 +58,7 @@ class TypedRange(Stage, tag="typed_range"):
     index_role = Indexing.PLAIN
 
     count: int
+    dtype: np.dtype[Any]
 
     def __init__(self, args: tuple[int, ...], output_type: Any, name: str | None) -> None:
         span, dtype = _checked_range(args), numpy_dtype(output_type, "output_type")
@@ -65,6 +70,9 @@ class TypedRange(Stage, tag="typed_range"):
 
     def compute_cardinality(self) -> int:
         return self.count
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return TensorSpec((), self.dtype)
 
 
 def _private_copy(leaf: Any, convert: Callable[[Any], Any] = as_array) -> Any:
@@ -123,6 +131,9 @@ class FromTensors(Stage, tag="single"):
     def compute_cardinality(self) -> int:
         return 1
 
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.of_value(self.element, has_sizes=True)
+
     def rows_per_element(self) -> int | None:
         return _size_of_first_leaf(self.element, 0)
 
@@ -143,6 +154,9 @@ class FromTensorSlices(Stage, tag="slices"):
 
     def compute_cardinality(self) -> int:
         return self.rows
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return specs.of_rows(self.arrays)
 
     def rows_per_element(self) -> int | None:
         return _size_of_first_leaf(self.arrays, 1)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from cachecore.data._elements.arrays import KeyPath, as_array
+from cachecore.data._elements.padding import Padder
 from cachecore.data._iterators import DatasetBase, is_keyed, map_leaves
 from cachecore.data._specs import DatasetSpec, TensorSpec, tensor_spec
-from cachecore.data._stages.structures import merge_leaves
+from cachecore.data._stages.structures import leaves_of, merge_leaves
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 INTEGER = TensorSpec((), np.int64)
@@ -41,9 +42,12 @@ def of_rows(arrays: Any) -> Any:
 
     def of_leaf(array: Any) -> Any:
         # Python's numbers, and rows of different sizes, are held as objects.
-        if array.ndim == 1 and array.dtype == object and len(array):
-            return of_value(array[0], has_sizes=False)
-        return tensor_spec(array.shape[1:], array.dtype)
+        if not (array.ndim == 1 and array.dtype == object and len(array)):
+            return tensor_spec(array.shape[1:], array.dtype)
+        if set(map(type, array)) == {np.ndarray}:
+            kinds = dict.fromkeys((row.shape, row.dtype) for row in array)
+            return common([tensor_spec(*kind) for kind in kinds])
+        return of_value(next((row for row in array if row is not None), None), has_sizes=False)
 
     return map_leaves(of_leaf, arrays)
 
@@ -65,9 +69,22 @@ def batched(spec: Any, rows: int | None) -> Any:
 
 def unbatched(spec: Any) -> Any:
     """NotImplemented where only a row can tell: an array of objects may hold arrays."""
-    is_open: list[bool] = []
-    map_leaves(lambda leaf: is_open.append(leaf.dtype == object and leaf.shape == (None,)), spec)
-    return NotImplemented if any(is_open) else reshaped(spec, lambda shape: shape[1:])
+    for leaf in leaves_of(spec):
+        if isinstance(leaf, TensorSpec) and leaf.dtype == object and len(leaf.shape or ()) <= 1:
+            return NotImplemented
+    return reshaped(spec, lambda shape: shape[1:])
+
+
+def with_rows(spec: Any, rows: int | None) -> Any:
+    return reshaped(spec, lambda shape: (rows, *shape[1:]))
+
+
+def padded(spec: Any, padder: Padder) -> Any:
+    def of_leaf(leaves: list[Any], path: KeyPath) -> Any:
+        shape = padder.declared_shape(path)
+        return leaves[0] if shape is None else tensor_spec(shape, leaves[0].dtype)
+
+    return merge_leaves(of_leaf, [reshaped(spec, tuple)])
 
 
 def common(specs: Sequence[Any]) -> Any:
@@ -75,7 +92,7 @@ def common(specs: Sequence[Any]) -> Any:
     try:
         return merge_leaves(_common_leaf, specs)
     except InvalidArgumentError:
-        listed = " and ".join(dict.fromkeys(map(repr, specs)))
+        listed = " and ".join(list(dict.fromkeys(map(repr, specs)))[:4])
         raise FailedPreconditionError(f"no one element_spec holds for {listed}") from None
 
 

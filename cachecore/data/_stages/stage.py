@@ -1,5 +1,6 @@
 """The base classes of stages."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from cachecore.data._iterators import (
@@ -34,7 +35,7 @@ class Stage(StageBase):
     the keywords named in `decides_order` and the seed. Threads and buffers decide no order.
 
     A stage that draws random numbers has the keyword `seeds`, from `seeds.new_seeds`. That makes
-    its passes follow the epoch, and puts them into the state. It pickles by `seeds.FIELDS`.
+    its passes follow the epoch, and puts them into the state. Its base is `seeds.Seeded`.
 
     The keyword `ram_budget`, in bytes, sets the budget for read-ahead of each iterator over a
     pipeline with that stage. The last such stage wins.
@@ -53,6 +54,8 @@ class Stage(StageBase):
     is_profiled: ClassVar[bool] = True
     # Whether the elements are some of the input's, unchanged.
     keeps_shapes: ClassVar[bool] = False
+    # Whether a user's function makes the elements, so that the inputs' specs tell nothing of them.
+    spec_is_read: ClassVar[bool] = False
     # What the stage adds to the depth of a pipeline, and whether a run of them adds that once.
     levels: ClassVar[int] = 1
     joins_runs: ClassVar[bool] = False
@@ -86,6 +89,18 @@ class Stage(StageBase):
     def compute_cardinality(self) -> int:
         """The number of elements, INFINITE or UNKNOWN, by the rules of tf.data."""
         return UNKNOWN
+
+    def spec_inputs(self) -> Sequence["Stage"]:
+        """The stages whose specs `compute_spec` needs."""
+        return () if self.spec_is_read else self.inputs
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        """The element spec, or NotImplemented to have it read from an element. See `specs.py`."""
+        return inputs[0] if self.keeps_shapes else NotImplemented
+
+    def for_peeking(self) -> "Stage":
+        """What to open in its place to look at the first elements, if reading would use them up."""
+        return self
 
     def rows_per_element(self) -> int | None:
         """The first dimension of every element, where it is known without running a function."""

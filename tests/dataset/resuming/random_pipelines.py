@@ -1,18 +1,23 @@
 """Random pipelines of integers. The seed decides the stages, and `threads` only how they run."""
 
 import functools
+import itertools
 import json
 import pickle
 import random
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from cachecore.data import AUTOTUNE, Dataset
+from cachecore.data import AUTOTUNE, Dataset, Options
 
 POOL = ThreadPoolExecutor(2)
 LIMIT = 60  # outcomes that are compared, since some pipelines are endless
+
+CACHES = tempfile.TemporaryDirectory()  # Another process has its own, so its files are missing.
+FILE_NUMBERS = itertools.count()
 
 
 class Counting:
@@ -85,6 +90,8 @@ class Builder:
                 lambda: Dataset.range(count),
                 lambda: Dataset.range(count, 0, -2, output_type=np.int32).map(int),
                 lambda: Dataset.from_tensors(count),
+                lambda: Dataset.counter(count, 3).take(count),
+                lambda: Dataset.random(self.seed(), count % 2 == 0).take(count).map(digest),
                 lambda: self.indexed(Dataset.from_tensor_slices(rows)).map(double_in_place),
                 lambda: (
                     self.indexed(Dataset.from_tensor_slices({"x": rows, "y": range(count)}))
@@ -122,6 +129,8 @@ class Builder:
             lambda: ds.take(6 * n),
             lambda: ds.skip(n),
             lambda: ds.shard(2, n % 2),
+            lambda: ds.shard(3, n % 3, drop_remainder=True),
+            lambda: ds.with_options(Options()),
         ]
 
     def inner(self, depth):
@@ -157,6 +166,19 @@ class Builder:
             lambda: ds.enumerate(n).map(digest_all),
             lambda: ds.cache(),
             lambda: ds.cache().repeat(2),
+            lambda: ds.cache(f"{CACHES.name}/{next(FILE_NUMBERS)}").repeat(n % 2 + 1),
+            lambda: ds.batch(n, n == 2, collate_fn=digest),
+            lambda: ds.batch(n).rebatch([3, n - 1], n == 2).map(digest),
+            lambda: ds.window(3, n, n % 2 + 1, n == 2).flat_map(lambda w: w.batch(2)).map(digest),
+            lambda: ds.window(n).map(lambda window: digest(list(window)), calls),
+            lambda: (
+                ds.map(lambda x: np.arange(x % 4) + x)
+                .bucket_by_sequence_length(len, [2, 4], [n, 2, 1], pad_to_bucket_boundary=n == 2)
+                .map(digest)
+            ),
+            lambda: ds.rejection_resample(
+                lambda x: x % 2, [n, 2], [1, 1] if n % 2 else None, self.seed()
+            ).map(digest_all),
             lambda: Dataset.from_iterable(ds),
             lambda: ds.group_by_window(lambda x: x % 3, lambda _, w: w.shuffle(3, 1), n),
         ]
@@ -164,6 +186,16 @@ class Builder:
             stages += [
                 lambda: ds.concatenate(self.pipeline(depth + 1)),
                 lambda: Dataset.zip(ds, self.pipeline(depth + 1)).map(digest_all),
+                lambda: Dataset.choose_from_datasets(
+                    [ds, self.pipeline(depth + 1)], Dataset.range(2).repeat(9 * n), n == 2
+                ),
+                lambda: Dataset.sample_from_datasets(
+                    [ds, self.pipeline(depth + 1)],
+                    Dataset.from_tensors([n, 2]).repeat(40) if n % 2 else [n, 2],
+                    self.seed(),
+                    n == 2,
+                    n > 2,
+                ),
                 lambda: ds.flat_map(self.inner(depth)),
                 lambda: ds.interleave(self.inner(depth), n, n % 2 + 1, calls),
                 lambda: ds.interleave(self.inner(depth), 2, None, calls),

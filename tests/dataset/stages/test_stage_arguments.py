@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import run_script
 
-from cachecore.data import Dataset
+from cachecore.data import Dataset, Options
 from cachecore.errors import InvalidArgumentError, OpError, UnimplementedError
 
 DS = Dataset.range(3)
@@ -58,7 +58,34 @@ DS = Dataset.range(3)
         (lambda: DS.shard(2, 2), InvalidArgumentError, "index"),
         (lambda: DS.prefetch(-2), InvalidArgumentError, "buffer_size"),
         (lambda: DS.concatenate([1]), TypeError, "dataset"),
-        (lambda: DS.cache("file"), UnimplementedError, "filename"),
+        (lambda: DS.cache("s3://bucket/file"), UnimplementedError, "local file"),
+        (lambda: DS.cache(3), TypeError, "filename"),
+        (lambda: DS.batch(2, collate_fn=3), TypeError, "collate_fn"),
+        (lambda: DS.shard(2, 2, drop_remainder=True), InvalidArgumentError, "index"),
+        (lambda: DS.shard(2, 0, drop_remainder=1), TypeError, "drop_remainder"),
+        (lambda: DS.window(0), InvalidArgumentError, "size"),
+        (lambda: DS.window(1, 0), InvalidArgumentError, "shift"),
+        (lambda: DS.window(1, 1, 0), InvalidArgumentError, "stride"),
+        (lambda: DS.rebatch(0), InvalidArgumentError, "batch_size"),
+        (lambda: DS.rebatch([0, 0]), InvalidArgumentError, "positive"),
+        (lambda: DS.rebatch([1, -1]), InvalidArgumentError, "each of batch_size"),
+        (lambda: DS.bucket_by_sequence_length(abs, [1], [1]), InvalidArgumentError, "need 2"),
+        (lambda: DS.bucket_by_sequence_length(abs, [2, 1], [1] * 3), InvalidArgumentError, "rise"),
+        (lambda: DS.bucket_by_sequence_length(abs, 1, [1, 1]), TypeError, "bucket_boundaries"),
+        (lambda: Dataset.counter(0.5), TypeError, "start"),
+        (lambda: Dataset.counter(300, 1, np.uint8), InvalidArgumentError, "start"),
+        (lambda: Dataset.counter(dtype=str), InvalidArgumentError, "dtype"),
+        (lambda: Dataset.random("x"), TypeError, "seed"),
+        (lambda: Dataset.choose_from_datasets([], DS), InvalidArgumentError, "empty"),
+        (lambda: Dataset.choose_from_datasets(DS, DS), TypeError, "list of Datasets"),
+        (lambda: Dataset.choose_from_datasets([DS], [0]), TypeError, "choice_dataset"),
+        (lambda: Dataset.sample_from_datasets([DS], [1, 1]), InvalidArgumentError, "1 numbers"),
+        (lambda: Dataset.sample_from_datasets([DS], [0]), InvalidArgumentError, "weights"),
+        (lambda: Dataset.sample_from_datasets([DS], [np.nan]), InvalidArgumentError, "weights"),
+        (lambda: Dataset.sample_from_datasets([DS] * 2, [2, -1]), InvalidArgumentError, "weights"),
+        (lambda: DS.rejection_resample(abs, ["a"]), TypeError, "target_dist"),
+        (lambda: DS.rejection_resample(abs, [1, 1], [1, 0]), InvalidArgumentError, "lacks"),
+        (lambda: DS.with_options({}), TypeError, "Options"),
         (lambda: DS.apply(list), TypeError, "transformation_func"),
         (lambda: DS.make_iterator(3), TypeError, "ctx"),
     ],
@@ -73,12 +100,16 @@ GOOD_VALUES = {
     **dict.fromkeys(["map_func", "predicate", "key_func", "reduce_func", "scan_func"], abs),
     **dict.fromkeys(["batch_size", "buffer_size", "count", "num_shards", "window_size"], 2),
     **{"index": 0, "initial_state": 0, "dataset": DS, "tensors": [1], "iterable": [1]},
-    **{"generator": list, "transformation_func": Dataset.cache},
+    **{"generator": list, "transformation_func": Dataset.cache, "options": Options()},
+    **{"size": 2, "datasets": [DS], "choice_dataset": DS, "class_func": abs, "target_dist": [1]},
+    **{"element_length_func": abs, "bucket_boundaries": [1], "bucket_batch_sizes": [1, 2]},
 }
+METHODS = [name for name in vars(Dataset) if name[0] != "_" and callable(getattr(Dataset, name, 0))]
 
 
-@pytest.mark.parametrize("name", [name for name in vars(Dataset) if not name.startswith("_")])
-def test_odd_value_in_any_argument_is_refused_or_works(name):
+@pytest.mark.parametrize("name", METHODS)
+def test_odd_value_in_any_argument_is_refused_or_works(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # for the file of a cache
     method = getattr(DS, name)
     parameters = inspect.signature(method).parameters
     good = {key: GOOD_VALUES[key] for key in parameters if key in GOOD_VALUES}

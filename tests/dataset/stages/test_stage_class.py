@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 import pytest
 from dataset.pipeline_support import pipeline_threads
 
-from cachecore.data import Dataset
+from cachecore.data import Dataset, Options
 from cachecore.data._stages.stage import Stage
 
 DS = Dataset.range(3)
@@ -40,6 +40,14 @@ CALLS = [
     ("concatenate", DS),
     ("prefetch", 0),
     ("cache",),
+    ("cache", "never opened"),
+    ("counter",),
+    ("random",),
+    ("window", 2),
+    ("rebatch", 2),
+    ("bucket_by_sequence_length", abs, [], [1]),
+    ("rejection_resample", abs, [1]),
+    ("with_options", Options()),
     ("ignore_errors",),
 ]
 

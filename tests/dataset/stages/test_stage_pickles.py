@@ -6,6 +6,7 @@ stage, add an entry and store `pickle.dumps` of its dataset.
 """
 
 import copy
+import importlib
 import io
 import operator
 import pickle
@@ -22,6 +23,7 @@ from cachecore.errors import FailedPreconditionError, InvalidArgumentError, Unim
 
 STORED = FIXTURES / "release-0.1" / "datasets.pickle"
 STORED_LATER = sorted((FIXTURES / "stages").glob("*.pickle"))
+STORED_ARROW = sorted((FIXTURES / "stages" / "arrow").glob("*.pickle"))
 
 
 def every_stage():
@@ -113,7 +115,9 @@ ROLL = operator.methodcaller("integers", 100)
 
 
 def later_stages():
-    five = Dataset.range(5)
+    five, pairs, options = Dataset.range(5), Dataset.range(2).repeat(3), data.Options()
+    options.deterministic, options.autotune.ram_budget = True, 1000
+    options.experimental_distribute.auto_shard_policy = data.experimental.AutoShardPolicy.OFF
     return {
         "typed_range": Dataset.range(9, 0, -4, output_type=np.int8),
         "flat_map": five.take(4).flat_map(Dataset.range),
@@ -127,6 +131,37 @@ def later_stages():
         "fixed_length_records": data.FixedLengthRecordDataset([], 3, 2, 1),
         "dataset": Dataset.from_iterable(five.skip(3)),
         "seeding": five.random_map(slice, 7, 2).map(operator.attrgetter("stop")).map(ROLL),
+        "counter": Dataset.counter(1, 0.5, np.float32).take(2),
+        "random": Dataset.random(4, True).take(1).repeat(2),
+        "choose_from_datasets": Dataset.choose_from_datasets([five, five.skip(4)], pairs, False),
+        "sample_from_datasets": Dataset.sample_from_datasets([five, five.skip(3)], [1, 2], 7),
+        "rejection_resample": five.rejection_resample((1).__and__, [1, 3], [1, 1], 7),
+        "window": five.window(2, 1, 2, True).flat_map(operator.methodcaller("batch", 2)),
+        "window_elements": next(iter(five.window(2))),
+        "rebatch": five.batch(2).rebatch([1, 3], True),
+        "bucket_by_sequence_length": Dataset.from_iterable(
+            [[1], [2, 3], [4]]
+        ).bucket_by_sequence_length(len, [2, 4], [2, 1, 1], None, -1, True),
+        "collated_batch": five.batch(2, collate_fn=sum),
+        "even_shard": five.map(abs).shard(2, 0, drop_remainder=True),
+        "with_options": five.map(abs, 2).with_options(options),
+        "file_cache": five.cache("kept"),
+        "from_sequence": Dataset.from_sequence("abc", num_parallel_calls=2),
+    }
+
+
+def arrow_stages():
+    """Those that need pyarrow. Their pickles are in `fixtures/stages/arrow`."""
+    import pyarrow as pa
+    import pyarrow.dataset
+
+    table = pa.table({"x": [1, 2]})
+    file = pa.dataset.CsvFileFormat().make_fragment(pa.py_buffer(b"x\n1\n2\n"))
+    files = pa.dataset.FileSystemDataset([file], table.schema, file.format)
+    return {
+        "arrow_table": Dataset.from_arrow(table),
+        "arrow_files": Dataset.from_arrow(files),
+        "arrow_stream": Dataset.from_arrow(table.to_struct_array()),
     }
 
 
@@ -143,6 +178,20 @@ LATER_EXPECTED = {
     "fixed_length_records": ([], UNKNOWN_CARDINALITY),
     "dataset": ([3, 4], 2),
     "seeding": ([99, 64, 43, 98, 53], 5),
+    "counter": ([1.0, 1.5], 2),
+    "random": ([1905554911, 1683472663], 2),
+    "choose_from_datasets": ([0, 4, 1, 2], UNKNOWN_CARDINALITY),
+    "sample_from_datasets": ([3, 0, 1, 4, 2, 3, 4], UNKNOWN_CARDINALITY),
+    "rejection_resample": ([(1, 1), (1, 3)], UNKNOWN_CARDINALITY),
+    "window": ([[0, 2], [1, 3], [2, 4]], UNKNOWN_CARDINALITY),
+    "window_elements": ([0, 1], 2),
+    "rebatch": ([[0], [1, 2, 3], [4]], UNKNOWN_CARDINALITY),
+    "bucket_by_sequence_length": ([[[2, 3, -1]], [[1], [4]]], UNKNOWN_CARDINALITY),
+    "collated_batch": ([1, 5, 4], 3),
+    "even_shard": ([0, 2], 2),
+    "with_options": ([0, 1, 2, 3, 4], 5),
+    "file_cache": ([0, 1, 2, 3, 4], 5),
+    "from_sequence": (["a", "b", "c"], 3),
 }
 
 
@@ -155,11 +204,28 @@ LATER_EXPECTED = {
     ],
     ids=["unpickled never", "pickled now", "stored"],
 )
-def test_later_stages_run_as_they_were_made(make):
+def test_later_stages_run_as_they_were_made(make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # for the file of the cache
     datasets = make()
     assert {name: (pulls(d), d.cardinality()) for name, d in datasets.items()} == LATER_EXPECTED
     assert type(next(iter(datasets["typed_range"]))) is np.int8
     assert datasets["shard"]._stage.name == "a part"
+    assert datasets["with_options"].options() == later_stages()["with_options"].options()
+    assert (tmp_path / "kept.cachecore").exists()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: pickle.loads(pickle.dumps(arrow_stages())),
+        lambda: {path.stem: pickle.loads(path.read_bytes()) for path in STORED_ARROW},
+    ],
+    ids=["pickled now", "stored"],
+)
+def test_arrow_stages_run_as_they_were_made(make):
+    pytest.importorskip("pyarrow.dataset")
+    found = {dataset._stage.tag: list(dataset) for dataset in make().values()}
+    assert found == {path.stem: [{"x": 1}, {"x": 2}] for path in STORED_ARROW}
 
 
 def stored_tags(path):
@@ -184,12 +250,14 @@ def our_subclasses(base):
 
 
 def test_every_stage_has_a_stored_pickle():
+    importlib.import_module("cachecore.data._handoff.splitting")  # Only `as_torch` does.
     kinds = set(our_subclasses(Stage))
     assert len(stored_tags(STORED)) == 26
     stored = set().union(*map(stored_tags, [STORED, *STORED_LATER]))
+    stored |= {path.stem for path in STORED_ARROW}  # which open only with pyarrow
     assert {kind.tag for kind in kinds if kind.tag} == stored
     untagged = {kind.__name__ for kind in kinds if not kind.tag and not kind.__subclasses__()}
-    assert untagged == {"ExecutorMap", "OneFile", "Reduce"}
+    assert untagged == {"ExecutorMap", "OneFile", "Reduce", "_Group"}
 
 
 def test_pickle_names_only_what_is_promised():

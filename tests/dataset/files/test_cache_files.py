@@ -1,0 +1,241 @@
+"""`cache(filename)`. `fixtures/caches` has a file of each version: never rewrite one."""
+
+import collections
+import fractions
+import json
+import pickle
+import shutil
+import struct
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+import xxhash
+from dataset.pipeline_support import failing, pulls
+from support import FIXTURES, PATIENCE, child_environment, needs_fork, on_threads, run_script
+
+from cachecore.data import Dataset
+from cachecore.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    UnimplementedError,
+)
+
+UNPICKLED = [
+    *(None, True, 7, -(2**70), 0.1, -0.0, float("inf"), float("nan"), 1 - 2j, "é\ud800", b"\0\xff"),
+    {"x": (np.arange(6, dtype=">i2").reshape(2, 3).T, [np.float32(0.5), np.bool_(True)]), 3: ()},
+    np.array([[b"a\0", "b"], [None, 2**64]], object),
+    np.array(["ab", "c"]),
+    np.array([(1, [2.0, 3.0])], [("id", "u1"), ("at", "<f4", (2,))]),
+    *(np.empty((0, 2)), np.array(1.5), np.datetime64("2020-02-29")),
+]
+PICKLED = [fractions.Fraction(1, 3), collections.OrderedDict(a=1)]
+NEVER = Dataset.from_generator(pytest.fail)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "kept"
+
+
+def file_of(path):
+    return path.with_name("kept.cachecore")
+
+
+def listing(path):
+    return sorted(each.name for each in path.parent.iterdir())
+
+
+def test_elements_come_back_as_they_were_without_the_input(path):
+    masked = np.ma.array([1, 2], mask=[True, False])
+    elements = [*UNPICKLED, *PICKLED, masked, np.str_("a\0"), np.str_("")]
+    assert repr(list(Dataset.from_iterable(elements).cache(path))) == repr(elements)
+    found = list(NEVER.cache(bytes(path)))
+    assert repr(found) == repr(elements) and len(found[-2]) == 2
+    assert found[11]["x"][0].flags.writeable
+    assert listing(path) == ["kept.cachecore"]
+
+
+def test_arrays_numbers_and_text_need_no_pickle(path, monkeypatch):
+    list(Dataset.from_iterable(UNPICKLED).cache(path))
+    monkeypatch.delattr(pickle, "loads")
+    assert len(list(NEVER.cache(path))) == len(UNPICKLED)
+
+
+def test_a_file_of_version_1_loads(path):
+    shutil.copy(FIXTURES / "caches" / "version-1.cachecore", file_of(path))
+    assert repr(list(NEVER.cache(path))) == repr(UNPICKLED + PICKLED)
+
+
+def test_the_bytes_are_as_documented(path):
+    list(Dataset.from_iterable([(1, b"ab"), "c"]).cache(path))
+    expected, checksum = b"CCCACHE\n" + struct.pack("<Q", 1), 0
+    for outline, parts in [(b'{"tuple":[1,{"bytes":2}]}', b"ab"), (b'"c"', b"")]:
+        payload = struct.pack("<Q", len(outline)) + outline + parts
+        checksum = xxhash.xxh3_64_intdigest(payload, checksum)
+        expected += struct.pack("<Q", len(payload)) + payload + struct.pack("<Q", checksum)
+    expected += struct.pack("<QQ", len(expected), checksum) + b"CCCACHE\n"
+    assert file_of(path).read_bytes() == expected
+
+
+def test_only_a_whole_pass_without_errors_is_kept(path):
+    assert pulls(failing(3, 1).cache(path)) == [0, KeyError, 2]
+    assert list(Dataset.range(3).cache(path).take(2)) == [0, 1]
+    iterator = iter(Dataset.range(3).cache(path))
+    assert next(iterator) == 0
+    iterator.close()
+    assert listing(path) == []
+    assert list(Dataset.range(3).cache(path).take(3)) == list(NEVER.cache(path)) == [0, 1, 2]
+
+
+def test_an_element_that_cannot_be_stored_is_reported_once_and_not_lost(path):
+    lock = threading.Lock()
+    dataset = Dataset.from_iterable([1, lock, 2]).cache(path)
+    assert pulls(dataset) == [1, InvalidArgumentError, lock, 2]
+    with iter(dataset) as first, iter(dataset) as second:
+        with pytest.raises(InvalidArgumentError, match="cannot store"):
+            list(first)
+        second.load_state_dict(first.state_dict())
+        assert list(second) == [lock, 2]
+    assert listing(path) == []
+
+
+def test_a_missing_folder_is_not_ignored(path):
+    assert pulls(Dataset.range(3).cache(path / "deeper").ignore_errors()) == [NotFoundError]
+
+
+def test_any_cut_or_changed_byte_is_noticed_after_the_good_elements(path):
+    list(Dataset.range(2).cache(path))
+    whole = file_of(path).read_bytes()
+    cuts = [whole[:size] for size in range(len(whole))]
+    changes = [whole[:at] + bytes([x ^ 0x80]) + whole[at + 1 :] for at, x in enumerate(whole)]
+    for damaged in [*cuts, *changes, whole + b"\0"]:
+        file_of(path).write_bytes(damaged)
+        *good, last = pulls(NEVER.cache(path).ignore_errors())
+        is_later = damaged[:8] == whole[:8] and len(damaged) > 15 and damaged[8:16] != whole[8:16]
+        assert last is (UnimplementedError if is_later else DataLossError)
+        assert good == [0, 1][: len(good)]
+    with pytest.raises(DataLossError, match=r"kept\.cachecore is damaged.*Delete it"):
+        list(NEVER.cache(path))
+
+
+def test_every_epoch_gets_the_first_pass_whichever_fills_the_file(path):
+    shuffled = Dataset.range(20).shuffle(20, seed=1)
+    first = list(shuffled)
+    assert list(shuffled.cache(path).make_iterator(epoch=3)) == first
+    assert list(shuffled.cache(path).repeat(2)) == first * 2
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+@pytest.mark.parametrize("has_file", [False, True])
+def test_a_state_resumes_with_and_without_the_file(path, from_file, has_file):
+    def build():
+        return Dataset.range(20).shuffle(20).cache(path)
+
+    dataset = build()
+    if from_file:
+        list(dataset)
+    with iter(dataset) as iterator:
+        head = [next(iterator) for _ in range(5)]
+        state, rest = json.loads(json.dumps(iterator.state_dict())), list(iterator)
+    if not has_file:
+        file_of(path).unlink()
+    with iter(build()) as iterator:
+        iterator.load_state_dict(state)
+        assert list(iterator) == rest
+    assert list(NEVER.cache(path)) == head + rest
+
+
+def test_a_state_of_a_file_that_was_replaced_is_refused(path):
+    list(Dataset.range(10, 20).cache(path))
+    dataset = Dataset.range(10).cache(path)
+    with iter(dataset) as iterator:
+        assert next(iterator) == 10
+        state = iterator.state_dict()
+    file_of(path).unlink()
+    list(dataset)
+    with iter(dataset) as iterator, pytest.raises(FailedPreconditionError, match="other elements"):
+        iterator.load_state_dict(state)
+        next(iterator)
+
+
+def test_threads_that_write_at_once_each_get_their_own_pass(path):
+    halfway = threading.Barrier(3)
+
+    def write(writer):
+        def meet(x):
+            if x == 5:
+                halfway.wait(PATIENCE)
+            return writer, x
+
+        return list(Dataset.range(10).map(meet).cache(path))
+
+    passes = on_threads(3, write)
+    assert passes == [[(writer, x) for x in range(10)] for writer in range(3)]
+    assert list(NEVER.cache(path)) in passes and listing(path) == ["kept.cachecore"]
+
+
+# It stops in the middle, with much of its file on the disk, until it is given a line.
+WRITER = """
+import sys
+from cachecore.data import Dataset
+
+def element(x):
+    if x == 5:
+        print("halfway", flush=True)
+        input()
+    return bytes([x]) * 200_000
+
+print(len(list(Dataset.range(10).map(element).cache(sys.argv[1]))))
+"""
+
+
+@pytest.fixture
+def writer(path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    command = [sys.executable, "-c", WRITER, path]
+    with subprocess.Popen(command, env=child_environment(), **pipes) as process:
+        try:
+            assert process.stdout.readline() == "halfway\n"
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_killed_writer_leaves_no_cache_and_the_next_clears_up(path, writer):
+    writer.kill()
+    writer.wait()
+    [partial] = path.parent.iterdir()
+    assert partial.suffix == ".partial" and partial.stat().st_size > 500_000
+    assert list(Dataset.range(3).cache(path)) == list(NEVER.cache(path)) == [0, 1, 2]
+    assert listing(path) == ["kept.cachecore"]
+
+
+def test_of_two_processes_the_first_to_finish_is_kept(path, writer):
+    assert list(Dataset.range(3).cache(path)) == [0, 1, 2]
+    assert len(listing(path)) == 2
+    assert writer.communicate("\n", PATIENCE)[0] == "10\n"
+    assert list(NEVER.cache(path)) == [0, 1, 2] and listing(path) == ["kept.cachecore"]
+
+
+@needs_fork
+def test_a_forked_child_reads_on_and_leaves_the_file_to_its_parent(path):
+    script = """
+        import os, sys
+        from cachecore.data import Dataset
+
+        dataset = Dataset.range(6).map(lambda x: bytes([x]) * 200_000).cache(sys.argv[1])
+        for _ in "writing", "reading":
+            iterator = iter(dataset)
+            next(iterator)
+            is_child = not os.fork()
+            is_child or os.wait()
+            print(sum(row[0] for row in iterator), os.path.exists(sys.argv[1] + ".cachecore"))
+            sys.stdout.flush()
+            is_child and sys.exit()
+    """
+    assert run_script(script, path).splitlines() == ["15 False", *["15 True"] * 3]
