@@ -39,6 +39,9 @@ def _outline(value: Any, parts: list[bytes]) -> Any:
         return {"complex": [repr(value.real), repr(value.imag)]}
     if kind is bytes:
         return {"bytes": part(value)}
+    if kind is np.str_ or kind is np.bytes_:  # An array would drop the zeros at its end.
+        text = "".join(value) if kind is np.str_ else b"%b" % value
+        return {"character": _outline(text, parts)}
     if kind is list:
         return [_outline(item, parts) for item in value]
     if kind is tuple:
@@ -50,9 +53,7 @@ def _outline(value: Any, parts: list[bytes]) -> Any:
         if array.dtype.kind == "O" or array.dtype == _STRINGS:
             name = "objects" if array.dtype.kind == "O" else "strings"
             return {name: [array.shape, [_outline(item, parts) for item in array.flat]]}
-        # An array drops the zeros at the end of a `np.str_` or `np.bytes_`.
-        is_cut = isinstance(value, str | bytes) and len(array.item()) != len(value)
-        if not is_cut and (description := _describe(array.dtype)) is not None:
+        if (description := _describe(array.dtype)) is not None:
             name = "scalar" if isinstance(value, np.generic) else "array"
             return {name: [description, array.shape, part(array.tobytes())]}
     return {"pickle": part(pickle.dumps(value, 5))}
@@ -111,6 +112,9 @@ def _value(outline: Any, part: Callable[[int], memoryview]) -> Any:
             shape, items = content
             array = np.fromiter(_value(items, part), object, len(items)).reshape(shape)
             return array if kind == "objects" else array.astype(_STRINGS)
+        case "character":
+            text = _value(content, part)
+            return np.str_(text) if isinstance(text, str) else np.bytes_(text)
         case "int":
             return int(content, 16)
         case "float":

@@ -28,13 +28,12 @@ from cachecore.data._iterators import (
     map_leaves,
 )
 from cachecore.data._parallel.failures import as_spoiling_all
-from cachecore.data._stages.batching import Batch, CollatedBatch, MapAndBatch, Unbatch
+from cachecore.data._stages.batching import Batch, MapAndBatch, Unbatch
 from cachecore.data._stages.buffering import Prefetch, Shuffle
 from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
 from cachecore.data._stages.filtering import Filter, IgnoreErrors
 from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
-from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.selecting import Repeat, Shard, Skip, Take
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
@@ -43,11 +42,10 @@ from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 # Stages go by their exact class, because a subclass may do something else.
 _MAPS = (Map, ParallelMap)
-_ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding, WithOptions)
+_ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding)
 _ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, Enumerate, Zip, Concatenate)
-_BATCHING = (Batch, CollatedBatch, MapAndBatch)
-_SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, *_BATCHING)
-_ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch, WithOptions)
+_SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, Batch, MapAndBatch)
+_ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch)
 _MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
 
 
@@ -133,7 +131,7 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     order, work = parts[0]
     if kind in _MAPS:
         return order, [*work, _Step(_mapping(stage), keywords.get("workers", 0), stage.name)]
-    if kind not in (CollatedBatch, MapAndBatch) and not any(steps for _, steps in parts):
+    if kind is not MapAndBatch and not any(steps for _, steps in parts):
         return stage, []
     if kind is Zip:
         work = [step.on_item(at) for at, (_, steps) in enumerate(parts) for step in steps]
@@ -148,9 +146,9 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
         return _rebuilt(stage, order), [step.on_item(0) for step in work]
     if kind is Enumerate:
         return _rebuilt(stage, order), [*(step.on_item(1) for step in work), _Step(tuple)]
-    if kind in (Shuffle, Prefetch, *_BATCHING) and _may_reuse_elements(order):
+    if kind in (Shuffle, Prefetch, Batch, MapAndBatch) and _may_reuse_elements(order):
         return stage, []
-    if kind in _BATCHING:
+    if kind in (Batch, MapAndBatch):
         groups = _Group(order, keywords["batch_size"], keywords["drop_remainder"])
         return groups, [_Step(_batching(stage, work))]
     return _rebuilt(stage, order), work

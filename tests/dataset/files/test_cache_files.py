@@ -32,6 +32,7 @@ UNPICKLED = [
     np.array(["ab", "c"]),
     np.array([(1, [2.0, 3.0])], [("id", "u1"), ("at", "<f4", (2,))]),
     *(np.empty((0, 2)), np.array(1.5), np.datetime64("2020-02-29")),
+    *(np.str_(""), np.bytes_(b"a")),
 ]
 PICKLED = [fractions.Fraction(1, 3), collections.OrderedDict(a=1)]
 NEVER = Dataset.from_generator(pytest.fail)
@@ -52,10 +53,10 @@ def listing(path):
 
 def test_elements_come_back_as_they_were_without_the_input(path):
     masked = np.ma.array([1, 2], mask=[True, False])
-    elements = [*UNPICKLED, *PICKLED, masked, np.str_("a\0"), np.str_("")]
+    elements = [*UNPICKLED, *PICKLED, masked, np.str_("a\0"), np.bytes_(b"a\0")]
     assert repr(list(Dataset.from_iterable(elements).cache(path))) == repr(elements)
     found = list(NEVER.cache(bytes(path)))
-    assert repr(found) == repr(elements) and len(found[-2]) == 2
+    assert repr(found) == repr(elements) and len(found[-2]) == len(found[-1]) == 2
     assert found[11]["x"][0].flags.writeable
     assert listing(path) == ["kept.cachecore"]
 

@@ -83,7 +83,7 @@ class Builder:
         return seed if self.unseeded else seed or 3
 
     def source(self):
-        count = self.choose.randrange(25)
+        count = self.choose.randrange(50)
         rows = np.arange(2 * count).reshape(count, 2)
         return self.choose.choice(
             [

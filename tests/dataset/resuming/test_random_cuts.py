@@ -13,12 +13,17 @@ from support import child_environment
 
 def test_states_resume_in_another_process_with_other_threads():
     jobs, expected = [], []
-    for seed in range(60):
+    for seed in [*range(60), *range(120, 160)]:
         found, states = cuts(seed, seed % 3)
         for position, state in states.items():
             jobs.append((seed, (seed + 1 + position % 2) % 3, state, LIMIT - position))
             expected.append(found[position:])
     assert sum(map(len, expected)) > 2000
+    in_states = {each["stage"] for _, _, state, _ in jobs for each in state["readers"]}
+    assert in_states >= {
+        *("bucket_by_sequence_length", "choose_from_datasets", "counter", "random", "rebatch"),
+        *("rejection_resample", "sample_from_datasets", "window", "with_options"),
+    }
     done = subprocess.run(
         [sys.executable, random_pipelines.__file__],
         input=pickle.dumps(jobs),

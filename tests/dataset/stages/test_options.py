@@ -1,13 +1,14 @@
-"""Options are checked and merged, and `deterministic` works. `tuning/` has `ram_budget`."""
+"""Options are checked and merged, and `deterministic` and `ram_budget` work."""
 
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from dataset.pipeline_support import eventually
 from support import PATIENCE
 
-from cachecore.data import Dataset, Options, TextLineDataset, experimental
+from cachecore.data import AUTOTUNE, Dataset, Options, TextLineDataset, experimental
 from cachecore.errors import InvalidArgumentError
 
 POOL = ThreadPoolExecutor(2)
@@ -57,6 +58,25 @@ def test_a_stages_own_choice_and_later_options_win(stage):
     assert order_given(lambda f: stage(two, f).with_options(strict), 0.05) == [0, 1]
     own = order_given(lambda f: stage(two, f, deterministic=False).with_options(strict), PATIENCE)
     assert own == [1, 0]
+
+
+@pytest.mark.parametrize(("budgets", "grows"), [([1], False), ([1, None], False), ([1, 0], True)])
+def test_the_last_ram_budget_that_is_set_bounds_read_ahead(budgets, grows):
+    made, ahead = [], []
+    dataset = Dataset.range(10**9).map(lambda x: made.append(x) or b"text")
+    for budget in budgets:
+        dataset = dataset.with_options(options(ram_budget=budget))
+    with iter(dataset.prefetch(AUTOTUNE)) as iterator:
+
+        def is_far_ahead():
+            next(iterator)
+            ahead.append(len(made) - len(ahead))
+            return ahead[-1] > 10
+
+        if grows:
+            eventually(lambda: any(is_far_ahead() for _ in range(500)))
+        else:
+            assert not any(is_far_ahead() for _ in range(1000))
 
 
 def test_a_file_cache_is_filled_in_order(tmp_path):

@@ -8,18 +8,20 @@ import numpy as np
 import pytest
 from dataset.pipeline_support import eventually
 
-from cachecore.data import AUTOTUNE, Dataset, Options
-from cachecore.data._iterators import size_in_bytes
+from cachecore.data import AUTOTUNE, Dataset
+from cachecore.data._iterators import PassThroughReader, size_in_bytes
+from cachecore.data._stages.stage import Stage
 
 MIB = 1 << 20
 LARGE = np.broadcast_to(np.uint8(0), 8 * MIB)  # which takes no memory
 POOL = ThreadPoolExecutor(2)
 
 
-def budgeted(dataset, budget):
-    options = Options()
-    options.autotune.ram_budget = budget
-    return dataset.with_options(options)
+class Budgeted(Stage):
+    compiled_reader = PassThroughReader
+
+    def __init__(self, dataset, budget):
+        self.define((dataset._stage,), None, ram_budget=budget)
 
 
 STAGES = {
@@ -44,7 +46,7 @@ def test_elements_that_turn_large_are_read_ahead_within_the_budget(stage, budget
         return LARGE
 
     dataset = stage(Dataset.range(5300), make)
-    with iter(budgeted(dataset, budget)) as iterator:
+    with iter(Dataset._from_stage(Budgeted(dataset, budget))) as iterator:
         assert [next(iterator) for _ in range(5000)] == list(range(5000))
         for taken in range(300):
             eventually(lambda: len(made) > taken)  # noqa: B023
@@ -58,7 +60,7 @@ def test_elements_that_turn_large_are_read_ahead_within_the_budget(stage, budget
 def test_stated_read_ahead_is_kept_whatever_the_budget():
     made = []
     dataset = Dataset.range(99).map(lambda x: made.append(x) or LARGE).prefetch(20)
-    with iter(budgeted(dataset, 1)) as iterator:
+    with iter(Dataset._from_stage(Budgeted(dataset, 1))) as iterator:
         next(iterator)
         eventually(lambda: len(made) == 21)
 
