@@ -42,6 +42,8 @@ def read_blocks(format: Format, stream: Stream, start: Position) -> Blocks:
             if skip < len(elements):
                 yield position.after(skip), elements[skip:] if skip else elements
             skip = max(skip - len(elements), 0)
+    if skip:
+        raise stream.data_loss(start.offset, "the file has become shorter than what was read of it")
 
 
 def _check_size(stream: Stream, offset: int, size: int, noun: str) -> None:
@@ -95,7 +97,13 @@ def _text(
             if isinstance(error, UnicodeDecodeError):
                 bad = len(error.object) - error.start
             decoder.setstate(state)
-            yield position, decoder.decode(chunk[:-bad]).encode("utf-8", "surrogatepass")
+            try:
+                text = decoder.decode(chunk[:-bad])
+            except UnicodeError as earlier:  # UTF-16 looks for its mark only in sound input.
+                raise stream.data_loss(
+                    position.offset, _not_in(encoding, "text", earlier)
+                ) from None
+            yield position, text.encode("utf-8", "surrogatepass")
             raise stream.data_loss(offset - bad, _not_in(encoding, "text", error)) from None
         yield position, text.encode("utf-8", "surrogatepass")
 

@@ -52,7 +52,9 @@ class _Reader(PythonReader):
         try:
             if not self.has_begun:
                 self.begin()
-            return self.read_input_and_keep() if self.source is None else self.read_file(self.source)
+            return (
+                self.read_input_and_keep() if self.source is None else self.read_file(self.source)
+            )
         except Exception as error:
             self.has_failed = spoils_all(error)
             raise
@@ -98,7 +100,9 @@ class _Reader(PythonReader):
         if failed and spoils_all(value):
             raise value
         is_other = self.writer is not None and self.writer.place != self.place
-        if value is END_OF_SEQUENCE or (self.taken == self.count and self.is_from_file and is_other):
+        if value is END_OF_SEQUENCE or (
+            self.taken == self.count and self.is_from_file and is_other
+        ):
             message = f"the state was saved with other elements than {self.path} or its input has"
             raise as_spoiling_all(FailedPreconditionError(message))
 

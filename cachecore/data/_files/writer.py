@@ -1,5 +1,6 @@
 """Writing TFRecord files."""
 
+import os
 import threading
 import weakref
 import zlib
@@ -13,6 +14,12 @@ from cachecore.data._files.paths import as_path, open_file
 from cachecore.data._files.streams import WINDOW_BITS, checked_compression
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
+# The others end the stream, or are for decompression.
+_FLUSH_MODES = (
+    *(None, zlib.Z_NO_FLUSH, zlib.Z_PARTIAL_FLUSH),
+    *(zlib.Z_SYNC_FLUSH, zlib.Z_FULL_FLUSH, zlib.Z_BLOCK),
+)
+
 
 @dataclass
 class TFRecordOptions:
@@ -23,7 +30,7 @@ class TFRecordOptions:
     compression_type : {"GZIP", "ZLIB", ""}, optional
         By default, no compression.
     flush_mode : int, optional
-        One of zlib's flush modes, applied after each record.
+        One of zlib's flush modes but `Z_FINISH`, applied after each record.
     input_buffer_size, output_buffer_size : int, optional
         Accepted for TensorFlow's sake, and without effect.
     window_bits, compression_level, compression_method, mem_level, compression_strategy : int
@@ -53,6 +60,8 @@ def _compressor(options: TFRecordOptions) -> Any:
     compression = checked_compression(options.compression_type)
     if not compression:
         return None
+    if options.flush_mode not in _FLUSH_MODES:
+        raise InvalidArgumentError(f"flush_mode cannot be {options.flush_mode!r}")
     settings: dict[str, Any] = {
         "level": options.compression_level,
         "method": options.compression_method,
@@ -68,7 +77,12 @@ def _compressor(options: TFRecordOptions) -> Any:
         raise InvalidArgumentError(f"zlib refuses {options}: {error}") from None
 
 
-def _finish(file: BinaryIO, compressor: Any) -> None:
+def _finish(file: BinaryIO, compressor: Any, pid: int) -> None:
+    if pid != os.getpid():
+        # What is buffered is the parent's to write. With the raw file closed, it is dropped.
+        if hasattr(file, "raw"):
+            file.raw.close()
+        return
     with file:
         if compressor:
             file.write(compressor.flush())
@@ -102,8 +116,9 @@ class TFRecordWriter:
         self._compressor = _compressor(options)
         self._flush_mode = options.flush_mode
         self._lock = threading.RLock()
+        self._pid = os.getpid()
         self._file = open_file(self._path, "wb")
-        self._finish = weakref.finalize(self, _finish, self._file, self._compressor)
+        self._finish = weakref.finalize(self, _finish, self._file, self._compressor, self._pid)
 
     def write(self, record: bytes | str) -> None:
         """Appends a record.
@@ -118,7 +133,7 @@ class TFRecordWriter:
         InvalidArgumentError
             If the record takes more than 2 GiB, so that it could not be read back.
         FailedPreconditionError
-            If the writer is closed.
+            If the writer is closed, or was inherited through a fork.
         """
         if isinstance(record, str):
             record = record.encode()
@@ -129,6 +144,7 @@ class TFRecordWriter:
             raise InvalidArgumentError(
                 f"a record may take {blocks.MAX_ELEMENT_BYTES} bytes at most"
             )
+        self._check_process()
         with self._lock:
             self._check_open()
             if self._compressor:
@@ -143,8 +159,9 @@ class TFRecordWriter:
         Raises
         ------
         FailedPreconditionError
-            If the writer is closed.
+            If the writer is closed, or was inherited through a fork.
         """
+        self._check_process()
         with self._lock:
             self._check_open()
             if self._compressor:
@@ -153,14 +170,22 @@ class TFRecordWriter:
 
     def close(self) -> None:
         """Completes the file. Closing again does nothing."""
-        with self._lock:
-            self._finish()
+        if self._pid == os.getpid():
+            with self._lock:
+                self._finish()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _check_process(self) -> None:
+        # Before the lock, which a child may have inherited from a thread that it does not have.
+        if self._pid != os.getpid():
+            raise FailedPreconditionError(
+                f"the writer of {self._path} belongs to the parent process: open one in this process"
+            )
 
     def _check_open(self) -> None:
         if not self._finish.alive:

@@ -172,8 +172,9 @@ def test_a_byte_that_the_codec_refuses_is_located(
     assert f"at offset {offset}: the text is not valid {encoding}" in message
 
 
-def test_text_without_the_mark_that_its_codec_needs_is_refused(write):
-    good, message = good_then_loss(TextLineDataset(write(b"a\0\n\0"), encoding="utf-16"))
+@pytest.mark.parametrize("content", [b"a\0\n\0", b"a\0\n\0\0\xdca\0"])
+def test_text_without_the_mark_that_its_codec_needs_is_refused(content, write):
+    good, message = good_then_loss(TextLineDataset(write(content), encoding="utf-16"))
     assert good == [] and "BOM" in message
 
 

@@ -173,6 +173,12 @@ def test_any_valid_encoding_is_read():
     assert parse_one(record, VarLenFeature(np.int64)).tolist() == [1, 2, 3, 4]
 
 
+def test_a_later_entry_without_a_list_counts_as_in_tensorflow():
+    record = io.serialize_example({"x": 7}) + example(x=b"")
+    assert parse_one(record, VarLenFeature(np.int64)).tolist() == []
+    assert parse_one(record, FixedLenFeature([], np.int64, 0)) == 7
+
+
 def test_results_share_no_memory_with_a_default():
     feature = FixedLenFeature([2], np.int64, np.array([1, 2]))
     parse_one(b"", feature)[:] = 0

@@ -79,9 +79,10 @@ def test_what_lies_before_the_offset_is_not_read_again(source, content, write):
     assert list(map(int, resumed(dataset.prefetch(3), state))) == list(range(2500, 3000))
 
 
-def test_a_file_that_has_shrunk_is_an_error(write):
+@pytest.mark.parametrize("done", [5, 2500])
+def test_a_file_that_has_shrunk_is_an_error(done, write):
     dataset = TextLineDataset(path := write(b"line\n" * 3000), buffer_size=4096)
-    state = state_after(dataset, 2500)
+    state = state_after(dataset, done)
     path.write_bytes(b"line\n")
     with pytest.raises(DataLossError, match="has become shorter"):
         next(resumed(dataset, state))

@@ -1,6 +1,7 @@
 """TFRecordWriter and its options."""
 
 import gzip
+import os
 import random
 import zlib
 
@@ -79,6 +80,29 @@ def test_a_writer_that_is_never_closed_completes_its_file(tmp_path):
     assert list(TFRecordDataset(paths, "GZIP")) == [b"dropped", b"left open"]
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_leaves_its_parents_files_alone(tmp_path):
+    script = """
+        import os, sys
+        from cachecore.data import io
+        from cachecore.errors import FailedPreconditionError
+
+        with io.TFRecordWriter(sys.argv[1]) as plain, io.TFRecordWriter(sys.argv[2], "GZIP") as gz:
+            plain.write(b"before"), gz.write(b"before")
+            if os.fork() == 0:
+                try:
+                    plain.write(b"child")
+                except FailedPreconditionError as error:
+                    print("parent process" in str(error))
+                sys.exit()
+            os.wait()
+            plain.write(b"after"), gz.write(b"after")
+    """
+    assert run_script(script, tmp_path / "a", tmp_path / "b") == "True\n"
+    assert list(TFRecordDataset(tmp_path / "a")) == [b"before", b"after"]
+    assert list(TFRecordDataset(tmp_path / "b", "GZIP")) == [b"before", b"after"]
+
+
 def test_threads_may_share_a_writer(tmp_path):
     records = [[random.Random(n).randbytes(20_000 * (n % 3)) for n in range(12)]] * 4
     with io.TFRecordWriter(tmp_path / "file", "ZLIB") as writer:
@@ -91,6 +115,8 @@ def test_bad_options_leave_an_existing_file_alone(write):
     for options in ("gz", io.TFRecordOptions("GZIP", compression_level=99)):
         with pytest.raises(InvalidArgumentError, match="compression_"):
             io.TFRecordWriter(path, options)
+    with pytest.raises(InvalidArgumentError, match="flush_mode"):
+        io.TFRecordWriter(path, io.TFRecordOptions("GZIP", flush_mode=zlib.Z_FINISH))
     assert path.read_bytes() == b"precious"
 
 
