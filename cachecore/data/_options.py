@@ -38,7 +38,10 @@ class ExternalStatePolicy(enum.Enum):
     FAIL = 2
 
 
-_OLDER_NAMES = {"experimental_deterministic": "deterministic", "experimental_threading": "threading"}
+_OLDER_NAMES = {
+    "experimental_deterministic": "deterministic",
+    "experimental_threading": "threading",
+}
 
 
 class _Settings:

@@ -7,6 +7,9 @@ begin a pass takes the next epoch and notes it there, and the others look it up.
 For that, they need a name for the pass. A DataLoader starts its workers one after the other, on
 one thread, each by a fork or with a pickle of the dataset. We count both, so a worker that takes
 its id from the count gets the same number as its siblings. A persistent one adds its own passes.
+
+The count moves to shared memory only when a child starts. The lock for that is a named semaphore,
+with a process that watches over it and complains after a kill.
 """
 
 import contextlib
@@ -35,9 +38,9 @@ class EpochCounter:
 
     def __init__(self, next_epoch: int = 0) -> None:
         self.pid = os.getpid()
-        # A lock of this context can be inherited by a fork and be sent to a spawned process.
-        self.shared = multiprocessing.get_context("spawn").Array("q", _RING + 2 * _RING_PASSES)
-        self.shared[_NEXT_EPOCH] = next_epoch
+        self.shared: Any = None
+        self.unshared = [next_epoch] + [0] * (_RING - 1)  # the array, until there is a shared one
+        self.unshared_lock = threading.Lock()
         self.launches: Counter[int] = Counter()  # by thread
         self.launch = (0, 0)  # in a child: the thread that started it, and its count
         self.passes = 0  # that this copy has begun
@@ -76,6 +79,11 @@ class EpochCounter:
     @contextlib.contextmanager
     def locked(self) -> Iterator[Any]:
         self.leave_parent_unless_worker()
+        if self.shared is None:
+            with self.unshared_lock:
+                if self.shared is None:
+                    yield self.unshared
+                    return
         lock = self.shared.get_lock()
         if not lock.acquire(timeout=_LOCK_SECONDS):
             raise FailedPreconditionError("a worker died as it began an epoch: call as_torch again")
@@ -86,7 +94,8 @@ class EpochCounter:
 
     def leave_parent(self) -> None:
         if self.pid != os.getpid():
-            EpochCounter.__init__(self, self.shared.get_obj()[_NEXT_EPOCH])
+            table = self.unshared if self.shared is None else self.shared.get_obj()
+            EpochCounter.__init__(self, table[_NEXT_EPOCH])
 
     def leave_parent_unless_worker(self) -> None:
         # Other children, such as the ranks of distributed training, each count their own passes.
@@ -96,6 +105,12 @@ class EpochCounter:
     def count_launch(self) -> None:
         self.leave_parent_unless_worker()
         self.launches[threading.get_ident()] += 1
+        if self.shared is None:
+            with self.unshared_lock:
+                if self.shared is None:
+                    # A lock of this context can be inherited by a fork and be sent to a spawn.
+                    table = self.unshared + [0] * 2 * _RING_PASSES
+                    self.shared = multiprocessing.get_context("spawn").Array("q", table)
 
     def last_launch(self) -> tuple[int, int]:
         return threading.get_ident(), self.launches[threading.get_ident()]
@@ -108,9 +123,8 @@ class EpochCounter:
 
 
 def _in_child(pid: int, shared: Any, launch: tuple[int, int]) -> EpochCounter:
-    counter = EpochCounter.__new__(EpochCounter)
-    vars(counter).update(pid=pid, shared=shared, launches=Counter(), launch=launch, passes=0)
-    _counters.add(counter)
+    counter = EpochCounter()
+    counter.pid, counter.shared, counter.launch = pid, shared, launch
     return counter
 
 

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 from cachecore import CapturedFunction
 from cachecore.data._elements.generators import with_generator
+from cachecore.data._handoff.arrow import ArrowStream
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import (
     END_OF_SEQUENCE,
@@ -32,7 +33,7 @@ from cachecore.data._stages.batching import Batch, MapAndBatch, Unbatch
 from cachecore.data._stages.buffering import Prefetch, Shuffle
 from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
 from cachecore.data._stages.filtering import Filter, IgnoreErrors
-from cachecore.data._stages.iterables import FromIterable
+from cachecore.data._stages.iterables import FromIterable, SinglePass
 from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
 from cachecore.data._stages.selecting import Repeat, Shard, Skip, Take
 from cachecore.data._stages.sources import Range
@@ -71,6 +72,12 @@ def share_of(root: Stage, index: int, count: int) -> Stage:
     """The pipeline of one among `count` processes, which together give the elements of `root`."""
     if count == 1:
         return root
+    if source := next(filter(_is_single_pass, in_order(root)), None):
+        # Forked copies of a file or a socket would each get some of its bytes.
+        raise FailedPreconditionError(
+            f"{source.label} has a source that can be read only once, and {count} workers "
+            "would each read it: use from_generator, or num_workers=0"
+        )
     # Last stages that treat each element alone can follow the shard as they are.
     stage, tail = _with_fixed_order(root), []
     while type(stage) in _ELEMENTWISE and not _must_precede_shard(stage):
@@ -82,6 +89,12 @@ def share_of(root: Stage, index: int, count: int) -> Stage:
         changes = {"function": _never_ending(each)} if type(each) in _MAPS else {}
         stage = _rebuilt(each, stage, **changes)
     return stage
+
+
+def _is_single_pass(stage: Stage) -> bool:
+    if isinstance(stage, FromIterable):
+        return isinstance(stage.iterable, SinglePass)
+    return isinstance(stage, ArrowStream) and stage.single_pass
 
 
 def _applied(work: list[_Step], stage: Stage) -> Stage:

@@ -30,10 +30,13 @@ def _as_tensor(leaf: Any) -> Any:
     array = np.asarray(refuse_masked(leaf))
     if array.dtype.kind not in "biufc":
         return leaf
-    # torch has no read-only tensors, no other byte order and no negative strides.
-    if not (array.flags.writeable and array.dtype.isnative and min(array.strides, default=0) >= 0):
-        array = array.astype(array.dtype.newbyteorder("="), order="C")
-    return torch.from_numpy(array)
+    # torch knows one byte order and one name for each dtype, and has no read-only tensors. Its
+    # strides are whole items, and not negative.
+    dtype = np.dtype(f"{array.dtype.kind}{array.itemsize}")
+    has_odd_stride = any(stride < 0 or stride % dtype.itemsize for stride in array.strides)
+    if has_odd_stride or not (array.flags.behaved and array.dtype.isnative):
+        array = array.astype(dtype, order="C")
+    return torch.from_numpy(array.view(dtype))
 
 
 def _reader() -> list[int]:

@@ -152,7 +152,8 @@ def _concatenated(pieces: list[Any], path: KeyPath) -> Any:
     """A new array of the rows of all, by the rules of `batch`."""
     first = pieces[0]
     if all(
-        type(piece) is np.ndarray and (piece.dtype, piece.shape[1:]) == (first.dtype, first.shape[1:])
+        type(piece) is np.ndarray
+        and (piece.dtype, piece.shape[1:]) == (first.dtype, first.shape[1:])
         for piece in pieces
     ):
         return np.concatenate(pieces)

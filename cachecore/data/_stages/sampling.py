@@ -57,7 +57,9 @@ class _Mixing(PythonStage):
     stops_on_empty: bool
 
     def spec_inputs(self) -> Sequence[Stage]:
-        return [source for source in self.inputs[: self.count] if source.cardinality] or [self.input]
+        return [source for source in self.inputs[: self.count] if source.cardinality] or [
+            self.input
+        ]
 
     def compute_spec(self, *inputs: Any) -> Any:
         return specs.common(inputs)

@@ -1,6 +1,13 @@
 """Checks of as_keras, on the backend that KERAS_BACKEND names. test_as_keras.py runs this."""
 
+import os
+import sys
 import warnings
+
+# Keras loads these if it finds them. That takes seconds, and as_keras has to work without.
+for name in {"jax", "tensorflow", "matplotlib", "pandas", "sklearn"}:
+    if name != os.environ["KERAS_BACKEND"]:
+        sys.modules[name] = None
 
 import keras
 import numpy as np

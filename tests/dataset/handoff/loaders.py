@@ -8,6 +8,7 @@ import itertools
 import json
 import multiprocessing
 import sys
+import tempfile
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,9 +16,9 @@ from functools import partial
 import pytest
 import torch
 from torch.utils.data import DataLoader, get_worker_info
-from torchdata.stateful_dataloader import StatefulDataLoader
 
-from cachecore.data import Dataset
+from cachecore.data import Dataset, TFRecordDataset
+from cachecore.data.io import TFRecordWriter
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 FORK = multiprocessing.get_context("fork")
@@ -32,9 +33,15 @@ def pipeline(seed=None):
     return source.random_map(add_noise, seed, 2).batch(3).prefetch(2)
 
 
-def load(source, workers=2, kind=DataLoader, start="fork", **options):
+def load(source, workers=2, start="fork", kind=DataLoader, **options):
     context = start if workers else None
     return kind(source, None, num_workers=workers, multiprocessing_context=context, **options)
+
+
+def load_stateful(source, workers=2, start="fork", **options):
+    from torchdata.stateful_dataloader import StatefulDataLoader  # Spawned workers can do without.
+
+    return load(source, workers, start, StatefulDataLoader, **options)
 
 
 def read(batches):
@@ -46,7 +53,7 @@ def epoch(dataset, number):
 
 
 def check_epochs_count_whatever_the_seed_of_torch():
-    for workers, persistent in [(0, False), (1, False), (3, False), (3, True)]:
+    for workers, persistent in [(0, False), (1, False), (1, True), (2, False), (3, True)]:
         dataset = pipeline()
         source = dataset.as_torch()
         loader = load(source, workers, persistent_workers=persistent)
@@ -65,11 +72,29 @@ def check_epochs_count_whatever_the_seed_of_torch():
 def check_spawned_workers_count_on_from_each_other():
     dataset = pipeline()
     source = dataset.as_torch()
-    assert read(load(source, start="spawn")) == epoch(dataset, 0)
+    assert read(source) == epoch(dataset, 0)
     loader = load(source, start="spawn", persistent_workers=True)
     assert [read(loader), read(loader)] == [epoch(dataset, 1), epoch(dataset, 2)]
     source.set_epoch(9)
     assert read(loader) == epoch(dataset, 9)
+    # These get a pickle too, but only their server imports torch.
+    multiprocessing.set_forkserver_preload(["torch", "pytest", "cachecore.data"])
+    loader = load(source, start="forkserver")
+    assert [read(loader), read(loader)] == [epoch(dataset, 10), epoch(dataset, 11)]
+
+
+def check_workers_agree_on_files_and_on_unseeded_inner_shuffles():
+    with tempfile.TemporaryDirectory() as folder:
+        for shard in range(3):
+            with TFRecordWriter(f"{folder}/{shard}", "GZIP") as writer:
+                for row in range(10):
+                    writer.write(f"{shard}{row}")
+        records = Dataset.list_files(f"{folder}/*").interleave(
+            lambda path: TFRecordDataset(path, "GZIP").shuffle(5), 2, num_parallel_calls=2
+        )
+        dataset = records.map(int).shuffle(8).batch(4)
+        loader = load(dataset.as_torch())
+        assert [read(loader), read(loader)] == [epoch(dataset, 0), epoch(dataset, 1)]
 
 
 def hold_back_second(event, worker):
@@ -147,7 +172,7 @@ def check_a_stateful_loader_resumes_and_goes_on_to_the_next_epoch():
     dataset = pipeline(seed=1)
     for workers, persistent in [(0, False), (2, False), (2, True)]:
         loader, *others = (
-            load(pipeline(1).as_torch(), workers, StatefulDataLoader, persistent_workers=persistent)
+            load_stateful(pipeline(1).as_torch(), workers, persistent_workers=persistent)
             for _ in range(5)
         )
         read(loader)
@@ -172,7 +197,7 @@ def check_a_position_is_never_lost_between_processes():
         read(load(source))
     assert len(read(source)) == 7
 
-    loader = load(source, 2, StatefulDataLoader)
+    loader = load_stateful(source)
     assert len(read(itertools.islice(loader, 3))) == 3
     of_a_worker = loader.state_dict()["_snapshot"]["_worker_snapshots"]["worker_1"]["dataset_state"]
     with pytest.raises(InvalidArgumentError, match=r"\[1, 2\], not of \[0, 1\]"):

@@ -55,6 +55,7 @@ def epoch(number):
 def test_numbers_become_tensors_and_the_rest_stays():
     frozen = np.broadcast_to(np.float32(1), (2,))
     numbers = (1, 0.1, True, np.uint8(3), frozen, np.arange(3)[::-1], np.arange(2, dtype=">i2"))
+    numbers += (2**63, np.ones(2, "u1, i4")["f1"])
     rest = ("text", b"bytes", None, np.array(["a"], object), torch.ones(1, dtype=torch.bfloat16))
     source = Dataset.from_iterable([{"numbers": numbers, "rest": rest, "ragged": [frozen]}])
     (element,) = source.as_torch()
@@ -66,6 +67,8 @@ def test_numbers_become_tensors_and_the_rest_stays():
         ([1, 1], torch.float32),
         ([2, 1, 0], torch.int64),
         ([0, 1], torch.int16),
+        (2**63, torch.uint64),
+        ([1, 1], torch.int32),
     ]
     assert list(map(id, element["rest"])) == list(map(id, rest))
     assert torch.equal(element["ragged"][0], torch.ones(2))

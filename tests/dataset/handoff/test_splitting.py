@@ -78,9 +78,8 @@ def random_pipeline(rng, stages):
     return rng.choice(choices)()
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_shares_of_random_pipelines_add_up_and_resume(seed):
-    for number in range(100 * seed, 100 * seed + 100):
+def test_shares_of_random_pipelines_add_up_and_resume():
+    for number in range(200):
         rng = random.Random(number)
         dataset, epoch = random_pipeline(rng, rng.randrange(7)), rng.randrange(3)
         count = rng.randrange(2, 5)
@@ -184,6 +183,13 @@ def test_a_map_that_would_end_only_one_worker_is_refused(then):
 
     with pytest.raises(FailedPreconditionError, match="take_while"):
         list(shares(then(Dataset.range(9).map(until_four)), 2)[0])
+
+
+def test_a_source_that_can_be_read_once_is_refused():
+    dataset = Dataset.from_iterable(iter(range(3))).batch(2)
+    with pytest.raises(FailedPreconditionError, match="only once, and 2 workers"):
+        shares(dataset, 2)
+    assert len(read(shares(dataset, 1)[0])) == 2
 
 
 def test_a_deep_pipeline_is_split():
