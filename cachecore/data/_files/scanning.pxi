@@ -58,7 +58,7 @@ cdef bint scan_entry(Batch* batch, Span entry, Cell* row) noexcept nogil:
             feature = field.value
     cdef Py_ssize_t column = slot_for(batch, name)[0] - 1
     cdef bint has_list = False
-    # As in TensorFlow, an entry without a list replaces an earlier one only for this layout.
+    # As in TensorFlow's parse_example, only here does an entry with no list replace an earlier one.
     if column >= 0 and batch.columns[column].layout == VARIABLE:
         row[column].kind = NO_KIND
     while column >= 0 and feature.at != feature.end:

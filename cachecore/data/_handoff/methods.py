@@ -39,7 +39,7 @@ class HandOffMethods(DatasetBase):
         Raises
         ------
         TypeError
-            If `source` lacks one of the two, or is a mapping or from pandas, where `[i]` is by key.
+            If `source` lacks one of the two, or its `[i]` is no row: a mapping, pandas, Arrow tables.
 
         Examples
         --------

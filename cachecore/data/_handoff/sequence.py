@@ -40,6 +40,8 @@ class FromSequence(ByIndex, tag="from_sequence"):
             raise TypeError("a mapping has no item at a position: use from_tensor_slices")
         if hasattr(kind, "iloc"):
             raise TypeError("pandas has no item at a position: use from_tensor_slices")
+        if hasattr(kind, "num_columns") and hasattr(kind, "__arrow_c_stream__"):
+            raise TypeError("the items of an Arrow table are its columns: use from_arrow")
         workers = checks.parallel_calls(num_parallel_calls)
         self.define((), name, source=source, length=len(source), workers=workers)
 

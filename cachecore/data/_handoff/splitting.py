@@ -27,6 +27,7 @@ from cachecore.data._iterators import (
     Iterator,
     PythonReader,
     map_leaves,
+    snapshot,
 )
 from cachecore.data._parallel.failures import as_spoiling_all
 from cachecore.data._stages.batching import Batch, MapAndBatch, Unbatch
@@ -35,6 +36,7 @@ from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
 from cachecore.data._stages.filtering import Filter, IgnoreErrors
 from cachecore.data._stages.iterables import FromIterable, SinglePass
 from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
+from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.selecting import Repeat, Shard, Skip, Take
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
@@ -43,10 +45,11 @@ from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 # Stages go by their exact class, because a subclass may do something else.
 _MAPS = (Map, ParallelMap)
-_ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding)
+_ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding, WithOptions)
 _ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, Enumerate, Zip, Concatenate)
-_SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, Batch, MapAndBatch)
-_ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch)
+_BATCHING = (Batch, MapAndBatch)
+_SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, *_BATCHING)
+_ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch, WithOptions)
 _MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
 
 
@@ -159,20 +162,25 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
         return _rebuilt(stage, order), [step.on_item(0) for step in work]
     if kind is Enumerate:
         return _rebuilt(stage, order), [*(step.on_item(1) for step in work), _Step(tuple)]
-    if kind in (Shuffle, Prefetch, Batch, MapAndBatch) and _may_reuse_elements(order):
-        return stage, []
-    if kind in (Batch, MapAndBatch):
+    if kind in (Shuffle, Prefetch, *_BATCHING):
+        # Elements now wait here that the first step used to get at once, before the next was made.
+        if any(map(_may_reuse_any_object, in_order(order))):
+            return stage, []
+        if any(map(_may_reuse_a_buffer, in_order(order))):
+            order = _applied([_Step(snapshot)], order)
+    if kind in _BATCHING:
         groups = _Group(order, keywords["batch_size"], keywords["drop_remainder"])
         return groups, [_Step(_batching(stage, work))]
     return _rebuilt(stage, order), work
 
 
-def _may_reuse_elements(root: Stage) -> bool:
-    """Whether an element might be overwritten by the next, and so can't wait in a buffer."""
-    return any(
-        type(stage) is FromIterable and type(stage.iterable) not in (list, tuple, range)
-        for stage in in_order(root)
-    )
+def _may_reuse_any_object(stage: Stage) -> bool:
+    return type(stage) is FromIterable and type(stage.iterable) not in (list, tuple, range)
+
+
+def _may_reuse_a_buffer(stage: Stage) -> bool:
+    # A source with a function, which is `from_generator`, copies by itself.
+    return bool(stage.inputs) and "function" in vars(stage)
 
 
 def _never_ending(stage: Stage) -> Callable[..., Any]:

@@ -173,7 +173,7 @@ def test_any_valid_encoding_is_read():
     assert parse_one(record, VarLenFeature(np.int64)).tolist() == [1, 2, 3, 4]
 
 
-def test_a_later_entry_without_a_list_counts_as_in_tensorflow():
+def test_a_later_entry_without_a_list_counts_as_in_tensorflows_parse_example():
     record = io.serialize_example({"x": 7}) + example(x=b"")
     assert parse_one(record, VarLenFeature(np.int64)).tolist() == []
     assert parse_one(record, FixedLenFeature([], np.int64, 0)) == 7

@@ -129,6 +129,12 @@ def test_what_is_not_arrow_is_refused():
 TABLE = pa.table({"n": range(20), "text": [f"row {n}" for n in range(20)]})
 
 
+def test_from_sequence_refuses_a_table_because_its_items_are_columns():
+    for source in [TABLE, *TABLE.to_batches()]:
+        with pytest.raises(TypeError, match="use from_arrow"):
+            Dataset.from_sequence(source)
+
+
 class Exporter:
     def __arrow_c_stream__(self, requested_schema=None):
         return reader_of(TABLE).__arrow_c_stream__(requested_schema)

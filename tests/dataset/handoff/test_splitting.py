@@ -12,6 +12,7 @@ from support import PATIENCE
 
 from cachecore.data import Dataset
 from cachecore.data._handoff.splitting import share_of
+from cachecore.data._stages.options import WithOptions
 from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 
@@ -109,6 +110,10 @@ class Counted:
         return 22
 
 
+def with_options(dataset):
+    return Dataset._from_stage(WithOptions(dataset._stage, {}, None))
+
+
 NUMBERS = Dataset.from_generator(lambda: range(22))
 IN_ORDER = {
     "map": lambda f: NUMBERS.map(f).prefetch(2),
@@ -121,6 +126,7 @@ IN_ORDER = {
     "sequence": lambda f: Dataset.from_sequence(f).shuffle(22).enumerate().batch(4),
     "zip": lambda f: Dataset.zip(NUMBERS.map(f), Dataset.from_sequence(f)).batch(4),
     "concatenate": lambda f: NUMBERS.map(f).concatenate(Dataset.from_sequence(f)).batch(4),
+    "options": lambda f: with_options(with_options(NUMBERS.map(f)).batch(4)),
     "after a filter": lambda f: NUMBERS.filter(lambda x: x % 3 > 0).map(f).batch(4),
     "after a cache": lambda f: NUMBERS.cache().map(f).batch(4),
 }
@@ -157,6 +163,10 @@ def test_buffers_that_a_source_or_a_function_reuses_are_read_in_time():
         Dataset.range(10).map(filled).batch(3),
         Dataset.from_iterable(Reusing()).map(np.copy).batch(3),
         Dataset.from_iterable(Reusing()).map(np.copy).shuffle(5),
+        Dataset.from_iterable(Reusing()).map(np.copy).take(9),
+        Dataset.range(10).map(filled).filter(np.any).map(np.copy).batch(3),
+        Dataset.range(10).map(filled).filter(np.any).random_map(lambda x, _: +x).shuffle(5),
+        Dataset.range(2).flat_map(lambda _: Dataset.from_iterable(Reusing())).map(abs).batch(3),
     ]:
         assert in_turn([read(share) for share in shares(dataset, 2)]) == read(dataset)
 
