@@ -75,10 +75,13 @@ class _Reader(PythonReader):
             self.skip_delivered()
         failed, value = self.take()
         self.count, self.is_from_file = self.taken, False
-        self.place = self.writer and self.writer.place
+        self.place = self.written()
         if failed:
             raise value
         return value
+
+    def written(self) -> Place | None:
+        return None if self.writer is None else self.writer.place
 
     def skip_delivered(self) -> None:
         failed, value = self.take()
@@ -86,7 +89,7 @@ class _Reader(PythonReader):
             raise value
         # What came from the input may differ in its bytes, as after a function that adds noise.
         is_compared = self.taken == self.count and self.is_from_file
-        is_other = is_compared and (self.writer and self.writer.place) != self.place
+        is_other = is_compared and self.written() != self.place
         if value is END_OF_SEQUENCE or is_other:
             message = f"the state was saved with other elements than {self.path} or its input has"
             raise as_spoiling_all(FailedPreconditionError(message))

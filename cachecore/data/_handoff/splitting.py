@@ -30,14 +30,15 @@ from cachecore.data._iterators import (
     snapshot,
 )
 from cachecore.data._parallel.failures import as_spoiling_all
-from cachecore.data._stages.batching import Batch, MapAndBatch, Unbatch
+from cachecore.data._stages.batching import Batch, CollatedBatch, MapAndBatch, Unbatch
 from cachecore.data._stages.buffering import Prefetch, Shuffle
 from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
 from cachecore.data._stages.filtering import Filter, IgnoreErrors
-from cachecore.data._stages.iterables import FromIterable, SinglePass
+from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
 from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.selecting import Repeat, Shard, Skip, Take
+from cachecore.data._stages.single_pass import SinglePass
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.data._state.layout import in_order
@@ -47,7 +48,7 @@ from cachecore.errors import FailedPreconditionError, OutOfRangeError
 _MAPS = (Map, ParallelMap)
 _ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding, WithOptions)
 _ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, Enumerate, Zip, Concatenate)
-_BATCHING = (Batch, MapAndBatch)
+_BATCHING = (Batch, CollatedBatch, MapAndBatch)
 _SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, *_BATCHING)
 _ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch, WithOptions)
 _MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
@@ -147,7 +148,7 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     order, work = parts[0]
     if kind in _MAPS:
         return order, [*work, _Step(_mapping(stage), keywords.get("workers", 0), stage.name)]
-    if kind is not MapAndBatch and not any(steps for _, steps in parts):
+    if kind not in (CollatedBatch, MapAndBatch) and not any(steps for _, steps in parts):
         return stage, []
     if kind is Zip:
         work = [step.on_item(at) for at, (_, steps) in enumerate(parts) for step in steps]

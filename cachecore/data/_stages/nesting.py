@@ -1,6 +1,6 @@
 """Stages whose function returns a Dataset. Their cardinality is unknown."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from cachecore.data import _iterators as readers
 from cachecore.data._iterators import Variable
@@ -105,8 +105,11 @@ class Window(Stage, tag="list"):
 class GroupByWindow(_Nesting, tag="group"):
     operation = "group_by_window"
     compiled_reader = readers.GroupReader
-    fields = ("key_func", "reduce_func", "window_size", "window_size_func", *seeds.FIELDS)
-    decides_order = ("window_size",)
+    fields: ClassVar[tuple[str, ...]] = (
+        *("key_func", "reduce_func", "window_size", "window_size_func"),
+        *seeds.FIELDS,
+    )
+    decides_order: ClassVar[tuple[str, ...]] = ("window_size",)
     window_stage = Window
     key_from: Any = None  # for a subclass whose keys are not what `key_func` returns
 

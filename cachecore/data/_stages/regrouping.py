@@ -167,7 +167,7 @@ class Rebatch(PythonStage, tag="rebatch"):
     drop_remainder: bool
 
     def __init__(self, input: Stage, size: Any, drop_remainder: bool, name: str | None) -> None:
-        if isinstance(size, Iterable) and getattr(size, "ndim", 1):
+        if isinstance(size, Iterable) and getattr(size, "ndim", None) != 0:
             sizes = _integers(size, "batch_size", 0)
             if not any(sizes):
                 raise InvalidArgumentError("batch_size must have a positive size")

@@ -122,6 +122,8 @@ IN_ORDER = {
     "repeated batches": lambda f: NUMBERS.map(f).batch(4).shuffle(3).repeat(3),
     "batches of batches": lambda f: NUMBERS.map(f).batch(2).batch(11),
     "random_map": lambda f: NUMBERS.map(f).random_map(f).shuffle(5).padded_batch(4),
+    "collate_fn": lambda f: NUMBERS.map(f).batch(4, collate_fn=lambda rows: f(sum(rows))),
+    "even shard": lambda f: Dataset.from_sequence(f).shard(3, 1, drop_remainder=True).batch(2),
     "map_and_batch": lambda f: NUMBERS.map_and_batch(f, 4),
     "sequence": lambda f: Dataset.from_sequence(f).shuffle(22).enumerate().batch(4),
     "zip": lambda f: Dataset.zip(NUMBERS.map(f), Dataset.from_sequence(f)).batch(4),
