@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import numpy as np
 
 EXECUTOR = "ThreadPoolExecutor.map"
+IMAP = "ThreadPool.imap in chunks"
 TORCHDATA = "torchdata"
 
 
@@ -42,6 +44,17 @@ def _executor(job: Job, count: int) -> Callable[[], Iterable[Any]]:
             yield from _stacked(pool.map(job.function, range(count)), job.batch)
 
     return start
+
+
+def _imap(job: Job, count: int) -> Callable[[], Iterable[Any]]:
+    """Its read-ahead has no bound, so its threads seldom have to wake each other."""
+
+    def passes() -> Iterator[Iterator[Any]]:
+        with ThreadPool(job.workers) as pool:
+            yield pool.imap(job.function, range(count), chunksize=256)
+
+    # Unlike `yield from`, `chain` adds no Python frame to each element.
+    return lambda: _stacked(itertools.chain.from_iterable(passes()), job.batch)
 
 
 def _tf_data(job: Job, count: int) -> Callable[[], Iterable[Any]]:
@@ -95,6 +108,8 @@ def _torchdata(job: Job, count: int) -> Callable[[], Iterable[Any]]:
 
 def pipeline_peers(job: Job, packages: Collection[str]) -> dict[str, Pipeline]:
     peers: dict[str, Pipeline] = {EXECUTOR: _executor} if job.workers else {}
+    if job.workers and job.trivial:
+        peers[IMAP] = _imap
     for package, name, pipeline in (
         ("tensorflow", "tf.data", _tf_data),
         ("grain", "grain", _grain),

@@ -20,6 +20,7 @@ from cachecore.bench._environment import LINUX, resident_bytes
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
 from cachecore.bench._pipeline_peers import (
     EXECUTOR,
+    IMAP,
     TORCHDATA,
     Job,
     Pipeline,
@@ -31,7 +32,7 @@ from cachecore.data import Dataset
 
 _OURS = "Dataset"
 _BUILTIN = "builtin map"
-_DASK = "client.map + gather"
+_DASK = "client.map in chunks"
 _MOST_ROUNDS = 5
 
 
@@ -140,6 +141,10 @@ def _processes(settings: Settings) -> list[Row]:
         return _race(_millisecond_job(), pipelines, settings, 25)
 
 
+def _map_chunk(function: Callable[[Any], Any], chunk: range) -> list[Any]:
+    return list(map(function, chunk))
+
+
 def _dask(settings: Settings) -> list[Row]:
     distributed = import_module("distributed")
     cluster = distributed.LocalCluster(
@@ -154,7 +159,11 @@ def _dask(settings: Settings) -> list[Row]:
         client.run(_wait, None)  # the workers import this module
 
         def gathered(job: Job, count: int) -> Callable[[], Iterable[Any]]:
-            return lambda: client.gather(client.map(job.function, range(count), pure=False))
+            # As many tasks for each worker, of up to 128 ms: about the length of ours.
+            tasks = 2 * math.ceil(count / 256)
+            chunks = [range(count * n // tasks, count * (n + 1) // tasks) for n in range(tasks)]
+            run = functools.partial(_map_chunk, job.function)
+            return lambda: itertools.chain(*client.gather(client.map(run, chunks, pure=False)))
 
         pipelines = {_OURS: _through(client.get_executor()), _DASK: gathered, _BUILTIN: builtin_map}
         return _race(_millisecond_job(), pipelines, settings, 40)
@@ -171,7 +180,7 @@ CASES = [
         "map-parallel",
         "map(identity, num_parallel_calls=2), per element",
         functools.partial(_on_threads, Job(_identity, workers=2, trivial=True)),
-        [Target(Kind.SPEED, 10, EXECUTOR)],
+        [Target(Kind.SPEED, 10, EXECUTOR), Target(Kind.SPEED, 1, IMAP)],
     ),
     Case(
         "map-wait",
