@@ -175,6 +175,7 @@ class DatasetBase:
 END_OF_SEQUENCE: Final[object]
 DEFAULT_RAM_BUDGET: Final[int]
 GRAPH_SEED: Final[int]
+MAX_CYCLE_LENGTH: Final[int]
 
 class Indexing(enum.IntEnum):
     """What a stage is to the index path."""

@@ -48,6 +48,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 import enum
+import gc
 import logging
 import os
 import sys
@@ -56,15 +57,16 @@ import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor
+from itertools import islice
 from operator import itemgetter
 from time import monotonic, perf_counter
-from types import MappingProxyType
+from types import FunctionType, MappingProxyType, ModuleType
 
 import numpy as np
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore._checks import check_text, wrong_type
-from cachecore._core import writable_copy
+from cachecore._core import cancel_all, writable_copy
 from cachecore._libraries import rules_for
 from cachecore._libraries.registry import _found as _rules_by_type_id
 from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
@@ -73,18 +75,24 @@ from cachecore.data._elements.precedents import empty_text, is_blank, typed_blan
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.subclasses import rebuild_dict, rebuild_named_tuple
 from cachecore.data._parallel.failures import as_spoiling_all, spoils_all
-from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, yield_to_interpreter
+from cachecore.data._parallel.threads import (
+    LAST_JOINING,
+    THIS_THREAD,
+    ThreadGroup,
+    yield_to_interpreter,
+)
 from cachecore.data._parallel.tuner import Tuner
 from cachecore.data._profile import Profile, StageProfile
 from cachecore.data._state.layout import (
     cannot_save,
     check_pipeline,
+    damaged,
     from_dict,
     in_order,
     packed_fields,
     to_dict,
 )
-from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OutOfRangeError
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OpError, OutOfRangeError
 
 cdef extern from "Python.h":
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
@@ -131,4 +139,5 @@ include "_readers/batch_buffers.pxi"
 include "_readers/joining.pxi"
 include "_readers/indexing.pxi"
 include "_readers/batching.pxi"
+include "_readers/turn.pxi"
 include "_readers/iterator.pxi"

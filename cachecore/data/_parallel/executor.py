@@ -21,7 +21,7 @@ from cachecore.data._parallel.dask import is_killed_worker, submitter
 from cachecore.data._parallel.failures import as_spoiling_all
 from cachecore.data._parallel.lazy_pickle import LazyPickle, Outcome
 from cachecore.data._parallel.picklers import pickler_for, warn_of_generators
-from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, shielded
+from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, shielded, work_for
 from cachecore.errors import CancelledError, OutOfRangeError
 
 # A chunk should dwarf the executor's cost for a task, and still leave the load easy to balance.
@@ -61,11 +61,11 @@ class _Chunk:
 
 def map_chunk(chunk: _Chunk) -> _Reply:
     before = THIS_THREAD.groups
-    THIS_THREAD.groups = before | chunk.groups
+    work_for(before | chunk.groups)
     try:
         return _run(chunk)
     finally:
-        THIS_THREAD.groups = before
+        work_for(before)
 
 
 def _run(chunk: _Chunk) -> _Reply:

@@ -33,6 +33,14 @@ class _ThreadState(threading.local):
 
 
 THIS_THREAD = _ThreadState()
+# Reading `groups` costs as much as a cheap element. A thread may remember that it is not in one for
+# as long as this list has the same item.
+LAST_JOINING = [object()]
+
+
+def work_for(groups: "frozenset[ThreadGroup]") -> None:
+    THIS_THREAD.groups = groups
+    LAST_JOINING[0] = object()
 
 
 def shielded(function: Callable[[], object]) -> None:
@@ -73,7 +81,7 @@ class _Worker(threading.Thread):
         self.finished = threading.Event()
 
     def run(self) -> None:
-        THIS_THREAD.groups = self.groups
+        work_for(self.groups)
         try:
             super().run()
         finally:

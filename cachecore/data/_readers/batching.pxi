@@ -134,6 +134,8 @@ cdef class SlotReader(Reader):
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.row = saved.fields["row"]
+        if not 0 <= self.row < self.size:
+            raise damaged(self.stage.label)
         return Reader.restore(self, saved, later)
 
     cdef object pull(self):
@@ -152,10 +154,20 @@ cdef class SlotReader(Reader):
 @cython.final
 @cython.internal
 cdef class SlotCall(Call):
+    cdef bint is_inline  # on the reading thread, where Ctrl-C may come
+    cdef tuple in_hand  # None, or the result that this kept from being stored
+
     cdef object transform(self, element):
-        cdef BatchSlot slot = element
+        cdef BatchSlot slot = <BatchSlot?>element
         result = Call.transform(self, slot.element)
-        return result if result is END or is_scalar(result) else slot.walk(result, 0)
+        if result is END or is_scalar(result):
+            return result
+        try:
+            return slot.walk(result, 0)
+        except KeyboardInterrupt:
+            if self.is_inline:
+                self.in_hand = (result,)
+            raise
 
 
 @cython.final
@@ -163,6 +175,7 @@ cdef class MapAndBatchReader(GatheringReader):
     """Batches keep their boundaries: an error spoils its whole batch and no other."""
 
     cdef object error
+    cdef SlotCall call
 
     cdef int start(self, StageBase stage) except -1:
         cdef Reader place = self
@@ -182,7 +195,8 @@ cdef class MapAndBatchReader(GatheringReader):
         slots.input = slots.open(stage.inputs[0])
         if queue is None:
             self.input = inline_map = self.helper(MapReader)
-            inline_map.input, inline_map.call = slots, SlotCall(function, self.scope)
+            inline_map.call = self.call = SlotCall(function, self.scope)
+            inline_map.input, self.call.is_inline = slots, True
         else:
             queue.feed.attach(slots)
             queue.call = SlotCall(function, queue.scope)
@@ -210,6 +224,12 @@ cdef class MapAndBatchReader(GatheringReader):
             self.check_interrupts()
             try:
                 row = self.input.next()
+            except KeyboardInterrupt:
+                if self.call is not None and self.call.in_hand is not None:
+                    self.rows.append(self.call.in_hand[0])
+                    self.call.in_hand = None
+                    self.input.position += 1
+                raise
             except Exception as error:
                 row = None
                 if self.error is None or spoils_all(error):

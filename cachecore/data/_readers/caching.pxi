@@ -16,6 +16,9 @@ cdef class CacheStorage(Variable):
     cdef object first(self):
         return None
 
+    cdef bint accepts(self, value) except -1:
+        return value is None or type(value) is tuple
+
 
 @cython.final
 cdef class CacheReader(Reader):
@@ -100,7 +103,7 @@ cdef class CacheReader(Reader):
         self.release()
         self.origin = fields["origin"]
         if "complete" in fields:
-            self.storage.passes[self.origin] = fields["complete"]
+            self.storage.passes[self.origin] = <list?>fields["complete"]
             self.storage.is_unrepeatable = True
         if "so_far" in fields:
             self.fill(not fields["is_first"])

@@ -65,7 +65,5 @@ cdef class RandomCall(Call):
         return self.on_element(with_generator(element), True)
 
 
-cdef Call map_call(StageBase stage, Scope scope):
-    if (<StageBase>stage.inputs[0]).reader_class is SeedingReader:
-        return RandomCall(stage.keyword("function"), scope)
-    return Call(stage.keyword("function"), scope)
+cdef inline bint is_random_map(StageBase stage) except -1:
+    return (<StageBase>stage.inputs[0]).reader_class is SeedingReader

@@ -32,7 +32,7 @@ cdef class WorkItem:
     cdef uint64_t position
     cdef Py_ssize_t size  # in bytes, as charged to the budget
 
-    cdef object outcome(self):
+    cdef inline object outcome(self):
         value, self.value = self.value, None
         if self.failed:
             raise value
@@ -86,8 +86,8 @@ cdef class Feed:
 
     # The thread's side
 
-    cdef inline WorkItem read(self):
-        cdef WorkItem item = WorkItem.__new__(WorkItem)
+    cdef inline int read(self, WorkItem item) except -1:
+        item.failed = False
         try:
             item.value = self.reader.next()
         except BaseException as error:
@@ -98,7 +98,7 @@ cdef class Feed:
         self.position += 1
         if self.position >= self.next_mark or self.place.ledger.values is not self.marked_values:
             item.mark = self.new_mark()
-        return item
+        return 0
 
     cdef Mark new_mark(self):
         cdef Mark mark = Mark.__new__(Mark)

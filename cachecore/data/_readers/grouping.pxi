@@ -48,17 +48,30 @@ cdef class GroupReader(Reader):
         self.windows, self.seeds = saved.fields["windows"], saved.fields["seeds"]
         if output is not None:
             key, elements = output.fields["argument"]
-            self.reduce(key, elements)
+            if type(elements) is not list:
+                raise damaged(self.stage.label)
+            try:
+                self.reduce(key, elements)
+            except Exception as error:
+                add_note(error, self.stage, saved.position)
+                raise
             self.output.restore(output, later)
         self.flushed = saved.fields["flushed"]
         return Reader.restore(self, saved, later)
 
-    cdef object size_of(self, key):
+    cdef object integer(self, result, str function_name, element):
+        try:
+            return result if type(result) is int else one_integer(result, function_name)
+        except KeyboardInterrupt:
+            self.input = put_back(self.input, element)
+            raise
+
+    cdef object size_of(self, key, element):
         if self.size_call is None:
             return self.window_size
         size = self.sizes.get(key)
         if size is None:
-            size = one_integer(self.size_call.on_element(key), "window_size_func")
+            size = self.integer(self.size_call.on_element(key), "window_size_func", element)
             if size <= 0:
                 raise InvalidArgumentError(
                     f"window_size_func must return a positive size, not {size} for key {key}"
@@ -67,10 +80,8 @@ cdef class GroupReader(Reader):
         return size
 
     cdef int add(self, element) except -1:
-        key = self.key_call.on_element(element)
-        if type(key) is not int:
-            key = one_integer(key, "key_func")
-        size = self.size_of(key)
+        key = self.integer(self.key_call.on_element(element), "key_func", element)
+        size = self.size_of(key, element)
         cdef list window = self.windows.get(key)
         if window is None:
             window = self.windows[key] = []

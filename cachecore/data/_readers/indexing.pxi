@@ -93,6 +93,8 @@ cdef class SliceRows(Rows):
         cdef Gatherer gatherer = Gatherer.__new__(Gatherer)
         gatherer.indices, gatherer.joiner, gatherer.pool = indices, joiner, pool
         gatherer.positions = scalars_as_array(indices)
+        if gatherer.positions is None or type(indices[0]) is not int:
+            raise damaged(self.source.label)
         return gatherer.walk(self.arrays, path)
 
 
@@ -151,7 +153,7 @@ cdef class Gatherer:
 
     @cython.final
     cdef object copy_rows(self, cnp.ndarray array):
-        cdef Py_ssize_t count = len(self.indices), rows = cnp.PyArray_DIM(array, 0)
+        cdef Py_ssize_t count = len(self.indices), rows = len(array)
         if not cnp.PyArray_IS_C_CONTIGUOUS(array) or rows == 0:
             return np.ascontiguousarray(array[self.positions])
         cdef int64_t* positions = <int64_t*>cnp.PyArray_DATA(self.positions)

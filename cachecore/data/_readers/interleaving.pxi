@@ -96,7 +96,8 @@ cdef class InterleaveQueue(WorkQueue):
         if request is not None:
             stream.feed.answer(request)
         else:
-            item = stream.feed.read()
+            item = WorkItem.__new__(WorkItem)
+            stream.feed.read(item)
             self.resize(item, bytes_in(item.value))
             last = item.value is END
             if last:
@@ -164,6 +165,8 @@ cdef class InterleaveQueue(WorkQueue):
             return feed.replay([])
         if brief:
             raise _HoldsValues
+        if not self.started:  # Ctrl-C came between this stream's start and the threads'.
+            self.start()
         with cython.critical_section(self):
             stream.request = request
             if stream.paused:
@@ -268,10 +271,10 @@ cdef class ParallelInterleaveReader(InterleaveReader):
 
     cdef object pull(self):
         self.stalls = 0
+        while self.restored:
+            self.queue.run_stream(self.restored[-1])
+            self.restored.pop()
         if not self.queue.started:
-            while self.restored:
-                self.queue.run_stream(self.restored[-1])
-                self.restored.pop()
             self.queue.start()
         element = InterleaveReader.pull(self)
         if element is END:
@@ -302,7 +305,7 @@ cdef class ParallelInterleaveReader(InterleaveReader):
 
     cdef object restore_slot(self, Saved saved, argument, list later):
         cdef InnerStream stream = InnerStream()
-        stream.make(self.queue.call, argument)
+        stream.make_again(self.queue.call, argument, self.stage, saved.position)
         if self.queue.is_shared(stream):
             self.open_in_turn(stream, saved.position)
         else:

@@ -52,10 +52,7 @@ cdef class Iterator:
     cdef dict records  # by stage; None unless it is profiled
     cdef list profiled  # the stages, in order
     cdef bint is_deep
-    cdef Wakeup turn_over
-    # Guarded by the critical section:
-    cdef unsigned long owner  # the thread whose turn it is, or 0
-    cdef Py_ssize_t waiters
+    cdef Turn turn
     cdef object __weakref__
 
     def __cinit__(self, dataset, ctx=None, *, epoch=None, profile=False):
@@ -63,7 +60,7 @@ cdef class Iterator:
             ctx = IteratorContext()
         elif not isinstance(ctx, IteratorContext):
             raise TypeError(f"ctx must be an IteratorContext, not {type(ctx).__name__}")
-        self.turn_over = Wakeup()
+        self.turn = Turn()
         self.stage = stage_of(dataset)
         self.is_deep = self.stage.depth >= MIN_COUNTED_DEPTH
         self.epoch = None if epoch is None else checked_epoch(epoch)
@@ -96,9 +93,6 @@ cdef class Iterator:
         finally:
             if failed:
                 self.end_failed_turn()
-        if self.scope.stopped:
-            self.let_go()
-            raise self.refusal()
         if element is not END:
             self.end_turn()
             return element
@@ -109,11 +103,19 @@ cdef class Iterator:
     cdef inline int begin_turn(self) except -1:
         if self.scope.generation != fork_generation and not self.survives_fork():
             raise self.refusal()
-        if not self.take_turn():
+        if not self.turn.take(self.scope):
             raise FailedPreconditionError("a function of the pipeline read its own iterator")
         if self.scope.stopped:
             self.let_go()
             raise self.refusal()
+        return 0
+
+    cdef inline int end_turn(self) except -1:
+        # What was made while the iterator was being closed may have been cut short.
+        if self.scope.stopped:
+            self.let_go()
+            raise self.refusal()
+        self.turn.give_back()
         return 0
 
     cdef int end_failed_turn(self) except -1:
@@ -121,7 +123,7 @@ cdef class Iterator:
         if self.scope.stopped:
             self.let_go()
         else:
-            self.end_turn()
+            self.turn.give_back()
         if isinstance(error, Stopped):
             raise self.refusal() from None
         if isinstance(error, StopIteration):
@@ -132,7 +134,7 @@ cdef class Iterator:
     cdef void let_go(self) noexcept:
         # Ends the turn of an iterator that was closed.
         self.root, self.stage, self.ledger = ENDED, None, None
-        self.end_turn()
+        self.turn.give_back()
 
     cdef object next_of_deep(self):
         cdef int outer = THIS_THREAD.depth, depth = outer + self.stage.depth
@@ -227,15 +229,21 @@ cdef class Iterator:
     cdef int load(self, state) except -1:
         cdef Saved saved
         cdef Ledger ledger, each
-        saved, epoch = from_dict(state, Saved, self.stage)
-        check_pipeline(saved.pipeline, self.stage)
-        ledger, later = new_ledger(self.stage, epoch or 0), []
-        if saved.variables is not None:
-            ledger.origins.loaded = dict(saved.variables[1])
-            later.append((ledger, self.stage, saved.variables))
-        root = resume(self.open_root(ledger), saved.inputs[0], later)
-        for each, stage, variables in later:
-            each.restore(stage, variables)
+        if not isinstance(state, Mapping):
+            raise wrong_type("state", "a dict from state_dict()", state)
+        try:
+            saved, epoch = from_dict(state, Saved, self.stage)
+            check_pipeline(saved.pipeline, self.stage)
+            ledger, later = new_ledger(self.stage, 0 if epoch is None else checked_epoch(epoch)), []
+            if saved.variables is not None:
+                ledger.origins.loaded = dict(saved.variables[1])
+                later.append((ledger, self.stage, saved.variables))
+            root = resume(self.open_root(ledger), saved.inputs[0], later)
+            for each, stage, variables in later:
+                each.restore(stage, variables)
+        except Exception as error:
+            blame_state(error, self.stage)
+            raise
         # No new thread has started yet. The old ones must be out of the sources before one does.
         root, self.root = self.root, root
         self.ledger, self.epoch = ledger, epoch
@@ -287,7 +295,7 @@ cdef class Iterator:
         if self.scope.generation != fork_generation and not self.survives_fork():
             return 0
         self.scope.cancel()
-        if not wait or not self.take_turn():
+        if not wait or not self.turn.take(self.scope):
             return 0
         # With the turn once had, nobody is left to start a producer.
         root = self.root
@@ -297,48 +305,10 @@ cdef class Iterator:
         # Kept until now, so that each source was finalized by the thread that ran it.
         return (<Reader>root).release()
 
-    cdef inline bint take_turn(self) except -1:
-        # Returns False if the caller would wait for itself: it has the turn, or works for us.
-        cdef unsigned long caller = PyThread_get_thread_ident()
-        if self.scope.threads is not None and self.scope.threads in <frozenset>THIS_THREAD.groups:
-            return False
-        with cython.critical_section(self):
-            if self.owner == 0:
-                self.owner = caller
-                return True
-            if self.owner == caller:
-                return False
-        return self.wait_for_turn(caller)
-
-    cdef bint wait_for_turn(self, unsigned long caller) except -1:
-        with cython.critical_section(self):
-            self.waiters += 1
-        try:
-            while True:
-                with cython.critical_section(self):
-                    if self.owner == 0:
-                        self.owner = caller
-                        return True
-                self.turn_over.wait()
-        except BaseException:
-            # The notification that this thread may have used up was meant for any waiter.
-            self.turn_over.notify()
-            raise
-        finally:
-            with cython.critical_section(self):
-                self.waiters -= 1
-
-    cdef inline void end_turn(self) noexcept:
-        cdef bint awaited
-        with cython.critical_section(self):
-            self.owner = 0
-            awaited = self.waiters > 0
-        if awaited:
-            self.turn_over.notify()
-
     cdef bint survives_fork(self) except -1:
         # Threads don't, and nor does a read that one of them was in the middle of.
-        if self.scope.threads is not None or self.owner not in (0, PyThread_get_thread_ident()):
+        cdef bint was_read = self.turn.owner not in (0, PyThread_get_thread_ident())
+        if self.scope.threads is not None or was_read:
             return False
         self.scope.generation = fork_generation
         return True

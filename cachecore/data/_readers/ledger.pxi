@@ -72,6 +72,10 @@ cdef class Variable:
         # Which of a consumer's value and its thread's is to stand.
         return theirs if ours is None else ours
 
+    cdef bint accepts(self, value) except -1:
+        # Whether a value from a state can be this Variable's. It may stay for all later passes.
+        return self.value is None or type(value) is type(self.value)
+
 
 @cython.final
 cdef class Seeds(Variable):
@@ -96,6 +100,13 @@ cdef class Seeds(Variable):
 
     cdef object later_of(self, ours, theirs):
         return theirs if theirs[2] > ours[2] else ours
+
+    cdef bint accepts(self, value) except -1:
+        if type(value) is not tuple or len(value) != 3:
+            return False
+        if not all([type(each) is int and 0 <= each < 2**64 for each in value]):
+            return False
+        return (value[1] if value[0] == GRAPH_SEED else None) == self.seed
 
     cdef tuple count_pass(self):
         # Returns the value from before. Other iterators may be counting too.
@@ -142,6 +153,9 @@ cdef class Origins:
         anchor = max([(<Variable>each).serial for each in self.root.variables()], default=0)
         name = <object>variable.serial - anchor
         if name in self.loaded:
+            if not variable.accepts(self.loaded[name]):
+                message = "the state is of a program that built its Datasets in another order"
+                raise as_spoiling_all(InvalidArgumentError(message))
             self.values[variable] = self.loaded[name]
             if self.is_live:
                 variable.assign(self.loaded[name])
@@ -292,6 +306,8 @@ cdef class Ledger:
                 values.setdefault(variable, named[name])
         shared.values = {**shared.values, **named}
         for variable, value in values.items():
+            if not (<Variable>variable).accepts(value):
+                raise damaged(stage.label)
             holder = self
             while holder is not shared and variable not in holder.values:
                 holder = holder.outer

@@ -4,15 +4,26 @@
 @cython.final
 cdef class MapReader(StatelessReader):
     cdef Call call
+    cdef bint is_random
 
     cdef int start(self, StageBase stage) except -1:
-        self.call = map_call(stage, self.scope)
+        self.call = Call(stage.keyword("function"), self.scope)
+        self.is_random = is_random_map(stage)
         self.input = self.open(stage.inputs[0])
         return 0
+
+    cdef object add_generator(self, seeded):
+        try:
+            return with_generator(seeded)
+        except KeyboardInterrupt:
+            self.input = put_back(self.input, seeded)
+            raise
 
     cdef object pull(self):
         element = self.input.next()
         if element is not END:
+            if self.is_random:
+                element = self.add_generator(element)
             element = self.call.transform(element)
             if element is not END:
                 return element

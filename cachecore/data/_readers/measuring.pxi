@@ -3,12 +3,21 @@
 DEFAULT_RAM_BUDGET = 256 << 20
 
 cdef enum:
-    MAX_SIZE_DEPTH = 6
-    SIZE_SAMPLES = 32  # of a longer container, the other items are taken to be like these
+    # An element may refer to anything, itself included, so looking into it has to be bounded.
+    MAX_SIZE_DEPTH = 8
+    MAX_SIZE_VISITS = 4096  # at each depth: the items of a container share what it may have
+    # Of a longer container, the other items are taken to be like these.
+    SEQUENCE_SAMPLES = 32
+    FIELD_SAMPLES = 512
+
+# A lazy or broadcast array may claim any size, and sums of sizes must not overflow.
+cdef double MAX_ELEMENT_BYTES = min(2.0**38, PY_SSIZE_T_MAX / 4096.0)
 
 
 cdef inline Py_ssize_t bytes_in(value) noexcept:
-    return 0 if type(value) is int else estimate_bytes(value, 0)
+    if type(value) is int:
+        return 0
+    return <Py_ssize_t>min(estimate_bytes(value, 0, MAX_SIZE_VISITS), MAX_ELEMENT_BYTES)
 
 
 def size_in_bytes(value):
@@ -16,50 +25,59 @@ def size_in_bytes(value):
     return bytes_in(value)
 
 
-cdef Py_ssize_t estimate_bytes(value, int depth) noexcept:
+cdef double estimate_bytes(value, int depth, Py_ssize_t visits) noexcept:
     cdef type kind = type(value)
-    if kind is int or kind is float or value is None or depth > MAX_SIZE_DEPTH:
+    if kind is int or kind is float or value is None:
         return 0
+    if kind is str or kind is bytes:
+        return len(value)
     if is_flat_array(value):
         return cnp.PyArray_NBYTES(<cnp.ndarray>value)
-    if is_numpy_scalar(value):
+    if is_numpy_scalar(value) or depth > MAX_SIZE_DEPTH:
         return 0
     try:
-        return measure(value, depth + 1)
+        return measure(value, depth + 1, visits)
     except Exception:  # An element's own methods may do anything.
         return 0
 
 
-cdef Py_ssize_t measure(value, int depth) except -1:
-    cdef Py_ssize_t total = 0, seen = 0
-    if isinstance(value, (bytes, str, bytearray)):
-        return len(value)
-    if type(value) is StoredRow:
-        return cnp.PyArray_NBYTES((<StoredRow>value).buffer) // len((<StoredRow>value).buffer)
-    if type(value) is BatchSlot:
-        return estimate_bytes((<BatchSlot>value).element, depth)
-    if type(value) is HeldMapping:
-        return estimate_bytes((<HeldMapping>value).whole, depth)
-    if isinstance(value, (tuple, list)):
+cdef double measure(value, int depth, Py_ssize_t visits) except -1:
+    cdef Py_ssize_t samples = SEQUENCE_SAMPLES
+    cdef double total = 0
+    if isinstance(value, (tuple, list, set, frozenset)) or type(value) is DEQUE:
         items = value
     elif isinstance(value, dict):
-        items = value.values()
+        items, samples = value.values(), FIELD_SAMPLES
+    elif isinstance(value, (bytes, str, bytearray)):
+        return len(value)
+    elif type(value) is StoredRow:
+        return cnp.PyArray_NBYTES((<StoredRow>value).buffer) // len((<StoredRow>value).buffer)
+    elif type(value) is BatchSlot:
+        return estimate_bytes((<BatchSlot>value).element, depth, visits)
+    elif type(value) is HeldMapping:
+        return estimate_bytes((<HeldMapping>value).whole, depth, visits)
     elif cnp.PyArray_CheckExact(value):
         items = value.flat
+    elif isinstance(value, SHARED_KINDS):
+        return 0
     elif hasattr(type(value), "nbytes"):
-        return max(0, value.nbytes)
+        return max(0, int(value.nbytes))
     elif hasattr(type(value), "getbands"):  # an image of Pillow
-        return value.width * value.height * len(value.getbands())
-    elif hasattr(type(value), "__dataframe__") or not hasattr(value, "__dict__"):
+        return max(0, value.width * value.height * len(value.getbands()))
+    elif hasattr(type(value), "__dataframe__") or not (
+        hasattr(value, "__dict__") or hasattr(type(value), "__slots__")
+    ):
         return sys.getsizeof(value)
     else:
-        items = vars(value).values()
-    for item in items:
-        total += 8 + estimate_bytes(item, depth)
-        seen += 1
-        if seen == SIZE_SAMPLES and not isinstance(value, dict):
-            return total // seen * len(items)
-    return total
+        items, samples = gc.get_referents(value), FIELD_SAMPLES
+    cdef Py_ssize_t count = len(items)
+    samples = min(samples, visits, count)
+    for item in items if samples == count else islice(items, samples):
+        total += 8 + estimate_bytes(item, depth, visits // samples)
+    return total * count / samples if samples else 0
+
+
+cdef tuple SHARED_KINDS = (type, ModuleType, FunctionType, DatasetBase)
 
 
 @cython.final

@@ -1,5 +1,7 @@
 # Readers whose function returns a Dataset.
 
+MAX_CYCLE_LENGTH = 1 << 20
+
 
 @cython.internal
 cdef class Inner:
@@ -29,6 +31,14 @@ cdef class Inner:
         result = call.on_element(element)
         self.is_calling = False
         return self.take_result(result, "map_func")
+
+    @cython.final
+    cdef int make_again(self, Call call, element, StageBase owner, uint64_t number) except -1:
+        try:
+            return self.make(call, element)
+        except Exception as error:
+            add_note(error, owner, number)
+            raise
 
     @cython.final
     cdef int open(self, Reader parent, tuple seeds, uint64_t number) except -1:
@@ -102,6 +112,8 @@ cdef class InterleaveReader(Reader):
     cdef int configure(self, StageBase stage) except -1:
         chosen = stage.keyword("default_cycle")
         cycle_length = stage.keyword("cycle_length") if chosen is None else self.ledger.get(chosen)
+        if chosen is not None and not 0 < cycle_length <= MAX_CYCLE_LENGTH:
+            raise damaged(stage.label)
         self.slots = [None] * cycle_length
         self.block_length = stage.keyword("block_length")
         self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
@@ -186,6 +198,8 @@ cdef class InterleaveReader(Reader):
 
     cdef int restore(self, Saved saved, list later) except -1:
         fields = saved.fields
+        if not 0 <= fields["cursor"] < (fields["slots"] or 1) <= MAX_CYCLE_LENGTH:
+            raise damaged(self.stage.label)
         self.slots = [None] * fields["slots"]
         self.cursor, self.taken, self.seeds = fields["cursor"], fields["taken"], fields["seeds"]
         self.input_ended = fields["input_ended"]
@@ -204,7 +218,7 @@ cdef class InterleaveReader(Reader):
 
     cdef object restore_slot(self, Saved saved, argument, list later):
         cdef Inner inner = Inner()
-        inner.make(self.call, argument)
+        inner.make_again(self.call, argument, self.stage, saved.position)
         inner.open(self, self.seeds, saved.position)
         inner.restore(saved, later)
         return inner

@@ -54,7 +54,8 @@ cdef class PrefetchReader(ThreadedReader):
 cdef class ParallelMapReader(ThreadedReader):
     cdef int start(self, StageBase stage) except -1:
         self.attach(WorkQueue(self, stage.keyword("workers"), 0, stage.keyword("ordered")), stage)
-        self.queue.call = map_call(stage, self.queue.scope)
+        kind = RandomCall if is_random_map(stage) else Call
+        self.queue.call = kind(stage.keyword("function"), self.queue.scope)
         return 0
 
 

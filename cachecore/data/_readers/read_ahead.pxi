@@ -19,6 +19,7 @@ cdef class ReadAhead:
 
     cdef Py_ssize_t size, least, most, taken
     cdef double period_began
+    cdef bint is_quick  # at its largest, and the last period was still short
 
     def __cinit__(self, Py_ssize_t least, bint grows):
         self.size = self.least = least
@@ -27,13 +28,16 @@ cdef class ReadAhead:
     cdef void set_least(self, Py_ssize_t least) noexcept:
         self.least, self.most = least, max(least, MAX_READ_AHEAD)
         self.size = min(max(self.size, least), self.most)
+        self.is_quick = False
 
-    cdef bint note_element(self) except -1:
+    cdef inline bint note_element(self) except -1:
         # Returns whether `size` may have changed.
         self.taken += 1
-        if self.taken < self.size or self.least == self.most:
-            return False
+        return self.taken >= self.size and self.least != self.most and self.end_period()
+
+    cdef bint end_period(self) except -1:
         cdef double now = monotonic()
+        self.is_quick = self.size == self.most and now - self.period_began < GROW_BELOW_SECONDS
         if now - self.period_began < GROW_BELOW_SECONDS:
             self.size = min(2 * self.size, self.most)
         elif now - self.period_began > SHRINK_ABOVE_SECONDS:

@@ -119,10 +119,27 @@ cdef uint64_t end_of_owed(Saved saved) except? 0:
 cdef Reader resume(Reader reader, Saved saved, list later):
     # Restores a reader that has just been opened, and returns what to read in its place. Opening
     # counts passes, so ledgers are restored at the end, from what this adds to `later`.
-    cdef Reader wrapper
     if saved is None:
         reader.release()
         return ENDED
+    try:
+        return restored(reader, saved, later)
+    except Exception as error:
+        blame_state(error, reader.stage)
+        raise
+
+
+cdef int blame_state(error, StageBase stage) except -1:
+    # A checksum finds what an accident did, but a state that was edited may have a new one. Its
+    # readers then trip over it. An error from one of the user's functions has a note.
+    if isinstance(error, (TypeError, ValueError, LookupError, AttributeError, OverflowError)):
+        if not isinstance(error, OpError) and not notes_of(error):
+            raise damaged(stage.label) from error
+    return 0
+
+
+cdef Reader restored(Reader reader, Saved saved, list later):
+    cdef Reader wrapper
     if saved.variables is not None:
         later.append((reader.ledger, reader.stage, saved.variables))
         saved.variables = None

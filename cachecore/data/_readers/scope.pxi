@@ -46,27 +46,34 @@ cdef class Wakeup:
     def __call__(self, future):
         self.notify()
 
-    cdef void notify(self) noexcept:
+    cdef inline bint mark_notified(self) noexcept:
+        # Returns whether the caller has to release the lock.
         cdef bint is_first
         with cython.critical_section(self):
             is_first = not self.notified
             self.notified = True
-        if is_first:
+        return is_first
+
+    cdef void notify(self) noexcept:
+        if self.mark_notified():
             PyThread_release_lock(self.lock)
 
-    cdef int wait(self) except -1:
-        # May return without a notification.
+    cdef bint wait(self, long long microseconds=-1, Wakeup other=None) except -1:
+        # Returns whether it was notified, and may return early if not. `other` is notified once the
+        # GIL is free, so that its waiter does not wake only to sleep on that.
         cdef PyLockStatus status
-        cdef long long microseconds = -1
         if PyThread_get_thread_ident() == main_thread:
-            microseconds = SIGNAL_CHECK_MICROSECONDS
+            microseconds = SIGNAL_CHECK_MICROSECONDS if microseconds < 0 else microseconds
             PyErr_CheckSignals()
+        cdef bint releases = other is not None and other.mark_notified()
         with nogil:
+            if releases:
+                PyThread_release_lock(other.lock)
             status = PyThread_acquire_lock_timed(self.lock, microseconds, 1)
         if status == PY_LOCK_ACQUIRED:
             with cython.critical_section(self):
                 self.notified = False
-        return 0
+        return status == PY_LOCK_ACQUIRED
 
 
 @cython.final
@@ -137,7 +144,6 @@ cdef class Scope:
                 scope.parent.children.discard(scope)
             for wakeup in scope.wakeups:
                 wakeup.notify()
-        for scope in scopes:
-            scope.cancellation.start_cancel()
+        cancel_all([scope.cancellation for scope in scopes])
         for scope in scopes:
             scope.cancelled = True

@@ -75,6 +75,8 @@ cdef class ShuffleReader(Reader):
     cdef int restore(self, Saved saved, list later) except -1:
         cdef uint64_t drawn = saved.fields["drawn"]
         self.key, self.stream = saved.fields["seeds"]
+        if drawn > self.position:
+            raise damaged(self.stage.label)
         if self.is_redrawn:
             while self.drawn < drawn and self.pull() is not END:
                 self.check_interrupts()
@@ -100,7 +102,7 @@ cdef class IndexShuffleReader(ShuffleReader):
         return [] if self.indices is None else self.indices[self.first:self.end].tolist()
 
     cdef int set_contents(self, list elements) except -1:
-        self.indices, self.end = np.array(elements, np.int64), len(elements)
+        self.indices, self.end = np.fromiter(elements, np.int64), len(elements)
         return 0
 
     cdef int make_room(self) except -1:

@@ -3,9 +3,18 @@
 # One producer thread reads the input, so a source always runs on the same thread and a source that
 # blocks holds back no finished result. Workers claim single items, oldest first. The consumer
 # takes them.
+#
+# Waking a thread costs as much as a hundred quick elements. So those go round in bulk: the producer
+# fills the queue and then wakes one worker, which does them all and then wakes the consumer. But any
+# read or call may block. So threads put off waking others only while the queue is watched: while
+# the consumer sleeps with a time limit, after which it wakes whoever is needed.
 
 cdef enum:
     AUTOTUNE = -1
+    WATCH_MICROSECONDS = 5000  # as long as any thread may keep the GIL from the others
+    ITEMS_PER_CHECK = 32  # of the clock, by the threads of a watched queue
+
+cdef double BULK_SECONDS = 0.0001  # A thread that has worked for longer wakes the others.
 
 
 def _serve(queue_ref, Wakeup wakeup not None, bint is_producer, keep_alive=None):
@@ -13,9 +22,11 @@ def _serve(queue_ref, Wakeup wakeup not None, bint is_producer, keep_alive=None)
     if queue is None or (is_producer and not queue.become_producer()):
         return
     while queue is not None and queue.run_until_idle(is_producer):
-        queue = None
-        wakeup.wait()
+        following, queue = queue.next_to_wake(is_producer), None
+        wakeup.wait(-1, following)
         queue = queue_ref()
+    if queue is not None:
+        queue.end_watch(True)
     wakeup.notify()
 
 
@@ -35,12 +46,17 @@ cdef class WorkQueue:
     # The consumer's, for AUTOTUNE:
     cdef object tuner
     cdef Py_ssize_t untuned, tune_after, waits
+    # Items are used again, which costs less than freeing one, above all on another thread.
+    cdef WorkItem spent  # the consumer's last
+    cdef WorkItem blank  # the producer's next
     # Guarded by the critical section:
     cdef Py_ssize_t max_workers
     cdef Py_ssize_t charged  # to the budget, in bytes
     cdef Py_ssize_t input_bytes, result_bytes  # of the last item, as a guess at the next
     cdef bint is_throttled  # a worker is idle for want of budget
     cdef bint is_draining  # the consumer wants every item done
+    cdef bint is_watched, owes_ready  # the second: waking the consumer has been put off
+    cdef WorkItem spares
     cdef WorkItem request  # for the state of the feed
     cdef WorkItem head, tail
     cdef WorkItem unclaimed  # the oldest item that needs a worker
@@ -134,16 +150,20 @@ cdef class WorkQueue:
         if item.value is END:
             return END
         self.untuned += 1
+        item.mark, self.spent = None, item
         return item.outcome()
 
     @cython.final
-    cdef WorkItem take_item(self):
+    cdef inline WorkItem take_item(self):
         # None if none is ready. The last one stays in the queue.
         cdef WorkItem item, previous = None
-        cdef bint is_throttled = False
+        cdef bint is_throttled = False, is_low = True
         if not self.started:
             self.start()
         with cython.critical_section(self):
+            if self.spent is not None:
+                self.spent.next = self.spares
+                self.spares, self.spent = self.spent, None
             item = self.head
             while not self.ordered and item is not None and not item.done:
                 previous, item = item, item.next
@@ -158,14 +178,16 @@ cdef class WorkQueue:
                     self.tail = previous
                 item.next = None
                 self.held -= 1
+                is_low = self.held < self.minimum
                 is_throttled, self.is_throttled = self.is_throttled, False
             elif previous is not None:
                 return None
         self.feed.note_taken(item, previous is None)
         self.resize(item, 0)
-        if self.read_ahead.note_element():
+        if self.read_ahead.note_element() and self.read_ahead.size != self.limit:
             self.set_limit(self.read_ahead.size)
-        self.room.notify()
+        if is_low or not self.read_ahead.is_quick:
+            self.room.notify()
         if is_throttled:
             self.work.notify()
         return item
@@ -174,13 +196,22 @@ cdef class WorkQueue:
         if self.scope.stopped or self.scope.lost_in_fork():
             raise Stopped
         self.waits += self.busy >= self.max_workers or self.backlog > 0
-        if self.record is None:
-            return self.ready.wait()
-        cdef Stopwatch stopwatch = Stopwatch()
+        cdef Stopwatch stopwatch = None if self.record is None else Stopwatch()
         try:
-            return self.ready.wait()
+            return self.watch() if self.read_ahead.is_quick else self.ready.wait()
         finally:
-            stopwatch.stop(None, 0, False)
+            if stopwatch is not None:
+                stopwatch.stop(None, 0, False)
+
+    @cython.final
+    cdef int watch(self) except -1:
+        with cython.critical_section(self):
+            self.is_watched = True
+        try:
+            self.read_ahead.is_quick = self.ready.wait(WATCH_MICROSECONDS, self.room)
+        finally:
+            self.end_watch(False)
+        return 0
 
     @cython.final
     cdef int tune(self) except -1:
@@ -294,6 +325,40 @@ cdef class WorkQueue:
         return vacant
 
     @cython.final
+    cdef Wakeup next_to_wake(self, bint is_producer):
+        # For a thread that is about to sleep: whose waking it has put off, or None.
+        with cython.critical_section(self):
+            if is_producer and self.is_watched and self.unclaimed is not None:
+                return self.work
+            if not self.owes_ready:
+                return None
+            self.owes_ready = False
+        return self.ready
+
+    @cython.final
+    cdef void end_watch(self, bint wakes_consumer) noexcept:
+        cdef bint wakes_worker
+        with cython.critical_section(self):
+            wakes_worker = self.is_watched and self.unclaimed is not None
+            wakes_consumer &= self.owes_ready
+            self.is_watched = self.owes_ready = False
+        if wakes_worker:
+            self.work.notify()
+        if wakes_consumer:
+            self.ready.notify()
+
+    @cython.final
+    cdef int check_bulk(self, double* began) except -1:
+        # For a thread of a watched queue, every few items. `began` is 0 at the first.
+        yield_to_interpreter()
+        cdef double now = perf_counter()
+        if began[0] == 0:
+            began[0] = now
+        elif now - began[0] > BULK_SECONDS:
+            self.end_watch(True)
+        return 0
+
+    @cython.final
     cdef bint run_until_idle(self, bint is_producer) except -1:
         # Returns whether the thread will be needed again.
         try:
@@ -320,7 +385,9 @@ cdef class WorkQueue:
     @cython.final
     cdef bint produce(self) except -1:
         cdef bint over, full
-        cdef WorkItem request
+        cdef WorkItem item, request
+        cdef size_t in_bulk = 0
+        cdef double began = 0
         if self.workers == 0 and self.has_jobs():  # from a state
             self.add_worker()
         while not self.scope.stopped:
@@ -337,9 +404,14 @@ cdef class WorkQueue:
                 break
             if full:
                 return True
-            self.admit(self.feed.read())
+            item = WorkItem.__new__(WorkItem) if self.blank is None else self.blank
+            self.feed.read(item)
+            if self.admit(item):
+                if in_bulk % ITEMS_PER_CHECK == 0:
+                    self.check_bulk(&began)
+                in_bulk += 1
             # Where marks are this far apart, yielding would cost more than the elements do.
-            if self.feed.stride < 64 or self.feed.position % 8 == 0:
+            elif self.feed.stride < 64 or self.feed.position % 8 == 0:
                 yield_to_interpreter()
         self.feed.reader.release()
         self.feed.reader = ENDED
@@ -356,15 +428,19 @@ cdef class WorkQueue:
         return 0
 
     @cython.final
-    cdef int admit(self, WorkItem item) except -1:
-        cdef bint last = item.value is END
+    cdef inline bint admit(self, WorkItem item) except -1:
+        # Returns whether the queue is watched.
+        cdef bint last = item.value is END, is_watched
         cdef bint done = last or item.failed or not self.needs_work
         item.done = done
         self.resize(item, bytes_in(item.value))
         with cython.critical_section(self):
             self.input_bytes = item.size
             if self.input_over:
-                return 0
+                return False
+            self.blank = self.spares
+            if self.blank is not None:
+                self.spares, self.blank.next = self.blank.next, None
             if self.tail is None:
                 self.head = item
             else:
@@ -376,12 +452,16 @@ cdef class WorkQueue:
                 self.backlog += 1
                 if self.unclaimed is None:
                     self.unclaimed = item
+            is_watched = self.is_watched
+            self.owes_ready |= done and is_watched
+        if self.workers == 0 and not done:
+            self.add_worker()
+        if is_watched and not last:
+            return True
         if done:
             self.ready.notify()
-        elif self.workers == 0:
-            self.add_worker()
         self.work.notify()
-        return 0
+        return False
 
     @cython.final
     cdef int add_worker(self) except -1:
@@ -405,7 +485,7 @@ cdef class WorkQueue:
         return 0
 
     @cython.final
-    cdef WorkItem claim_locked(self):
+    cdef inline WorkItem claim_locked(self):
         cdef WorkItem item = self.unclaimed, following
         if item is not None:
             following = item.next
@@ -416,13 +496,15 @@ cdef class WorkQueue:
         return item
 
     @cython.final
-    cdef void publish(self, WorkItem item) noexcept:
+    cdef inline void publish(self, WorkItem item) noexcept:
         cdef bint awaited
         self.resize(item, bytes_in(item.value))
         with cython.critical_section(self):
             item.done = True
             self.result_bytes = item.size
             awaited = item is self.head or not self.ordered or self.is_draining
+            if self.is_watched:
+                self.owes_ready, awaited = self.owes_ready or awaited, False
             if item.value is END:
                 # Items are claimed in order, so all that are still unclaimed come after the end.
                 self.input_over = True
@@ -460,7 +542,9 @@ cdef class WorkQueue:
         return 0
 
     cdef bint do_work(self) except -1:
-        cdef bint was_busy = False, needs_worker
+        cdef bint was_busy = False, needs_worker, is_watched
+        cdef size_t in_bulk = 0
+        cdef double began = 0
         cdef Stopwatch stopwatch
         while not self.scope.stopped:
             job = None
@@ -470,12 +554,13 @@ cdef class WorkQueue:
                     job = self.next_job_locked()
                 self.busy += (job is not None and job is not END) - was_busy
                 needs_worker = self.busy >= self.workers and self.workers < self.max_workers
+                is_watched = self.is_watched
             if job is None or job is END:
                 return job is None
             was_busy = True
             if needs_worker:
                 self.add_worker()
-            if self.has_jobs():
+            if not is_watched and self.has_jobs():
                 self.work.notify()
             if self.record is None:
                 self.do_job(job)
@@ -483,7 +568,11 @@ cdef class WorkQueue:
                 stopwatch = Stopwatch()
                 self.do_job(job)
                 stopwatch.stop(self.record, 0, False)
-            yield_to_interpreter()
+            if not is_watched:
+                yield_to_interpreter()
+            elif in_bulk % ITEMS_PER_CHECK == 0:
+                self.check_bulk(&began)
+            in_bulk += is_watched
         return False
 
     cdef bint has_jobs(self) except -1:

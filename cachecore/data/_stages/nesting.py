@@ -3,14 +3,13 @@
 from typing import Any
 
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import Variable
+from cachecore.data._iterators import MAX_CYCLE_LENGTH, Variable
 from cachecore.data._parallel.processors import processors
 from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import AUTOTUNE, Function
 from cachecore.data._stages.stage import Stage, Values
 from cachecore.errors import InvalidArgumentError
 
-_MAX_CYCLE_LENGTH = 1 << 20
 _MAX_BLOCK_LENGTH = 1 << 40
 
 
@@ -75,9 +74,9 @@ def interleave_stage(
     workers = checks.parallel_calls(num_parallel_calls)
     ordered = checks.flag(deterministic, "deterministic", default=True)
     cycle = AUTOTUNE if cycle_length is None else cycle_length
-    cycle = checks.size_or(AUTOTUNE, "AUTOTUNE", cycle, "cycle_length", _MAX_CYCLE_LENGTH)
+    cycle = checks.size_or(AUTOTUNE, "AUTOTUNE", cycle, "cycle_length", MAX_CYCLE_LENGTH)
     if is_default := cycle == AUTOTUNE:
-        cycle = min(processors(), workers if workers > 0 else _MAX_CYCLE_LENGTH)
+        cycle = min(processors(), workers if workers > 0 else MAX_CYCLE_LENGTH)
     block = 1 if block_length is None else block_length
     block = checks.integer(block, "block_length", 1, _MAX_BLOCK_LENGTH)
     keywords: Values = {"function": function, "block_length": block}

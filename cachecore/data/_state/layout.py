@@ -18,11 +18,12 @@ from collections.abc import Callable, Mapping
 from itertools import zip_longest
 from typing import Any
 
-from cachecore._checks import wrong_type
 from cachecore.data._state.values import pack, unpack
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 VERSION = 1
+# Readers are restored by recursion. Each of 1,000 stages may have a few of `resuming.pxi` around it.
+_MAX_DEPTH = 5000
 
 
 def in_order(root: Any) -> list[Any]:
@@ -46,6 +47,10 @@ def packed_fields(stage: Any, fields: dict[str, Any]) -> dict[str, Any]:
 
 def cannot_save(stage: Any, reason: str) -> FailedPreconditionError:
     return FailedPreconditionError(f"the state of {stage.label} cannot be saved: {reason}")
+
+
+def damaged(label: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"the state of {label} is damaged")
 
 
 def _describe(root: Any) -> list[list[Any]]:
@@ -120,15 +125,13 @@ def _overall_checksum(state: Mapping[str, Any]) -> int:
     return _checksum({"epoch": state["epoch"], "of": [each["check"] for each in state["readers"]]})
 
 
-def from_dict(state: Any, new_saved: Callable[[], Any], root: Any) -> tuple[Any, int | None]:
+def from_dict(state: Any, new_saved: Callable[[], Any], root: Any) -> tuple[Any, Any]:
     """The tree of `Saved` readers, and the epoch. `root` is the stage that is to load them."""
-    if not isinstance(state, Mapping):
-        raise wrong_type("state", "a dict from state_dict()", state)
     version = state.get("version")
     if type(version) is int and version > VERSION:
         raise InvalidArgumentError(f"a state of version {version} needs a later cachecore")
-    if damaged := _damaged_stage(state, root.label):
-        raise InvalidArgumentError(f"the state of {damaged} is damaged")
+    if label := _damaged_stage(state, root.label) or _tangled_stage(state["readers"]):
+        raise damaged(label)
     readers = [new_saved() for _ in state["readers"]]
     for saved, entry in zip(readers, state["readers"], strict=True):
         saved.position = entry["position"]
@@ -150,3 +153,15 @@ def _damaged_stage(state: Mapping[str, Any], whole: str) -> str | None:
     except (AttributeError, LookupError, TypeError, ValueError):
         return suspect
     return None if is_sound else whole
+
+
+def _tangled_stage(entries: list[Any]) -> str | None:
+    """The first whose inputs are not the next places, as in the tree that `to_dict` lists."""
+    depths = [0]
+    for place, entry in enumerate(entries):
+        inputs = [source for source in entry["inputs"] if source is not None]
+        expected = list(range(len(depths), len(depths) + len(inputs)))
+        if inputs != expected or depths[place] > _MAX_DEPTH:
+            return str(entry["stage"])
+        depths += [depths[place] + 1] * len(inputs)
+    return None

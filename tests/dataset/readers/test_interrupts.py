@@ -5,10 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from support import needs_signals, run_script
+from support import Background, needs_signals, run_script
 
 import cachecore
 from cachecore.data import Dataset
+from cachecore.data._parallel.threads import ThreadGroup
 
 PACKAGES = (cachecore.__path__[0], np.__path__[0])
 LISTS = [[1, 2], [3, 4], [1, 2]]
@@ -17,6 +18,7 @@ TENSORS = Dataset.from_iterable(MASKED)
 UNIQUE = Dataset.from_iterable("aba").unique()
 INNER = Dataset.range(2).shuffle(2, 1, False).unique()
 BUILT = [UNIQUE] * 3
+WINDOWS = dict(enumerate(BUILT))
 
 PIPELINES = {
     "unbatch": lambda: Dataset.from_iterable(LISTS).unbatch(),
@@ -32,6 +34,10 @@ PIPELINES = {
     "concatenate": lambda: UNIQUE.concatenate(UNIQUE),
     "flat_map": lambda: Dataset.range(3).flat_map(BUILT.__getitem__),
     "interleave": lambda: Dataset.range(3).interleave([INNER].__mul__(3).__getitem__, 2, 1, 2),
+    "random_map": lambda: Dataset.range(3).random_map("{}".format, 1),
+    "map_and_batch": lambda: Dataset.range(3).map_and_batch(MASKED.__getitem__, 2),
+    "group_by_window": lambda: Dataset.range(3).group_by_window(np.int64, WINDOWS.get, 1),
+    "cache": lambda: TENSORS.cache(),
     "threads": lambda: Dataset.range(9).map(abs, -1).prefetch(2),
 }
 
@@ -72,6 +78,21 @@ def test_interrupt_at_any_of_our_calls_loses_nothing(dataset, resumes):
         assert repr(found) == expected, call
         call += 1
     assert call > 1
+
+
+def test_state_is_taken_after_an_interrupt_kept_a_resumed_interleave_from_starting(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    dataset = Dataset.range(2).interleave(lambda _: Dataset.range(4).batch(4).unbatch(), 2, 1, 2)
+    with iter(dataset) as iterator:
+        next(iterator)
+        iterator.load_state_dict(iterator.state_dict())
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(ThreadGroup, "spawn", interrupt)
+            next(iterator)
+        iterator.load_state_dict(Background(iterator.state_dict).result())
+        assert list(iterator) == [0, 1, 1, 2, 2, 3, 3]
 
 
 @needs_signals

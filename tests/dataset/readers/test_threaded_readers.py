@@ -161,6 +161,67 @@ def test_read_ahead_of_quick_elements_has_a_bound_too():
     assert max(latest[0] - (x + 1) for x in dataset.take(30_000)) <= 256
 
 
+@pytest.mark.parametrize("quick", range(20_000, 20_300, 100))
+def test_calls_that_block_after_quick_ones_run_together_and_hold_back_no_result(quick):
+    barrier = threading.Barrier(4)
+
+    def call(x):
+        if quick <= x < quick + 3:
+            barrier.wait(PATIENCE)
+        return x
+
+    iterator = iter(Dataset.range(quick + 500).map(call, 3))
+    assert list(itertools.islice(iterator, quick)) == list(range(quick))
+    barrier.wait(PATIENCE)
+    assert list(iterator) == list(range(quick, quick + 500))
+
+
+@pytest.mark.parametrize("stage", [THREADED["map"], lambda source, _: source.prefetch(AUTOTUNE)])
+def test_source_that_blocks_after_quick_elements_holds_none_back(stage):
+    gate = Gate()
+    source = itertools.chain(range(20_100), map(gate.pass_through, [7]))
+    iterator = iter(stage(Dataset.from_iterable(source), abs))
+    assert list(itertools.islice(iterator, 20_100)) == list(range(20_100))
+    gate.open()
+    assert list(iterator) == [7]
+
+
+def test_least_read_ahead_is_kept_for_a_consumer_that_pauses_after_quick_elements():
+    done = set()
+    with iter(ENDLESS.map(done.add, 2)) as iterator:
+        assert len(list(itertools.islice(iterator, 20_000))) == 20_000
+        for taken in range(20_000, 20_300):
+            eventually(lambda: taken + 3 in done)  # noqa: B023
+            next(iterator)
+
+
+def test_cancellation_callback_that_raises_keeps_no_other_from_running():
+    started, cancelled = threading.Semaphore(0), []
+
+    def until_cancelled(x):
+        def callback():
+            cancelled.append(x)
+            event.set()
+            raise SystemExit
+
+        event = threading.Event()
+        cachecore.current_step().cancellation_manager.register_callback(callback)
+        started.release()
+        return event.wait(PATIENCE)
+
+    def stage(x):
+        return Dataset.from_tensors(x).map(until_cancelled, 1)
+
+    iterator = iter(Dataset.range(2).interleave(stage, 2, 1, 2))
+    reader = Background(next, iterator)
+    assert started.acquire(timeout=PATIENCE) and started.acquire(timeout=PATIENCE)
+    with pytest.raises(SystemExit):
+        iterator.close()
+    assert sorted(cancelled) == [0, 1]
+    with pytest.raises(FailedPreconditionError, match="closed"):
+        reader.result()
+
+
 @threaded
 def test_close_cancels_steps_and_waits_for_running_calls(stage):
     started, finished = [], []

@@ -333,6 +333,40 @@ def test_loading_into_a_running_iterator_ends_its_threads():
             refused()
 
 
+def test_state_that_is_taken_during_close_is_refused():
+    class Closing(Counting):
+        def state_dict(self):
+            iterator.close()
+            return super().state_dict()
+
+    iterator = iter(Dataset.from_generator(Closing, args=[5]))
+    next(iterator)
+    with pytest.raises(FailedPreconditionError, match="closed"):
+        iterator.state_dict()
+
+
+@pytest.mark.parametrize("calls", [None, 2])
+def test_error_of_a_function_that_loading_calls_keeps_its_type(calls):
+    def build(parts):
+        return Dataset.range(2).interleave(parts.__getitem__, 1, 1, calls)
+
+    with pytest.raises(KeyError) as caught:
+        resume(build({}), state_after(build([Dataset.range(3)] * 2), 1))
+    assert caught.value.__notes__ == ["in the Dataset stage interleave, at element 0"]
+
+
+def test_prebuilt_inner_dataset_never_takes_the_seed_of_another():
+    def build(seeds):
+        parts = {seed: Dataset.range(9).shuffle(9, seed) for seed in seeds}
+        return Dataset.range(4).flat_map(lambda n: parts[n % 2]), parts[0]
+
+    state = state_after(build([0, 1])[0], 20)
+    swapped, part = build([1, 0])
+    with pytest.raises(InvalidArgumentError, match="built its Datasets in another order"):
+        list(resume(swapped, state))
+    assert list(part.make_iterator(epoch=0)) == list(Dataset.range(9).shuffle(9, 0))
+
+
 def test_deepest_pipeline_has_a_state():
     dataset = Dataset.range(5)
     for _ in range(999):

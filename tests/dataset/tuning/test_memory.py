@@ -1,7 +1,9 @@
 """Read-ahead keeps within the budget, and a batch takes memory in proportion to its rows."""
 
 import tracemalloc
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -65,6 +67,11 @@ def test_stated_read_ahead_is_kept_whatever_the_budget():
         eventually(lambda: len(made) == 21)
 
 
+@dataclass(slots=True)
+class Slotted:
+    image: np.ndarray
+
+
 @pytest.mark.parametrize(
     "element",
     [
@@ -73,12 +80,37 @@ def test_stated_read_ahead_is_kept_whatever_the_budget():
         [LARGE[: MIB // 8]] * 64,
         np.array([b"x" * 4 * MIB, "y" * 4 * MIB], object),
         SimpleNamespace(image=LARGE),
+        Slotted(LARGE),
+        deque([LARGE]),
+        {**dict.fromkeys(range(300)), "last": LARGE},
         memoryview(LARGE),
     ],
     ids=lambda element: type(element).__name__,
 )
 def test_size_is_found_in_any_container(element):
     assert size_in_bytes(element) == pytest.approx(8 * MIB, rel=0.001)
+
+
+def test_sizing_looks_at_a_bounded_part_of_what_an_element_refers_to():
+    class Counted:
+        @property
+        def nbytes(self):
+            looks.append(self)
+            return 992
+
+    looks, tangle = [], [Counted()]
+    tangle += [tangle] * 31
+    size_in_bytes(tangle)
+    vocabulary = dict.fromkeys(range(100_000), Counted())
+    assert size_in_bytes((vocabulary, LARGE)) == pytest.approx(10**8 + 8 * MIB, rel=0.001)
+    assert len(looks) < 10_000
+
+
+@pytest.mark.parametrize("stage", STAGES.values(), ids=STAGES)
+def test_sizes_whose_sum_would_overflow_still_count_as_large(stage):
+    made, vast = [], [np.broadcast_to(np.uint8(0), 2**62)] * 2
+    with iter(stage(Dataset.range(600), lambda x: made.append(x) or vast)) as iterator:
+        assert max(len(made) - taken for taken, _ in enumerate(iterator)) <= 10
 
 
 BATCHING = {

@@ -1,0 +1,11 @@
+/* Stores a word and gives the one before, in one step. The GIL makes that free. */
+#ifdef Py_GIL_DISABLED
+#include "platform.h"
+#define exchange_word(at, word) ((size_t)pf_exchange((void **)(at), (void *)(size_t)(word)))
+#else
+static inline size_t exchange_word(size_t *at, size_t word) {
+    size_t before = *at;
+    *at = word;
+    return before;
+}
+#endif
