@@ -214,6 +214,8 @@ class PythonReader:
     @property
     def seeds(self) -> tuple[int, int]:
         """Two integers below 2**64 for this pass, if the stage has the keyword `seeds`."""
+    def keep_input(self) -> None:
+        """Says that the reader has made the last element its own, so Ctrl-C is not to repeat it."""
     def unread_input(self, element: Any, position: int = 0) -> None:
         """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
     def forbid_replay(self) -> None:

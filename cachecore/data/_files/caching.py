@@ -74,8 +74,6 @@ class _Reader(PythonReader):
         while self.taken < self.count:
             self.skip_delivered()
         failed, value = self.take()
-        self.count, self.is_from_file = self.taken, False
-        self.place = self.written()
         if failed:
             raise value
         return value
@@ -89,36 +87,35 @@ class _Reader(PythonReader):
             raise value
         # What came from the input may differ in its bytes, as after a function that adds noise.
         is_compared = self.taken == self.count and self.is_from_file
-        is_other = is_compared and self.written() != self.place
-        if value is END_OF_SEQUENCE or is_other:
+        if value is END_OF_SEQUENCE or (is_compared and self.written() != self.place):
             message = f"the state was saved with other elements than {self.path} or its input has"
             raise as_spoiling_all(FailedPreconditionError(message))
 
     def take(self) -> tuple[bool, Any]:
         """The input's next outcome, which has gone to the writer."""
         if not self.ahead:
-            self.ahead.append(self.outcome())
-        if self.writer is not None:
-            try:
+            self.read_ahead()
+        try:
+            if self.writer is not None:
                 self.write(self.writer, *self.ahead[0])
-            except BaseException:
-                # The element stays in `ahead`, so the rest of the pass loses nothing.
-                self.abandon()
-                self.place = None
-                raise
-        self.taken += self.ahead[0][1] is not END_OF_SEQUENCE
-        return self.ahead.pop(0)
-
-    def outcome(self) -> tuple[bool, Any]:
-        try:
-            element = self.read_input()
-        except Exception as error:
-            return True, error
-        try:
-            return False, snapshot(element)  # Its maker may write to it again.
-        except KeyboardInterrupt:
-            self.unread_input(element)
+            place = self.written()
+        except BaseException:
+            # The element stays in `ahead`, so the rest of the pass loses nothing.
+            self.place = None
+            self.abandon()
             raise
+        outcome, *self.ahead = self.ahead
+        self.taken += outcome[1] is not END_OF_SEQUENCE
+        if self.taken > self.count:
+            self.count, self.place, self.is_from_file = self.taken, place, False
+        return outcome
+
+    def read_ahead(self) -> None:
+        try:
+            self.ahead += [(False, snapshot(self.read_input()))]  # Its maker may write to it again.
+        except Exception as error:
+            self.ahead += [(True, error)]
+        self.keep_input()
 
     def write(self, writer: CacheWriter, failed: bool, value: Any) -> None:
         if failed:  # Later passes would lack this element, and show no error for it.
@@ -132,7 +129,7 @@ class _Reader(PythonReader):
             writer.append(payload)
             if self.taken + 1 == self.expected:
                 # A `take` of just this many would never read on to the end.
-                self.ahead.append(self.outcome())
+                self.read_ahead()
         if self.ahead[-1][1] is END_OF_SEQUENCE and writer.discard.alive:
             self.check_interrupts()  # A cancelled function may have cut its work short.
             writer.commit()
@@ -164,6 +161,7 @@ class FileCache(PythonStage, tag="file_cache"):
     operation = "cache"
     fields = ("path",)
     holds_values = False
+    rereads = True
     keeps_shapes = True
     Reader = _Reader
 

@@ -45,8 +45,12 @@ cdef class PythonReader:
         adapter.check_interrupts()
         element = (<Reader>adapter.inputs[position]).next()
         if adapter.rereads:
-            adapter.in_hand = element
+            adapter.in_hand, adapter.in_hand_from = element, position
         return element
+
+    def keep_input(self):
+        """Says that the reader has made the last element its own, so Ctrl-C is not to repeat it."""
+        self.running_adapter().in_hand = END
 
     def unread_input(self, element, Py_ssize_t position=0):
         """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
@@ -71,7 +75,7 @@ cdef class PythonReader:
 
     cdef PythonAdapter running_adapter(self):
         if self.adapter is None:
-            raise FailedPreconditionError("a reader works only inside the methods that it overrides")
+            raise FailedPreconditionError("a reader works only inside the methods it overrides")
         return self.adapter
 
 
@@ -83,7 +87,8 @@ cdef class PythonAdapter(Reader):
     cdef list inputs
     cdef tuple seeds
     cdef bint holds_values, rereads
-    cdef object in_hand  # with `rereads`, what this `read` last got from the input, or END
+    cdef object in_hand  # with `rereads`, what this `read` last got from an input, or END
+    cdef Py_ssize_t in_hand_from
 
     cdef int start(self, StageBase stage) except -1:
         cdef Reader place = self.helper(Reader)
@@ -120,7 +125,8 @@ cdef class PythonAdapter(Reader):
         finally:
             reader.adapter = None
             if failed and self.in_hand is not END and is_interrupted():
-                self.inputs[0] = put_back(self.inputs[0], self.in_hand)
+                position = self.in_hand_from
+                self.inputs[position] = put_back(self.inputs[position], self.in_hand)
             self.in_hand = END
         if element is END:
             self.release()

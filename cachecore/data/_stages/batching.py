@@ -89,6 +89,7 @@ class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
     operation = "batch"
     fields = ("batch_size", "drop_remainder", "function")
     holds_values = False  # It has rows between two reads only after Ctrl-C.
+    rereads = True
     spec_is_read = True
 
     function: Function
@@ -118,16 +119,15 @@ class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
                 while len(self.rows) < self.size:
                     if (row := self.read_input()) is END_OF_SEQUENCE:
                         break
-                    try:
-                        self.rows += [snapshot(row)]  # Its maker may write to it again.
-                    except KeyboardInterrupt:
-                        self.unread_input(row)
-                        raise
+                    self.rows += [snapshot(row)]  # Its maker may write to it again.
+                    self.keep_input()
             except Exception:
                 self.rows = []
                 raise
+            if len(self.rows) < self.least:
+                return END_OF_SEQUENCE
             rows, self.rows = self.rows, []
-            return self.collate(rows) if len(rows) >= self.least else END_OF_SEQUENCE
+            return self.collate(rows)
 
         def save(self) -> Values:
             return {"rows": snapshot(self.rows)}

@@ -44,6 +44,7 @@ class WindowElements(nesting.Window, tag="window_elements"):
 
 class Windows(PythonStage, tag="window"):
     fields = decides_order = ("size", "shift", "stride", "drop_remainder")
+    rereads = True
 
     size: int
     shift: int
@@ -100,17 +101,14 @@ class Windows(PythonStage, tag="window"):
                     raise
                 if element is END_OF_SEQUENCE:
                     return
-                try:
-                    self.keep((None if self.to_skip else snapshot(element),))
-                except KeyboardInterrupt:
-                    self.unread_input(element)
-                    raise
+                self.keep((None if self.to_skip else snapshot(element),))
 
         def keep(self, entry: tuple[Any, ...]) -> None:
             if self.to_skip:
                 self.to_skip -= 1
             else:
-                self.buffer.append(entry)
+                self.buffer += [entry]
+            self.keep_input()
 
         def read(self) -> Any:
             while True:
@@ -118,6 +116,7 @@ class Windows(PythonStage, tag="window"):
                 if len(self.buffer) < (self.span if self.stage.drop_remainder else 1):
                     return END_OF_SEQUENCE
                 entries = list(islice(self.buffer, 0, None, self.stage.stride))
+                window = END_OF_SEQUENCE
                 try:
                     if all(entries):
                         window = merge_leaves(self.as_dataset, [entry[0] for entry in entries])
@@ -125,7 +124,7 @@ class Windows(PythonStage, tag="window"):
                     self.move_on()
                     raise
                 self.move_on()
-                if all(entries):
+                if window is not END_OF_SEQUENCE:
                     return window
 
         def move_on(self) -> None:
@@ -162,6 +161,7 @@ def _concatenated(pieces: list[Any], path: KeyPath) -> Any:
 
 class Rebatch(PythonStage, tag="rebatch"):
     fields = decides_order = ("batch_sizes", "drop_remainder")
+    rereads = True
 
     batch_sizes: list[int]  # used in turn
     drop_remainder: bool
@@ -191,20 +191,16 @@ class Rebatch(PythonStage, tag="rebatch"):
 
         def read(self) -> Any:
             size = self.sizes[self.turn]
-            held = sum(rows for _, rows in self.pieces)
+            held = sum(map(itemgetter(1), self.pieces))
             # Even an empty batch needs a piece, to take its structure from.
             while held < size or not self.pieces:
                 if (batch := self.read_input()) is END_OF_SEQUENCE:
                     if self.drop_remainder or not held:
                         return batch
                     return self.emit(held, held)
-                try:
-                    arrays, rows = sliceable(batch)
-                    # Its maker may write to it again.
-                    self.pieces += [(snapshot(arrays), rows)]
-                except KeyboardInterrupt:
-                    self.unread_input(batch)
-                    raise
+                arrays, rows = sliceable(batch)
+                self.pieces += [(snapshot(arrays), rows)]  # Its maker may write to it again.
+                self.keep_input()
                 held += rows
             return self.emit(size, held)
 

@@ -52,6 +52,7 @@ class _Mixing(PythonStage):
     """Its inputs are `count` datasets, and then perhaps one that directs the choice."""
 
     holds_values = False
+    rereads = True
 
     count: int
     stops_on_empty: bool
@@ -79,6 +80,7 @@ class _MixingReader(PythonReader):
                 if (choice := self.choose()) is END_OF_SEQUENCE:
                     break
                 self.chosen = choice
+                self.keep_input()
             position, element = self.chosen, END_OF_SEQUENCE
             if position not in self.ended:
                 try:
@@ -191,9 +193,11 @@ class Sample(seeds.Reshuffling, _Mixing, tag="sample_from_datasets"):
                 sums = self.summed(_checked_weights(given, "each element of weights", self.count))
             if not sums[-1]:  # All the weight is on inputs that have ended: try the next weights.
                 return min(self.ended)
-            choice = bisect_right(sums, _uniform(self.seeds, self.draws) * sums[-1])
+            # The search stops short of the last sum, to which the product may have been rounded.
+            point = _uniform(self.seeds, self.draws) * sums[-1]
+            choice = bisect_right(sums, point, hi=self.count - 1)
             self.draws += 1
-            return min(choice, self.count - 1)  # The product may have been rounded up.
+            return choice
 
         def save(self) -> Values:
             return {**super().save(), "draws": self.draws}
@@ -258,6 +262,7 @@ class RejectionResample(seeds.Seeded, PythonStage, tag="rejection_resample"):
                 self.draws += 1
                 if is_kept:
                     return label, element
+                self.keep_input()
             return element
 
         def save(self) -> Values:

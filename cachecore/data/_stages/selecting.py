@@ -90,6 +90,7 @@ class EvenShard(PythonStage, tag="even_shard"):
     operation = "shard"
     fields = decides_order = ("num_shards", "index")
     holds_values = False  # It has one between two reads only after an error or Ctrl-C.
+    rereads = True
     keeps_shapes = True
 
     num_shards: int
@@ -113,13 +114,10 @@ class EvenShard(PythonStage, tag="even_shard"):
             while self.seen < self.num_shards:
                 if (element := self.read_input()) is END_OF_SEQUENCE:
                     return element
-                try:
-                    if self.seen == self.index:
-                        self.held = snapshot(element)  # Its maker may write to it again.
-                except KeyboardInterrupt:
-                    self.unread_input(element)
-                    raise
+                if self.seen == self.index:
+                    self.held = snapshot(element)  # Its maker may write to it again.
                 self.seen += 1
+                self.keep_input()
             element, self.seen, self.held = self.held, 0, None
             return element
 

@@ -163,8 +163,9 @@ class PythonStage(Stage):
     # that will change. Threads that read ahead then call it all along, and a state needs none of
     # the elements that they hold: the reader is restored to a little earlier, and read again.
     holds_values: ClassVar[bool] = True
-    # For a reader with one input that keeps nothing of an element before it returns: if Ctrl-C
-    # comes anywhere in `read`, the element that it read last is given to it again.
+    # If Ctrl-C comes anywhere in `read`, the element that it read last is given to it again. Python
+    # raises that only at a call or a loop's turn, so a reader that stores an element does it by an
+    # assignment and then `keep_input`, and makes no call between its last change and `return`.
     rereads: ClassVar[bool] = False
 
     compiled_reader = PythonAdapter

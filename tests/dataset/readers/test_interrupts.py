@@ -1,6 +1,7 @@
 """Ctrl-C may come wherever our own Python code runs, and loses no element there."""
 
 import inspect
+import operator
 import sys
 
 import numpy as np
@@ -38,6 +39,13 @@ PIPELINES = {
     "map_and_batch": lambda: Dataset.range(3).map_and_batch(MASKED.__getitem__, 2),
     "group_by_window": lambda: Dataset.range(3).group_by_window(np.int64, WINDOWS.get, 1),
     "cache": lambda: TENSORS.cache(),
+    "window": lambda: Dataset.zip({"x": TENSORS}).window(2, 1).flat_map(operator.itemgetter("x")),
+    "rebatch": lambda: Dataset.from_iterable(LISTS).rebatch(3),
+    "collate_fn": lambda: TENSORS.batch(2, collate_fn=list),
+    "even shard": lambda: TENSORS.repeat(2).shard(2, 0, drop_remainder=True),
+    "choose": lambda: Dataset.choose_from_datasets([UNIQUE] * 2, Dataset.range(2).repeat(3)),
+    "sample": lambda: Dataset.sample_from_datasets([UNIQUE] * 2, Dataset.from_iterable(LISTS), 1),
+    "resample": lambda: Dataset.range(3).repeat(2).rejection_resample(abs, [1, 2, 3], seed=1),
     "threads": lambda: Dataset.range(9).map(abs, -1).prefetch(2),
 }
 
@@ -122,6 +130,52 @@ def test_timer_that_interrupts_the_start_of_threads_loses_nothing():
         print(interrupts > 0)
     """)
     assert output.split() == ["True"]
+
+
+@needs_signals
+def test_timer_that_interrupts_readers_in_python_loses_nothing(tmp_path):
+    script = """
+        import itertools, random, signal, sys
+        from cachecore.data import Dataset
+
+        def interrupt(number, frame):
+            if is_reading:
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        choose, numbers, files = random.Random(0), Dataset.range(3000), itertools.count()
+        two, weights = [numbers, numbers.skip(99)], Dataset.from_tensors([1, 2]).repeat()
+        list(numbers.cache(f"{sys.argv[1]}/whole"))
+        for make in [
+            lambda: numbers.window(2, 3),
+            lambda: numbers.batch(3).rebatch(2),
+            lambda: numbers.cache().shard(3, 1, drop_remainder=True),
+            lambda: Dataset.choose_from_datasets(two, Dataset.range(2).repeat()),
+            lambda: Dataset.sample_from_datasets(two, [1, 2], 1),
+            lambda: Dataset.sample_from_datasets(two, weights, 1).take(900),
+            lambda: Dataset.range(3).repeat(900).rejection_resample(abs, [1, 2, 3], seed=1),
+            lambda: Dataset.counter(0, 2, "int32").take(3000),
+            lambda: Dataset.random(1).take(3000),
+            lambda: numbers.cache(f"{sys.argv[1]}/whole"),
+            lambda: numbers.cache(f"{sys.argv[1]}/{next(files)}"),
+        ]:
+            iterator, found = iter(make()), []
+            found.append(next(iterator))
+            while True:
+                try:
+                    is_reading = True
+                    signal.setitimer(signal.ITIMER_REAL, choose.uniform(1e-5, 2e-4))
+                    found.extend(iterator)
+                    is_reading = False
+                    break
+                except KeyboardInterrupt:
+                    is_reading = False
+            plain = [[list(x) if isinstance(x, Dataset) else str(x) for x in each]
+                     for each in (found, make())]
+            print(plain[0] == plain[1])
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    """
+    assert run_script(script, tmp_path, quiet=False).split() == ["True"] * 11
 
 
 def test_pipelines_that_read_pipelines_get_the_depth_error():

@@ -168,3 +168,10 @@ def test_a_tensor_spec_is_a_value():
         spec.shape = ()
     with pytest.raises(TypeError, match="dtype"):
         TensorSpec((), "no such type")
+
+
+def test_a_spec_declares_a_generator_and_its_shape_pads():
+    spec = Dataset.from_tensors(np.ones(3, "f4")).element_spec
+    rows = Dataset.from_generator(iter, args=[[[1, 2, 3]]], output_signature=spec)
+    padded = pickle.loads(pickle.dumps(rows.padded_batch(2, spec.shape)))
+    assert (padded.element_spec, pulls(padded)) == (floats(None, 3), [[[1, 2, 3]]])
