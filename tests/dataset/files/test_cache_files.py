@@ -61,6 +61,11 @@ def test_elements_come_back_as_they_were_without_the_input(path):
     assert listing(path) == ["kept.cachecore"]
 
 
+def test_numpys_own_strings_come_back(path):
+    words = np.array([["é", ""]], getattr(np.dtypes, "StringDType", object))
+    assert repr(list(Dataset.from_iterable([words]).cache(path).repeat(2))) == repr([words] * 2)
+
+
 def test_arrays_numbers_and_text_need_no_pickle(path, monkeypatch):
     list(Dataset.from_iterable(UNPICKLED).cache(path))
     monkeypatch.delattr(pickle, "loads")

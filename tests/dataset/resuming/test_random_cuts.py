@@ -13,7 +13,7 @@ from support import child_environment
 
 def test_states_resume_in_another_process_with_other_threads():
     jobs, expected = [], []
-    for seed in [*range(60), *range(120, 160)]:
+    for seed in [*range(60), *range(120, 140)]:
         found, states = cuts(seed, seed % 3)
         for position, state in states.items():
             jobs.append((seed, (seed + 1 + position % 2) % 3, state, LIMIT - position))

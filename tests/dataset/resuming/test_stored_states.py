@@ -12,10 +12,17 @@ import textwrap
 
 import numpy as np
 import pytest
-from dataset.resuming.random_pipelines import Counting, accumulate, digest, digest_all
+from dataset.resuming.random_pipelines import (
+    CACHES,
+    FILE_NUMBERS,
+    Counting,
+    accumulate,
+    digest,
+    digest_all,
+)
 from support import FIXTURES, child_environment
 
-from cachecore.data import Dataset
+from cachecore.data import Dataset, Options
 
 STORED = {
     f"{path.stem}: {name}": entry
@@ -28,6 +35,7 @@ def stored_pipelines():
     numbers = Dataset.range(30)
     rows = Dataset.from_tensor_slices(np.arange(60).reshape(30, 2))
     inner = Dataset.range(3).shuffle(3)
+    mixed = Dataset.choose_from_datasets([inner, numbers], Dataset.range(2).repeat(20), False)
     return {
         "indices": Dataset.zip(rows, numbers).shuffle(9).repeat(2).shard(2, 1).batch(2),
         "shuffled twice": numbers.shuffle(30).repeat(2).shuffle(5).skip(1).take(20),
@@ -46,6 +54,23 @@ def stored_pipelines():
         )
         .ignore_errors(),
         "generator": Dataset.from_generator(range, args=[9]),
+        "windows": Dataset.counter(1, 2)
+        .take(60)
+        .window(2, 3)
+        .map(lambda window: np.array(list(window)))
+        .rebatch([3, 1])
+        .batch(2, collate_fn=np.concatenate),
+        "buckets": numbers.map(lambda x: np.arange(x % 4)).bucket_by_sequence_length(
+            len, [2], [2, 3]
+        ),
+        "samplers": Dataset.sample_from_datasets(
+            [Dataset.random().take(20).map(digest), mixed], [1, 2]
+        )
+        .rejection_resample(lambda x: x % 2, [1, 2])
+        .shard(2, 1, drop_remainder=True),
+        "cache file": numbers.shuffle(9)
+        .cache(f"{CACHES.name}/{next(FILE_NUMBERS)}")
+        .with_options(Options()),
     }
 
 
