@@ -7,9 +7,6 @@ begin a pass takes the next epoch and notes it there, and the others look it up.
 For that, they need a name for the pass. A DataLoader starts its workers one after the other, on
 one thread, each by a fork or with a pickle of the dataset. We count both, so a worker that takes
 its id from the count gets the same number as its siblings. A persistent one adds its own passes.
-
-The count moves to shared memory only when a child starts. The lock for that is a named semaphore,
-with a process that watches over it and complains after a kill.
 """
 
 import contextlib
@@ -29,6 +26,8 @@ from cachecore.errors import FailedPreconditionError
 _NEXT_EPOCH, _WORKERS_ARE_READING, _PASSES, _RING = range(4)
 _RING_PASSES = 256
 _LOCK_SECONDS = 60
+# What this context makes can be inherited by a fork as well as be sent to a spawned process.
+_SPAWN = multiprocessing.get_context("spawn")
 
 _counters: "weakref.WeakSet[EpochCounter]" = weakref.WeakSet()
 
@@ -36,13 +35,18 @@ _counters: "weakref.WeakSet[EpochCounter]" = weakref.WeakSet()
 class EpochCounter:
     """The epochs of one dataset in one process, and in the workers that this process starts."""
 
-    def __init__(self, next_epoch: int = 0) -> None:
+    def __init__(self, next_epoch: int = 0, table: Any = None) -> None:
         self.pid = os.getpid()
-        self.shared: Any = None
-        self.unshared = [next_epoch] + [0] * (_RING - 1)  # the array, until there is a shared one
-        self.unshared_lock = threading.Lock()
+        if table is None:
+            table = _SPAWN.RawArray("q", _RING + 2 * _RING_PASSES)
+            table[_NEXT_EPOCH] = next_epoch
+        self.table = table
+        self.thread_lock = threading.Lock()
+        # Made for the first child, since it comes with a process that complains after a kill.
+        self.process_lock: Any = None
         self.launches: Counter[int] = Counter()  # by thread
         self.launch = (0, 0)  # in a child: the thread that started it, and its count
+        self.epoch_at_launch = next_epoch
         self.passes = 0  # that this copy has begun
         _counters.add(self)
 
@@ -79,23 +83,19 @@ class EpochCounter:
     @contextlib.contextmanager
     def locked(self) -> Iterator[Any]:
         self.leave_parent_unless_worker()
-        if self.shared is None:
-            with self.unshared_lock:
-                if self.shared is None:
-                    yield self.unshared
-                    return
-        lock = self.shared.get_lock()
-        if not lock.acquire(timeout=_LOCK_SECONDS):
-            raise FailedPreconditionError("a worker died as it began an epoch: call as_torch again")
-        try:
-            yield self.shared.get_obj()
-        finally:
-            lock.release()
+        with self.thread_lock:
+            lock = self.process_lock
+            if lock and not lock.acquire(timeout=_LOCK_SECONDS):
+                raise FailedPreconditionError("a worker died beginning a pass: call as_torch again")
+            try:
+                yield self.table
+            finally:
+                if lock:
+                    lock.release()
 
     def leave_parent(self) -> None:
         if self.pid != os.getpid():
-            table = self.unshared if self.shared is None else self.shared.get_obj()
-            EpochCounter.__init__(self, table[_NEXT_EPOCH])
+            EpochCounter.__init__(self, self.epoch_at_launch)
 
     def leave_parent_unless_worker(self) -> None:
         # Other children, such as the ranks of distributed training, each count their own passes.
@@ -104,13 +104,10 @@ class EpochCounter:
 
     def count_launch(self) -> None:
         self.leave_parent_unless_worker()
-        self.launches[threading.get_ident()] += 1
-        if self.shared is None:
-            with self.unshared_lock:
-                if self.shared is None:
-                    # A lock of this context can be inherited by a fork and be sent to a spawn.
-                    table = self.unshared + [0] * 2 * _RING_PASSES
-                    self.shared = multiprocessing.get_context("spawn").Array("q", table)
+        with self.thread_lock:
+            self.process_lock = self.process_lock or _SPAWN.Lock()
+            self.launches[threading.get_ident()] += 1
+            self.epoch_at_launch = self.table[_NEXT_EPOCH]
 
     def last_launch(self) -> tuple[int, int]:
         return threading.get_ident(), self.launches[threading.get_ident()]
@@ -119,13 +116,9 @@ class EpochCounter:
         if multiprocessing.context.get_spawning_popen() is None:
             return EpochCounter, (self.status()[0],)
         self.count_launch()
-        return _in_child, (self.pid, self.shared, self.last_launch())
-
-
-def _in_child(pid: int, shared: Any, launch: tuple[int, int]) -> EpochCounter:
-    counter = EpochCounter()
-    counter.pid, counter.shared, counter.launch = pid, shared, launch
-    return counter
+        inherited = {"pid": self.pid, "process_lock": self.process_lock}
+        arguments = self.epoch_at_launch, self.table
+        return EpochCounter, arguments, {**inherited, "launch": self.last_launch()}
 
 
 def _before_fork() -> None:
@@ -136,6 +129,7 @@ def _before_fork() -> None:
 def _after_fork() -> None:
     for counter in _counters:
         counter.launch, counter.passes = counter.last_launch(), 0
+        counter.thread_lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

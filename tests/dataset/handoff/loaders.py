@@ -52,6 +52,21 @@ def epoch(dataset, number):
     return read(dataset.make_iterator(epoch=number))
 
 
+# This one is first, so that no earlier fork has set anything up for it.
+def check_spawned_workers_count_on_from_each_other():
+    dataset = pipeline()
+    source = dataset.as_torch()
+    assert read(source) == epoch(dataset, 0)
+    loader = load(source, start="spawn", persistent_workers=True)
+    assert [read(loader), read(loader)] == [epoch(dataset, 1), epoch(dataset, 2)]
+    source.set_epoch(9)
+    assert read(loader) == epoch(dataset, 9)
+    # These get a pickle too, but only their server imports torch.
+    multiprocessing.set_forkserver_preload(["torch", "pytest", "cachecore.data"])
+    loader = load(source, start="forkserver")
+    assert [read(loader), read(loader)] == [epoch(dataset, 10), epoch(dataset, 11)]
+
+
 def check_epochs_count_whatever_the_seed_of_torch():
     for workers, persistent in [(0, False), (1, False), (1, True), (2, False), (3, True)]:
         dataset = pipeline()
@@ -67,20 +82,6 @@ def check_epochs_count_whatever_the_seed_of_torch():
         assert read(loader) == epoch(dataset, 10)
         source.set_epoch(7)
         assert read(loader) == epoch(dataset, 7)
-
-
-def check_spawned_workers_count_on_from_each_other():
-    dataset = pipeline()
-    source = dataset.as_torch()
-    assert read(source) == epoch(dataset, 0)
-    loader = load(source, start="spawn", persistent_workers=True)
-    assert [read(loader), read(loader)] == [epoch(dataset, 1), epoch(dataset, 2)]
-    source.set_epoch(9)
-    assert read(loader) == epoch(dataset, 9)
-    # These get a pickle too, but only their server imports torch.
-    multiprocessing.set_forkserver_preload(["torch", "pytest", "cachecore.data"])
-    loader = load(source, start="forkserver")
-    assert [read(loader), read(loader)] == [epoch(dataset, 10), epoch(dataset, 11)]
 
 
 def check_workers_agree_on_files_and_on_unseeded_inner_shuffles():
@@ -125,13 +126,19 @@ def check_ranks_count_their_own_epochs():
     dataset = pipeline()
     source = dataset.as_torch()
 
+    parent_has_read = FORK.Event()
+
     def rank():
+        assert parent_has_read.wait(60)
         loader = load(source)
         assert [read(loader), read(loader)] == [epoch(dataset, 0), epoch(dataset, 1)]
 
-    for _ in range(2):
-        process = FORK.Process(target=rank)
+    ranks = [FORK.Process(target=rank) for _ in range(2)]
+    for process in ranks:
         process.start()
+    assert read(source) == epoch(dataset, 0)
+    parent_has_read.set()
+    for process in ranks:
         process.join()
         assert process.exitcode == 0
 
