@@ -1,5 +1,6 @@
 """Checks of as_keras, on the backend that KERAS_BACKEND names. test_as_keras.py runs this."""
 
+import gc
 import os
 import sys
 import warnings
@@ -107,4 +108,6 @@ an_infinite_dataset_goes_on_between_epochs()
 each_epoch_is_shuffled_anew_and_a_cache_fills()
 dicts_and_sample_weights_arrive()
 what_keras_would_drop_is_refused()
+# TensorFlow can hang at exit if a traceback still holds its iterator over any Python generator.
+gc.collect()
 print(keras.backend.backend())
