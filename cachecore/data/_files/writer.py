@@ -184,7 +184,7 @@ class TFRecordWriter:
         # Before the lock, which a child may have inherited from a thread that it does not have.
         if self._pid != os.getpid():
             raise FailedPreconditionError(
-                f"the writer of {self._path} belongs to the parent process: open one in this process"
+                f"the writer of {self._path} belongs to the parent process: open one in the child"
             )
 
     def _check_open(self) -> None:

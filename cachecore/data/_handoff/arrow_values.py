@@ -1,7 +1,7 @@
 """Arrow's values as those of NumPy and Python.
 
-Each type is looked at once, and is refused or gets an `Opener`. That takes an array of the type, and
-returns a function that gives the value at a position. No value shares memory with another.
+Each type is looked at once, and is refused or gets an `Opener`. That takes an array of the type,
+and returns a function that gives the value at a position. No value shares memory with another.
 """
 
 from collections import Counter
@@ -30,7 +30,7 @@ def _is_any(tests: Iterable[Callable[[Any], bool]], kind: Any) -> bool:
 
 
 def row_opener(fields: Iterable[Any], column: str | None = None) -> Opener:
-    """For a schema or a struct type. It opens a list of arrays, one for each field, to give dicts."""
+    """For a schema or struct type. It opens a list of arrays, one for each field, as dicts."""
     fields = list(fields)
     for name, count in Counter(field.name for field in fields).items():
         if count > 1:

@@ -39,7 +39,7 @@ class HandOffMethods(DatasetBase):
         Raises
         ------
         TypeError
-            If `source` lacks one of the two, or its `[i]` is no row: a mapping, pandas, Arrow tables.
+            If `source` lacks one of the two, or is a mapping, a pandas object or an Arrow table.
 
         Examples
         --------

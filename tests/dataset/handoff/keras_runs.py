@@ -1,5 +1,6 @@
 """Checks of as_keras, on the backend that KERAS_BACKEND names. test_as_keras.py runs this."""
 
+# ruff: noqa: E402
 import gc
 import os
 import sys
