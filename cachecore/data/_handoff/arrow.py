@@ -6,7 +6,7 @@ Loading a pickle needs their tags, so this module is always imported, and pyarro
 import bisect
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import xxhash
@@ -220,8 +220,11 @@ class ArrowStream(_ArrowParts, tag="arrow_stream"):
             raise FailedPreconditionError(
                 "an Arrow reader can be read only once: give from_arrow a table or a dataset"
             ) from None
+        batches: Iterable[Any]
         if isinstance(source, pa.RecordBatchReader):
-            return iter(source)
-        if hasattr(source, "__arrow_c_stream__"):
-            return iter(pa.RecordBatchReader.from_stream(source))
-        return iter(source.to_batches())
+            batches = source
+        elif hasattr(source, "__arrow_c_stream__"):
+            batches = pa.RecordBatchReader.from_stream(source)
+        else:
+            batches = source.to_batches()
+        return iter(batches)
