@@ -84,6 +84,10 @@ cdef class Feed:
             self.is_detached = True
         return 0
 
+    cdef bint is_on_index_path(self) noexcept:
+        # So that reading it calls no function, and any thread will do.
+        return self.stage.indexing != 0 and not self.stage.indexing & FROM_SEQUENCE
+
     # The thread's side
 
     cdef inline int read(self, WorkItem item) except -1:

@@ -7,7 +7,8 @@
 # Waking a thread costs as much as a hundred quick elements. So those go round in bulk: the producer
 # fills the queue and then wakes one worker, which does them all and then wakes the consumer. But any
 # read or call may block. So threads put off waking others only while the queue is watched: while
-# the consumer sleeps with a time limit, after which it wakes whoever is needed.
+# the consumer sleeps with a time limit, after which it wakes whoever is needed. An input on the
+# index path runs none of the user's code, so then the worker reads it too, which saves a waking.
 
 cdef enum:
     AUTOTUNE = -1
@@ -33,14 +34,14 @@ def _serve(queue_ref, Wakeup wakeup not None, bint is_producer, keep_alive=None)
 @cython.internal
 cdef class WorkQueue:
     cdef Scope scope
-    cdef Feed feed  # its reader is the producer's alone
+    cdef Feed feed  # its reader belongs to whoever has set `is_reading`
     cdef Record record
     cdef Call call
     cdef ReadAhead read_ahead
     cdef Wakeup room, work, ready  # wake the producer, a worker and the consumer
     cdef list keep_alive  # the producer holds this strongly; see `stop`
     cdef bint ordered, started
-    cdef bint needs_work
+    cdef bint needs_work, workers_may_read
     cdef Py_ssize_t extra  # the least read-ahead, beside two items for each worker
     cdef Py_ssize_t minimum  # of the read-ahead, whatever the budget
     # The consumer's, for AUTOTUNE:
@@ -62,7 +63,7 @@ cdef class WorkQueue:
     cdef WorkItem unclaimed  # the oldest item that needs a worker
     cdef Py_ssize_t held, limit, backlog  # items in the queue, their bound, and those unclaimed
     cdef Py_ssize_t workers, busy
-    cdef bint has_producer, input_over, has_failed
+    cdef bint has_producer, is_reading, input_over, has_failed
     cdef object __weakref__
 
     def __cinit__(self, Reader consumer, Py_ssize_t workers, Py_ssize_t extra, bint ordered):
@@ -132,6 +133,7 @@ cdef class WorkQueue:
     @cython.final
     cdef int start(self) except -1:
         self.feed.detach()
+        self.workers_may_read = self.needs_work and self.feed.is_on_index_path()
         try:
             self.begin()
         except (RuntimeError, MemoryError) as error:
@@ -150,7 +152,9 @@ cdef class WorkQueue:
         if item.value is END:
             return END
         self.untuned += 1
-        item.mark, self.spent = None, item
+        if item.mark is not None:
+            item.mark = None
+        self.spent = item
         return item.outcome()
 
     @cython.final
@@ -186,11 +190,17 @@ cdef class WorkQueue:
         self.resize(item, 0)
         if self.read_ahead.note_element() and self.read_ahead.size != self.limit:
             self.set_limit(self.read_ahead.size)
-        if is_low or not self.read_ahead.is_quick:
+        if not self.read_ahead.is_quick:
             self.room.notify()
+        elif is_low:
+            self.bulk_reader().notify()
         if is_throttled:
             self.work.notify()
         return item
+
+    @cython.final
+    cdef inline Wakeup bulk_reader(self):
+        return self.work if self.workers_may_read else self.room
 
     cdef int wait(self) except -1:
         if self.scope.stopped or self.scope.lost_in_fork():
@@ -205,12 +215,16 @@ cdef class WorkQueue:
 
     @cython.final
     cdef int watch(self) except -1:
+        cdef bint is_woken = False
         with cython.critical_section(self):
             self.is_watched = True
         try:
-            self.read_ahead.is_quick = self.ready.wait(WATCH_MICROSECONDS, self.room)
+            is_woken = self.ready.wait(WATCH_MICROSECONDS, self.bulk_reader())
         finally:
             self.end_watch(False)
+            if not is_woken:
+                self.read_ahead.is_quick = False
+                self.room.notify()
         return 0
 
     @cython.final
@@ -384,25 +398,43 @@ cdef class WorkQueue:
 
     @cython.final
     cdef bint produce(self) except -1:
-        cdef bint over, full
+        if self.workers == 0 and self.has_jobs():  # from a state
+            self.add_worker()
+        if self.begin_reading():
+            return self.read_input(True)
+        return not self.scope.stopped
+
+    @cython.final
+    cdef bint begin_reading(self) noexcept:
+        # If another thread has begun, that one will see whatever this one was woken for.
+        cdef bint vacant
+        with cython.critical_section(self):
+            vacant, self.is_reading = not self.is_reading, True
+        return vacant
+
+    @cython.final
+    cdef bint read_input(self, bint is_producer) except -1:
+        # Returns whether the input goes on. If not, `is_reading` stays set.
+        cdef bint over, full, pauses
         cdef WorkItem item, request
         cdef size_t in_bulk = 0
         cdef double began = 0
-        if self.workers == 0 and self.has_jobs():  # from a state
-            self.add_worker()
         while not self.scope.stopped:
             with cython.critical_section(self):
-                over = self.input_over
+                over, request = self.input_over, self.request
                 full = self.held >= self.limit or (
                     self.cannot_afford(self.input_bytes) and self.held >= self.minimum
                 )
-                request = self.request
+                pauses = (full or not (is_producer or self.is_watched)) and not over
+                self.is_reading = request is not None or not pauses
             if request is not None:
                 self.answer(request)
                 continue
             if over:
                 break
-            if full:
+            if pauses:
+                if not full:
+                    self.room.notify()
                 return True
             item = WorkItem.__new__(WorkItem) if self.blank is None else self.blank
             self.feed.read(item)
@@ -542,7 +574,7 @@ cdef class WorkQueue:
         return 0
 
     cdef bint do_work(self) except -1:
-        cdef bint was_busy = False, needs_worker, is_watched
+        cdef bint was_busy = False, needs_worker, is_watched, is_low
         cdef size_t in_bulk = 0
         cdef double began = 0
         cdef Stopwatch stopwatch
@@ -555,6 +587,15 @@ cdef class WorkQueue:
                 self.busy += (job is not None and job is not END) - was_busy
                 needs_worker = self.busy >= self.workers and self.workers < self.max_workers
                 is_watched = self.is_watched
+                is_low = self.workers_may_read and not self.input_over and (
+                    self.held < min(self.minimum, self.limit)
+                )
+            if is_low and not is_watched:  # The consumer may have woken this thread to read.
+                self.room.notify()
+            elif is_low and job is None and self.begin_reading():
+                self.read_input(False)
+                was_busy, began = False, 0
+                continue
             if job is None or job is END:
                 return job is None
             was_busy = True

@@ -186,6 +186,24 @@ def test_source_that_blocks_after_quick_elements_holds_none_back(stage):
     assert list(iterator) == [7]
 
 
+@pytest.mark.parametrize("calls", [1, 3, AUTOTUNE])
+@pytest.mark.parametrize("source", ["indices", "shuffled twice", "iterable"])
+def test_quick_elements_keep_their_order_their_errors_and_their_states(source, calls):
+    numbers = Dataset.range(20_000).shuffle(50, 1, False)
+    numbers = {
+        "indices": numbers,
+        "shuffled twice": numbers.shuffle(50, 2, False),
+        "iterable": Dataset.from_iterable(list(numbers)),
+    }[source]
+    expected = [x for x in numbers if x != 15_000]
+    dataset = numbers.map(FailAt(15_000), calls).ignore_errors()
+    with iter(dataset) as iterator, iter(dataset) as resumed:
+        for first in range(0, len(expected), 3333):
+            resumed.load_state_dict(iterator.state_dict())
+            assert next(resumed) == expected[first]
+            assert list(itertools.islice(iterator, 3333)) == expected[first : first + 3333]
+
+
 def test_least_read_ahead_is_kept_for_a_consumer_that_pauses_after_quick_elements():
     done = set()
     with iter(ENDLESS.map(done.add, 2)) as iterator:
