@@ -328,6 +328,8 @@ def _declared_shapes(stage: Stage) -> Any:
 
 
 def _batch_of_bucket(fields: Values, bucket: int, window: DatasetBase) -> DatasetBase:
+    if type(bucket) is not int or not 0 <= bucket < len(fields["batch_sizes"]):
+        raise InvalidArgumentError("the state of bucket_by_sequence_length is damaged")
     padder = fields["padding"] and Padder(*fields["padding"])
     if fields["pads_to_boundary"]:
         padder = _BoundaryPadder(padder.shapes, padder.values, fields["boundaries"][bucket] - 1)
