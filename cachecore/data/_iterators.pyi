@@ -66,6 +66,15 @@ class Iterator:
             in the parent of a fork.
         """
 
+    def get_next(self) -> Any:
+        """Returns the next element, as `next` does, but raises as TensorFlow does at the end.
+
+        Raises
+        ------
+        OutOfRangeError
+            At the end of the pass.
+        """
+
     def state_dict(self) -> dict[str, Any]:
         """Returns where this pass stands: just after the last element that `next` gave.
 
@@ -154,6 +163,8 @@ class StageBase:
     def name(self) -> str | None: ...
     @property
     def cardinality(self) -> int: ...
+    @property
+    def indexing(self) -> int: ...
     @classmethod
     def from_keywords(
         cls,
@@ -175,6 +186,7 @@ class DatasetBase:
 END_OF_SEQUENCE: Final[object]
 DEFAULT_RAM_BUDGET: Final[int]
 GRAPH_SEED: Final[int]
+MAX_CYCLE_LENGTH: Final[int]
 
 class Indexing(enum.IntEnum):
     """What a stage is to the index path."""
@@ -202,6 +214,8 @@ class PythonReader:
     @property
     def seeds(self) -> tuple[int, int]:
         """Two integers below 2**64 for this pass, if the stage has the keyword `seeds`."""
+    def keep_input(self) -> None:
+        """Says that the reader has made the last element its own, so Ctrl-C is not to repeat it."""
     def unread_input(self, element: Any, position: int = 0) -> None:
         """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
     def forbid_replay(self) -> None:
@@ -212,6 +226,8 @@ class PythonReader:
         """Answers `close()` and Ctrl-C. Call it in any long loop that reads no input."""
     def bind(self, function: Callable[..., Any] | CapturedFunction) -> Callable[[Any], Any]:
         """A callable that runs the user's function on an element as a step, unpacking a tuple."""
+    def dataset_of(self, stage: StageBase) -> DatasetBase:
+        """A Dataset that ends with this stage, for a reader whose elements are datasets."""
 
 @disjoint_base
 class Variable:
@@ -363,6 +379,10 @@ class DatasetReader(RepeatReader):
 
 @final
 class CacheReader(Reader): ...
+
+@final
+class FirstPassReader(Reader):
+    """The input's first pass, in order, whatever the epoch. A state takes it back to its start."""
 
 @final
 class ConcatenateReader(Reader): ...

@@ -39,6 +39,9 @@ def _outline(value: Any, parts: list[bytes]) -> Any:
         return {"complex": [repr(value.real), repr(value.imag)]}
     if kind is bytes:
         return {"bytes": part(value)}
+    if kind is np.str_ or kind is np.bytes_:  # An array would drop the zeros at its end.
+        text = "".join(value) if kind is np.str_ else b"%b" % value
+        return {"character": _outline(text, parts)}
     if kind is list:
         return [_outline(item, parts) for item in value]
     if kind is tuple:
@@ -109,6 +112,9 @@ def _value(outline: Any, part: Callable[[int], memoryview]) -> Any:
             shape, items = content
             array = np.fromiter(_value(items, part), object, len(items)).reshape(shape)
             return array if kind == "objects" else array.astype(_STRINGS)
+        case "character":
+            text = _value(content, part)
+            return np.str_(text) if isinstance(text, str) else np.bytes_(text)
         case "int":
             return int(content, 16)
         case "float":

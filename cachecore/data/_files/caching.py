@@ -7,29 +7,14 @@ that pass is run again up to there, and fills the file on its way.
 import os
 from typing import Any
 
-from cachecore.data import _iterators as readers
 from cachecore.data._files import cache_elements, cache_file
 from cachecore.data._files.cache_file import CacheReader, CacheWriter, Place
-from cachecore.data._files.paths import as_path, is_url
-from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
+from cachecore.data._files.paths import is_url
+from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, snapshot
 from cachecore.data._parallel.failures import as_spoiling_all, spoils_all
+from cachecore.data._stages.options import FirstPass
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
-
-
-class FirstPass(Stage, tag="first_pass"):
-    """Each pass over it is the first pass of its input, whatever the epoch. It resumes at 0."""
-
-    operation = "cache"
-    compiled_reader = readers.FirstPassReader
-    is_profiled = False
-    keeps_shapes = True
-
-    def __init__(self, input: Stage) -> None:
-        self.define((input,), None)
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
 
 class _Reader(PythonReader):
@@ -52,7 +37,9 @@ class _Reader(PythonReader):
         try:
             if not self.has_begun:
                 self.begin()
-            return self.read_input_and_keep() if self.source is None else self.read_file(self.source)
+            if self.source is None:
+                return self.read_input_and_keep()
+            return self.read_file(self.source)
         except Exception as error:
             self.has_failed = spoils_all(error)
             raise
@@ -63,7 +50,7 @@ class _Reader(PythonReader):
                 source = CacheReader(self.path)
                 if source.has(self.place):
                     self.source, self.is_from_file = source, True
-            if self.source is None:
+            if self.source is None and self.place is not None:
                 self.writer = CacheWriter(self.path)
         except Exception as error:
             raise as_spoiling_all(error) from error.__cause__
@@ -87,40 +74,48 @@ class _Reader(PythonReader):
         while self.taken < self.count:
             self.skip_delivered()
         failed, value = self.take()
-        self.count, self.is_from_file = self.taken, False
-        self.place = self.writer and self.writer.place
         if failed:
             raise value
         return value
+
+    def written(self) -> Place | None:
+        return None if self.writer is None else self.writer.place
 
     def skip_delivered(self) -> None:
         failed, value = self.take()
         if failed and spoils_all(value):
             raise value
-        is_other = self.writer is not None and self.writer.place != self.place
-        if value is END_OF_SEQUENCE or (self.taken == self.count and self.is_from_file and is_other):
+        # What came from the input may differ in its bytes, as after a function that adds noise.
+        is_compared = self.taken == self.count and self.is_from_file
+        if value is END_OF_SEQUENCE or (is_compared and self.written() != self.place):
             message = f"the state was saved with other elements than {self.path} or its input has"
             raise as_spoiling_all(FailedPreconditionError(message))
 
     def take(self) -> tuple[bool, Any]:
         """The input's next outcome, which has gone to the writer."""
         if not self.ahead:
-            self.ahead.append(self.outcome())
-        if self.writer is not None:
-            try:
-                self.write(self.writer, *self.ahead[0])
-            except BaseException:
-                # The element stays in `ahead`, so the rest of the pass loses nothing.
-                self.abandon()
-                raise
-        self.taken += self.ahead[0][1] is not END_OF_SEQUENCE
-        return self.ahead.pop(0)
-
-    def outcome(self) -> tuple[bool, Any]:
+            self.read_ahead()
         try:
-            return False, self.read_input()
+            if self.writer is not None:
+                self.write(self.writer, *self.ahead[0])
+            place = self.written()
+        except BaseException:
+            # The element stays in `ahead`, so the rest of the pass loses nothing.
+            self.place = None
+            self.abandon()
+            raise
+        outcome, *self.ahead = self.ahead
+        self.taken += outcome[1] is not END_OF_SEQUENCE
+        if self.taken > self.count:
+            self.count, self.place, self.is_from_file = self.taken, place, False
+        return outcome
+
+    def read_ahead(self) -> None:
+        try:
+            self.ahead += [(False, snapshot(self.read_input()))]  # Its maker may write to it again.
         except Exception as error:
-            return True, error
+            self.ahead += [(True, error)]
+        self.keep_input()
 
     def write(self, writer: CacheWriter, failed: bool, value: Any) -> None:
         if failed:  # Later passes would lack this element, and show no error for it.
@@ -134,7 +129,7 @@ class _Reader(PythonReader):
             writer.append(payload)
             if self.taken + 1 == self.expected:
                 # A `take` of just this many would never read on to the end.
-                self.ahead.append(self.outcome())
+                self.read_ahead()
         if self.ahead[-1][1] is END_OF_SEQUENCE and writer.discard.alive:
             self.check_interrupts()  # A cancelled function may have cut its work short.
             writer.commit()
@@ -166,15 +161,16 @@ class FileCache(PythonStage, tag="file_cache"):
     operation = "cache"
     fields = ("path",)
     holds_values = False
+    rereads = True
     keeps_shapes = True
     Reader = _Reader
 
     path: str
 
-    def __init__(self, input: Stage, filename: Any, name: str | None) -> None:
-        if is_url(path := as_path(filename, "filename")):
+    def __init__(self, input: Stage, path: str, name: str | None) -> None:
+        if is_url(path):
             raise UnimplementedError(f"cache needs a local file, not the URL {path}")
-        self.define((FirstPass(input),), name, path=path + cache_file.SUFFIX)
+        self.define((FirstPass(input, peeks=False),), name, path=path + cache_file.SUFFIX)
 
     def compute_cardinality(self) -> int:
         return self.input.cardinality

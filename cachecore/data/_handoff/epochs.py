@@ -26,6 +26,8 @@ from cachecore.errors import FailedPreconditionError
 _NEXT_EPOCH, _WORKERS_ARE_READING, _PASSES, _RING = range(4)
 _RING_PASSES = 256
 _LOCK_SECONDS = 60
+# What this context makes can be inherited by a fork as well as be sent to a spawned process.
+_SPAWN = multiprocessing.get_context("spawn")
 
 _counters: "weakref.WeakSet[EpochCounter]" = weakref.WeakSet()
 
@@ -33,13 +35,18 @@ _counters: "weakref.WeakSet[EpochCounter]" = weakref.WeakSet()
 class EpochCounter:
     """The epochs of one dataset in one process, and in the workers that this process starts."""
 
-    def __init__(self, next_epoch: int = 0) -> None:
+    def __init__(self, next_epoch: int = 0, table: Any = None) -> None:
         self.pid = os.getpid()
-        # A lock of this context can be inherited by a fork and be sent to a spawned process.
-        self.shared = multiprocessing.get_context("spawn").Array("q", _RING + 2 * _RING_PASSES)
-        self.shared[_NEXT_EPOCH] = next_epoch
+        if table is None:
+            table = _SPAWN.RawArray("q", _RING + 2 * _RING_PASSES)
+            table[_NEXT_EPOCH] = next_epoch
+        self.table = table
+        self.thread_lock = threading.Lock()
+        # Made for the first child, since it comes with a process that complains after a kill.
+        self.process_lock: Any = None
         self.launches: Counter[int] = Counter()  # by thread
         self.launch = (0, 0)  # in a child: the thread that started it, and its count
+        self.epoch_at_launch = next_epoch
         self.passes = 0  # that this copy has begun
         _counters.add(self)
 
@@ -76,17 +83,19 @@ class EpochCounter:
     @contextlib.contextmanager
     def locked(self) -> Iterator[Any]:
         self.leave_parent_unless_worker()
-        lock = self.shared.get_lock()
-        if not lock.acquire(timeout=_LOCK_SECONDS):
-            raise FailedPreconditionError("a worker died as it began an epoch: call as_torch again")
-        try:
-            yield self.shared.get_obj()
-        finally:
-            lock.release()
+        with self.thread_lock:
+            lock = self.process_lock
+            if lock and not lock.acquire(timeout=_LOCK_SECONDS):
+                raise FailedPreconditionError("a worker died beginning a pass: call as_torch again")
+            try:
+                yield self.table
+            finally:
+                if lock:
+                    lock.release()
 
     def leave_parent(self) -> None:
         if self.pid != os.getpid():
-            EpochCounter.__init__(self, self.shared.get_obj()[_NEXT_EPOCH])
+            EpochCounter.__init__(self, self.epoch_at_launch)
 
     def leave_parent_unless_worker(self) -> None:
         # Other children, such as the ranks of distributed training, each count their own passes.
@@ -95,7 +104,10 @@ class EpochCounter:
 
     def count_launch(self) -> None:
         self.leave_parent_unless_worker()
-        self.launches[threading.get_ident()] += 1
+        with self.thread_lock:
+            self.process_lock = self.process_lock or _SPAWN.Lock()
+            self.launches[threading.get_ident()] += 1
+            self.epoch_at_launch = self.table[_NEXT_EPOCH]
 
     def last_launch(self) -> tuple[int, int]:
         return threading.get_ident(), self.launches[threading.get_ident()]
@@ -104,14 +116,9 @@ class EpochCounter:
         if multiprocessing.context.get_spawning_popen() is None:
             return EpochCounter, (self.status()[0],)
         self.count_launch()
-        return _in_child, (self.pid, self.shared, self.last_launch())
-
-
-def _in_child(pid: int, shared: Any, launch: tuple[int, int]) -> EpochCounter:
-    counter = EpochCounter.__new__(EpochCounter)
-    vars(counter).update(pid=pid, shared=shared, launches=Counter(), launch=launch, passes=0)
-    _counters.add(counter)
-    return counter
+        inherited = {"pid": self.pid, "process_lock": self.process_lock}
+        arguments = self.epoch_at_launch, self.table
+        return EpochCounter, arguments, {**inherited, "launch": self.last_launch()}
 
 
 def _before_fork() -> None:
@@ -122,6 +129,7 @@ def _before_fork() -> None:
 def _after_fork() -> None:
     for counter in _counters:
         counter.launch, counter.passes = counter.last_launch(), 0
+        counter.thread_lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 from cachecore import CapturedFunction
 from cachecore.data._elements.generators import with_generator
+from cachecore.data._handoff.arrow import ArrowStream
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import (
     END_OF_SEQUENCE,
@@ -26,15 +27,18 @@ from cachecore.data._iterators import (
     Iterator,
     PythonReader,
     map_leaves,
+    snapshot,
 )
 from cachecore.data._parallel.failures import as_spoiling_all
-from cachecore.data._stages.batching import Batch, MapAndBatch, Unbatch
+from cachecore.data._stages.batching import Batch, CollatedBatch, MapAndBatch, Unbatch
 from cachecore.data._stages.buffering import Prefetch, Shuffle
 from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
 from cachecore.data._stages.filtering import Filter, IgnoreErrors
 from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
+from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.selecting import Repeat, Shard, Skip, Take
+from cachecore.data._stages.single_pass import SinglePass
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.data._state.layout import in_order
@@ -42,10 +46,11 @@ from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 # Stages go by their exact class, because a subclass may do something else.
 _MAPS = (Map, ParallelMap)
-_ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding)
+_ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding, WithOptions)
 _ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, Enumerate, Zip, Concatenate)
-_SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, Batch, MapAndBatch)
-_ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch)
+_BATCHING = (Batch, CollatedBatch, MapAndBatch)
+_SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, *_BATCHING)
+_ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch, WithOptions)
 _MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
 
 
@@ -71,6 +76,12 @@ def share_of(root: Stage, index: int, count: int) -> Stage:
     """The pipeline of one among `count` processes, which together give the elements of `root`."""
     if count == 1:
         return root
+    if source := next(filter(_is_single_pass, in_order(root)), None):
+        # Forked copies of a file or a socket would each get some of its bytes.
+        raise FailedPreconditionError(
+            f"{source.label} has a source that can be read only once, and {count} workers "
+            "would each read it: use from_generator, or num_workers=0"
+        )
     # Last stages that treat each element alone can follow the shard as they are.
     stage, tail = _with_fixed_order(root), []
     while type(stage) in _ELEMENTWISE and not _must_precede_shard(stage):
@@ -82,6 +93,12 @@ def share_of(root: Stage, index: int, count: int) -> Stage:
         changes = {"function": _never_ending(each)} if type(each) in _MAPS else {}
         stage = _rebuilt(each, stage, **changes)
     return stage
+
+
+def _is_single_pass(stage: Stage) -> bool:
+    if isinstance(stage, FromIterable):
+        return isinstance(stage.iterable, SinglePass)
+    return isinstance(stage, ArrowStream) and stage.single_pass
 
 
 def _applied(work: list[_Step], stage: Stage) -> Stage:
@@ -131,7 +148,7 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     order, work = parts[0]
     if kind in _MAPS:
         return order, [*work, _Step(_mapping(stage), keywords.get("workers", 0), stage.name)]
-    if kind is not MapAndBatch and not any(steps for _, steps in parts):
+    if kind not in (CollatedBatch, MapAndBatch) and not any(steps for _, steps in parts):
         return stage, []
     if kind is Zip:
         work = [step.on_item(at) for at, (_, steps) in enumerate(parts) for step in steps]
@@ -146,20 +163,25 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
         return _rebuilt(stage, order), [step.on_item(0) for step in work]
     if kind is Enumerate:
         return _rebuilt(stage, order), [*(step.on_item(1) for step in work), _Step(tuple)]
-    if kind in (Shuffle, Prefetch, Batch, MapAndBatch) and _may_reuse_elements(order):
-        return stage, []
-    if kind in (Batch, MapAndBatch):
+    if kind in (Shuffle, Prefetch, *_BATCHING):
+        # Elements now wait here that the first step used to get at once, before the next was made.
+        if any(map(_may_reuse_any_object, in_order(order))):
+            return stage, []
+        if any(map(_may_reuse_a_buffer, in_order(order))):
+            order = _applied([_Step(snapshot)], order)
+    if kind in _BATCHING:
         groups = _Group(order, keywords["batch_size"], keywords["drop_remainder"])
         return groups, [_Step(_batching(stage, work))]
     return _rebuilt(stage, order), work
 
 
-def _may_reuse_elements(root: Stage) -> bool:
-    """Whether an element might be overwritten by the next, and so can't wait in a buffer."""
-    return any(
-        type(stage) is FromIterable and type(stage.iterable) not in (list, tuple, range)
-        for stage in in_order(root)
-    )
+def _may_reuse_any_object(stage: Stage) -> bool:
+    return type(stage) is FromIterable and type(stage.iterable) not in (list, tuple, range)
+
+
+def _may_reuse_a_buffer(stage: Stage) -> bool:
+    # A source with a function, which is `from_generator`, copies by itself.
+    return bool(stage.inputs) and "function" in vars(stage)
 
 
 def _never_ending(stage: Stage) -> Callable[..., Any]:

@@ -45,8 +45,12 @@ cdef class PythonReader:
         adapter.check_interrupts()
         element = (<Reader>adapter.inputs[position]).next()
         if adapter.rereads:
-            adapter.in_hand = element
+            adapter.in_hand, adapter.in_hand_from = element, position
         return element
+
+    def keep_input(self):
+        """Says that the reader has made the last element its own, so Ctrl-C is not to repeat it."""
+        self.running_adapter().in_hand = END
 
     def unread_input(self, element, Py_ssize_t position=0):
         """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
@@ -65,9 +69,13 @@ cdef class PythonReader:
         """A callable that runs the user's function on an element as a step, unpacking a tuple."""
         return PythonCall(function, self.running_adapter().scope)
 
+    def dataset_of(self, StageBase stage not None):
+        """A Dataset that ends with this stage, for a reader whose elements are datasets."""
+        return new_dataset(self.running_adapter().scope.dataset_class, stage)
+
     cdef PythonAdapter running_adapter(self):
         if self.adapter is None:
-            raise FailedPreconditionError("a reader works only inside the methods that it overrides")
+            raise FailedPreconditionError("a reader works only inside the methods it overrides")
         return self.adapter
 
 
@@ -79,7 +87,8 @@ cdef class PythonAdapter(Reader):
     cdef list inputs
     cdef tuple seeds
     cdef bint holds_values, rereads
-    cdef object in_hand  # with `rereads`, what this `read` last got from the input, or END
+    cdef object in_hand  # with `rereads`, what this `read` last got from an input, or END
+    cdef Py_ssize_t in_hand_from
 
     cdef int start(self, StageBase stage) except -1:
         cdef Reader place = self.helper(Reader)
@@ -116,7 +125,8 @@ cdef class PythonAdapter(Reader):
         finally:
             reader.adapter = None
             if failed and self.in_hand is not END and is_interrupted():
-                self.inputs[0] = put_back(self.inputs[0], self.in_hand)
+                position = self.in_hand_from
+                self.inputs[position] = put_back(self.inputs[position], self.in_hand)
             self.in_hand = END
         if element is END:
             self.release()

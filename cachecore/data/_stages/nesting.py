@@ -1,28 +1,22 @@
 """Stages whose function returns a Dataset. Their cardinality is unknown."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import Variable
+from cachecore.data._iterators import MAX_CYCLE_LENGTH, Variable
 from cachecore.data._parallel.processors import processors
 from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import AUTOTUNE, Function
 from cachecore.data._stages.stage import Stage, Values
 from cachecore.errors import InvalidArgumentError
 
-_MAX_CYCLE_LENGTH = 1 << 20
 _MAX_BLOCK_LENGTH = 1 << 40
 
 
-class _Nesting(Stage):
+class _Nesting(seeds.Seeded):
     """Its seeds are for the unseeded stages of inner datasets, which a state has to make again."""
 
-    def save(self) -> Values:
-        return seeds.saved(super().save())
-
-    @classmethod
-    def load(cls, fields: Values) -> Values:
-        return seeds.loaded(fields)
+    spec_is_read = True
 
 
 class _Interleaving(_Nesting):
@@ -73,11 +67,11 @@ def interleave_stage(
     """The kind of interleave that the arguments ask for, after the checks that both share."""
     checks.function(function, "map_func")
     workers = checks.parallel_calls(num_parallel_calls)
-    ordered = checks.flag(deterministic, "deterministic", default=True)
+    ordered = checks.deterministic(deterministic)
     cycle = AUTOTUNE if cycle_length is None else cycle_length
-    cycle = checks.size_or(AUTOTUNE, "AUTOTUNE", cycle, "cycle_length", _MAX_CYCLE_LENGTH)
+    cycle = checks.size_or(AUTOTUNE, "AUTOTUNE", cycle, "cycle_length", MAX_CYCLE_LENGTH)
     if is_default := cycle == AUTOTUNE:
-        cycle = min(processors(), workers if workers > 0 else _MAX_CYCLE_LENGTH)
+        cycle = min(processors(), workers if workers > 0 else MAX_CYCLE_LENGTH)
     block = 1 if block_length is None else block_length
     block = checks.integer(block, "block_length", 1, _MAX_BLOCK_LENGTH)
     keywords: Values = {"function": function, "block_length": block}
@@ -110,9 +104,13 @@ class Window(Stage, tag="list"):
 class GroupByWindow(_Nesting, tag="group"):
     operation = "group_by_window"
     compiled_reader = readers.GroupReader
-    fields = ("key_func", "reduce_func", "window_size", "window_size_func", *seeds.FIELDS)
-    decides_order = ("window_size",)
+    fields: ClassVar[tuple[str, ...]] = (
+        *("key_func", "reduce_func", "window_size", "window_size_func"),
+        *seeds.FIELDS,
+    )
+    decides_order: ClassVar[tuple[str, ...]] = ("window_size",)
     window_stage = Window
+    key_from: Any = None  # for a subclass whose keys are not what `key_func` returns
 
     def __init__(
         self,

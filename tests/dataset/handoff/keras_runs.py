@@ -1,6 +1,15 @@
 """Checks of as_keras, on the backend that KERAS_BACKEND names. test_as_keras.py runs this."""
 
+# ruff: noqa: E402
+import gc
+import os
+import sys
 import warnings
+
+# Keras loads these if it finds them. That takes seconds, and as_keras has to work without.
+for name in {"jax", "tensorflow", "matplotlib", "pandas", "sklearn"}:
+    if name != os.environ["KERAS_BACKEND"]:
+        sys.modules[name] = None
 
 import keras
 import numpy as np
@@ -100,4 +109,6 @@ an_infinite_dataset_goes_on_between_epochs()
 each_epoch_is_shuffled_anew_and_a_cache_fills()
 dicts_and_sample_weights_arrive()
 what_keras_would_drop_is_refused()
+# TensorFlow can hang at exit if a traceback still holds its iterator over any Python generator.
+gc.collect()
 print(keras.backend.backend())

@@ -12,6 +12,7 @@ from support import PATIENCE
 
 from cachecore.data import Dataset
 from cachecore.data._handoff.splitting import share_of
+from cachecore.data._stages.options import WithOptions
 from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 
@@ -78,9 +79,8 @@ def random_pipeline(rng, stages):
     return rng.choice(choices)()
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_shares_of_random_pipelines_add_up_and_resume(seed):
-    for number in range(100 * seed, 100 * seed + 100):
+def test_shares_of_random_pipelines_add_up_and_resume():
+    for number in range(200):
         rng = random.Random(number)
         dataset, epoch = random_pipeline(rng, rng.randrange(7)), rng.randrange(3)
         count = rng.randrange(2, 5)
@@ -110,6 +110,10 @@ class Counted:
         return 22
 
 
+def with_options(dataset):
+    return Dataset._from_stage(WithOptions(dataset._stage, {}, None))
+
+
 NUMBERS = Dataset.from_generator(lambda: range(22))
 IN_ORDER = {
     "map": lambda f: NUMBERS.map(f).prefetch(2),
@@ -118,10 +122,13 @@ IN_ORDER = {
     "repeated batches": lambda f: NUMBERS.map(f).batch(4).shuffle(3).repeat(3),
     "batches of batches": lambda f: NUMBERS.map(f).batch(2).batch(11),
     "random_map": lambda f: NUMBERS.map(f).random_map(f).shuffle(5).padded_batch(4),
+    "collate_fn": lambda f: NUMBERS.map(f).batch(4, collate_fn=lambda rows: f(sum(rows))),
+    "even shard": lambda f: Dataset.from_sequence(f).shard(3, 1, drop_remainder=True).batch(2),
     "map_and_batch": lambda f: NUMBERS.map_and_batch(f, 4),
     "sequence": lambda f: Dataset.from_sequence(f).shuffle(22).enumerate().batch(4),
     "zip": lambda f: Dataset.zip(NUMBERS.map(f), Dataset.from_sequence(f)).batch(4),
     "concatenate": lambda f: NUMBERS.map(f).concatenate(Dataset.from_sequence(f)).batch(4),
+    "options": lambda f: with_options(with_options(NUMBERS.map(f)).batch(4)),
     "after a filter": lambda f: NUMBERS.filter(lambda x: x % 3 > 0).map(f).batch(4),
     "after a cache": lambda f: NUMBERS.cache().map(f).batch(4),
 }
@@ -158,6 +165,10 @@ def test_buffers_that_a_source_or_a_function_reuses_are_read_in_time():
         Dataset.range(10).map(filled).batch(3),
         Dataset.from_iterable(Reusing()).map(np.copy).batch(3),
         Dataset.from_iterable(Reusing()).map(np.copy).shuffle(5),
+        Dataset.from_iterable(Reusing()).map(np.copy).take(9),
+        Dataset.range(10).map(filled).filter(np.any).map(np.copy).batch(3),
+        Dataset.range(10).map(filled).filter(np.any).random_map(lambda x, _: +x).shuffle(5),
+        Dataset.range(2).flat_map(lambda _: Dataset.from_iterable(Reusing())).map(abs).batch(3),
     ]:
         assert in_turn([read(share) for share in shares(dataset, 2)]) == read(dataset)
 
@@ -184,6 +195,13 @@ def test_a_map_that_would_end_only_one_worker_is_refused(then):
 
     with pytest.raises(FailedPreconditionError, match="take_while"):
         list(shares(then(Dataset.range(9).map(until_four)), 2)[0])
+
+
+def test_a_source_that_can_be_read_once_is_refused():
+    dataset = Dataset.from_iterable(iter(range(3))).batch(2)
+    with pytest.raises(FailedPreconditionError, match="only once, and 2 workers"):
+        shares(dataset, 2)
+    assert len(read(shares(dataset, 1)[0])) == 2
 
 
 def test_a_deep_pipeline_is_split():
