@@ -74,6 +74,8 @@ cdef class Variable:
 
     cdef bint accepts(self, value) except -1:
         # Whether a value from a state can be this Variable's. It may stay for all later passes.
+        if type(self.value) is int:  # the default length of a cycle
+            return type(value) is int and 0 < value <= MAX_CYCLE_LENGTH
         return self.value is None or type(value) is type(self.value)
 
 

@@ -112,8 +112,6 @@ cdef class InterleaveReader(Reader):
     cdef int configure(self, StageBase stage) except -1:
         chosen = stage.keyword("default_cycle")
         cycle_length = stage.keyword("cycle_length") if chosen is None else self.ledger.get(chosen)
-        if chosen is not None and not 0 < cycle_length <= MAX_CYCLE_LENGTH:
-            raise damaged(stage.label)
         self.slots = [None] * cycle_length
         self.block_length = stage.keyword("block_length")
         self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))

@@ -78,16 +78,12 @@ cdef class Reader:
 
     @cython.final
     cdef inline object next(self):
-        cdef bint failed = True
-        # Unlike `except`, `finally` costs nothing while all goes well.
-        try:
-            element = self.timed_pull() if self.is_timed else self.pull()
-            failed = False
-        finally:
-            if failed:
-                self.note_failure()
+        # A `try`, or a variable that counts a reference, would cost as much as a simple stage.
+        cdef PyObject* element = (<UncheckedPull><void*>pull_from)(self)
+        if element == NULL:
+            return self.note_failure()
         self.position += 1
-        return element
+        return result_of(element)
 
     @cython.final
     cdef object timed_pull(self):
@@ -100,12 +96,16 @@ cdef class Reader:
         return element
 
     @cython.final
-    cdef int note_failure(self) except -1:
-        error = sys.exception()
-        if isinstance(error, Exception):
-            add_note(error, self.stage, self.culprit())
-            self.position += 1
-        return 0
+    cdef object note_failure(self):
+        # Raises the pending exception.
+        try:
+            result_of(NULL)
+        except Exception as error:
+            try:
+                add_note(error, self.stage, self.culprit())
+            finally:
+                self.position += 1
+            raise
 
     @cython.final
     cdef Reader helper(self, type kind):
@@ -155,6 +155,14 @@ cdef class Reader:
 
 
 cdef Reader ENDED = Reader()
+
+ctypedef PyObject* (*UncheckedPull)(Reader reader) noexcept  # a new reference, or NULL
+
+
+cdef inline object pull_from(Reader reader):
+    if reader.is_timed:
+        return reader.timed_pull()
+    return reader.pull()
 
 
 cdef class StatelessReader(Reader):

@@ -13,7 +13,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pytest
-from dataset.pipeline_support import TwoPartError, eventually, pipeline_threads
+from dataset.pipeline_support import TwoPartError, pipeline_threads
 from dataset.resuming.random_pipelines import Counting
 from support import PATIENCE, run_script
 
@@ -322,11 +322,13 @@ def test_any_damage_is_refused():
 
 
 def test_loading_into_a_running_iterator_ends_its_threads():
+    others = set(pipeline_threads())  # of iterators that wait for the collector
     with iter(Dataset.range(99).map(abs, 2).prefetch(2)) as iterator:
         state = iterator.state_dict()
         take(iterator, 9)
+        assert set(pipeline_threads()) - others
         iterator.load_state_dict(state)
-        eventually(lambda: not pipeline_threads())
+        assert set(pipeline_threads()) <= others
         assert next(iterator) == 0
     for refused in (iterator.state_dict, lambda: iterator.load_state_dict(state)):
         with pytest.raises(FailedPreconditionError, match="closed"):

@@ -52,8 +52,9 @@ def test_elements_that_turn_large_are_read_ahead_within_the_budget(stage, budget
         assert [next(iterator) for _ in range(5000)] == list(range(5000))
         for taken in range(300):
             eventually(lambda: len(made) > taken)  # noqa: B023
-            # Beside the budget: the stated minimum, and the first of each chunk or thread.
-            assert len(made) - taken <= most + 10
+            # Beside the budget: the stated minimum, and up to two from each thread, or from each
+            # chunk that was sent while the elements were small.
+            assert len(made) - taken <= most + 14
             assert next(iterator) is LARGE
         assert list(iterator) == []
     assert sorted(made) == list(range(5000, 5300))
