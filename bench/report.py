@@ -21,7 +21,7 @@ from cachecore.bench._results import Run, load
 from cachecore.bench._wording import markdown_table
 
 RUNS = ("py311.json", "py314t.json")  # the first gives the headline
-README_CASES = (*HEADLINES, "lru-hit-2", "memoize-array-small", "constant-jax", "map-parallel")
+README_CASES = (*HEADLINES, "lru-hit-2", "memoize-array-small", "map-parallel")
 START, END = "<!-- headline -->", "<!-- /headline -->"
 
 OPENING = """\
@@ -37,7 +37,10 @@ METHOD = """\
   median of the ratios within rounds, so drift in the machine's speed cancels.
 - Times include the `for` loop, which is the same for every contender. Hits go round 1,000 keys.
 - After timing, each contender is checked: that it hit, missed or evicted as the case says.
-- Mappings are used directly, in their fastest thread-safe form, not through their decorators.
+- Each peer runs in the fastest form that we know. Mappings are used directly, not through their
+  decorators, and a few lines around a dict count as a peer. Some peers do less than we do.
+- A target names the peer that it was set against. That need not be the fastest, so our speed over
+  the fastest stands beside it. The first table uses the faster form of `functools.lru_cache`.
 - The floor is an empty Cython method with the same number of arguments.
 
 [The benchmark command](bench-command.md) has the details and the known biases. To make this page
@@ -54,17 +57,24 @@ def _case_cell(result: Result) -> str:
     return f"`{result.name}`: {words.title(result)}"
 
 
+def _over_fastest(result: Result) -> str:
+    peer = result.best_peer
+    if peer is None or result.unit is not Unit.NS:
+        return ""
+    return f"{words.ratio(result.speedup(peer))} ({peer.name})"
+
+
 def headline(run: Run) -> str:
     rows = []
     for name in README_CASES:
-        if (result := run.result(name)) and (peer := result.best_peer):
-            standard = result.row(FUNCTOOLS)
+        if (result := run.result(name)) and result.best_peer:
+            forms = [row for row in result.rows if row.name.startswith(FUNCTOOLS)]
             rows.append(
                 [
                     words.title(result),
                     words.amount(result.ours.median, result.unit),
-                    words.ratio(result.speedup(standard)) if standard else "",
-                    f"{words.ratio(result.speedup(peer))} ({peer.name})",
+                    words.ratio(min(map(result.speedup, forms))) if forms else "",
+                    _over_fastest(result),
                 ]
             )
     headings = ["Case", "cachecore", f"Speed over `{FUNCTOOLS}`", "Speed over the fastest peer"]
@@ -78,11 +88,14 @@ def _targets(run: Run) -> str:
             words.goal(verdict.target, result.unit),
             words.figure(verdict, result.unit),
             words.outcome(verdict) if verdict.met else f"**{words.outcome(verdict)}**",
+            _over_fastest(result) if index == 0 else "",
         ]
         for result in run.results
         for index, verdict in enumerate(result.verdicts)
     ]
-    return markdown_table(["Case", "Target", "Measured", "Result"], rows)
+    return markdown_table(
+        ["Case", "Target", "Measured", "Result", "Speed over the fastest peer"], rows
+    )
 
 
 def _losses(run: Run) -> str:

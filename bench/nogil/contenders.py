@@ -65,7 +65,7 @@ def _time_threads(lookups: Any, shares: Sequence[range], calls: int) -> float:
 
 @contextlib.contextmanager
 def cachecore_timers(keys: Sequence[Key], folder: Path) -> Iterator[dict[str, Timer]]:
-    """One OpSegment that holds `keys`, read in the three ways that report.COLUMNS names."""
+    """One OpSegment that holds `keys`, read in the two ways that report.COLUMNS names."""
     driver = _build_driver(folder)
     with cachecore.OpSegment() as segment:
         same = []
@@ -75,7 +75,6 @@ def cachecore_timers(keys: Sequence[Key], folder: Path) -> Iterator[dict[str, Ti
         equal = [(s.encode().decode(), n.encode().decode(), kernel) for s, n, kernel in same]
         yield {
             "cachecore": partial(_time_threads, driver.Lookups(segment, same)),
-            "cachecore_equal": partial(_time_threads, driver.Lookups(segment, equal)),
             "cachecore_hashing": partial(
                 _time_threads, driver.Lookups(segment, equal, hashing=True)
             ),

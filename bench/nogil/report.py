@@ -6,11 +6,11 @@ from typing import Any
 Rounds = dict[str, dict[str, list[float]]]
 """Case -> contender -> nanoseconds of wall time per hit, over all threads, in each round."""
 
+SAME_WORK, PREPARED = "cachecore_hashing", "cachecore"
 COLUMNS = {
     "tensorflow": "TensorFlow",
-    "cachecore": "cachecore",
-    "cachecore_equal": "cachecore, equal strings",
-    "cachecore_hashing": "cachecore, equal strings hashed on each call",
+    SAME_WORK: "cachecore",
+    PREPARED: "cachecore, keys made beforehand",
 }
 
 # Our case; what it is measured against (None: ourselves) and in which case; the least ratio.
@@ -27,10 +27,10 @@ Hits on one OpSegment of {keys:,} kernels in {sessions} sessions. cachecore runs
 `OpSegment::FindOrCreate` of the `tensorflow-cpu` wheel from a C++ program; it takes no pin. Every
 timed call checks that it got the right kernel, and each thread stays on a core of its own.
 
-The two do not do the same work. **Our keys are hashed beforehand, and TensorFlow hashes both
-strings on each call.** Our keys also hold the very string objects that were stored, so no text is
-compared. The "equal strings" columns take that away: the text is compared on each call, and in the
-last column both strings also go through the hash function of `str` before each lookup.
+On each call, both hash the two strings and compare their text: TensorFlow with its own hash
+function, and we with that of `str`. The last column spares only us that work. It is what a loop
+gets that makes its keys once, which `cc_acquire` is meant for and TensorFlow has no way to do.
+Making a key needs the GIL, and that is timed in neither column.
 
 Figures are nanoseconds of wall time per hit, over all threads together, so perfect scaling halves
 them: the median of {rounds} alternating rounds, with the lowest and highest. A speed ratio is the
@@ -42,20 +42,20 @@ def speedup(ours: list[float], theirs: list[float]) -> float:
 
 
 def judge(rounds: Rounds) -> list[dict[str, Any]]:
-    """Each target with the speed ratio that was reached, with keys made beforehand and without."""
+    """Each target, judged on the same work, and again with our keys made beforehand."""
     verdicts = []
     for case, rival, rival_case, target in TARGETS:
-        ratio, with_hashing = (
+        ratio, prepared = (
             speedup(rounds[case][ours], rounds[rival_case][rival or ours])
-            for ours in ("cachecore", "cachecore_hashing")
+            for ours in (SAME_WORK, PREPARED)
         )
         verdicts.append(
             {
                 "case": case,
-                "against": f"{COLUMNS[rival or 'cachecore']}, {rival_case}",
+                "against": f"{COLUMNS[rival or SAME_WORK]}, {rival_case}",
                 "target": target,
                 "ratio": ratio,
-                "ratio_with_hashing": with_hashing,
+                "ratio_with_prepared_keys": prepared,
                 "met": ratio >= target,
             }
         )
@@ -71,6 +71,10 @@ def cell(times: list[float]) -> str:
     return f"{statistics.median(times):.1f} ({min(times):.1f} to {max(times):.1f})"
 
 
+def judged(ratio: float, target: float) -> str:
+    return f"{ratio:.2f}x, {'met' if ratio >= target else '**missed**'}"
+
+
 def markdown(result: dict[str, Any]) -> str:
     """The section of the benchmarks page, from what nogil.json holds."""
     times = table(
@@ -81,17 +85,16 @@ def markdown(result: dict[str, Any]) -> str:
         ],
     )
     targets = table(
-        ["Case", "Against", "Target", "Speed ratio", "Met", "Ratio with hashing"],
+        ["Case", "Against", "Target", "Speed ratio", "With keys made beforehand"],
         [
             [
                 verdict["case"],
                 verdict["against"],
                 f"{verdict['target']:g}x",
-                f"{verdict['ratio']:.2f}x",
-                "yes" if verdict["met"] else "**no**",
-                f"{verdict['ratio_with_hashing']:.2f}x",
+                judged(verdict["ratio"], verdict["target"]),
+                judged(verdict["ratio_with_prepared_keys"], verdict["target"]),
             ]
-            for verdict in result["targets"]
+            for verdict in judge(result["ns_per_hit"])
         ],
     )
     where = (

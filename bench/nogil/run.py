@@ -15,7 +15,7 @@ import contenders
 import report
 from cachecore.bench import _environment
 
-FORMAT = 1
+FORMAT = 2  # In 1, a target's "ratio" and "met" were those with our keys made beforehand.
 SESSIONS = 10
 KEYS = 1000
 CASES = {

@@ -40,7 +40,11 @@ class Instance:
 
         # Named parameters with defaults are the cheapest way to accept every Shape's arguments.
         def counted(
-            name: object = None, size: object = None, dtype: object = None, device: object = None
+            name: object = None,
+            size: object = None,
+            dtype: object = None,
+            device: object = None,
+            kind: object = None,
         ) -> int:
             nonlocal builds
             builds += 1

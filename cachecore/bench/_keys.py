@@ -1,6 +1,6 @@
 """The kinds of key that cases use. All are made before the clock starts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,8 @@ class Shape:
     key: str  # as the key of a mapping
     typed: bool = False
     constants: Mapping[str, object] = field(default_factory=dict)
+    untyped: str = ""  # with `typed`: arguments that spell out the one type that matters
+    path: Sequence[str] = ()  # as the keys of nested dicts, outermost first
 
 
 def _node_names(numbers: range) -> list[str]:
@@ -44,7 +46,13 @@ def integers(stride: int = 1) -> Shape:
 
 
 ONE_STRING = Shape(_node_names, "node", "node", "node")
-TWO_STRINGS = Shape(_sessions_and_nodes, "session, node", "session, node", "(session, node)")
+TWO_STRINGS = Shape(
+    _sessions_and_nodes,
+    "session, node",
+    "session, node",
+    "(session, node)",
+    path=("session", "node"),
+)
 SCALAR = Shape(
     lambda numbers: [number + 0.5 for number in numbers],
     "value",
@@ -52,4 +60,6 @@ SCALAR = Shape(
     "(type(value), value, dtype, context, device)",
     typed=True,
     constants={"dtype": np.dtype("float32"), "context": object(), "device": "/device:CPU:0"},
+    untyped="value, dtype, context, device, type(value)",
+    path=("context", "device", "dtype", "type(value)", "value"),
 )

@@ -1,9 +1,12 @@
-"""The other caches, each in its fastest thread-safe form."""
+"""The other caches, each in its fastest thread-safe form.
+
+A name keeps its meaning, so that `compare` holds across releases: a faster form gets a new one.
+"""
 
 import functools
 import textwrap
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -12,9 +15,12 @@ from cachecore.bench._adapters import Adapter, function_adapter
 from cachecore.bench._environment import CACHE_PEERS
 from cachecore.bench._keys import Shape
 from cachecore.bench._model import Role
+from cachecore.bench._timing import compile_loop
 
 FUNCTOOLS = "functools.lru_cache"
+UNTYPED = f"{FUNCTOOLS}, untyped"
 LOCKED_DICT = "dict + lock"
+BARE_DICT = "dict, no lock"
 
 
 @dataclass(frozen=True)
@@ -96,6 +102,35 @@ def _mapping_adapter(name: str, peer: _Peer, module: Any, shape: Shape) -> Adapt
     )
 
 
+def _bare_dict(shape: Shape) -> Adapter:
+    """Nested, which spares it the key's tuple. Like lru-dict, it leaves locking to Python."""
+    *outer, last = shape.path or [shape.key]
+    inner = "cache" + "".join(f"[{part}]" for part in outer)
+    nest = "cache" + "".join(f".setdefault({part}, {{}})" for part in outer)
+
+    def admit(cache: Any, keys: Sequence[Any]) -> None:
+        compile_loop(shape.fields, nest, {**shape.constants, "cache": cache})(keys)
+
+    def entries(cache: Any) -> int:
+        level = [cache]
+        for _ in outer:
+            level = [child for parent in level for child in parent.values()]
+        return sum(map(len, level))
+
+    return Adapter(
+        BARE_DICT,
+        Role.PEER,
+        lambda size, build: {},
+        hit=f"found = {inner}[{last}]",
+        get=f"found = {inner}.get({last})",
+        fetch=f"inner = {inner}\nfound = inner.get({last})\n"
+        f"if found is None: found = inner[{last}] = build()",
+        insert=f"found = {inner}[{last}] = build()",
+        entries=entries,
+        admit=admit,
+    )
+
+
 def _installed(packages: Collection[str]) -> list[tuple[str, _Peer, Any]]:
     return [
         (name, peer, import_module(CACHE_PEERS[name]))
@@ -109,14 +144,22 @@ def functools_peer(shape: Shape) -> Adapter:
     return function_adapter(FUNCTOOLS, Role.PEER, shape, decorator)
 
 
+def functools_peers(shape: Shape) -> list[Adapter]:
+    """`typed=True` pays for the type of every argument, so it also races with only the one."""
+    if not shape.untyped:
+        return [functools_peer(shape)]
+    untyped = functools_peer(replace(shape, arguments=shape.untyped, typed=False))
+    return [functools_peer(shape), replace(untyped, name=UNTYPED)]
+
+
 def bounded_peers(shape: Shape, packages: Collection[str]) -> list[Adapter]:
     """Mappings are used directly, which is faster than through their decorators."""
-    return [functools_peer(shape), *(_mapping_adapter(*p, shape) for p in _installed(packages))]
+    return [*functools_peers(shape), *(_mapping_adapter(*p, shape) for p in _installed(packages))]
 
 
 def all_peers(shape: Shape, packages: Collection[str]) -> list[Adapter]:
-    first, *others = bounded_peers(shape, packages)
-    return [first, _mapping_adapter(LOCKED_DICT, _DICT, None, shape), *others]
+    locked = _mapping_adapter(LOCKED_DICT, _DICT, None, shape)
+    return [*bounded_peers(shape, packages), _bare_dict(shape), locked]
 
 
 def decorator_peers(

@@ -8,12 +8,19 @@ from dataclasses import replace
 import pytest
 
 from cachecore.bench import _environment, _runner, _workloads
-from cachecore.bench._adapters import HANDLES, SEGMENT
+from cachecore.bench._adapters import HANDLES, SEGMENT, Instance
 from cachecore.bench._cases import CASES, pipelines
 from cachecore.bench._isolation import in_fresh_process
 from cachecore.bench._keys import SCALAR, TWO_STRINGS
 from cachecore.bench._model import BenchError, Role, Settings, Unit
-from cachecore.bench._peers import FUNCTOOLS, functools_peer
+from cachecore.bench._peers import (
+    BARE_DICT,
+    FUNCTOOLS,
+    LOCKED_DICT,
+    UNTYPED,
+    all_peers,
+    functools_peer,
+)
 from cachecore.bench._pipeline_peers import Job
 from cachecore.bench._timing import Contender, alternate, compile_loop
 
@@ -42,7 +49,8 @@ def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
         is_left_out = against in PIPELINE_PEERS.values() or (
             against == "DataLoader" and "torch" not in usable
         )
-        if not is_left_out and ("cachetools" in usable or "cachetools" not in against):
+        is_absent = against.partition(" ")[0] in _environment.CACHE_PEERS.keys() - usable
+        if not (is_left_out or is_absent):
             assert verdict.met is not None
         if case.unit in (Unit.BUILDS, Unit.REQUESTS, Unit.KERNELS, Unit.HIT_RATE):  # not timings
             assert verdict.met
@@ -50,9 +58,18 @@ def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
 
 def test_every_installed_cache_peer_takes_part(packages):
     result = in_fresh_process(_runner.measure, "handle-hit", replace(BRIEF, packages=packages))
-    expected = {FUNCTOOLS, "dict + lock", *(packages & _environment.CACHE_PEERS.keys())}
+    expected = {FUNCTOOLS, UNTYPED, BARE_DICT, LOCKED_DICT}
+    expected |= packages & _environment.CACHE_PEERS.keys()
     assert {row.name for row in result.rows if row.role is Role.PEER} == expected
     assert result.rows[-1].role is Role.FLOOR
+
+
+@pytest.mark.parametrize("adapter", [HANDLES, *all_peers(SCALAR, ())], ids=lambda each: each.name)
+def test_every_form_of_a_peer_keeps_equal_numbers_of_other_types_apart(adapter):
+    instance, keys = Instance(adapter, SCALAR, 10), [1, 1.0, True]
+    values = instance.fill(keys)
+    assert instance.loop(adapter.fetch, collect=True)(keys) == values
+    assert len(set(values)) == adapter.entries(instance.cache) == 3
 
 
 @pytest.mark.parametrize("package", PIPELINE_PEERS)

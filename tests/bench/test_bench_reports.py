@@ -63,6 +63,18 @@ def test_the_report_replaces_only_the_headline_of_the_readme(script, root):
     assert (root / "README.md").read_text(encoding="utf-8") == readme
 
 
+def test_the_report_takes_the_faster_functools_and_puts_the_fastest_peer_by_a_target(script, root):
+    def edit(run):
+        row = {"name": "functools.lru_cache, untyped", "role": "peer", "note": ""}
+        run["cases"][0]["contenders"].append({**row, "samples": [66, 66, 66]})
+
+    edited_fixture(root / "bench/results/py311.json", edit)
+    script("report.py", "--root", root)
+    page = (root / "docs/benchmarks.md").read_text(encoding="utf-8")
+    assert f"| 30 ns | 2.20{TIMES} | 2.00{TIMES} (lru-dict) |" in page
+    assert f"| 2.50{TIMES} | met | 2.00{TIMES} (lru-dict) |" in page
+
+
 def test_the_report_writes_nothing_if_the_readme_lacks_its_markers(script, root):
     (root / "README.md").write_text("<!-- headline -->\nthe rest\n")
     with pytest.raises(SystemExit, match="needs the lines"):

@@ -10,7 +10,7 @@ report = runpy.run_path(str(BENCH / "report.py"))
 def case(tensorflow, ours, hashing):
     # The machine ran at half speed in the second round, and a pause hit only us in the third.
     times = {"tensorflow": [tensorflow, 2 * tensorflow, tensorflow]}
-    for name, time in {"": ours, "_equal": ours + 1, "_hashing": hashing}.items():
+    for name, time in {"": ours, "_hashing": hashing}.items():
         times["cachecore" + name] = [time, 2 * time, 9 * time]
     return times
 
@@ -22,9 +22,9 @@ ROUNDS = {
 }
 
 
-def test_each_target_takes_the_median_ratio_of_its_rounds():
-    verdicts = [(v["ratio"], v["ratio_with_hashing"], v["met"]) for v in report["judge"](ROUNDS)]
-    assert verdicts == [(3, 0.5, True), (1.25, 1.5, False), (10, 2, True), (0.5, 0.1, False)]
+def test_each_target_is_judged_on_the_same_work_by_the_median_ratio_of_its_rounds():
+    found = [(v["ratio"], v["ratio_with_prepared_keys"], v["met"]) for v in report["judge"](ROUNDS)]
+    assert found == [(0.5, 3, False), (1.5, 1.25, False), (2, 10, False), (0.1, 0.5, False)]
 
 
 def test_the_page_shows_the_spread_and_a_missed_target():
@@ -33,11 +33,10 @@ def test_the_page_shows_the_spread_and_a_missed_target():
             "environment": dict.fromkeys(["machine", "python", "cachecore", "tensorflow"], "x"),
             "settings": {"keys": 1000, "sessions": 10, "rounds": 3},
             "ns_per_hit": ROUNDS,
-            "targets": report["judge"](ROUNDS),
         }
     )
-    assert "| 1 thread | 60.0 (60.0 to 120.0) | 40.0 (20.0 to 180.0) |" in page
-    assert "| cachecore, 1 thread | 1.6x | 1.25x | **no** | 1.50x |" in page
+    assert "| 1 thread | 60.0 (60.0 to 120.0) | 240.0 (120.0 to 1080.0) | 40.0 (20" in page
+    assert "| TensorFlow, 1 thread | 3x | 0.50x, **missed** | 3.00x, met |" in page
 
 
 def test_a_native_target_is_judged_against_the_fastest_of_its_rivals(monkeypatch):

@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 
 from cachecore.bench._adapters import Adapter, function_adapter, our_lru_cache, our_memoize
+from cachecore.bench._environment import CACHE_PEERS
 from cachecore.bench._hit_rates import hit_rates
 from cachecore.bench._keys import ONE_STRING, TWO_STRINGS, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
@@ -18,6 +19,7 @@ from cachecore.bench._peers import FUNCTOOLS, decorator_peers, functools_peer
 from cachecore.bench._workloads import evictions, race, race_hits
 
 _DIGESTING = "cachetools + xxh3-128"
+_WRAPPER = "lru-dict wrapper"
 _KEYWORDS = replace(TWO_STRINGS, arguments="name=session, device=node")
 
 
@@ -42,12 +44,35 @@ def _digest_key(array: Any) -> object:
     return array.dtype, array.shape, xxhash.xxh3_128_digest(array)
 
 
+def _wrapping(mapping: Callable[[int], Any]) -> Any:
+    """The five lines that a user would write around a fast mapping."""
+
+    def decorate(size: int, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        cache, digest = mapping(size), xxhash.xxh3_128_digest
+
+        def cached(array: Any) -> Any:
+            key = array.dtype, array.shape, digest(array)
+            try:
+                return cache[key]
+            except KeyError:
+                found = cache[key] = function(array)
+                return found
+
+        return cached
+
+    return lambda size: functools.partial(decorate, size)
+
+
 def _array_hit(nbytes: int, count: int, settings: Settings) -> list[Row]:
     def arrays(numbers: range) -> list[Any]:
         return [np.random.default_rng(number).random(nbytes // 8) for number in numbers]
 
     shape = Shape(arrays, "array", "array", "array")
     adapters = [our_memoize(shape)]
+    for package, mapping in (("lru-dict", "LRU"), ("cachebox", "LRUCache")):
+        if package in settings.packages:
+            wrap = _wrapping(getattr(import_module(CACHE_PEERS[package]), mapping))
+            adapters.append(function_adapter(f"{package} wrapper", Role.PEER, shape, wrap))
     if "cachetools" in settings.packages:
         cachetools = import_module("cachetools")
 
@@ -58,12 +83,12 @@ def _array_hit(nbytes: int, count: int, settings: Settings) -> list[Row]:
     return race_hits(adapters, shape, settings, None, count=count)
 
 
-def _array_case(name: str, size: str, nbytes: int, count: int, speedup: float) -> Case:
+def _array_case(name: str, size: str, nbytes: int, count: int, *targets: Target) -> Case:
     return Case(
         name,
         f"memoize hit on an array of {size}",
         functools.partial(_array_hit, nbytes, count),
-        [Target(Kind.SPEED, speedup, _DIGESTING)],
+        targets,
         threads=1,
     )
 
@@ -78,8 +103,15 @@ CASES = [
     _hit_case("lru-keywords", "lru_cache hit on two keywords", our_lru_cache, _KEYWORDS, 1),
     Case("lru-miss", "lru_cache miss that evicts", _lru_miss, [Target(Kind.SPEED, 1, FUNCTOOLS)]),
     _hit_case("memoize-hit", "memoize hit on two strings", our_memoize, TWO_STRINGS, 1.2),
-    _array_case("memoize-array-small", "128 bytes", 128, 1000, 3),
-    _array_case("memoize-array-large", "64 KiB", 65536, 100, 1.2),
+    _array_case(
+        "memoize-array-small",
+        "128 bytes",
+        128,
+        1000,
+        Target(Kind.SPEED, 2.5, _WRAPPER),
+        Target(Kind.SPEED, 3, _DIGESTING),
+    ),
+    _array_case("memoize-array-large", "64 KiB", 65536, 100, Target(Kind.SPEED, 1.2, _DIGESTING)),
     Case(
         "eviction-passes",
         "20 passes over 2,000 keys with room for 1,000",

@@ -16,6 +16,9 @@ from cachecore.bench._peers import FUNCTOOLS, all_peers, bounded_peers
 from cachecore.bench._timing import Contender, alternate, compile_loop, require, time_pass
 from cachecore.bench._workloads import absent_reads, evictions, headline_targets, race, race_hits
 
+# Where a result can be written to, a cache has to hand out copies.
+_OWN_COPY = {"numpy": ".copy()", "torch": ".clone()", "jax": ""}
+
 
 def _hit(settings: Settings) -> list[Row]:
     adapters = [HANDLES, *all_peers(SCALAR, settings.packages)]
@@ -61,9 +64,11 @@ def _constant(framework: str, module: str, function: str, settings: Settings) ->
     convert: Callable[[float], Any] = getattr(import_module(module), function)
     context = cachecore.EagerContext(framework)
     values = SCALAR.make(range(KEYS))
-    names = {"context": context, "convert": convert}
+    cached = functools.lru_cache(2 * KEYS, typed=True)(convert)
+    names = {"context": context, "convert": convert, "cached": cached}
     ours = compile_loop("value", "found = context.constant(value)", names)
     theirs = compile_loop("value", "found = convert(value)", names)
+    caching = compile_loop("value", f"found = cached(value){_OWN_COPY[framework]}", names)
 
     def check() -> None:
         for value in values:
@@ -72,9 +77,13 @@ def _constant(framework: str, module: str, function: str, settings: Settings) ->
             require(same and float(made) == value, "constant", f"differs from {function}")
         require(context.stats().misses <= KEYS, "constant", "did not hit")
 
+    def check_peer() -> None:
+        require(cached.cache_info().misses == KEYS, FUNCTOOLS, "did not hit")
+
     contenders = [
         Contender("EagerContext.constant", Role.OURS, lambda: time_pass(ours, values), check),
         Contender(f"{module}.{function}", Role.PEER, lambda: time_pass(theirs, values)),
+        Contender(FUNCTOOLS, Role.PEER, lambda: time_pass(caching, values), check_peer),
     ]
     return alternate(contenders, settings)
 

@@ -6,6 +6,7 @@ import gc
 import operator
 import random
 import statistics
+import threading
 import time
 from collections.abc import Callable
 from importlib import import_module
@@ -17,6 +18,7 @@ from cachecore.bench._environment import CACHE_PEERS, LINUX, resident_bytes
 from cachecore.bench._isolation import in_fresh_process
 from cachecore.bench._keys import KEYS, ONE_STRING
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
+from cachecore.bench._peers import LOCKED_DICT
 from cachecore.bench._timing import (
     Contender,
     alternate,
@@ -145,6 +147,16 @@ def _by_hand(compute: Callable[[list[int]], list[int]]) -> Callable[[list[int]],
     return look_up
 
 
+def _locked(compute: Callable[[list[int]], list[int]]) -> Callable[[list[int]], list[int]]:
+    unlocked, lock = _by_hand(compute), threading.Lock()
+
+    def look_up(batch: list[int]) -> list[int]:
+        with lock:
+            return unlocked(batch)
+
+    return look_up
+
+
 def _through_cache(compute: Callable[[list[int]], list[int]]) -> Callable[[list[int]], list[int]]:
     return functools.partial(Cache[int, int](None).get_many, create_many=compute)
 
@@ -154,6 +166,7 @@ def _overlap(_settings: Settings) -> list[Row]:
         _most_builds("memoize(batched=True)", Role.OURS, memoize(None, batched=True)),
         _most_builds("Cache.get_many", Role.OURS, _through_cache),
         _most_builds("a dict, by hand", Role.PEER, _by_hand),
+        _most_builds(LOCKED_DICT, Role.PEER, _locked),
     ]
 
 

@@ -140,6 +140,10 @@ def _processes(settings: Settings) -> list[Row]:
         return _race(_millisecond_job(), pipelines, settings, 25)
 
 
+def _map_to_list(function: Callable[[Any], Any], values: Iterable[Any]) -> list[Any]:
+    return list(map(function, values))
+
+
 def _dask(settings: Settings) -> list[Row]:
     distributed = import_module("distributed")
     cluster = distributed.LocalCluster(
@@ -156,7 +160,18 @@ def _dask(settings: Settings) -> list[Row]:
         def gathered(job: Job, count: int) -> Callable[[], Iterable[Any]]:
             return lambda: client.gather(client.map(job.function, range(count), pure=False))
 
-        pipelines = {_OURS: _through(client.get_executor()), _DASK: gathered, _BUILTIN: builtin_map}
+        def batched(job: Job, count: int) -> Callable[[], Iterable[Any]]:
+            # A task for each worker, which is the least that the scheduler can be given to do.
+            task = functools.partial(_map_to_list, job.function)
+            halves = [range(count // 2), range(count // 2, count)]
+            return lambda: itertools.chain(*client.gather(client.map(task, halves, pure=False)))
+
+        pipelines = {
+            _OURS: _through(client.get_executor()),
+            "client.map in batches": batched,
+            _DASK: gathered,
+            _BUILTIN: builtin_map,
+        }
         return _race(_millisecond_job(), pipelines, settings, 40)
 
 

@@ -8,13 +8,13 @@ import cachecore
 from cachecore.bench._adapters import Adapter, Build
 from cachecore.bench._keys import KEYS, ONE_STRING, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
-from cachecore.bench._peers import FUNCTOOLS, all_peers, functools_peer
+from cachecore.bench._peers import FUNCTOOLS, all_peers, functools_peers
 from cachecore.bench._timing import Contender, alternate, compile_loop, require, time_pass
 from cachecore.bench._workloads import race_hits
 
 _DIRECT = "direct call"
 
-# Each side gets the attrs in the form that it takes fastest: a ready dict, or loose keywords.
+# Each side gets the attrs ready made. functools takes them as keywords, and faster by position.
 _ATTRS = Shape(
     lambda numbers: [(number, {"size": number, "dtype": "float32"}) for number in numbers],
     "size, attrs",
@@ -22,6 +22,7 @@ _ATTRS = Shape(
     "(name, size, dtype)",
     typed=True,
     constants={"name": "matmul", "dtype": "float32"},
+    untyped="name, size, dtype, type(size)",
 )
 
 
@@ -55,12 +56,12 @@ def _function_cache(size: int, build: Build) -> object:
 def _instantiate(settings: Settings) -> list[Row]:
     call = "found = cache.instantiate(name, attrs)"
     ours = Adapter("FunctionHandleCache", Role.OURS, _function_cache, call, call, call)
-    return race_hits([ours, functools_peer(_ATTRS)], _ATTRS, settings, "name, attrs")
+    return race_hits([ours, *functools_peers(_ATTRS)], _ATTRS, settings, "name, attrs")
 
 
 def _run(settings: Settings) -> list[Row]:
     # Each side finds a function by name and attrs in a bounded cache, and calls it.
-    def specialised(build: Build, **attrs: object) -> Callable[[object], object]:
+    def specialised(build: Build, *key: object, **attrs: object) -> Callable[[object], object]:
         value = build()
         return lambda _: value
 
@@ -69,16 +70,16 @@ def _run(settings: Settings) -> list[Row]:
         library.register("matmul", functools.partial(specialised, build))
         return cachecore.FunctionHandleCache(library, maxsize=size)
 
-    def make_peer(size: int, build: Build) -> object:
-        return functools.lru_cache(size, typed=True)(lambda name, **attrs: specialised(build))
+    def calling(peer: Adapter) -> Adapter:
+        def make(size: int, build: Build) -> object:
+            return peer.make(size, functools.partial(specialised, build))
+
+        call = f"{peer.hit}(size)"
+        return dataclasses.replace(peer, make=make, hit=call, fetch=call, insert=call)
 
     call = "found = cache.run(name, [size], attrs)"
     ours = Adapter("FunctionHandleCache", Role.OURS, make_ours, call, call, call)
-    call = f"found = cache({_ATTRS.arguments})(size)"
-    peer = dataclasses.replace(
-        functools_peer(_ATTRS), make=make_peer, hit=call, fetch=call, insert=call
-    )
-    return race_hits([ours, peer], _ATTRS, settings, None)
+    return race_hits([ours, *map(calling, functools_peers(_ATTRS))], _ATTRS, settings, None)
 
 
 def _captured_call(settings: Settings) -> list[Row]:

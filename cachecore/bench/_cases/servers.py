@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import random
 import threading
@@ -13,6 +14,7 @@ from typing import Any
 import cachecore
 from cachecore.bench._keys import KEYS, ONE_STRING
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
+from cachecore.bench._peers import FUNCTOOLS
 from cachecore.bench._timing import Contender, alternate, require
 
 _ASYNC_LRU = "async-lru"
@@ -48,8 +50,14 @@ def _awaiting(
     return lambda: runner.run(scope["loop"](keys))
 
 
+def _cache_of_tasks(function: Callable[[str], Any]) -> Callable[[str], Awaitable[Any]]:
+    """It builds once too. But it keeps failures, and one caller's cancellation cancels all."""
+    return functools.lru_cache(2 * KEYS)(lambda key: asyncio.create_task(function(key)))
+
+
 def _decorators(packages: Collection[str]) -> Iterator[tuple[str, Role, Any]]:
     yield "memoize", Role.OURS, cachecore.memoize(2 * KEYS)
+    yield f"{FUNCTOOLS} of tasks", Role.PEER, _cache_of_tasks
     for name, (module, decorator) in _DECORATORS.items():
         if name in packages:
             yield name, Role.PEER, decorator(import_module(module))

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from cachecore import memoize
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
@@ -15,6 +16,7 @@ from cachecore.bench._timing import Contender, alternate, compile_loop, require,
 
 _SAME_ARRAY = "memoize, NumPy array"
 _JOBLIB = "joblib.hash alone"
+_BY_HAND = "dict + xxh3-128"
 
 
 def _hits(name: str, role: Role, values: list[Any]) -> Contender:
@@ -39,6 +41,13 @@ def _tensor_hit(settings: Settings) -> list[Row]:
     return alternate(contenders, settings)
 
 
+def _frame_key(frame: Any) -> object:
+    # Right for a frame of one dtype with the default index, which is all that this case has.
+    values = frame.to_numpy()
+    digest = xxhash.xxh3_128_digest(values.ravel("K"))
+    return tuple(frame.columns), values.dtype, values.strides, digest
+
+
 def _frame_hit(settings: Settings) -> list[Row]:
     pandas, joblib = import_module("pandas"), import_module("joblib")
     frames = [
@@ -47,7 +56,11 @@ def _frame_hit(settings: Settings) -> list[Row]:
     ]
     hashing = compile_loop("frame", "digest(frame)", {"digest": joblib.hash})
     peer = Contender(_JOBLIB, Role.PEER, functools.partial(time_pass, hashing, frames))
-    return alternate([_hits("memoize", Role.OURS, frames), peer], settings)
+    known = {_frame_key(frame): frame for frame in frames}
+    require(len(known) == len(frames), _BY_HAND, "confused two values")
+    finding = compile_loop("frame", "known[key(frame)]", {"known": known, "key": _frame_key})
+    by_hand = Contender(_BY_HAND, Role.PEER, functools.partial(time_pass, finding, frames))
+    return alternate([_hits("memoize", Role.OURS, frames), by_hand, peer], settings)
 
 
 def _transposed_hit(settings: Settings) -> list[Row]:
