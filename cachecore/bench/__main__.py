@@ -1,10 +1,12 @@
 """The command line of `cachecore-bench`."""
 
 import argparse
+import contextlib
 import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cachecore.bench import _compare, _replay, _results, _runner, _terminal
@@ -15,19 +17,24 @@ _MOST_THREADS = 256
 _LARGEST_SIZE = 10**12
 
 
+class _Terminated(BaseException):
+    """What SIGTERM raises, as Ctrl-C raises KeyboardInterrupt. It holds the exit status."""
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 if a case could not be measured, or 2 for bad input."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a narrow encoding must not cost a whole run
     try:
-        match arguments:
-            case ["replay", *rest]:
-                return _run_replay(rest)
-            case ["compare", *rest]:
-                return _run_compare(rest)
-            case _:
-                return _run_cases(arguments)
+        with _unwinding_on_sigterm():
+            match arguments:
+                case ["replay", *rest]:
+                    return _run_replay(rest)
+                case ["compare", *rest]:
+                    return _run_compare(rest)
+                case _:
+                    return _run_cases(arguments)
     except BenchError as error:
         message = str(error)
     except OSError as error:
@@ -35,8 +42,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"{_PROGRAM}: interrupted", file=sys.stderr)
         return 130
-    print(f"{_PROGRAM}: {message}", file=sys.stderr)
+    except _Terminated as stop:
+        print(f"{_PROGRAM}: terminated", file=sys.stderr)
+        return int(stop.args[0])
+    # Names from a file may hold line breaks, or codes that a terminal would obey.
+    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in message)
+    print(f"{_PROGRAM}: {shown}", file=sys.stderr)
     return 2
+
+
+def _terminate(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_IGN)  # A second one must not cut the cleaning up short.
+    raise _Terminated(128 + number)
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default the process would end at once, and leave its children and folders behind."""
+    numbers = [signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # No nohup.
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, _terminate) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def _run_cases(arguments: list[str]) -> int:
@@ -80,7 +111,7 @@ def _run_replay(arguments: list[str]) -> int:
         f"{_PROGRAM} replay", description="Shows hit rate by cache size on a log of your keys."
     )
     add = parser.add_argument
-    add("file", metavar="FILE", help="one key a line; - is standard input")
+    add("file", metavar="FILE", help="one key a line, gzipped or not; - is standard input")
     add("--sizes", type=_sizes, metavar="N,N,...", help="default: 1%% to 50%% of the distinct keys")
     add("--encoding", default="utf-8-sig", help="default: UTF-8, which suits 8-bit code pages too")
     add("--plot", type=Path, metavar="FILE", help="draw a chart (needs matplotlib)")

@@ -21,7 +21,8 @@ def show_comparison(old: Run, new: Run) -> None:
         raise BenchError("the two runs have no case in common at the same number of threads")
     out = _terminal.console()
     for label, run in (("old", old), ("new", new)):
-        out.print(f"{label}: {run.date}, {run.python} on {run.machine}", style="dim")
+        heading = f"{label}: {run.date}, {run.python} on {run.machine}"
+        out.print(heading, style="dim", soft_wrap=True)
     table = _terminal.table("", "old", "new", "change", "")
     for before, after in pairs:
         table.add_row(after.name, style="bold")

@@ -9,10 +9,17 @@ from cachecore.bench._peers import bounded_peers
 from cachecore.bench._workloads import hit_rate
 
 
-def hit_rates(keys: Sequence[int], size: int, packages: Collection[str]) -> list[Row]:
-    """One row for each cache, in percent. functools' row stands for every exact LRU."""
+def hit_rates(
+    keys: Sequence[int], size: int, packages: Collection[str], *, handles: bool = True
+) -> list[Row]:
+    """One row for each cache, in percent. functools' row stands for every exact LRU.
+
+    TensorHandleCache has memoize's policy. But its hashes take in the context's address, so its
+    figures differ a little from one process to the next. `handles=False` leaves it out.
+    """
     shape = integers()
+    ours = [our_memoize(shape), HANDLES] if handles else [our_memoize(shape)]
     return [
         Row(adapter.name, adapter.role, [hit_rate(adapter, shape, keys, size)])
-        for adapter in (our_memoize(shape), HANDLES, *bounded_peers(shape, packages))
+        for adapter in (*ours, *bounded_peers(shape, packages))
     ]

@@ -1,8 +1,11 @@
 """`cachecore-bench replay`: hit rate by cache size, on a user's own log of keys."""
 
 import functools
+import gzip
+import io
 import re
 import sys
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,6 +25,11 @@ class Log:
     distinct: int
 
 
+def _unpacked(file: io.BufferedReader) -> io.BufferedReader | gzip.GzipFile:
+    # One byte is all that a pipe is sure to show. No text starts with this one.
+    return gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+
+
 def read_log(path: str, encoding: str) -> Log:
     """One key a line. Space around a key and blank lines don't count; `-` is standard input."""
     piped = path == "-"
@@ -30,12 +38,10 @@ def read_log(path: str, encoding: str) -> Log:
     keys = []
     try:
         # Keys are only compared, so a byte that the encoding lacks can stand for itself.
-        with open(
-            0 if piped else path,
-            encoding=encoding,
-            errors="surrogateescape",
-            closefd=not piped,
-        ) as file:
+        with (
+            open(0 if piped else path, "rb", closefd=not piped) as stored,
+            io.TextIOWrapper(_unpacked(stored), encoding, "surrogateescape") as file,
+        ):
             lines = iter(functools.partial(file.readline, _LONGEST_KEY + 1), "")
             for position, line in enumerate(lines, 1):
                 if _NOT_TEXT.search(line):
@@ -53,6 +59,8 @@ def read_log(path: str, encoding: str) -> Log:
         raise BenchError(f"--encoding: {encoding!r} is not a text encoding") from None
     except UnicodeError as error:
         raise BenchError(f"{name} is not {encoding} text: {error}") from None
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise BenchError(f"{name} is a damaged gzip file: {error}") from None
     if not keys:
         raise BenchError(f"{name} has no keys")
     return Log(name, keys, len(numbers))
@@ -70,7 +78,7 @@ def replay(log: Log, sizes: Sequence[int]) -> dict[str, list[float]]:
     rates: dict[str, list[float]] = {}
     for _, size in zip(_terminal.track([f"size {size:,}" for size in sizes]), sizes, strict=True):
         # Room that no key can use changes nothing, and some peers would allocate it.
-        for row in hit_rates(log.keys, min(size, 2 * log.distinct), packages):
+        for row in hit_rates(log.keys, min(size, 2 * log.distinct), packages, handles=False):
             rates.setdefault(row.name, []).append(row.median)
     return rates
 

@@ -1,7 +1,6 @@
 """A whole run, and its JSON form. docs/bench-command.md describes the fields."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,9 @@ from cachecore.bench._model import BenchError, Kind, Result, Role, Row, Target, 
 
 FORMAT = "cachecore-bench"
 VERSION = 1
+
+# Far beyond anything measured, and near enough that every ratio of two figures is finite.
+_LEAST_NS, _LARGEST = 1e-30, 1e30
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def load(path: Path) -> Run:
         )
     except KeyError as error:
         raise BenchError(f"{path} lacks the field {error}") from None
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise BenchError(f"{path} is damaged: {error}") from None
 
 
@@ -119,15 +121,23 @@ def _decode_result(case: Any) -> Result:
     ]
     if not rows or rows[0].role is not Role.OURS:
         raise ValueError(f"the first contender in {name} is not ours")
-    least = 0 if unit is Unit.NS else -math.inf
+    least = _LEAST_NS if unit is Unit.NS else -_LARGEST
     for row in rows:
         complete = len(row.samples) == len(rows[0].samples) > 0
-        if not complete or not all(least < sample < math.inf for sample in row.samples):
+        if not complete or not all(least <= sample <= _LARGEST for sample in row.samples):
             raise ValueError(f"{row.name} has missing or impossible samples in {name}")
-    targets = [
-        Target(Kind(target["kind"]), float(target["bound"]), target["against"])
-        for target in case["targets"]
-    ]
+    targets = [_decode_target(target, unit) for target in case["targets"]]
     return Result(
         name, str(case["title"]), unit, rows, targets, int(case["threads"]), bool(case["gil"])
     )
+
+
+def _decode_target(fields: Any, unit: Unit) -> Target:
+    target = Target(Kind(fields["kind"]), float(fields["bound"]), fields["against"])
+    if not isinstance(target.against, str | None):
+        raise ValueError("a target's 'against' is not a name")
+    if not abs(target.bound) <= _LARGEST:
+        raise ValueError(f"a target has the bound {target.bound}")
+    if target.kind in (Kind.SPEED, Kind.COST) and unit is not Unit.NS:
+        raise ValueError(f"a case in {unit} has a target for {target.kind}")
+    return target

@@ -61,7 +61,7 @@ def show_cases() -> None:
 
 def show_run(run: Run) -> None:
     out = console()
-    out.print(f"{run.python} on {run.machine}", style="dim")
+    out.print(f"{run.python} on {run.machine}", style="dim", soft_wrap=True)
     for name in HEADLINES:
         if (result := run.result(name)) and (peer := result.best_peer):
             out.print(

@@ -1,14 +1,16 @@
 """What the benchmark's tests share."""
 
 import contextlib
+import functools
 import io
 import json
-import os
 from typing import NamedTuple
 from unittest import mock
 
+from rich.console import Console
 from support import FIXTURES
 
+from cachecore.bench import _terminal
 from cachecore.bench.__main__ import main
 
 FIXTURE = FIXTURES / "release-0.1" / "benchmark.json"
@@ -29,14 +31,16 @@ class Outcome(NamedTuple):
         return self.status == 2 and not self.out and self.err.count("\n") == 1 and cause in self.err
 
 
+def plain_console():
+    """80 columns and no colours, whatever the environment says. Old Windows consoles have 79."""
+    options = {"width": 80, "force_terminal": False, "legacy_windows": False}
+    return mock.patch.object(_terminal, "Console", functools.partial(Console, **options))
+
+
 def bench(*arguments):
-    """Runs the command in this process, 80 columns wide."""
+    """Runs the command in this process."""
     out, err = io.StringIO(), io.StringIO()
-    with (
-        mock.patch.dict(os.environ, COLUMNS="80", TTY_COMPATIBLE="0", FORCE_COLOR=""),
-        contextlib.redirect_stdout(out),
-        contextlib.redirect_stderr(err),
-    ):
+    with plain_console(), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
             status = main([str(argument) for argument in arguments])
         except SystemExit as stop:

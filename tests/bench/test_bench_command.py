@@ -1,13 +1,16 @@
 """The command line, as a user meets it."""
 
 import json
+import os
 import platform
+import select
+import signal
 import subprocess
 import sys
 
 import pytest
 from bench_support import bench
-from support import child_environment
+from support import PATIENCE, child_environment, needs_signals
 
 from cachecore.bench import _environment, _runner
 from cachecore.bench._cases import CASES
@@ -58,6 +61,41 @@ print(*sys.modules)
 def test_the_module_runs_on_an_ascii_terminal():
     arguments = "-m", "cachecore.bench", "--quick", "segment-hold"
     assert "dict + lock" in python(*arguments, PYTHONIOENCODING="ascii").stdout
+
+
+ENDLESS_CASE = """
+import subprocess, sys
+from cachecore.bench import __main__, _isolation, _runner
+
+# The case's own worker holds the pipe open for as long as it lives.
+worker = ["sh", "-c", 'exec > "$0"; echo started; exec sleep 100', sys.argv[1]]
+_runner.in_fresh_process = lambda *case: _isolation.in_fresh_process(subprocess.call, worker)
+sys.exit(__main__.main(["segment-hit"]))
+"""
+
+
+@needs_signals
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_signal_ends_the_case_and_its_workers_and_leaves_no_folder(tmp_path, name):
+    pipe, scratch, number = tmp_path / "pipe", tmp_path / "scratch", signal.Signals[name]
+    os.mkfifo(pipe)
+    scratch.mkdir()
+    # A shell starts its background jobs with SIGINT ignored.
+    script = (
+        f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler){ENDLESS_CASE}"
+    )
+    command = [sys.executable, "-P", "-c", script, pipe]
+    environment = {**child_environment(), "TMPDIR": str(scratch)}
+    with (
+        subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process,
+        pipe.open() as worker,
+    ):
+        assert worker.readline() == "started\n"
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate(timeout=PATIENCE)[1]
+        assert select.select([worker], [], [], PATIENCE)[0]
+    assert process.returncode == 128 + number
+    assert not any(scratch.iterdir())
 
 
 def test_list_names_every_case():

@@ -1,11 +1,13 @@
 """`cachecore-bench replay`."""
 
+import gzip
+import random
 import subprocess
 import sys
 
 import pytest
 from bench_support import bench
-from support import child_environment
+from support import child_environment, run_script
 
 from cachecore.bench import _environment
 from cachecore.bench._environment import versions
@@ -33,8 +35,7 @@ def test_hit_rates_by_size(log):
     assert shown.status == 0
     assert "8 accesses, 3 distinct keys" in " ".join(shown.out.split())
     assert shown.cells("functools.lru_cache") == ["12.5%", "25.0%", "62.5%", "62.5%"]
-    for ours in ("memoize", "TensorHandleCache"):
-        assert shown.cells(ours)[2:] == ["62.5%", "62.5%"]
+    assert shown.cells("memoize")[2:] == ["62.5%", "62.5%"]
 
 
 def test_default_sizes_follow_the_number_of_keys(log):
@@ -47,13 +48,30 @@ def test_many_sizes_are_all_shown_in_full(log, first):
     sizes = range(first, first + 20)
     shown = bench("replay", log, "--sizes", ",".join(map(str, sizes)))
     assert {f"{size:,}" for size in sizes} <= set(shown.out.split())
-    assert shown.out.count("%") == 1 + 3 * len(sizes)
+    assert shown.out.count("%") == 1 + 2 * len(sizes)
 
 
-def test_a_dash_reads_standard_input():
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_dash_reads_standard_input(pack):
     command = [sys.executable, "-P", "-m", "cachecore.bench", "replay", "-"]
-    done = subprocess.run(command, input=LOG.encode(), env=child_environment(), capture_output=True)
+    done = subprocess.run(
+        command, input=pack(LOG.encode()), env=child_environment(), capture_output=True
+    )
     assert done.stdout.startswith(b"standard input: 8 accesses, 3 distinct keys")
+
+
+def test_our_figures_are_the_same_in_every_process(log):
+    chance = random.Random(0)
+    log.write_text("\n".join(str(int(3000 * chance.random() ** 3)) for _ in range(20_000)))
+    script = """
+        import sys
+        from cachecore.bench import _environment, _replay
+        _environment.versions = dict
+        print(_replay.replay(_replay.read_log(sys.argv[1], "utf-8"), [30, 300]))
+    """
+    first, second = (run_script(script, log, quiet=False) for _ in range(2))
+    assert first == second
+    assert "memoize" in first
 
 
 def test_a_peer_that_evicts_late_is_held_to_its_size():
@@ -70,8 +88,10 @@ def test_a_peer_that_evicts_late_is_held_to_its_size():
         LOG.replace("\n", "\r").encode(),
         LOG.rstrip().encode(),
         LOG.replace("\n", " \t\n\n", 3).encode(),
+        gzip.compress(LOG.encode("utf-8-sig")),
+        gzip.compress(LOG[:7].encode()) + gzip.compress(LOG[7:].encode()),
     ],
-    ids=["notepad", "ansi", "old mac", "no last newline", "blanks"],
+    ids=["notepad", "ansi", "old mac", "no last newline", "blanks", "gzip", "two gzips"],
 )
 def test_a_log_as_people_save_it_reads_like_a_clean_one(log, content):
     log.write_bytes(content)
@@ -99,8 +119,21 @@ def test_utf16_is_read_when_named_and_the_message_says_so(log):
         (b"a\n" + b"k" * 65_537, [], "line 2 of"),
         (b"a\n", ["--encoding", "klingon"], "'klingon' is not a text encoding"),
         (b"abc", ["--encoding", "utf-16"], "is not utf-16 text"),
+        (gzip.compress(b"a\n")[:-5], [], "is a damaged gzip file"),
+        (gzip.compress(b"a\n")[:10] + b"\xff" * 9, [], "is a damaged gzip file"),
+        (b"\x1f\x9d\x90", [], "is a damaged gzip file"),
     ],
-    ids=["empty", "blank", "binary", "long line", "unknown encoding", "wrong encoding"],
+    ids=[
+        "empty",
+        "blank",
+        "binary",
+        "long line",
+        "unknown encoding",
+        "wrong encoding",
+        "cut gzip",
+        "spoiled gzip",
+        "no gzip",
+    ],
 )
 def test_a_bad_log_gets_one_line(log, content, options, cause):
     log.write_bytes(content)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from bench_support import FIXTURE, TIMES, Outcome, bench, edited_fixture
+from bench_support import FIXTURE, TIMES, Outcome, bench, edited_fixture, plain_console
 
 from cachecore.bench._model import Kind, Result, Role, Row, Target, Unit
 from cachecore.bench._results import load, save
@@ -52,10 +52,9 @@ def test_verdicts(target, figure, met):
     assert result.lost_to == []
 
 
-def test_the_table_leads_with_the_fastest_peer_and_owns_up_to_losses(capsys, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
-    monkeypatch.setenv("TTY_COMPATIBLE", "0")
-    show_run(load(FIXTURE))
+def test_the_table_leads_with_the_fastest_peer_and_owns_up_to_losses(capsys):
+    with plain_console():
+        show_run(load(FIXTURE))
     shown = Outcome(0, *capsys.readouterr())
     assert shown.out.splitlines()[1:3] == [
         f"OpSegment hit: 30 ns, 2.00{TIMES} the fastest peer (lru-dict)",
@@ -117,6 +116,7 @@ def first_row(run):
         (lambda run: run["cases"][0].update(contenders=[]), "is not ours"),
         (lambda run: first_row(run).update(samples=[0, 1, 2]), "impossible samples"),
         (lambda run: first_row(run).update(samples=[float("nan")] * 3), "impossible samples"),
+        (lambda run: run["cases"][0]["targets"][0].update(against=[]), "is not a name"),
         (lambda run: first_row(run).update(samples=[1]), "missing or impossible samples"),
     ],
 )
@@ -134,3 +134,37 @@ def test_compare_refuses_what_is_not_json(tmp_path, content):
 def test_compare_reads_a_run_that_windows_saved_again(tmp_path, encoding):
     (tmp_path / "run.json").write_text(FIXTURE.read_text(), encoding, newline="\r\n")
     assert bench("compare", FIXTURE, tmp_path / "run.json") == bench("compare", FIXTURE, FIXTURE)
+
+
+def places(node):
+    """Every container in a document, with each of its keys."""
+    if isinstance(node, dict | list):
+        for key in list(node) if isinstance(node, dict) else range(len(node)):
+            yield node, key
+            yield from places(node[key])
+
+
+@pytest.mark.parametrize(
+    "junk",
+    [None, [["a"]], {"a": 1}, "\n\ud800", "speed", 0, 5e-324, 1e308, float("nan"), 10**400],
+    ids=lambda junk: ascii(junk)[:12],
+)
+def test_compare_shows_or_refuses_a_file_with_junk_in_any_field(tmp_path, junk):
+    path, original = tmp_path / "bad.json", json.loads(FIXTURE.read_text())
+    for case in original["cases"][0], original["cases"][2]:  # A timed one, and one that is not.
+        document = {**original, "cases": [{**case, "contenders": case["contenders"][:2]}]}
+        for container, key in places(document):
+            container[key], saved = junk, container[key]
+            path.write_text(json.dumps(document))
+            container[key] = saved
+            shown = bench("compare", path, path)
+            assert shown.status == 0 or shown.refused(""), key
+
+
+def test_a_long_machine_name_stays_on_its_line(tmp_path, capsys):
+    machine = "A processor with a very long name indeed " * 5 + "x86_64"
+    path = edited_fixture(tmp_path / "run.json", lambda run: run.update(machine=machine))
+    with plain_console():
+        show_run(load(path))
+    assert capsys.readouterr().out.splitlines()[0].endswith(machine)
+    assert bench("compare", path, path).out.splitlines()[0].endswith(machine)

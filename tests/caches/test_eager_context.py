@@ -137,6 +137,10 @@ def jax():
     return pytest.importorskip("jax")
 
 
+def is_cached(jax):
+    return jax.__version_info__ >= (0, 10)
+
+
 def describe_jax(array):
     return type(array), array.aval, repr(array), array.sharding, array.committed
 
@@ -144,12 +148,13 @@ def describe_jax(array):
 def test_jax_matches_asarray_in_each_mode(jax):
     ctx, jnp = EagerContext("jax"), jax.numpy
     dtypes = [None, jnp.float16, jnp.bfloat16, "int32", float, jnp.float64, jnp.int4]
+    set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
     modes = [
         contextlib.nullcontext,
-        lambda: jax.enable_x64(True),
+        lambda: (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True),
         lambda: jax.transfer_guard("disallow_explicit"),
         lambda: jax.debug_nans(True),
-        lambda: jax.set_mesh(jax.make_mesh((1,), ("x",))),
+        lambda: set_mesh(jax.make_mesh((1,), ("x",))),
         contextlib.nullcontext,
     ]
     for mode in modes:
@@ -157,7 +162,7 @@ def test_jax_matches_asarray_in_each_mode(jax):
             check_same(ctx, jnp.asarray, describe_jax, dtypes)
     device = jax.devices()[0]
     check_same(ctx, lambda v, t: jnp.asarray(v, t, device=device), describe_jax, device=device)
-    assert ctx.constant(1.5) is ctx.constant(1.5)
+    assert (ctx.constant(1.5) is ctx.constant(1.5)) == is_cached(jax)
 
 
 def test_a_donated_or_deleted_jax_constant_is_made_anew(jax):
@@ -167,7 +172,7 @@ def test_a_donated_or_deleted_jax_constant_is_made_anew(jax):
     assert donated.is_deleted()
     ctx.constant(1.5, "float32").delete()
     assert ctx.constant(1.5, "float32") == 1.5
-    assert ctx.constant(1.5, "float32") is ctx.constant(1.5, "float32")
+    assert (ctx.constant(1.5, "float32") is ctx.constant(1.5, "float32")) == is_cached(jax)
 
 
 def test_a_jax_constant_first_made_in_a_trace_leaks_no_tracer(jax):
@@ -191,3 +196,16 @@ def test_jax_devices_stay_apart(jax):
                 print(ctx.constant(1.0).device.id, ctx.constant(1.0, device=device).device.id)
     """)
     assert output.split() == list("00110011")
+
+
+def test_a_jax_that_lacks_a_private_name_is_served_uncached(jax):
+    output = run_script("""
+        import jax
+        from cachecore import EagerContext
+
+        saved = vars(jax._src.config).pop("debug_infs")
+        ctx = EagerContext("jax")
+        jax._src.config.debug_infs = saved
+        print(ctx.constant(1.5), jax.jit(lambda: ctx.constant(1.5))(), ctx.stats().entries)
+    """)
+    assert output.split() == ["1.5", "1.5", "0"]

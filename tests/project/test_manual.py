@@ -31,6 +31,22 @@ def test_links_lead_to_files(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+def test_no_text_sends_anyone_to_the_unrelated_package_of_our_name_on_pypi():
+    # The name as an argument of an installer, with extras, or as a line of requirements.
+    by_name = re.compile(
+        r"""(?:pip3? install|uv add)(?: +[^\s&|;#`]+)*? +['"]?cachecore(?![-./\w])"""
+        r"|(?<![\w.])cachecore\[|pypi\.org/project/cachecore"
+    )
+    folders = [ROOT / name for name in ("bench", "cachecore", "docs", "examples")]
+    files = [ROOT / "README.md", *(path for folder in folders for path in folder.rglob("*"))]
+    kinds = {".md", ".py", ".pyi", ".pyx", ".pxi", ".pxd", ".h", ".toml", ".txt"}
+    texts = {path: path.read_text("utf-8") for path in files if path.suffix in kinds}
+    assert {path: found for path, text in texts.items() if (found := by_name.findall(text))} == {}
+    for path, text in texts.items():
+        assert path.name != "requirements.txt" or not re.search(r"^cachecore", text, re.MULTILINE)
+    assert re.search(r"PyPI[^#]*?unrelated|unrelated[^#]*?PyPI", texts[ROOT / "README.md"])
+
+
 def test_the_session_runtime_builds_once_keeps_state_and_frees_all():
     assert run_script((ROOT / "examples" / "session_runtime.py").read_text()).splitlines() == [
         "compiling polynomial[0, 0, 1]",

@@ -1,11 +1,13 @@
-"""`jnp.asarray`."""
+"""`jnp.asarray`.
+
+JAX tells its mode only through private names. With a release that lacks one, nothing is cached.
+"""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
-from jax._src import array, config, core
 
 from cachecore._libraries.constants import Adapter
 from cachecore._libraries.constants._numpy import casts_quietly, converts_quietly
@@ -15,11 +17,11 @@ def convert(value: Any, dtype: Any, device: Any) -> Any:
     return jnp.asarray(value, dtype, device=device)
 
 
-def convert_for_cache(value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
+def convert_for_cache(concrete: type, value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
     result = convert(value, dtype, device)
     # JAX warns each time that it narrows a dtype which was asked for by name.
     as_asked = dtype is None or dtype in (bool, int, float, complex) or result.dtype == dtype
-    return result, type(result) is array.ArrayImpl and as_asked and is_quiet(value, result.dtype)
+    return result, type(result) is concrete and as_asked and is_quiet(value, result.dtype)
 
 
 def is_quiet(value: Any, dtype: Any) -> bool:
@@ -33,20 +35,29 @@ def reader(setting: Any) -> Callable[[], object]:
     return functools.partial(getattr, setting, "value")
 
 
-# trace_context() has all that jit keys its own cache on: x64 and the default device, among others.
-OTHER_SETTINGS = (
-    config.device_context,
-    config.transfer_guard_host_to_device,
-    config.debug_nans,
-    config.debug_infs,
-)
+def caching_adapter() -> Adapter:
+    from jax._src import array, config, core, mesh
 
-ADAPTER = Adapter(
-    "jax",
-    convert,
-    convert_for_cache,
-    # Inside jit or grad, the result is a tracer.
-    requirements=((reader(core.trace_state_strong_ref), core.eval_trace),),
-    modes=(config.trace_context, *map(reader, OTHER_SETTINGS)),
-    is_spent=array.ArrayImpl.is_deleted,
-)
+    # trace_context() has all that jit keys its own cache on: x64 and the default device, among
+    # others. These are the settings that it leaves out.
+    others = (
+        getattr(mesh, "device_context", None) or config.device_context,  # It moved after 0.10.
+        config.transfer_guard_host_to_device,
+        config.debug_nans,
+        config.debug_infs,
+    )
+    return Adapter(
+        "jax",
+        convert,
+        functools.partial(convert_for_cache, array.ArrayImpl),
+        # Inside jit or grad, the result is a tracer.
+        requirements=((reader(core.trace_state_strong_ref), core.eval_trace),),
+        modes=(config.trace_context, *map(reader, others)),
+        is_spent=array.ArrayImpl.is_deleted,
+    )
+
+
+try:
+    ADAPTER = caching_adapter()
+except (ImportError, AttributeError):
+    ADAPTER = Adapter("jax", convert, lambda *request: (convert(*request), False))

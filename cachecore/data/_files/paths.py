@@ -50,7 +50,7 @@ def file_system(url: str) -> tuple[Any, str]:
     try:
         core = import_module("fsspec.core")
     except ImportError as error:
-        advice = ImportError(f"{url} needs fsspec: pip install 'cachecore[urls]'")
+        advice = ImportError(f"{url} needs fsspec: pip install fsspec")
         raise as_spoiling_all(advice) from error
     system, path = core.url_to_fs(url)
     return system, path
