@@ -31,6 +31,8 @@ source_digest = runpy.run_path("cachecore/_checkout.py")["source_digest"]
 
 def extension(source: Path) -> Extension:
     digest, generated = source_digest(source), source.with_suffix(".c")
+    # The C that Cython writes from one NumPy's declarations needs that NumPy's headers.
+    built_from = f"{digest}_numpy_{numpy.__version__}_"
     module = Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
@@ -38,6 +40,7 @@ def extension(source: Path) -> Extension:
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
             ("CACHECORE_SOURCE_DIGEST", f'"{digest}"'),
+            ("CACHECORE_BUILT_FROM", built_from),
         ],
         extra_compile_args=compile_flags,
         extra_link_args=link_flags,
@@ -45,7 +48,7 @@ def extension(source: Path) -> Extension:
     [compiled] = cythonize(
         [module],
         # Cython lists the macros atop the C that it writes. Times alone can miss a change.
-        force=not (generated.exists() and digest.encode() in generated.read_bytes()),
+        force=not (generated.exists() and built_from.encode() in generated.read_bytes()),
         compiler_directives={
             "language_level": 3,
             "binding": True,

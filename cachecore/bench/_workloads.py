@@ -134,7 +134,13 @@ def evictions(adapter: Adapter, shape: Shape) -> Contender:
 
 def hit_rate(adapter: Adapter, shape: Shape, keys: Sequence[Any], size: int) -> float:
     """The percentage of `keys` that a cache of this size, starting empty, did not build."""
-    with closing(Instance(adapter, shape, size)) as instance:
+    builds = itertools.count()
+
+    # One parameter only: memoize would key on the defaults of others, and None hashes by address.
+    def build(value: object = None) -> int:
+        return next(builds)
+
+    with closing(Instance(adapter, shape, size, build)) as instance:
         # A cache that is over its bound would be credited with hits that its size cannot give.
         instance.loop(f"{adapter.fetch}\n{adapter.settle}")(keys)
-        return 100 * (1 - instance.builds() / len(keys))
+        return 100 * (1 - next(builds) / len(keys))

@@ -12,6 +12,7 @@ from cachecore import EagerContext
 SCALARS = [0, 1, True, 1.0, 0.0, -0.0, 1.5 + 2j, float("nan"), float("inf"), 2**40, 2**70, 1e300]
 SCALARS += [np.float32(1), np.float64(1), np.int8(-1), np.bool_(True), [1, 2]]
 SCALARS += [np.complex64(1j), np.complex128(1), np.float64("nan"), np.float32(1e10)]
+SCALARS += [300, -1, np.int64(300)]
 
 
 def outcome(convert, describe, *args):
@@ -40,7 +41,7 @@ def describe_array(array):
 
 def test_numpy_matches_asarray_in_each_error_state():
     ctx = EagerContext("numpy")
-    dtypes = [None, np.float16, "f4", np.dtype(">f8"), int, "u1", bool, object, str, "3f8"]
+    dtypes = [None, np.float16, "f4", np.dtype(">f8"), int, "u1", "i1", bool, object, str, "3f8"]
     dtypes.append([("a", "f4")])
     for state in "ignore", "warn", "raise":
         with np.errstate(all=state):
@@ -148,10 +149,11 @@ def describe_jax(array):
 def test_jax_matches_asarray_in_each_mode(jax):
     ctx, jnp = EagerContext("jax"), jax.numpy
     dtypes = [None, jnp.float16, jnp.bfloat16, "int32", float, jnp.float64, jnp.int4]
-    set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
+    x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+    set_mesh = jax.set_mesh if hasattr(jax, "set_mesh") else jax.sharding.use_mesh
     modes = [
         contextlib.nullcontext,
-        lambda: (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True),
+        lambda: x64(True),
         lambda: jax.transfer_guard("disallow_explicit"),
         lambda: jax.debug_nans(True),
         lambda: set_mesh(jax.make_mesh((1,), ("x",))),

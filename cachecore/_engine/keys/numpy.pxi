@@ -54,7 +54,7 @@ cdef int key_add_dtype(Key* key, object dtype, str argument, int depth) except -
     key_push_text(key, str(dtype))
     for name in dtype.names or ():  # The text leaves out their metadata.
         key_add_dtype(key, dtype[name].base, argument, depth + 1)
-    if dtype.metadata is not None:
+    if dtype.metadata:  # NumPy 1 unpickles a datetime dtype with an empty dict for None.
         key_add(key, dict(dtype.metadata), ATTR, argument, depth + 1)
     return key_push_identity(key, CLOSE)
 

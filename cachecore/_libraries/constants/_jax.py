@@ -41,7 +41,7 @@ def caching_adapter() -> Adapter:
     # trace_context() has all that jit keys its own cache on: x64 and the default device, among
     # others. These are the settings that it leaves out.
     others = (
-        getattr(mesh, "device_context", None) or config.device_context,  # It moved after 0.10.
+        (mesh if hasattr(mesh, "device_context") else config).device_context,  # It has moved.
         config.transfer_guard_host_to_device,
         config.debug_nans,
         config.debug_infs,

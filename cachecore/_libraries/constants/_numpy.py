@@ -22,7 +22,16 @@ def converts_quietly(value: Any, dtype: Any) -> bool:
     """Whether the cast gives a number, with nothing to warn or raise about under any `errstate`."""
     if dtype.kind not in "biufc" or (np.iscomplexobj(value) and dtype.kind != "c"):
         return False
-    return casts_quietly(value, dtype)
+    return (dtype.kind not in "iu" or fits(value, dtype)) and casts_quietly(value, dtype)
+
+
+def fits(value: Any, integer_dtype: Any) -> bool:
+    """NumPy 1 wraps a number that does not, with a warning that no `errstate` governs."""
+    limits = np.iinfo(integer_dtype)
+    try:
+        return bool(limits.min <= int(value) <= limits.max)
+    except (OverflowError, TypeError, ValueError):
+        return False
 
 
 def casts_quietly(value: Any, dtype: Any) -> bool:
