@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 5 * * 1" # A new release of a library can break us without any commit.
 
 permissions:
   contents: read
@@ -20,11 +22,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [test, package, asan, tsan]
+        step: [test, package, asan, tsan, oldest]
         python: ["3.11"]
         include:
           - step: free-threaded
             python: "3.14t"
+          - step: newest
+            python: "3.15"
     steps:
       - uses: actions/checkout@v5
         with:
@@ -33,6 +37,8 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run ${{ matrix.step }}
+        env:
+          UV_TORCH_BACKEND: cpu
 
   platforms:
     name: ${{ matrix.os }}, Python ${{ matrix.python }}
@@ -47,6 +53,8 @@ jobs:
           - { os: ubuntu-24.04, python: "3.12" }
           - { os: ubuntu-24.04, python: "3.13" }
           - { os: ubuntu-24.04, python: "3.14" }
+          - { os: ubuntu-24.04, python: "3.15" }
+          - { os: ubuntu-24.04, python: "3.15t" }
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -267,5 +267,5 @@ def test_urls_go_through_fsspec(scheme, tmp_path):
 
 def test_a_url_without_fsspec_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "fsspec.core", None)
-    with pytest.raises(ImportError, match=r"cachecore\[urls\]"):
+    with pytest.raises(ImportError, match="pip install fsspec"):
         list(TextLineDataset("memory://lines").ignore_errors())

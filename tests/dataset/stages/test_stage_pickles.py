@@ -93,12 +93,17 @@ EXPECTED = {
 }
 
 
+needs_numpy_2_pickles = pytest.mark.skipif(
+    np.__version__ == "1.26.0", reason="NumPy reads the pickles of NumPy 2 from 1.26.1 on"
+)
+
+
 @pytest.mark.parametrize(
     "make",
     [
         every_stage,
         lambda: pickle.loads(pickle.dumps(every_stage())),
-        lambda: pickle.loads(STORED.read_bytes()),
+        pytest.param(lambda: pickle.loads(STORED.read_bytes()), marks=needs_numpy_2_pickles),
     ],
     ids=["unpickled never", "pickled now", "pickled by 0.1"],
 )
@@ -183,6 +188,7 @@ def our_subclasses(base):
             yield from our_subclasses(kind)
 
 
+@needs_numpy_2_pickles
 def test_every_stage_has_a_stored_pickle():
     kinds = set(our_subclasses(Stage))
     assert len(stored_tags(STORED)) == 26
