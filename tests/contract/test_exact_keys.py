@@ -44,13 +44,15 @@ def distinct_values():
         *(Meters(0.0), Meters(-0.0), Meters("nan"), Phase(0.0), Phase(-0.0)),
         *(np.float32(1), np.float64(1), np.float32(0), np.float32(-0.0), np.float16("nan")),
         *(np.int32(1), np.uint32(1), np.bool_(True), np.complex128(1), np.complex64(1)),
-        *(np.longdouble(1), np.longdouble(2), np.clongdouble(1j), np.str_("1")),
-        *(np.datetime64(1, "s"), np.datetime64(1, "ms"), np.timedelta64(1, "s")),
+        *(np.str_("1"), np.datetime64(1, "s"), np.datetime64(1, "ms"), np.timedelta64(1, "s")),
         *(np.float32, np.dtype("<f4"), np.dtype(">f4"), np.dtype("U1"), np.dtype("U2")),
         *(np.dtype("i,f"), np.dtype("f,i"), np.dtype("f4", metadata={"unit": "m"})),
     ]
     shapes = [(), ((),), (1, 1), ((1,), 1), (1, (1,)), ((1, 1),), Point(1), Point(1.0)]
-    return pickle.loads(pickle.dumps([*atoms, *[(atom,) for atom in atoms], *shapes]))
+    atoms, shapes = pickle.loads(pickle.dumps([atoms, shapes]))
+    # Where a long double has eight bytes, pickling would make it a double.
+    atoms += [np.longdouble(1), np.longdouble(2), np.clongdouble(1j)]
+    return [*atoms, *[(atom,) for atom in atoms], *shapes]
 
 
 @pytest.mark.parametrize("kind", EXACT)

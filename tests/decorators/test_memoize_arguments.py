@@ -27,7 +27,8 @@ def test_layout_does_not_count(dtype):
     wide = np.full(original.nbytes * 2, 0xAB, "u1").view(original.dtype).reshape(3, 8)
     wide[:, ::2] = original
     forms = [original, np.asfortranarray(original), wide[:, ::2], original[::-1].copy()[::-1]]
-    if original.dtype.isnative:  # Unpickling swaps bytes.
+    # Unpickling swaps bytes, and makes a double of a long double that is no longer than one.
+    if original.dtype.isnative and np.dtype(original.dtype.str).char == original.dtype.char:
         forms.append(pickle.loads(pickle.dumps(original)))
     cached = numbered()
     assert {cached(form) for form in forms} == {0}
