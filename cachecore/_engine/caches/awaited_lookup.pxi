@@ -61,6 +61,12 @@ cdef class AwaitedLookup:
     def cr_frame(self):
         return None
 
+    @property
+    def cr_state(self):  # From Python 3.15 on, it reads only this.
+        if self.miss is None:
+            return "CORO_CLOSED"
+        return "CORO_RUNNING" if self.miss.cr_running else "CORO_SUSPENDED"
+
 
 cdef int resume_lookup(AwaitedLookup self, object value, PyObject** result) except -1:
     cdef int outcome = -1
