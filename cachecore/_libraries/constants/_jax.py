@@ -17,7 +17,7 @@ def convert(value: Any, dtype: Any, device: Any) -> Any:
     return jnp.asarray(value, dtype, device=device)
 
 
-def convert_for_cache(concrete: type, value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
+def convert_for_cache(concrete: Any, value: Any, dtype: Any, device: Any) -> tuple[Any, bool]:
     result = convert(value, dtype, device)
     # JAX warns each time that it narrows a dtype which was asked for by name.
     as_asked = dtype is None or dtype in (bool, int, float, complex) or result.dtype == dtype

@@ -239,7 +239,7 @@ def test_a_pipe_gives_each_line_as_it_comes(tmp_path):
     assert list(iterator) == [b"second"]
 
 
-@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs paths for pipes")
+@pytest.mark.skipif(os.name != "posix" or not os.path.isdir("/dev/fd"), reason="needs /dev/fd")
 def test_a_pipe_is_not_resumed_as_if_it_started_again():
     source, sink = os.pipe()
     with open(source, "rb"), open(sink, "wb", buffering=0) as pipe:
