@@ -35,14 +35,18 @@ def _submit(executor: Any, function: Callable[..., Any], *args: Any) -> Future[A
 
 
 async def _fetch(client: Any, task: Any) -> Any:
-    # When this is cancelled the last reference to the task goes, and Dask withdraws it.
+    # Dask withdraws a task once it is released. Dropping it isn't enough: tracebacks may hold it.
     ending = asyncio.ensure_future(task.exception(asynchronous=True))
     try:
         await _while_open(client, ending)
-    finally:
+    except BaseException:
         ending.cancel()
+        task.release()
+        raise
     # Never cancelled: the client merges concurrent gathers, and would cancel them all.
-    return await _while_open(client, asyncio.ensure_future(client.gather(task, asynchronous=True)))
+    gathering = asyncio.ensure_future(client.gather(task, asynchronous=True))
+    gathering.add_done_callback(lambda _: task.release())
+    return await _while_open(client, gathering)
 
 
 async def _while_open(client: Any, work: "asyncio.Future[Any]") -> Any:

@@ -18,8 +18,9 @@ def touch(folder, *names):
 
 def test_names_are_bytes_or_with_an_encoding_str(tmp_path):
     touch(tmp_path, "é")
-    assert list(list_files(tmp_path / "?")) == [os.fsencode(tmp_path / "é")]
-    assert list(list_files(os.fsencode(tmp_path / "?"), encoding="utf-8")) == [str(tmp_path / "é")]
+    name = (tmp_path / "é").as_posix()
+    assert list(list_files(tmp_path / "?")) == [os.fsencode(name)]
+    assert list(list_files(os.fsencode(tmp_path / "?"), encoding="utf-8")) == [name]
 
 
 def test_files_are_listed_once_and_travel_in_the_pickle(tmp_path):
