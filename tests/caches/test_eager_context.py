@@ -12,6 +12,7 @@ from cachecore import EagerContext
 SCALARS = [0, 1, True, 1.0, 0.0, -0.0, 1.5 + 2j, float("nan"), float("inf"), 2**40, 2**70, 1e300]
 SCALARS += [np.float32(1), np.float64(1), np.int8(-1), np.bool_(True), [1, 2]]
 SCALARS += [np.complex64(1j), np.complex128(1), np.float64("nan"), np.float32(1e10)]
+SCALARS += [300, -1, np.int64(300)]
 
 
 def outcome(convert, describe, *args):
@@ -40,7 +41,7 @@ def describe_array(array):
 
 def test_numpy_matches_asarray_in_each_error_state():
     ctx = EagerContext("numpy")
-    dtypes = [None, np.float16, "f4", np.dtype(">f8"), int, "u1", bool, object, str, "3f8"]
+    dtypes = [None, np.float16, "f4", np.dtype(">f8"), int, "u1", "i1", bool, object, str, "3f8"]
     dtypes.append([("a", "f4")])
     for state in "ignore", "warn", "raise":
         with np.errstate(all=state):
@@ -137,6 +138,10 @@ def jax():
     return pytest.importorskip("jax")
 
 
+def is_cached(jax):
+    return jax.__version_info__ >= (0, 10)
+
+
 def describe_jax(array):
     return type(array), array.aval, repr(array), array.sharding, array.committed
 
@@ -144,12 +149,14 @@ def describe_jax(array):
 def test_jax_matches_asarray_in_each_mode(jax):
     ctx, jnp = EagerContext("jax"), jax.numpy
     dtypes = [None, jnp.float16, jnp.bfloat16, "int32", float, jnp.float64, jnp.int4]
+    x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
+    set_mesh = jax.set_mesh if hasattr(jax, "set_mesh") else jax.sharding.use_mesh
     modes = [
         contextlib.nullcontext,
-        lambda: jax.enable_x64(True),
+        lambda: x64(True),
         lambda: jax.transfer_guard("disallow_explicit"),
         lambda: jax.debug_nans(True),
-        lambda: jax.set_mesh(jax.make_mesh((1,), ("x",))),
+        lambda: set_mesh(jax.make_mesh((1,), ("x",))),
         contextlib.nullcontext,
     ]
     for mode in modes:
@@ -157,7 +164,7 @@ def test_jax_matches_asarray_in_each_mode(jax):
             check_same(ctx, jnp.asarray, describe_jax, dtypes)
     device = jax.devices()[0]
     check_same(ctx, lambda v, t: jnp.asarray(v, t, device=device), describe_jax, device=device)
-    assert ctx.constant(1.5) is ctx.constant(1.5)
+    assert (ctx.constant(1.5) is ctx.constant(1.5)) == is_cached(jax)
 
 
 def test_a_donated_or_deleted_jax_constant_is_made_anew(jax):
@@ -167,7 +174,7 @@ def test_a_donated_or_deleted_jax_constant_is_made_anew(jax):
     assert donated.is_deleted()
     ctx.constant(1.5, "float32").delete()
     assert ctx.constant(1.5, "float32") == 1.5
-    assert ctx.constant(1.5, "float32") is ctx.constant(1.5, "float32")
+    assert (ctx.constant(1.5, "float32") is ctx.constant(1.5, "float32")) == is_cached(jax)
 
 
 def test_a_jax_constant_first_made_in_a_trace_leaks_no_tracer(jax):
@@ -191,3 +198,16 @@ def test_jax_devices_stay_apart(jax):
                 print(ctx.constant(1.0).device.id, ctx.constant(1.0, device=device).device.id)
     """)
     assert output.split() == list("00110011")
+
+
+def test_a_jax_that_lacks_a_private_name_is_served_uncached(jax):
+    output = run_script("""
+        import jax
+        from cachecore import EagerContext
+
+        saved = vars(jax._src.config).pop("debug_infs")
+        ctx = EagerContext("jax")
+        jax._src.config.debug_infs = saved
+        print(ctx.constant(1.5), jax.jit(lambda: ctx.constant(1.5))(), ctx.stats().entries)
+    """)
+    assert output.split() == ["1.5", "1.5", "0"]

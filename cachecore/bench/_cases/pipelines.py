@@ -165,7 +165,18 @@ def _dask(settings: Settings) -> list[Row]:
             run = functools.partial(_map_chunk, job.function)
             return lambda: itertools.chain(*client.gather(client.map(run, chunks, pure=False)))
 
-        pipelines = {_OURS: _through(client.get_executor()), _DASK: gathered, _BUILTIN: builtin_map}
+        def batched(job: Job, count: int) -> Callable[[], Iterable[Any]]:
+            # A task for each worker, which is the least that the scheduler can be given to do.
+            task = functools.partial(_map_chunk, job.function)
+            halves = [range(count // 2), range(count // 2, count)]
+            return lambda: itertools.chain(*client.gather(client.map(task, halves, pure=False)))
+
+        pipelines = {
+            _OURS: _through(client.get_executor()),
+            "client.map, a task for each worker": batched,
+            _DASK: gathered,
+            _BUILTIN: builtin_map,
+        }
         return _race(_millisecond_job(), pipelines, settings, 40)
 
 
