@@ -85,8 +85,11 @@ cdef int load_helpers() except -1:
         return 0
     import logging
 
-    from cachecore import _libraries, _stats  # no-cython-lint: the first hands over its rules
-    loaded = _stats.Stats, logging.getLogger("cachecore")
+    from cachecore._stats import Stats as stats_class
+
+    # The libraries are above the engine, which only starts them: they hand over their rules.
+    __import__("cachecore._libraries")
+    loaded = stats_class, logging.getLogger("cachecore")
     pf_lock(&loading_lock)
     if not helpers_loaded:
         Stats, logger = <tuple>loaded  # This only drops references to None.

@@ -18,6 +18,7 @@ static int np_load(void) {
 }
 
 #define NP_ARRAY(object) ((PyArrayObject *)(object))
+#define np_array_type() Py_NewRef((PyObject *)&PyArray_Type)
 #define np_is_array(object) PyArray_Check(object)
 #define np_is_plain_array(object) PyArray_CheckExact(object)
 #define np_is_dtype(object) PyArray_DescrCheck(object)

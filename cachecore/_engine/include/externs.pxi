@@ -153,6 +153,7 @@ cdef extern from "objects.h":
 cdef extern from "arrays.h":
     const Py_ssize_t NP_LONG_DOUBLE_BYTES
     int np_load() except -1
+    object np_array_type()
     bint np_is_array(object)
     bint np_is_plain_array(object)
     bint np_is_dtype(object)

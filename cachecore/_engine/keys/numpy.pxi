@@ -1,5 +1,8 @@
 # Parts for NumPy's dtypes, scalars and arrays.
 
+cdef enum:
+    CHEAPER_THAN_A_DIGEST = 128  # An array of up to so many bytes is keyed by a copy of them.
+
 
 cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int depth) except -1:
     # Returns False if the value is not NumPy's, or is an array where only hashables are taken.
@@ -13,7 +16,7 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
             return False
         if not np_is_plain_array(value) and type(value) is not numpy.memmap:
             raise unkeyable_array(value, "may hold more than its elements", scheme, argument)
-        key_open(key, numpy.ndarray, argument, depth)
+        key_open(key, np_array_type(), argument, depth)
         key_add_array(key, value, scheme, argument, depth + 1)
     elif np_is_scalar(value):
         key_open(key, type(value), argument, depth)
@@ -65,6 +68,8 @@ cdef int key_add_array(Key* key, object array, Scheme scheme, str argument, int 
     for axis in range(np_ndim(array)):
         key_push(key, np_dim(array, axis), np_dim(array, axis))
     if np_has_dense_dtype(array):
+        if np_nbytes(array) <= CHEAPER_THAN_A_DIGEST:
+            return key_push_copy(key, array if np_is_contiguous(array) else np_contiguous(array))
         if pf_likely(np_is_contiguous(array)):
             return key_push_digest(key, digest_at(<size_t>np_data(array), np_nbytes(array)))
         return key_push_digest(key, digest_of_array(array))
@@ -94,6 +99,11 @@ cdef int key_add_objects(Key* key, list items, Scheme scheme, str argument, int 
     # A column of text would make a key as large as itself. Version 2 of marshal writes the type and
     # the bits of each atom, and nothing about which of them are one object.
     return key_push_digest(key, digest_of_bytes(marshal.dumps(items, 2)))
+
+
+cdef inline int key_push_copy(Key* key, object array) except -1:
+    cdef bytes content = np_data(array)[:np_nbytes(array)]
+    return key_push(key, content, raw_key(<char*>content, len(content)).hash)
 
 
 cdef inline int key_push_digest(Key* key, bytes digest) except -1:

@@ -1,4 +1,4 @@
-# Keys that are runs of bytes, for native tables. Nothing here needs the interpreter.
+# Keys that are runs of bytes, above all for native tables. Nothing here needs the interpreter.
 
 cdef enum:
     MAX_RAW_BYTES = 1 << 20

@@ -9,7 +9,7 @@ import cachecore
 from cachecore.bench._adapters import SEGMENT, Adapter, Instance
 from cachecore.bench._keys import KEYS, ONE_STRING, TWO_STRINGS, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._peers import LOCKED_DICT, all_peers, decorator_peers
+from cachecore.bench._peers import FUNCTOOLS, LOCKED_DICT, all_peers, decorator_peers
 from cachecore.bench._timing import (
     Contender,
     alternate,
@@ -134,7 +134,13 @@ CASES = [
         threads=1,
     ),
     Case("segment-threads", "find_or_create hits on disjoint keys", _hit, threads=2),
-    Case("segment-miss", "find_or_create miss that builds and stores", _miss, quick=True),
+    Case(
+        "segment-miss",
+        "find_or_create miss that builds and stores",
+        _miss,
+        [Target(Kind.SPEED, 1, FUNCTOOLS)],
+        quick=True,
+    ),
     Case("segment-hold", "add_hold and remove_hold of a new session", _hold, quick=True),
     Case("segment-teardown", "freeing a session of 1,000 kernels, per kernel", _teardown),
     Case(
