@@ -35,6 +35,14 @@ def test_layout_does_not_count(dtype):
     assert cached(original[::-1]) == 1
 
 
+@pytest.mark.parametrize("size", [1, 7, 8, 9, 127, 128, 129, 449])
+def test_every_byte_counts_in_short_and_long_arrays(size):
+    cached = numbered()
+    rows = np.eye(size + 1, size, dtype="u1")
+    assert [cached(row) for row in rows] == list(range(size + 1))
+    assert [cached(row) for row in np.asfortranarray(rows)] == list(range(size + 1))
+
+
 def test_dtype_shape_and_content_count():
     zeros = np.zeros(4, "f4")
     forms = [zeros, zeros.view("i4"), zeros.view(">f4"), zeros.reshape(2, 2), zeros.reshape(4, 1)]
