@@ -64,14 +64,18 @@ cdef int key_add_dtype(Key* key, object dtype, str argument, int depth) except -
 
 cdef int key_add_array(Key* key, object array, Scheme scheme, str argument, int depth) except -1:
     cdef int axis
+    cdef Py_ssize_t size
     key_add_dtype(key, np_dtype(array), argument, depth)
     for axis in range(np_ndim(array)):
         key_push(key, np_dim(array, axis), np_dim(array, axis))
     if np_has_dense_dtype(array):
-        if np_nbytes(array) <= CHEAPER_THAN_A_DIGEST:
-            return key_push_copy(key, array if np_is_contiguous(array) else np_contiguous(array))
+        size = np_nbytes(array)
+        if size <= CHEAPER_THAN_A_DIGEST:
+            if not pf_likely(np_is_contiguous(array)):
+                array = np_contiguous(array)
+            return key_push_copy(key, np_data(array), size)
         if pf_likely(np_is_contiguous(array)):
-            return key_push_digest(key, digest_at(<size_t>np_data(array), np_nbytes(array)))
+            return key_push_digest(key, digest_at(<size_t>np_data(array), size))
         return key_push_digest(key, digest_of_array(array))
     if scheme < ARGUMENT and array.dtype.hasobject:
         raise unkeyable_array(array, "holds pointers", scheme, argument)
@@ -101,9 +105,12 @@ cdef int key_add_objects(Key* key, list items, Scheme scheme, str argument, int 
     return key_push_digest(key, digest_of_bytes(marshal.dumps(items, 2)))
 
 
-cdef inline int key_push_copy(Key* key, object array) except -1:
-    cdef bytes content = np_data(array)[:np_nbytes(array)]
-    return key_push(key, content, raw_key(<char*>content, len(content)).hash)
+cdef inline int key_push_copy(Key* key, char* data, Py_ssize_t size) except -1:
+    # The halves are hashed apart, so that the processor works on both at once.
+    cdef size_t half = <size_t>size // 2
+    key.hash = hash_step(key.hash, raw_key(data, half).hash)
+    cdef uint64_t rest = raw_key(data + half, size - half).hash
+    return key_push(key, <bytes>data[:size], rest)
 
 
 cdef inline int key_push_digest(Key* key, bytes digest) except -1:
