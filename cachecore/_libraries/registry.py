@@ -114,6 +114,7 @@ def rules_for(cls: type) -> Rules:
         _found[id(cls)] = rules
         if len(_registered) != count:  # Another thread's registration came in between.
             _found.pop(id(cls), None)
+            forget_plans()
     return rules
 
 

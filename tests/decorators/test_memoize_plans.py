@@ -4,13 +4,14 @@ import enum
 import gc
 import sys
 import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from pathlib import Path
 
 import pytest
 from support import on_threads
 
 from cachecore import lru_cache, memoize, register_type
+from cachecore._libraries import registry
 
 
 def counting():
@@ -92,6 +93,31 @@ def test_a_registration_overrules_what_was_remembered(decorate):
     assert [function(token), function(token)] == [2, 3]
 
 
+def test_a_registration_overrules_what_was_being_worked_out(monkeypatch):
+    class Token:
+        pass
+
+    class Overtaken(list):
+        """Does what two other threads might, while the rules for Token are being found."""
+
+        def __iter__(self):
+            earlier = self.copy()
+            if not steps:
+                steps.append("registered")
+                register_type(Token, key=lambda token: 0)
+            return iter(earlier)
+
+        def __len__(self):
+            if steps == ["registered"]:
+                steps.append(function(Token()))
+            return super().__len__()
+
+    function, steps = counting(), []
+    monkeypatch.setattr(registry, "_registered", Overtaken())
+    registry.rules_for(Token)
+    assert function(Token()) == function(Token())
+
+
 def test_a_class_that_changes_all_the_time_keeps_hitting():
     class Token:
         pass
@@ -129,6 +155,14 @@ def test_the_fields_of_a_record_count_exactly():
     function = counting()
     configs = [Config(1), Config(1.0), Config(1, "other"), Config(Config(1)), Config(Config(1))]
     assert [function(config) for config in configs] == [1, 2, 1, 3, 3]
+
+
+def test_the_names_of_fields_may_be_of_a_subclass_of_str():
+    class Name(str):
+        pass
+
+    function, record = counting(), make_dataclass("Record", [Name("size")])
+    assert [function(record(size)) for size in (1, 2, 1)] == [1, 2, 1]
 
 
 def test_sets_of_text_match_by_content_and_type():

@@ -49,7 +49,7 @@ cdef class FieldKey:
     cdef tuple names
 
     def __cinit__(self, names):
-        self.names = tuple([sys.intern(name) for name in names])
+        self.names = tuple([sys.intern(as_text(name, "name")) for name in names])
 
     def __call__(self, record):
         return tuple([getattr(record, name) for name in self.names])
