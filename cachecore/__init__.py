@@ -9,7 +9,7 @@ if _os.path.exists(_os.path.join(__path__[0], "_core.pyx")):  # A checkout, not 
 
     _check_extensions()
 
-from cachecore import _exit, errors  # noqa: F401  The first of them registers our exit handlers.
+from cachecore import _exit, _imports, errors  # noqa: F401  The first two register handlers.
 from cachecore._cancellation import CancellationManager
 from cachecore._core import caches
 from cachecore._lru_cache import cache, lru_cache

@@ -12,8 +12,8 @@ import threading
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
-from cachecore._checks import is_async
 from cachecore._claims import KeyClaim
+from cachecore._coroutines import is_async
 from cachecore._loops import LoopWatch, Wakeup, call_on
 from cachecore._threads import worker_threads
 

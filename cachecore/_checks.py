@@ -1,6 +1,5 @@
 """Checks on constructors' arguments. Each error names the argument."""
 
-import functools
 import numbers
 import operator
 from typing import Any
@@ -15,17 +14,6 @@ def wrong_type(argument: str, expected: str, value: object) -> TypeError:
 def check_callable(value: object, argument: str, *, optional: bool = False) -> None:
     if not callable(value) and not (optional and value is None):
         raise wrong_type(argument, "callable", value)
-
-
-def is_async(function: object) -> bool:
-    """Whether calling it only makes a coroutine. Any other function may block."""
-    import inspect  # Too slow for `import cachecore`.
-
-    while isinstance(function, functools.partial):
-        function = function.func
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
-        type(function).__call__
-    )
 
 
 def check_flag(value: object, argument: str) -> None:

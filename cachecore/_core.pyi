@@ -985,6 +985,9 @@ class TensorKey:
 def use_rules(table: dict[int, Rules], find: Callable[[type], Rules], none: Rules) -> None:
     """`table` has Rules by the id of a class, `find(cls)` adds to it, and `none` says nothing."""
 
+def load_helpers() -> int:
+    """Import what all caches but `lru_cache` need."""
+
 def forget_plans() -> None:
     """Call it after the rules of any class have changed."""
 

@@ -135,5 +135,3 @@ include "_engine/api/nogil.pxi"
 include "_engine/api/native.pxi"
 include "_engine/api/capsule.pxi"
 include "_engine/api/methods.pxi"
-
-engine_is_imported = True

@@ -6,6 +6,8 @@ import functools
 import os
 import sys
 import threading
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from cachecore import _core, _threads
@@ -74,14 +76,35 @@ class _AfterExitHandlers:
     any module apart. It may also drop them uncalled, as multiprocessing does in a new worker.
     """
 
-    was_called = False
+    def __init__(self) -> None:
+        self.was_called = False
+        self.postponed = contextlib.ExitStack()
 
     def __call__(self) -> None:
         self.was_called = True
+        self.postponed.close()
 
     def __del__(self) -> None:
         if self.was_called:
             _dispose_remaining()
+
+
+# Their `atexit` handlers close the log files and join the child processes, which a pool's `dispose`
+# may need, or be the one to stop. That of a module imported after us would run before ours.
+_YOUNGER_HANDLERS = [
+    (module, name)
+    for module, name in (("logging", "shutdown"), ("multiprocessing.util", "_exit_function"))
+    if module not in sys.modules
+]
+
+
+def _postpone_younger_handlers() -> None:
+    if (ours := _after_pools()) is None or not _pools():
+        return
+    for module, name in _YOUNGER_HANDLERS:
+        if (handler := getattr(sys.modules.get(module), name, None)) is not None:
+            atexit.unregister(handler)
+            ours.postponed.callback(handler)
 
 
 def _wait_for_threads() -> None:
@@ -124,10 +147,13 @@ def _before_fork() -> None:
         _watch_forked_workers()
 
 
-threading._register_atexit(_cancel_async_calls)  # type: ignore[attr-defined]
-atexit.register(_AfterExitHandlers())
+_after_pools: Callable[[], Any] = weakref.ref(atexit.register(_AfterExitHandlers()))
 atexit.register(_close_pools)
+with contextlib.suppress(RuntimeError):  # The main thread has ended.
+    threading._register_atexit(_postpone_younger_handlers)  # type: ignore[attr-defined]
+    threading._register_atexit(_cancel_async_calls)  # type: ignore[attr-defined]
 if "multiprocessing.util" in sys.modules:
     _watch_this_process()
+    _watch_forked_workers()  # A fork server's worker imports its script before it has started.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_forget_parents_calls)

@@ -7,16 +7,16 @@ import types
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
 
-from cachecore import _core, _registry
+from cachecore import _core, _libraries, _registry  # noqa: F401  The engine needs the rules.
 from cachecore._checks import (
     as_bound,
     as_seconds,
     check_callable,
     check_flag,
     check_text,
-    is_async,
     wrong_type,
 )
+from cachecore._coroutines import is_async
 from cachecore._signatures import as_names, call_signatures, takes_self
 from cachecore.errors import InvalidArgumentError
 
@@ -25,6 +25,8 @@ R = TypeVar("R")
 
 if TYPE_CHECKING:
     from cachecore._protocols import BatchDecorator, Memoized
+
+_core.load_helpers()
 
 _SCRIPTS = ("__main__", "__mp_main__")
 _PORTABLE = "._portable"

@@ -3,8 +3,11 @@
 import contextlib
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from cachecore import _core, _libraries  # noqa: F401  It hands its rules to the engine.
 from cachecore._stats import Stats
 from cachecore.errors import FailedPreconditionError
+
+_core.load_helpers()
 
 
 class Described:

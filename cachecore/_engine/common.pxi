@@ -19,7 +19,7 @@ from collections.abc import Mapping
 
 import xxhash
 
-from cachecore._checks import is_async, wrong_type
+from cachecore._checks import wrong_type
 from cachecore._leasing import aobtain, obtain
 from cachecore._removal import RemovalCause
 from cachecore._threads import background_thread, worker_threads
@@ -72,21 +72,23 @@ cdef inline bint is_atom(object value) noexcept:
     )
 
 
-# These would double the time of `import cachecore`, and `lru_cache` needs none of them. Any other
-# cache loads them as it is made, since nothing can be imported while the interpreter is finalizing.
+# These would double the time of `import cachecore`, and `lru_cache` needs none of them. The other
+# caches' modules load them, since nothing can be imported while the interpreter is finalizing.
 cdef object Stats = None, logger = None
 cdef uint8_t helpers_loaded = False
 cdef uint32_t loading_lock = 0
 
 
-cdef int load_helpers() except -1:
+cpdef int load_helpers() except -1:
+    """Import what all caches but `lru_cache` need."""
     global Stats, logger
     if pf_load8(&helpers_loaded):
         return 0
     import logging
 
-    from cachecore import _libraries, _stats  # no-cython-lint: the first hands over its rules
-    loaded = _stats.Stats, logging.getLogger("cachecore")
+    # Not `from cachecore import`: Cython would drop an interrupt in the package's `__getattr__`.
+    import cachecore._stats
+    loaded = cachecore._stats.Stats, logging.getLogger("cachecore")
     pf_lock(&loading_lock)
     if not helpers_loaded:
         Stats, logger = <tuple>loaded  # This only drops references to None.

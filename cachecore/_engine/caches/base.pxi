@@ -66,7 +66,6 @@ cdef list list_entries(Table* table, PyObject* (*item_of)(Entry*) noexcept nogil
 
 
 cdef dict live_caches = {}
-cdef bint engine_is_imported = False  # Until then, caches are made only as samples of their class.
 
 
 def caches():
@@ -94,8 +93,7 @@ cdef class CacheBase:
     cdef object __weakref__
 
     def __cinit__(self):
-        if engine_is_imported:
-            load_helpers()
+        # If this fails, a subclass's `__del__` still runs, and finds all its fields NULL.
         self.owner = TableOwner.__new__(TableOwner)
         self.table = &self.owner.table
 

@@ -286,7 +286,8 @@ cdef class MappingCache(CacheBase):
         check_creates(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
-            create = _create_values_on_loop if is_async(create_many) else _create_values_on_worker
+            on_loop = builds().is_async(create_many)
+            create = _create_values_on_loop if on_loop else _create_values_on_worker
             built = await builds().build_many(
                 claims, functools.partial(create, create_many), self._store_many,
                 store_blocks=self.weighs,

@@ -72,7 +72,7 @@ cdef class Memoized(CacheBase):
     def __del__(self):
         # The method's counts don't go down when an instance dies.
         cdef Counts counts
-        if self.method is not None:
+        if self.table != NULL and self.method is not None:
             read_counts(self.table, &counts)
             add_counts(self.method.table, &counts)
 

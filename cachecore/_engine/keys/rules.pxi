@@ -1,5 +1,6 @@
 # What the engine knows of the types that are not built into it. The knowledge itself is in
-# cachecore/_libraries, which hands over its table of `Rules` as it is imported.
+# cachecore/_libraries, which hands over its table of `Rules` as it is imported. Every facade
+# that may need them imports it.
 
 cdef dict rules_by_type_id = {}
 cdef object find_rules = None, NO_RULES = None
@@ -22,10 +23,7 @@ def ask_about_natives():
 
 cdef inline object rules_of(object value):
     rules = rules_by_type_id.get(<size_t>type_of(<PyObject*>value))
-    if rules is None:
-        load_helpers()
-        return find_rules(type(value))
-    return rules
+    return find_rules(type(value)) if rules is None else rules
 
 
 class Unkeyable(Exception):
