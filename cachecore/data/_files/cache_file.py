@@ -99,6 +99,7 @@ class CacheWriter:
             # The partial file is gone if another writer saw it in the moment before it was locked.
             with contextlib.suppress(FileExistsError, FileNotFoundError):
                 self._publish()
+            _remove_abandoned(self.path)  # With the file there, no later writer will come.
         self.discard()
 
     def _publish(self) -> None:

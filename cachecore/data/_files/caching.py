@@ -22,7 +22,8 @@ class _Reader(PythonReader):
         self.path, self.expected = os.path.abspath(stage.path), stage.cardinality
         self.source: CacheReader | None = None
         self.writer: CacheWriter | None = None  # None unless this pass may still be kept
-        self.has_begun = self.has_failed = False
+        self.has_begun = False
+        self.has_failed = False  # not in the state, which may be loaded when the cause has gone
         # The state:
         self.count = 0  # the outcomes that were delivered
         self.place: Place | None = Place()  # where they end in a file; None if one is not in it
@@ -93,15 +94,20 @@ class _Reader(PythonReader):
 
     def take(self) -> tuple[bool, Any]:
         """The input's next outcome, which has gone to the writer."""
-        if not self.ahead:
-            self.read_ahead()
         try:
+            if not self.ahead:
+                self.read_ahead()
             if self.writer is not None:
                 self.write(self.writer, *self.ahead[0])
             place = self.written()
+        except Exception as error:
+            # It is no element's error. To go on after it would put a `zip` out of step.
+            self.abandon()
+            error.add_note(f"while writing {self.path}")
+            raise as_spoiling_all(error) from error.__cause__
         except BaseException:
-            # The element stays in `ahead`, so the rest of the pass loses nothing.
-            self.place = None
+            # Ctrl-C may have cost the input an element, or ended its generator.
+            self.is_from_file = False  # Without a writer there is nothing to compare.
             self.abandon()
             raise
         outcome, *self.ahead = self.ahead
@@ -124,8 +130,7 @@ class _Reader(PythonReader):
             try:
                 payload = cache_elements.encode(value)
             except Exception as error:
-                message = f"cannot store an element in {self.path}: {error!r}"
-                raise InvalidArgumentError(message) from error
+                raise InvalidArgumentError(f"cannot store an element: {error!r}") from error
             writer.append(payload)
             if self.taken + 1 == self.expected:
                 # A `take` of just this many would never read on to the end.
@@ -149,12 +154,11 @@ class _Reader(PythonReader):
             "count": self.count,
             "place": self.place and list(self.place),
             "is_from_file": self.is_from_file,
-            "has_failed": self.has_failed,
         }
 
     def restore(self, state: Values) -> None:
         self.count, self.place = state["count"], state["place"] and Place(*state["place"])
-        self.is_from_file, self.has_failed = state["is_from_file"], state["has_failed"]
+        self.is_from_file = state["is_from_file"]
 
 
 class FileCache(PythonStage, tag="file_cache"):

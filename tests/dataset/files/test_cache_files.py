@@ -1,6 +1,7 @@
 """`cache(filename)`. `fixtures/caches` has a file of each version: never rewrite one."""
 
 import collections
+import errno
 import fractions
 import json
 import pickle
@@ -13,10 +14,11 @@ import threading
 import numpy as np
 import pytest
 import xxhash
-from dataset.pipeline_support import failing, pulls
+from dataset.pipeline_support import FailAt, failing, pulls
 from support import FIXTURES, PATIENCE, child_environment, needs_fork, on_threads, run_script
 
 from cachecore.data import Dataset
+from cachecore.data._files.cache_file import CacheWriter
 from cachecore.errors import (
     DataLossError,
     FailedPreconditionError,
@@ -98,16 +100,68 @@ def test_only_a_whole_pass_without_errors_is_kept(path):
     assert list(Dataset.range(3).cache(path).take(3)) == list(NEVER.cache(path)) == [0, 1, 2]
 
 
-def test_an_element_that_cannot_be_stored_is_reported_once_and_not_lost(path):
-    lock = threading.Lock()
-    dataset = Dataset.from_iterable([1, lock, 2]).cache(path)
-    assert pulls(dataset) == [1, InvalidArgumentError, lock, 2]
-    with iter(dataset) as first, iter(dataset) as second:
-        with pytest.raises(InvalidArgumentError, match="cannot store"):
-            list(first)
-        second.load_state_dict(first.state_dict())
-        assert list(second) == [lock, 2]
+@pytest.mark.parametrize("source", ["function", "generator"])
+def test_a_pass_whose_input_was_interrupted_is_not_kept(path, source):
+    function = FailAt(1, error=KeyboardInterrupt)
+    if source == "function":
+        dataset, rest = Dataset.range(3).map(function), [2]
+    else:
+        dataset, rest = Dataset.from_generator(lambda: (function(x) for x in range(3))), []
+    with iter(dataset.cache(path)) as iterator:
+        with pytest.raises(KeyboardInterrupt):
+            list(iterator)
+        state = iterator.state_dict()
+        assert list(iterator) == rest and listing(path) == []
+        function.bad = ()
+        iterator.load_state_dict(state)
+        assert list(iterator) == [1, 2]
+    assert list(NEVER.cache(path)) == [0, 1, 2]
+
+
+def test_an_element_that_cannot_be_stored_ends_the_pass_and_shifts_no_label(path):
+    dataset = Dataset.from_iterable([0, threading.Lock(), 2]).cache(path)
+    pairs = Dataset.zip(dataset, Dataset.range(3)).ignore_errors()
+    assert pulls(pairs) == [(0, 0), InvalidArgumentError]
     assert listing(path) == []
+
+
+@pytest.fixture
+def full_disk(monkeypatch):
+    def refuse(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(CacheWriter, "_flush", refuse)
+    return monkeypatch
+
+
+LARGE = Dataset.range(6).map(lambda x: np.full(10_000, x))  # The fourth fills a chunk.
+
+
+@pytest.mark.parametrize("ahead", [0, 2])
+def test_a_full_disk_ends_the_pass_and_a_state_goes_on_from_there(path, full_disk, ahead):
+    dataset = LARGE.cache(path).map(np.max).ignore_errors().prefetch(ahead)
+    assert pulls(dataset) == [0, 1, 2, OSError]
+    with iter(dataset) as iterator:
+        with pytest.raises(OSError, match=r"writing .*kept\.cachecore"):
+            list(iterator)
+        assert listing(path) == []
+        state = iterator.state_dict()
+        full_disk.undo()
+        iterator.load_state_dict(state)
+        assert list(iterator) == [3, 4, 5]
+    assert len(list(NEVER.cache(path))) == 6
+
+
+def test_a_state_from_a_damaged_file_goes_on_once_that_is_deleted(path):
+    dataset = Dataset.range(3).cache(path)
+    list(dataset)
+    file_of(path).write_bytes(file_of(path).read_bytes().replace(b"\x001", b"\x007", 1))
+    with iter(dataset) as iterator:
+        with pytest.raises(DataLossError):
+            list(iterator)
+        file_of(path).unlink()
+        iterator.load_state_dict(iterator.state_dict())
+        assert list(iterator) == [1, 2]
 
 
 def test_a_missing_folder_is_not_ignored(path):
@@ -218,6 +272,15 @@ def test_a_killed_writer_leaves_no_cache_and_the_next_clears_up(path, writer):
     [partial] = path.parent.iterdir()
     assert partial.suffix == ".partial" and partial.stat().st_size > 500_000
     assert list(Dataset.range(3).cache(path)) == list(NEVER.cache(path)) == [0, 1, 2]
+    assert listing(path) == ["kept.cachecore"]
+
+
+def test_a_writer_that_finishes_clears_up_after_one_that_was_killed_meanwhile(path, writer):
+    with iter(Dataset.range(3).cache(path)) as iterator:
+        next(iterator)
+        writer.kill()
+        writer.wait()
+        assert list(iterator) == [1, 2]
     assert listing(path) == ["kept.cachecore"]
 
 
