@@ -14,6 +14,9 @@ from typing import Any
 import numpy as np
 
 _PLAIN = (type(None), bool, int, str)
+# JSON takes a subclass of these, and gives back its base. So it gets bytes too, which it refuses.
+_BASES_IN_JSON = (int, float, str, list, tuple, dict)
+_NOT_JSON = b"needs pickle"
 
 
 def pack(value: Any) -> Any:
@@ -22,6 +25,10 @@ def pack(value: Any) -> Any:
         return value
     if kind is float:
         return value if math.isfinite(value) else {"float": repr(value)}
+    if kind is complex:
+        return {"complex": pack([value.real, value.imag])}
+    if kind is np.str_ or kind is np.bytes_:  # As an array it would lose the zeros at its end.
+        return {"character": pack("".join(value) if kind is np.str_ else b"%b" % value)}
     if kind is list:
         return [pack(item) for item in value]
     if kind is tuple or kind is set or kind is frozenset:
@@ -39,6 +46,8 @@ def pack(value: Any) -> Any:
         return {"dtype": value.str}
     if isinstance(value, BaseException) and not _copies_faithfully(value):
         return {"exception": [{"object": kind}, pack(value.args), pack(vars(value))]}
+    if isinstance(value, _BASES_IN_JSON):
+        return {"subclass": {"object": [copy.deepcopy(value), _NOT_JSON]}}
     return {"object": copy.deepcopy(value)}
 
 
@@ -75,6 +84,10 @@ def _objects(shape: list[int], items: list[Any]) -> Any:
     return np.fromiter(map(unpack, items), object, len(items)).reshape(shape)
 
 
+def _character(text: str | bytes) -> np.str_ | np.bytes_:
+    return np.str_(text) if isinstance(text, str) else np.bytes_(text)
+
+
 def _exception(kind: type[BaseException], args: Any, attributes: Any) -> BaseException:
     error = kind.__new__(kind)
     error.args = args
@@ -84,6 +97,8 @@ def _exception(kind: type[BaseException], args: Any, attributes: Any) -> BaseExc
 
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {
     "float": float,
+    "complex": lambda parts: complex(*unpack(parts)),
+    "character": lambda text: _character(unpack(text)),
     "tuple": lambda items: tuple(unpack(items)),
     "set": lambda items: set(unpack(items)),
     "frozenset": lambda items: frozenset(unpack(items)),
@@ -94,5 +109,6 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {
     "scalar": lambda content: _array(*content)[()],
     "dtype": np.dtype,
     "exception": lambda content: _exception(*unpack(content)),
+    "subclass": lambda content: unpack(content)[0],
     "object": copy.deepcopy,
 }

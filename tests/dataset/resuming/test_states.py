@@ -9,6 +9,7 @@ import pickle
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from http import HTTPStatus
 from multiprocessing import get_context
 
 import numpy as np
@@ -245,6 +246,7 @@ Point = collections.namedtuple("Point", "x y")
         np.array(["a", (1, 2), None], object),
         np.array(["2020-01-01"], "M8[ms]"),
         [np.empty((0, 3), np.float32), np.array(7), np.float16(1.5), np.bool_(1), np.str_("é")],
+        [np.str_(""), np.bytes_(b""), complex(-0.0, float("inf"))],
     ],
 )
 def test_values_come_back_from_json_as_they_were(value):
@@ -256,6 +258,17 @@ def test_values_come_back_from_json_as_they_were(value):
 )
 def test_other_values_come_back_from_a_pickle(value):
     assert repr(unpack(pickle.loads(pickle.dumps(pack(value))))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "value", [Point(1, 2), collections.Counter([7]), collections.OrderedDict(a=1), HTTPStatus.OK]
+)
+def test_json_refuses_a_state_whose_values_it_would_change(value):
+    dataset = Dataset.from_iterable([value] * 3).shuffle(3)
+    state = state_after(dataset, 1)
+    with pytest.raises(TypeError, match="not JSON serializable"):
+        json.dumps(state)
+    assert repr(list(resume(dataset, pickle.loads(pickle.dumps(state))))) == repr([value] * 2)
 
 
 def test_value_that_cannot_be_copied_refuses_the_state_and_the_pass_goes_on():
