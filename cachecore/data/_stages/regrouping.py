@@ -17,6 +17,7 @@ from cachecore.data._iterators import (
     END_OF_SEQUENCE,
     DatasetBase,
     PythonReader,
+    is_keyed,
     map_leaves,
     sliceable,
     snapshot,
@@ -132,7 +133,9 @@ class Windows(PythonStage, tag="window"):
             rest = deque(islice(self.buffer, min(shift, len(self.buffer)), None))
             self.buffer, self.to_skip = rest, max(0, shift - len(self.buffer))
 
-        def as_dataset(self, leaves: list[Any], path: KeyPath) -> DatasetBase:
+        def as_dataset(self, leaves: list[Any], path: KeyPath) -> Any:
+            if all(map(is_keyed, leaves)) and len(set(map(frozenset, leaves))) == 1:
+                return merge_leaves(self.as_dataset, list(map(dict, leaves)), path)
             keywords = {"elements": leaves, "copies": True}
             return self.dataset_of(WindowElements.from_keywords((), None, keywords, len(leaves)))
 
@@ -147,6 +150,12 @@ def _rows(arrays: Any, start: int, stop: int | None) -> Any:
     return map_leaves(itemgetter(slice(start, stop)), arrays)
 
 
+def _each_row(piece: Any) -> Any:
+    if isinstance(piece, np.ma.MaskedArray):  # Its scalars would have no mask, or no dtype.
+        return [piece[row, ...] for row in range(len(piece))]
+    return piece
+
+
 def _concatenated(pieces: list[Any], path: KeyPath) -> Any:
     """A new array of the rows of all, by the rules of `batch`."""
     first = pieces[0]
@@ -155,7 +164,7 @@ def _concatenated(pieces: list[Any], path: KeyPath) -> Any:
         for each in pieces
     ):
         return np.concatenate(pieces)
-    rows = [row for piece in pieces for row in piece]
+    rows = [row for piece in pieces for row in _each_row(piece)]
     return stack(rows, path) if rows else first
 
 

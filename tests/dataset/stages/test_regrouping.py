@@ -1,5 +1,7 @@
 """`window`, `rebatch`, buckets, `collate_fn` and even shards, where TensorFlow is no oracle."""
 
+from collections import UserDict
+
 import numpy as np
 import pytest
 from dataset.pipeline_support import failing, pulls
@@ -44,6 +46,20 @@ def test_an_error_comes_once_and_costs_the_windows_that_would_hold_it():
         *([0, 1], [1, 2], KeyError, [4, 5], [5, 6])
     ]
     assert pulls(failing(7, 2).window(2, 3).map(list)) == [[0, 1], KeyError, [3, 4], [6]]
+
+
+def test_a_window_of_mappings_is_a_dict_as_its_spec_says():
+    windows = Dataset.range(2).map(lambda x: UserDict(a=x, b=UserDict(c=-x))).window(2)
+    [window] = windows
+    assert window.keys() == windows.element_spec.keys()
+    assert [list(window["a"]), list(window["b"]["c"])] == [[0, 1], [0, -1]]
+    unlike = [UserDict(a=1), UserDict(b=2)]
+    assert pulls(Dataset.from_iterable(unlike).window(2).map(list)) == [unlike]
+
+
+def test_rebatch_keeps_the_mask_and_dtype_of_every_part():
+    rows = np.ma.masked_less(np.arange(4, dtype=np.int8), 2)
+    assert repr(list(Dataset.from_tensors(rows).rebatch(2))) == repr([rows[:2], rows[2:]])
 
 
 def test_a_window_of_unlike_elements_is_one_error():
