@@ -37,7 +37,8 @@ from cachecore.data._stages.filtering import Filter, IgnoreErrors
 from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
 from cachecore.data._stages.options import WithOptions
-from cachecore.data._stages.selecting import Repeat, Shard, Skip, Take
+from cachecore.data._stages.sampling import Choose, Sample
+from cachecore.data._stages.selecting import EvenShard, Repeat, Shard, Skip, Take
 from cachecore.data._stages.single_pass import SinglePass
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
@@ -47,11 +48,13 @@ from cachecore.errors import FailedPreconditionError, OutOfRangeError
 # Stages go by their exact class, because a subclass may do something else.
 _MAPS = (Map, ParallelMap)
 _ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding, WithOptions)
-_ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, Enumerate, Zip, Concatenate)
+_MIXING = (Concatenate, Choose, Sample)
+_ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, EvenShard, Enumerate, Zip, *_MIXING)
 _BATCHING = (Batch, CollatedBatch, MapAndBatch)
 _SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, *_BATCHING)
 _ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch, WithOptions)
 _MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
+_MAX_STEPS = 100  # Those of all the inputs of a stage become one chain, whose depth is limited.
 
 
 class _Step(NamedTuple):
@@ -144,30 +147,27 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     if kind not in (_ONE_FOR_ONE if drops_errors else _SEPARABLE):
         return stage, []
 
-    parts = [_take_apart(source, drops_errors, depth + 1) for source in stage.inputs]
+    # An input beyond these gives choices or weights, which belong to the order.
+    sources = stage.inputs[: keywords["count"]] if kind in (Choose, Sample) else stage.inputs
+    parts = [_take_apart(source, drops_errors, depth + 1) for source in sources]
     order, work = parts[0]
     if kind in _MAPS:
         return order, [*work, _Step(_mapping(stage), keywords.get("workers", 0), stage.name)]
     if kind not in (CollatedBatch, MapAndBatch) and not any(steps for _, steps in parts):
         return stage, []
-    if kind is Zip:
-        work = [step.on_item(at) for at, (_, steps) in enumerate(parts) for step in steps]
-        work.append(_Step(lambda items: map_leaves(items.__getitem__, keywords["layout"])))
-        return _zipped(*(order for order, _ in parts)), work
-    if kind is Concatenate:
-        work = [step.on_tagged(tag) for tag, (_, steps) in enumerate(parts) for step in steps]
-        tags = (Repeat(Range((tag, tag + 1), None), None, None) for tag in range(len(parts)))
-        tagged = map(_zipped, tags, (order for order, _ in parts))
-        return _rebuilt(stage, *tagged), [*work, _Step(itemgetter(1))]
+    if kind is Zip or kind in _MIXING:
+        return _joined(stage, parts)
     if kind is Seeding:
         return _rebuilt(stage, order), [step.on_item(0) for step in work]
     if kind is Enumerate:
         return _rebuilt(stage, order), [*(step.on_item(1) for step in work), _Step(tuple)]
-    if kind in (Shuffle, Prefetch, *_BATCHING):
+    if kind in (Shuffle, EvenShard, Prefetch, *_BATCHING):
         # Elements now wait here that the first step used to get at once, before the next was made.
         if any(map(_may_reuse_any_object, in_order(order))):
             return stage, []
-        if any(map(_may_reuse_a_buffer, in_order(order))):
+        if kind is EvenShard:  # It copies what it holds, and later stages may rely on that.
+            work = [*work, _Step(snapshot)]
+        elif any(map(_may_reuse_a_buffer, in_order(order))):
             order = _applied([_Step(snapshot)], order)
     if kind in _BATCHING:
         groups = _Group(order, keywords["batch_size"], keywords["drop_remainder"])
@@ -175,13 +175,34 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     return _rebuilt(stage, order), work
 
 
+def _joined(stage: Stage, parts: list[tuple[Stage, list[_Step]]]) -> tuple[Stage, list[_Step]]:
+    """`_take_apart` for a stage with several inputs, from the parts of those."""
+    orders = [order for order, _ in parts]
+    steps = [(place, step) for place, (_, work) in enumerate(parts) for step in work]
+    has_threads = any(step.workers for _, step in steps)
+    if len(steps) > _MAX_STEPS or (
+        has_threads and any(map(_may_reuse_any_object, in_order(stage)))
+    ):
+        return stage, []
+    work = []
+    for place, step in steps:
+        if step.workers:  # The elements of the other inputs now wait in its read-ahead too.
+            work.append(_Step(snapshot))
+        work.append(step.on_item(place) if type(stage) is Zip else step.on_tagged(place))
+    if isinstance(stage, Zip):
+        layout = stage.layout
+        return _zipped(*orders), [*work, _Step(lambda items: map_leaves(items.__getitem__, layout))]
+    tags = (Repeat(Range((tag, tag + 1), None), None, None) for tag in range(len(orders)))
+    inputs = *map(_zipped, tags, orders), *stage.inputs[len(orders) :]
+    return _rebuilt(stage, *inputs), [*work, _Step(itemgetter(1))]
+
+
 def _may_reuse_any_object(stage: Stage) -> bool:
     return type(stage) is FromIterable and type(stage.iterable) not in (list, tuple, range)
 
 
 def _may_reuse_a_buffer(stage: Stage) -> bool:
-    # A source with a function, which is `from_generator`, copies by itself.
-    return bool(stage.inputs) and "function" in vars(stage)
+    return stage.spec_is_read  # which says that a user's function makes its elements
 
 
 def _never_ending(stage: Stage) -> Callable[..., Any]:

@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from support import PATIENCE
 
-from cachecore.data import Dataset
+from cachecore.data import Dataset, Options
 from cachecore.data._handoff.splitting import share_of
-from cachecore.data._stages.options import WithOptions
 from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 
@@ -64,6 +63,19 @@ def random_pipeline(rng, stages):
         lambda: ds.repeat().take(n * 7),
         lambda: ds.skip(n),
         lambda: ds.shard(2, n % 2),
+        lambda: ds.shard(3, n % 3, drop_remainder=True),
+        lambda: ds.batch(n, collate_fn=digest),
+        lambda: ds.map(digest).batch(n).rebatch(3),
+        lambda: ds.map(digest).window(3, n).map(list).unique(),
+        lambda: ds.map(digest).unique(),
+        lambda: ds.take_while(lambda *x: digest(*x) % 19 > 0),
+        lambda: ds.rejection_resample(lambda *x: digest(*x) % 2, [n, 2], seed=seed),
+        lambda: Dataset.sample_from_datasets(
+            [ds, random_pipeline(rng, stages // 2)], [n, 2], seed, n == 2, n > 2
+        ),
+        lambda: Dataset.choose_from_datasets(
+            [ds, ds.map(digest)], Dataset.range(30).map(lambda x: x % n % 2), n == 2
+        ),
         lambda: ds.prefetch(n),
         lambda: ds.enumerate(n),
         lambda: ds.cache(),
@@ -110,10 +122,6 @@ class Counted:
         return 22
 
 
-def with_options(dataset):
-    return Dataset._from_stage(WithOptions(dataset._stage, {}, None))
-
-
 NUMBERS = Dataset.from_generator(lambda: range(22))
 IN_ORDER = {
     "map": lambda f: NUMBERS.map(f).prefetch(2),
@@ -124,11 +132,16 @@ IN_ORDER = {
     "random_map": lambda f: NUMBERS.map(f).random_map(f).shuffle(5).padded_batch(4),
     "collate_fn": lambda f: NUMBERS.map(f).batch(4, collate_fn=lambda rows: f(sum(rows))),
     "even shard": lambda f: Dataset.from_sequence(f).shard(3, 1, drop_remainder=True).batch(2),
+    "sample": lambda f: Dataset.sample_from_datasets([NUMBERS.map(f), NUMBERS.map(f, 2)]).batch(4),
+    "choose": lambda f: Dataset.choose_from_datasets(
+        [NUMBERS.map(f), Dataset.from_sequence(f)], Dataset.range(2).map(abs).repeat(9)
+    ),
+    "even shard of results": lambda f: NUMBERS.map(f).shard(1, 0, drop_remainder=True).batch(2),
     "map_and_batch": lambda f: NUMBERS.map_and_batch(f, 4),
     "sequence": lambda f: Dataset.from_sequence(f).shuffle(22).enumerate().batch(4),
     "zip": lambda f: Dataset.zip(NUMBERS.map(f), Dataset.from_sequence(f)).batch(4),
     "concatenate": lambda f: NUMBERS.map(f).concatenate(Dataset.from_sequence(f)).batch(4),
-    "options": lambda f: with_options(with_options(NUMBERS.map(f)).batch(4)),
+    "options": lambda f: NUMBERS.map(f).with_options(Options()).batch(4).with_options(Options()),
     "after a filter": lambda f: NUMBERS.filter(lambda x: x % 3 > 0).map(f).batch(4),
     "after a cache": lambda f: NUMBERS.cache().map(f).batch(4),
 }
@@ -161,6 +174,7 @@ def test_buffers_that_a_source_or_a_function_reuses_are_read_in_time():
         def __iter__(self):
             return map(filled, range(10))
 
+    reused, threaded = Dataset.range(10).map(filled), Dataset.range(10).map(np.atleast_1d, 2)
     for dataset in [
         Dataset.range(10).map(filled).batch(3),
         Dataset.from_iterable(Reusing()).map(np.copy).batch(3),
@@ -169,6 +183,26 @@ def test_buffers_that_a_source_or_a_function_reuses_are_read_in_time():
         Dataset.range(10).map(filled).filter(np.any).map(np.copy).batch(3),
         Dataset.range(10).map(filled).filter(np.any).random_map(lambda x, _: +x).shuffle(5),
         Dataset.range(2).flat_map(lambda _: Dataset.from_iterable(Reusing())).map(abs).batch(3),
+        Dataset.range(10).group_by_window(int, lambda _, w: w.map(filled), 1).map(abs).batch(3),
+        reused.shard(2, 0, drop_remainder=True).map(np.copy, 2),
+        Dataset.zip(reused, threaded).batch(3),
+        Dataset.zip(Dataset.from_iterable(Reusing()), threaded),
+        reused.concatenate(threaded),
+        Dataset.sample_from_datasets([reused, threaded]),
+    ]:
+        assert in_turn([read(share) for share in shares(dataset, 2)]) == read(dataset)
+
+
+def test_an_object_that_cannot_be_copied_is_read_in_time():
+    class Reusing:
+        def __iter__(self):
+            for self.number in range(10):
+                yield self
+
+    numbers = Dataset.from_iterable(Reusing()).map(lambda source: source.number)
+    for dataset in [
+        numbers.shard(2, 0, drop_remainder=True),
+        Dataset.zip(Dataset.range(10).map(abs, 2), numbers),
     ]:
         assert in_turn([read(share) for share in shares(dataset, 2)]) == read(dataset)
 
@@ -209,3 +243,9 @@ def test_a_deep_pipeline_is_split():
     for _ in range(400):
         dataset = dataset.map(lambda x: x + 1).skip(0)
     assert [list(share) for share in shares(dataset, 2)] == [[400, 402, 404], [401, 403]]
+
+
+def test_a_wide_pipeline_is_split():
+    parts = [Dataset.range(n, n + 1).map(abs) for n in range(1100)]
+    for dataset in [Dataset.zip(*parts).map(max), Dataset.sample_from_datasets(parts).take(5)]:
+        assert in_turn([read(share) for share in shares(dataset, 2)]) == read(dataset)
