@@ -217,7 +217,9 @@ class Rebatch(PythonStage, tag="rebatch"):
             *whole, (last, rows) = self.pieces
             cut = rows - (held - size)
             parts = [*(arrays for arrays, count in whole if count), _rows(last, 0, cut)]
-            after = [(_rows(last, cut, None), held - size)], (self.turn + 1) % len(self.sizes)
+            # A short batch is the last, so it leaves nothing from which to make an empty one.
+            rest = [] if size < self.sizes[self.turn] else [(_rows(last, cut, None), held - size)]
+            after = rest, (self.turn + 1) % len(self.sizes)
             try:
                 batch = merge_leaves(_concatenated, parts)
             except Exception:

@@ -57,6 +57,10 @@ def test_a_window_of_mappings_is_a_dict_as_its_spec_says():
     assert pulls(Dataset.from_iterable(unlike).window(2).map(list)) == [unlike]
 
 
+def test_rebatch_gives_no_empty_batch_after_a_short_one():
+    assert pulls(Dataset.range(3).batch(2).rebatch([0, 2])) == [[], [0, 1], [], [2]]
+
+
 def test_rebatch_keeps_the_mask_and_dtype_of_every_part():
     rows = np.ma.masked_less(np.arange(4, dtype=np.int8), 2)
     assert repr(list(Dataset.from_tensors(rows).rebatch(2))) == repr([rows[:2], rows[2:]])
