@@ -216,10 +216,6 @@ class PythonReader:
         """Two integers below 2**64 for this pass, if the stage has the keyword `seeds`."""
     def keep_input(self) -> None:
         """Says that the reader has made the last element its own, so Ctrl-C is not to repeat it."""
-    def unread_input(self, element: Any, position: int = 0) -> None:
-        """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
-    def forbid_replay(self) -> None:
-        """Says that the same state may not give the same elements, so read-ahead is to be saved."""
     def read_input(self, position: int = 0) -> Any:
         """The next element of an input, or END_OF_SEQUENCE. It also does `check_interrupts`."""
     def check_interrupts(self) -> None:

@@ -52,15 +52,6 @@ cdef class PythonReader:
         """Says that the reader has made the last element its own, so Ctrl-C is not to repeat it."""
         self.running_adapter().in_hand = END
 
-    def unread_input(self, element, Py_ssize_t position=0):
-        """Makes an input give its last element again, for a reader that Ctrl-C has interrupted."""
-        cdef list inputs = self.running_adapter().inputs
-        inputs[position] = put_back(inputs[position], element)
-
-    def forbid_replay(self):
-        """Says that the same state may not give the same elements, so read-ahead is to be saved."""
-        self.running_adapter().ledger.forbid_replay()
-
     def check_interrupts(self):
         """Answers `close()` and Ctrl-C. Call it in any long loop that reads no input."""
         self.running_adapter().check_interrupts()

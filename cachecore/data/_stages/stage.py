@@ -139,7 +139,7 @@ class PythonStage(Stage):
         Returns the next element, or END_OF_SEQUENCE. After that it is not called again and the
         inputs are released at once, so that is also how to end early. An Exception from it takes
         an element's place, and `read` is called again. It must let other BaseExceptions through,
-        and keep what it has gathered, if need be by `unread_input`.
+        and keep what it has gathered, if need be with `rereads`.
     `save()`
         Returns a dict from which `restore` can go on, and changes nothing. The inputs' states and
         the seeds are saved for it. Built-in containers, bytes and NumPy's values are stored as

@@ -22,7 +22,7 @@ from cachecore.data._state.values import pack, unpack
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 VERSION = 1
-# Readers are restored by recursion. Each of 1,000 stages may have a few of `resuming.pxi` around it.
+# Readers are restored by recursion. Each of 1,000 stages may have a few from `resuming.pxi` too.
 _MAX_DEPTH = 5000
 
 
