@@ -273,7 +273,6 @@ def sliceable(structure: Any) -> tuple[Any, int]:
 class Reader:
     """One pass over one stage. By itself, a pass that has ended, or a place to open others from."""
 
-@disjoint_base
 class StatelessReader(Reader):
     """Its state is its position and its input's state."""
 

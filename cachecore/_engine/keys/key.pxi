@@ -11,6 +11,7 @@ cdef object OPEN = object(), CLOSE = object()  # Around a container's type and i
 cdef object KEYWORDS = object()                # Before the name of a keyword argument.
 cdef object OMITTED = object()                 # In place of an argument that was left out.
 cdef object IGNORED = object()                 # In place of one that doesn't count.
+cdef object marker
 for marker in OPEN, CLOSE, KEYWORDS, OMITTED, IGNORED:
     py_make_immortal(marker)
 

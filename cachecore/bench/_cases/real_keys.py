@@ -31,8 +31,8 @@ def _each(make: Callable[[int], object]) -> Shape:
 
 
 def _members(numbers: range) -> list[Any]:
-    members: Any = enum.Enum("members", [f"MODE_{number}" for number in numbers])
-    return list(members)
+    make_enum: Any = enum.Enum  # mypy wants to know the members.
+    return list(make_enum("Mode", [f"MODE_{number}" for number in numbers]))
 
 
 _SHAPES = {
