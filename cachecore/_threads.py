@@ -20,6 +20,7 @@ from typing import Protocol
 
 Job = Callable[[], object]
 
+_FEW_ALARMS = 64
 _IDLE_SECONDS = 10.0  # A worker that has had no job for so long ends.
 # Free-threaded Python leaves freeing an object to the thread that made it, which has to be awake
 # for that. So there, a worker that may have loaded a kernel spends its idle time in short naps.
@@ -34,6 +35,9 @@ def log_exception(message: str) -> None:
 
 class _Expiring(Protocol):
     def notice_expiry(self) -> None: ...
+
+
+_Alarm = tuple[float, int, "weakref.ref[_Expiring]"]
 
 
 class _Threads:
@@ -139,7 +143,10 @@ class BackgroundThread(_Threads):
         super()._reset()
         self._started = False
         self._ident: int | None = None
-        self._alarms: list[tuple[float, int, weakref.ref[_Expiring]]] = []  # Its own, a heap.
+        # Its own. Of a table's alarms in the heap only the earliest rings, and that sets the next.
+        self._alarms: list[_Alarm] = []
+        self._earliest: dict[int, _Alarm] = {}  # By the id of the table's one weak reference.
+        self._most_alarms = _FEW_ALARMS
         self._order = itertools.count()
 
     def submit(self, job: Job) -> None:
@@ -162,10 +169,14 @@ class BackgroundThread(_Threads):
         self.submit(lambda: self._add_alarm(when, table))
 
     def _add_alarm(self, when: float, table: "weakref.ref[_Expiring]") -> None:
-        order = next(self._order)
-        heapq.heappush(self._alarms, (when, order, table))
-        if order % max(64, len(self._alarms) // 2) == 0:  # Those of dead tables may be far off.
-            self._alarms[:] = sorted(alarm for alarm in self._alarms if alarm[2]() is not None)
+        if id(table) in self._earliest and self._earliest[id(table)][0] <= when:
+            return
+        self._earliest[id(table)] = alarm = when, next(self._order), table
+        heapq.heappush(self._alarms, alarm)
+        if len(self._alarms) > self._most_alarms:  # Those that won't ring may be far off.
+            self._alarms[:] = sorted(it for it in self._earliest.values() if it[2]() is not None)
+            self._earliest = {id(it[2]): it for it in self._alarms}
+            self._most_alarms = 2 * len(self._alarms) + _FEW_ALARMS
 
     def _serve(self) -> None:
         jobs, alarms = self._jobs, self._alarms
@@ -173,11 +184,15 @@ class BackgroundThread(_Threads):
         while jobs is self._jobs:  # A job may fork.
             left = alarms[0][0] - time.monotonic() if alarms else threading.TIMEOUT_MAX
             if left <= 0:
-                self._ring(heapq.heappop(alarms)[2])
+                self._ring(heapq.heappop(alarms))
             with contextlib.suppress(queue.Empty):
                 self._run(jobs.get(timeout=min(max(left, 0), 3600)))
 
-    def _ring(self, reference: "weakref.ref[_Expiring]") -> None:
+    def _ring(self, alarm: _Alarm) -> None:
+        reference = alarm[2]
+        if self._earliest.get(id(reference)) is not alarm:
+            return
+        del self._earliest[id(reference)]
         if (table := reference()) is not None:
             job = table.notice_expiry
             self._unfinished.add(id(job))

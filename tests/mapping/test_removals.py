@@ -10,6 +10,7 @@ import pytest
 from support import PATIENCE, Background, Gate, Thing, await_waiters, on_threads
 
 from cachecore import Cache, RemovalCause, memoize
+from cachecore._threads import background_thread
 
 
 def test_each_way_out_has_its_cause(clock, removals):
@@ -117,6 +118,17 @@ def test_the_background_thread_reports_expiry_with_no_traffic():
     assert reports.get(timeout=PATIENCE) == ("soon", RemovalCause.EXPIRED, "cachecore-background")
     del cache["late"]
     assert reports.get_nowait() == ("late", RemovalCause.REMOVED, "MainThread")
+
+
+def test_alarms_do_not_pile_up_behind_a_long_lifetime():
+    reports = queue.SimpleQueue()
+    cache = Cache(background=True, on_remove=lambda key, *_: reports.put(key))
+    cache.set("late", 1, ttl=3600)
+    before = len(background_thread._alarms)
+    for key in range(before + 300):
+        cache.set(key, 1, ttl=0.001)
+        assert reports.get(timeout=PATIENCE) == key
+    assert len(background_thread._alarms) < 2 * before + 100
 
 
 @pytest.mark.parametrize(
