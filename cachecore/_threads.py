@@ -16,8 +16,9 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+_Result = TypeVar("_Result")
 Job = Callable[[], object]
 
 _FEW_ALARMS = 64
@@ -31,6 +32,18 @@ def log_exception(message: str) -> None:
     import logging  # Too slow for `import cachecore`.
 
     logging.getLogger("cachecore").exception(message)
+
+
+def call_locked(lock: "threading.RLock", function: Callable[[], _Result]) -> _Result:
+    """`with lock`, which on Python 3.14 keeps the lock for good if Ctrl-C comes as it is taken."""
+    try:
+        lock.acquire()
+        return function()
+    finally:
+        try:  # noqa: SIM105  Entering `suppress` could be interrupted too.
+            lock.release()
+        except RuntimeError:
+            pass  # The interrupt came first.
 
 
 class _Expiring(Protocol):
@@ -50,7 +63,6 @@ class _Threads:
 
     def _reset(self) -> None:
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        self._lock = threading.RLock()
         self._unfinished: set[int] = set()  # The ids of the jobs that are queued or running.
 
     def _start(self, name: str, serve: Job) -> None:
@@ -88,13 +100,16 @@ class WorkerThreads(_Threads):
 
     def _reset(self) -> None:
         super()._reset()
+        self._lock = threading.RLock()
         self._free: set[object] = set()  # A token for each thread that has no job.
 
     def submit(self, job: Job) -> None:
         """Run `job()` soon. Raises `RuntimeError`, and does not, if no thread can be had."""
-        with self._lock:
-            self._have_one_free()
-            self._put(job)
+        call_locked(self._lock, lambda: self._submit_locked(job))
+
+    def _submit_locked(self, job: Job) -> None:
+        self._have_one_free()
+        self._put(job)
 
     def _have_one_free(self) -> None:
         if not self._free:
@@ -141,8 +156,8 @@ class BackgroundThread(_Threads):
 
     def _reset(self) -> None:
         super()._reset()
-        self._started = False
-        self._ident: int | None = None
+        self._ident: dict[None, int] = {}  # Of the thread, once it runs.
+        self._started: queue.SimpleQueue[Job] | None = None  # The queue that it was started for.
         # Its own. Of a table's alarms in the heap only the earliest rings, and that sets the next.
         self._alarms: list[_Alarm] = []
         self._earliest: dict[int, _Alarm] = {}  # By the id of the table's one weak reference.
@@ -151,18 +166,14 @@ class BackgroundThread(_Threads):
 
     def submit(self, job: Job) -> None:
         """Run `job()` after the earlier ones. Raises `RuntimeError` if no thread can be had."""
-        with self._lock:
-            if not self._started:
-                try:
-                    self._started = True
-                    self._start("cachecore-background", self._serve)
-                except RuntimeError:
-                    self._started = False
-                    raise
-            self._put(job)
+        # A race or an interrupt may start a second thread, which ends at once.
+        if self._started is not (jobs := self._jobs):
+            self._start("cachecore-background", self._serve)
+            self._started = jobs
+        self._put(job)
 
     def is_current(self) -> bool:
-        return self._ident == threading.get_ident()
+        return self._ident.get(None) == threading.get_ident()
 
     def notice_expiry_at(self, when: float, table: "weakref.ref[_Expiring]") -> None:
         """Have the table look for expired entries at that time of `time.monotonic`."""
@@ -180,7 +191,8 @@ class BackgroundThread(_Threads):
 
     def _serve(self) -> None:
         jobs, alarms = self._jobs, self._alarms
-        self._ident = threading.get_ident()
+        if self._ident.setdefault(None, threading.get_ident()) != threading.get_ident():
+            return
         while jobs is self._jobs:  # A job may fork.
             left = alarms[0][0] - time.monotonic() if alarms else threading.TIMEOUT_MAX
             if left <= 0:

@@ -11,6 +11,7 @@ from prometheus_client.registry import REGISTRY, Collector, CollectorRegistry
 
 from cachecore._core import caches
 from cachecore._stats import Stats
+from cachecore._threads import call_locked
 
 __all__ = ["CacheCollector", "register"]
 
@@ -39,7 +40,7 @@ class CacheCollector(Collector):
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._seen: dict[int, tuple[weakref.ref[Any], Stats]] = {}
         self._totals: dict[str, collections.Counter[str]] = {}
 
@@ -49,8 +50,7 @@ class CacheCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         """The metric families with the present counts. A registry calls this at each scrape."""
-        with self._lock:
-            return _families(self._read())
+        return _families(call_locked(self._lock, self._read))
 
     def _read(self) -> dict[str, collections.Counter[str]]:
         seen = {}
