@@ -5,13 +5,16 @@
 It reads resident memory from /proc, so it needs Linux.
 """
 
+import asyncio
 import contextlib
 import gc
 import logging
 import mmap
 import random
+import runpy
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,10 @@ from cachecore.data import Dataset
 
 ALLOWED_GROWTH = 2**20
 READINGS = 10
+EXPECTED = (ArithmeticError, TypeError, cachecore.errors.OpError)
+
+# Each takes a number below 3,000, and may raise.
+Operation = Callable[[int], object]
 
 
 class Colliding:
@@ -35,14 +42,24 @@ class Colliding:
         return isinstance(other, Colliding) and flaky(self.number) == other.number
 
 
+@dataclass(frozen=True)
+class Record:
+    number: int
+    extra: object
+
+
 def flaky(value: Any) -> Any:
     if random.random() < 0.05:
         raise ArithmeticError(value)
     return value
 
 
-def operations() -> list[Callable[[int], object]]:
-    """Each takes a number below 3,000, and may raise."""
+async def aflaky(value: Any) -> Any:
+    await asyncio.sleep(0)
+    return flaky(value)
+
+
+def runtime_operations() -> list[Operation]:
     segment = cachecore.OpSegment(dispose=flaky)
     handles = cachecore.TensorHandleCache(maxsize=500)
     state = cachecore.SessionState()
@@ -59,19 +76,10 @@ def operations() -> list[Callable[[int], object]]:
         lambda n: cachecore.current_step().container.lookup_or_create("r", lambda: flaky(n), flaky)
     )
 
-    class Owner:
-        @cachecore.memoize
-        def method(self, number: int) -> object:
-            return flaky([self, number])
-
     def in_session(n: int) -> None:
         with segment.hold(str(n % 7)):
             segment.find_or_create(str(n % 7), str(n), lambda: flaky([n]))
             segment.find_or_create(str(n % 8), str(n), list)
-
-    def pipeline(n: int) -> object:
-        calls = 2 if n < 30 else None
-        return list(Dataset.range(4).map(flaky, num_parallel_calls=calls).batch(2).take(1))
 
     return [
         in_session,
@@ -88,9 +96,123 @@ def operations() -> list[Callable[[int], object]]:
         lambda n: constants.constant(n / 3, "f4" if n % 9 else "no such type"),
         lambda n: stepping.run(ctx, [n]),
         lambda n: cachecore.CapturedFunction("f", [n]).run_with_borrowed_args(ctx, []),
-        lambda n: Owner().method(n),
-        pipeline,
     ]
+
+
+def memoize_operations() -> list[Operation]:
+    keyed = cachecore.memoize(500, share_errors=True)(lambda *_: flaky(0))
+    rows = cachecore.memoize(500, batched=True)(lambda batch: flaky(np.outer(batch, [1, 2])))
+
+    class Owner:
+        @cachecore.memoize(50)
+        def method(self, number: int) -> object:
+            return flaky([self, number])
+
+        @cachecore.memoize(50, batched=True)
+        def many(self, numbers: list[int]) -> list[str]:
+            return [str(flaky(number)) for number in numbers]
+
+    lasting = Owner()
+    return [
+        lambda n: keyed(Record(n, [n] if n % 9 else iter(())), Colliding(n)),
+        lambda n: keyed(Path(str(n)), frozenset([str(n)]), object() if n % 2 else None),
+        lambda n: rows([n, n + 1, n]) if n % 9 else rows.invalidate(np.array([n + 1])),
+        lambda n: (lasting if n % 2 else Owner()).method(n),
+        lambda n: (lasting if n % 2 else Owner()).many([n, n // 2]),
+    ]
+
+
+def mapping_operations() -> list[Operation]:
+    caches: list[cachecore.Cache[Any, Any]] = [
+        cachecore.Cache(500, idle_ttl=0.05, on_remove=lambda key, value, cause: flaky(value)),
+        cachecore.Cache(None, max_bytes=50_000, ttl=0.1, share_errors=True, background=True),
+    ]
+    # The tests' way into a NativeCache, through ctypes.
+    native_api = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "native_api.py"))
+    native = native_api["Native"](cachecore.NativeCache(500, max_bytes=500_000))
+
+    def pinned_while_erased(n: int) -> None:
+        pin = native.pin(b"%d" % n, lambda: flaky([n]), n)
+        native.erase(b"%d" % n) if n else native.cache.clear()
+        pin.unref()
+
+    return [
+        lambda n: caches[n % 2].set((n, Colliding(n)), [n], ttl=n / 10_000),
+        lambda n: caches[n % 2].get_or_create(Colliding(n), lambda: flaky([n])),
+        lambda n: caches[n % 2].get_many([n, str(n), n if n % 9 else []], flaky),
+        lambda n: caches[n % 2].pop(n, None) if n > 10 else caches[n % 2].clear(),
+        lambda n: native.get(b"%d" % n, lambda: flaky([n]), n),
+        pinned_while_erased,
+    ]
+
+
+def budgeted_pool(load: Callable[[int], Any], **settings: Any) -> cachecore.KernelPool[int, Any]:
+    return cachecore.KernelPool(
+        load, dispose=flaky, max_bytes=100, estimate=flaky, weigh=lambda n: flaky(n + 1), **settings
+    )
+
+
+def pool_operations() -> list[Operation]:
+    pools = [budgeted_pool(flaky, background=True), budgeted_pool(flaky, max_kernels=4, copies=2)]
+
+    def two_leases(n: int) -> None:
+        with pools[n % 2].lease(n % 61, timeout=0), pools[n % 2].lease(n % 59, timeout=0):
+            pass
+
+    return [two_leases, lambda n: pools[n % 2].reload(n % 61)]
+
+
+def awaited_operations(loop: asyncio.AbstractEventLoop) -> list[Operation]:
+    memoized = cachecore.memoize(500, ttl=0.1)(aflaky)
+    batched = cachecore.memoize(500, batched=True, share_errors=True)(aflaky)
+    cache: cachecore.Cache[Any, Any] = cachecore.Cache(500)
+    segment = cachecore.OpSegment(dispose=flaky)
+    pool = budgeted_pool(aflaky)
+
+    class Owner:
+        @cachecore.memoize
+        async def method(self, number: int) -> object:
+            return await aflaky([self, number])
+
+    async def in_session(n: int) -> None:
+        with segment.hold("session"):
+            await segment.afind_or_create("session", str(n), lambda: flaky([n]))
+
+    calls: list[Callable[[int], Awaitable[object]]] = [
+        lambda n: memoized([n]),
+        lambda n: batched([n, n + 1]),
+        lambda n: Owner().method(n),
+        lambda n: cache.aget_or_create(n, lambda: aflaky([n])),
+        lambda n: cache.aget_many([n, n + 1], aflaky),
+        lambda n: pool.arun(n % 61, flaky) if n % 9 else pool.areload(n % 61),
+        in_session,
+    ]
+
+    async def together(n: int) -> None:
+        call = random.choice(calls)
+        tasks = [asyncio.ensure_future(call(n)) for _ in range(2)]
+        await asyncio.sleep(0)
+        for task in tasks[: n % 3]:
+            task.cancel()
+        for outcome in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(outcome, Exception) and not isinstance(outcome, EXPECTED):
+                raise outcome
+
+    return [lambda n: loop.run_until_complete(together(n))]
+
+
+def dataset_operations() -> list[Operation]:
+    def pipeline(n: int) -> Dataset:
+        calls = 2 if n < 30 else None
+        return Dataset.range(8).shuffle(4, seed=n).map(flaky, num_parallel_calls=calls).batch(2)
+
+    def resumed(n: int) -> object:
+        first, second = iter(pipeline(n)), iter(pipeline(n))
+        next(first)
+        second.load_state_dict(first.state_dict() if n % 9 else {})
+        return list(second)
+
+    return [lambda n: list(pipeline(n).take(1)), resumed]
 
 
 def resident_bytes() -> int:
@@ -101,13 +223,18 @@ def resident_bytes() -> int:
 def main(total: int = 10_000_000) -> int:
     logging.disable()
     random.seed(0)
-    mix, readings = operations(), []
+    loop = asyncio.new_event_loop()
+    mix = runtime_operations() + memoize_operations() + mapping_operations() + pool_operations()
+    mix += awaited_operations(loop) + dataset_operations()
+    readings = []
     for done in range(1, READINGS + 1):
         for _ in range(total // READINGS):
-            with contextlib.suppress(ArithmeticError, TypeError, cachecore.errors.OpError):
+            with contextlib.suppress(*EXPECTED):
                 random.choice(mix)(random.randrange(3000))
         readings.append(resident_bytes())
         print(f"{done * total // READINGS:>12,} operations: {readings[-1] / 2**20:.2f} MiB")
+    loop.run_until_complete(loop.shutdown_asyncgens())
+    loop.close()
     # The first reading comes after the caches have filled.
     growth = readings[-1] - readings[0]
     print(f"growth: {growth / 2**10:.0f} KiB")
