@@ -16,10 +16,12 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeVar
 
+_Result = TypeVar("_Result")
 Job = Callable[[], object]
 
+_FEW_ALARMS = 64
 _IDLE_SECONDS = 10.0  # A worker that has had no job for so long ends.
 # Free-threaded Python leaves freeing an object to the thread that made it, which has to be awake
 # for that. So there, a worker that may have loaded a kernel spends its idle time in short naps.
@@ -32,8 +34,23 @@ def log_exception(message: str) -> None:
     logging.getLogger("cachecore").exception(message)
 
 
+def call_locked(lock: "threading.RLock", function: Callable[[], _Result]) -> _Result:
+    """`with lock`, which on Python 3.14 keeps the lock for good if Ctrl-C comes as it is taken."""
+    try:
+        lock.acquire()
+        return function()
+    finally:
+        try:  # noqa: SIM105  Entering `suppress` could be interrupted too.
+            lock.release()
+        except RuntimeError:
+            pass  # The interrupt came first.
+
+
 class _Expiring(Protocol):
     def notice_expiry(self) -> None: ...
+
+
+_Alarm = tuple[float, int, "weakref.ref[_Expiring]"]
 
 
 class _Threads:
@@ -46,7 +63,6 @@ class _Threads:
 
     def _reset(self) -> None:
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
-        self._lock = threading.RLock()
         self._unfinished: set[int] = set()  # The ids of the jobs that are queued or running.
 
     def _start(self, name: str, serve: Job) -> None:
@@ -84,13 +100,16 @@ class WorkerThreads(_Threads):
 
     def _reset(self) -> None:
         super()._reset()
+        self._lock = threading.RLock()
         self._free: set[object] = set()  # A token for each thread that has no job.
 
     def submit(self, job: Job) -> None:
         """Run `job()` soon. Raises `RuntimeError`, and does not, if no thread can be had."""
-        with self._lock:
-            self._have_one_free()
-            self._put(job)
+        call_locked(self._lock, lambda: self._submit_locked(job))
+
+    def _submit_locked(self, job: Job) -> None:
+        self._have_one_free()
+        self._put(job)
 
     def _have_one_free(self) -> None:
         if not self._free:
@@ -137,47 +156,55 @@ class BackgroundThread(_Threads):
 
     def _reset(self) -> None:
         super()._reset()
-        self._started = False
-        self._ident: int | None = None
-        self._alarms: list[tuple[float, int, weakref.ref[_Expiring]]] = []  # Its own, a heap.
+        self._ident: dict[None, int] = {}  # Of the thread, once it runs.
+        self._started: queue.SimpleQueue[Job] | None = None  # The queue that it was started for.
+        # Its own. Of a table's alarms in the heap only the earliest rings, and that sets the next.
+        self._alarms: list[_Alarm] = []
+        self._earliest: dict[int, _Alarm] = {}  # By the id of the table's one weak reference.
+        self._most_alarms = _FEW_ALARMS
         self._order = itertools.count()
 
     def submit(self, job: Job) -> None:
         """Run `job()` after the earlier ones. Raises `RuntimeError` if no thread can be had."""
-        with self._lock:
-            if not self._started:
-                try:
-                    self._started = True
-                    self._start("cachecore-background", self._serve)
-                except RuntimeError:
-                    self._started = False
-                    raise
-            self._put(job)
+        # A race or an interrupt may start a second thread, which ends at once.
+        if self._started is not (jobs := self._jobs):
+            self._start("cachecore-background", self._serve)
+            self._started = jobs
+        self._put(job)
 
     def is_current(self) -> bool:
-        return self._ident == threading.get_ident()
+        return self._ident.get(None) == threading.get_ident()
 
     def notice_expiry_at(self, when: float, table: "weakref.ref[_Expiring]") -> None:
         """Have the table look for expired entries at that time of `time.monotonic`."""
         self.submit(lambda: self._add_alarm(when, table))
 
     def _add_alarm(self, when: float, table: "weakref.ref[_Expiring]") -> None:
-        order = next(self._order)
-        heapq.heappush(self._alarms, (when, order, table))
-        if order % max(64, len(self._alarms) // 2) == 0:  # Those of dead tables may be far off.
-            self._alarms[:] = sorted(alarm for alarm in self._alarms if alarm[2]() is not None)
+        if id(table) in self._earliest and self._earliest[id(table)][0] <= when:
+            return
+        self._earliest[id(table)] = alarm = when, next(self._order), table
+        heapq.heappush(self._alarms, alarm)
+        if len(self._alarms) > self._most_alarms:  # Those that won't ring may be far off.
+            self._alarms[:] = sorted(it for it in self._earliest.values() if it[2]() is not None)
+            self._earliest = {id(it[2]): it for it in self._alarms}
+            self._most_alarms = 2 * len(self._alarms) + _FEW_ALARMS
 
     def _serve(self) -> None:
         jobs, alarms = self._jobs, self._alarms
-        self._ident = threading.get_ident()
+        if self._ident.setdefault(None, threading.get_ident()) != threading.get_ident():
+            return
         while jobs is self._jobs:  # A job may fork.
             left = alarms[0][0] - time.monotonic() if alarms else threading.TIMEOUT_MAX
             if left <= 0:
-                self._ring(heapq.heappop(alarms)[2])
+                self._ring(heapq.heappop(alarms))
             with contextlib.suppress(queue.Empty):
                 self._run(jobs.get(timeout=min(max(left, 0), 3600)))
 
-    def _ring(self, reference: "weakref.ref[_Expiring]") -> None:
+    def _ring(self, alarm: _Alarm) -> None:
+        reference = alarm[2]
+        if self._earliest.get(id(reference)) is not alarm:
+            return
+        del self._earliest[id(reference)]
         if (table := reference()) is not None:
             job = table.notice_expiry
             self._unfinished.add(id(job))
