@@ -17,7 +17,7 @@ from cachecore._libraries import registry
 def counting():
     calls = []
 
-    @memoize
+    @memoize(maxsize=None)
     def function(value):
         calls.append(None)
         return len(calls)
@@ -30,6 +30,29 @@ def test_members_of_different_enums_are_different_keys():
     function = counting()
     members = [first.FAST, first.EXACT, second.FAST, first.FAST, (first.FAST,), (first.FAST,)]
     assert [function(member) for member in members] == [1, 2, 3, 1, 4, 4]
+
+
+@pytest.mark.parametrize("base", [enum.Enum, enum.IntEnum, enum.StrEnum])
+def test_an_enum_with_more_members_than_version_tags(base):
+    names = [f"m{number}" for number in range(1100)]
+    first, second = base("Code", names), base("Code", names)
+    function = counting()
+    values = [*first, *second, first.m0.value]
+    assert [function(value) for value in 2 * values] == 2 * list(range(1, len(values) + 1))
+
+
+def test_an_enum_with_an_equality_of_its_own_is_matched_by_it():
+    class Size(enum.Enum):
+        SMALL, LITTLE, LARGE = 1, 2, 10
+
+        def __eq__(self, other):
+            return self.value // 10 == other.value // 10
+
+        def __hash__(self):
+            return self.value // 10
+
+    function = counting()
+    assert [function(size) for size in Size] == [1, 1, 2]
 
 
 def test_a_class_that_gains_equality_is_matched_by_it():

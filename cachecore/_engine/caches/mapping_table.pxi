@@ -62,16 +62,10 @@ cdef inline object mapping_put(Table* table, Key* key, object given, object valu
         given = attachment_for(table, given, None)
     cdef Entry* fresh = entry_new(table, key, BUILDING)
     cdef Entry* old
-    cdef bint locked = False
     incref(<PyObject*>given)
     extra_of(fresh).attachment = <PyObject*>given
     extra_of(fresh).weight = weight
-    try:
-        lock_and_find(table, key, &old)
-        locked = True
-    finally:
-        if not locked:
-            entry_free(table, fresh)
+    lock_and_find_or_free(table, key, fresh, &old)
     if old != NULL:
         if not replaces and old.state >= READY:
             count_hit_locked(&table.home, old)

@@ -43,6 +43,7 @@ cdef extern from "Python.h":
     Py_hash_t PyObject_Hash(PyObject*) except? -1
     Py_hash_t py_hash_or_error "PyObject_Hash"(object)
     object PyObject_GetAttr(object, object)
+    bint PyType_IsSubtype(PyTypeObject*, PyTypeObject*)
     bint PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
     bint PyObject_CheckBuffer(object)
     bint PyIter_Check(object)

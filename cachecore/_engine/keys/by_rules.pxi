@@ -7,22 +7,25 @@ cdef enum:
 
 cdef inline int key_add_argument(Key* key, object value, str argument) except -1:
     cdef uint64_t hash_
+    cdef Plan plan = GENERAL
     if pf_likely(not pf_load8(&natives_registered)):
         if pf_likely(atom_hash(value, &hash_)):
             return key_push(key, value, hash_)
         if pf_load8(&numpy_loaded) and np_is_plain_array(value) and np_has_dense_dtype(value):
-            key_add_numpy(key, value, ARGUMENT, argument, 0)  # It can't be refused.
+            return key_add_ndarray(key, value, ARGUMENT, argument, 0)  # It can't be refused.
+        plan = plan_of(value)
+        if key_add_whole(key, value, plan):
             return 0
-        if key_add_whole(key, value, plan_of(value)):
-            return 0
-    return key_add_compound(key, value, argument)
+    return key_add_compound(key, value, plan, argument)
 
 
-cdef int key_add_compound(Key* key, object value, str argument) except -1:
+cdef int key_add_compound(Key* key, object value, Plan plan, str argument) except -1:
     cdef Py_ssize_t size = key.size
     cdef uint64_t hash_ = key.hash
     try:
         try:
+            if plan == BY_FIELDS:
+                return key_add_record(key, value, argument, 0)
             return key_add(key, value, ARGUMENT, argument, 0)
         except InvalidArgumentError:
             key_rewind(key, size, hash_)
@@ -43,14 +46,18 @@ cdef object refusal(str argument, object value, object culprit, str reason):
 cdef int key_add_record(Key* key, object record, str argument, int depth) except -1:
     # What key_add_by_rules does with a FieldKey, without the tuple and the questions.
     cdef Py_ssize_t size = key.size
-    cdef uint64_t hash_ = key.hash
+    cdef uint64_t hash_ = key.hash, field_hash
     rule = rules_of(record).key
     if type(rule) is not FieldKey:  # Its class has just been changed.
         return key_add_opaque(key, record, ARGUMENT, argument)
     try:
         key_open(key, type(record), argument, depth)
         for name in (<FieldKey>rule).names:
-            key_add(key, PyObject_GetAttr(record, name), FIELD, argument, depth + 1)
+            field = PyObject_GetAttr(record, name)
+            if pf_likely(not pf_load8(&natives_registered) and atom_hash(field, &field_hash)):
+                key_push(key, field, field_hash)
+            else:
+                key_add(key, field, FIELD, argument, depth + 1)
         key_push_identity(key, CLOSE)
     except Unkeyable:
         key_rewind(key, size, hash_)

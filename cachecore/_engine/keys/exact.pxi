@@ -164,14 +164,18 @@ cdef inline bint is_native(object value) noexcept:
     )
 
 
-cdef int key_open(Key* key, object kind, str argument, int depth) except -1:
-    if depth >= MAX_DEPTH:
-        raise InvalidArgumentError(
-            f"{argument} is nested more than {<int>MAX_DEPTH} deep, or contains itself"
-        )
+cdef inline int key_open(Key* key, object kind, str argument, int depth) except -1:
+    if not pf_likely(depth < MAX_DEPTH):
+        return refuse_depth(argument)
     key_own(key)
     key_push_identity(key, OPEN)
     return key_push_identity(key, kind)
+
+
+cdef int refuse_depth(str argument) except -1:
+    raise InvalidArgumentError(
+        f"{argument} is nested more than {<int>MAX_DEPTH} deep, or contains itself"
+    )
 
 
 cdef object contents(object value, Scheme scheme, str argument):

@@ -16,9 +16,9 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
             return False
         if not np_is_plain_array(value) and type(value) is not numpy.memmap:
             raise unkeyable_array(value, "may hold more than its elements", scheme, argument)
-        key_open(key, np_array_type(), argument, depth)
-        key_add_array(key, value, scheme, argument, depth + 1)
-    elif np_is_scalar(value):
+        key_add_ndarray(key, value, scheme, argument, depth)
+        return True
+    if np_is_scalar(value):
         key_open(key, type(value), argument, depth)
         if np_scalar_bits(value, &bits):
             key_push(key, bits, scrambled(bits))
@@ -29,10 +29,15 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
             key_push(key, text, hash(text))
         else:
             key_add_array(key, numpy.asarray(value), scheme, argument, depth + 1)
-    else:
-        return False
-    key_push_identity(key, CLOSE)
-    return True
+        key_push_identity(key, CLOSE)
+        return True
+    return False
+
+
+cdef int key_add_ndarray(Key* key, object array, Scheme scheme, str argument, int depth) except -1:
+    key_open(key, np_array_type(), argument, depth)
+    key_add_array(key, array, scheme, argument, depth + 1)
+    return key_push_identity(key, CLOSE)
 
 
 cdef object unkeyable_array(object array, str reason, Scheme scheme, str argument):
@@ -65,7 +70,11 @@ cdef int key_add_dtype(Key* key, object dtype, str argument, int depth) except -
 cdef int key_add_array(Key* key, object array, Scheme scheme, str argument, int depth) except -1:
     cdef int axis
     cdef Py_ssize_t size
-    key_add_dtype(key, np_dtype(array), argument, depth)
+    dtype = np_dtype(array)
+    if pf_likely(np_is_singleton(dtype)):
+        key_push_identity(key, dtype)
+    else:
+        key_add_dtype(key, dtype, argument, depth)
     for axis in range(np_ndim(array)):
         key_push(key, np_dim(array, axis), np_dim(array, axis))
     if np_has_dense_dtype(array):

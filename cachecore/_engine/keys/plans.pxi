@@ -19,7 +19,8 @@ cdef uint32_t plan_epoch = 1 << PLAN_BITS
 cdef tuple OPENED_TYPES = (
     tuple, list, dict, set, frozenset, bytes, bytearray, float, complex, slice, range
 )
-cdef tuple HASHES_OF_AN_IDENTITY = (object.__hash__, enum.Enum.__hash__)
+cdef object Enum = enum.Enum
+cdef tuple HASHES_OF_AN_IDENTITY = (object.__hash__, Enum.__hash__)
 
 
 def forget_plans():
@@ -43,6 +44,13 @@ cdef Plan find_plan(object value) except? GENERAL:
     kind, rules = type(value), rules_of(value)
     if rules is not NO_RULES:
         return BY_FIELDS if type(rules.key) is FieldKey and rules.registration == 0 else GENERAL
+    # From Python 3.13 on, the members of a large enum use up its version tags, so this is asked on
+    # every call.
+    if PyType_IsSubtype(<PyTypeObject*>kind, <PyTypeObject*>Enum):
+        if py_compares_like(value, object):
+            return BY_IDENTITY
+        if isinstance(value, (int, str)):
+            return BY_HASH
     if kind is OwnEquality or issubclass(kind, OPENED_TYPES) or changes_unseen(value):
         return GENERAL
     if numpy_in_use() and (np_is_dtype(value) or np_is_array(value) or np_is_scalar(value)):

@@ -149,6 +149,10 @@ cdef PyObject* try_equal_hit(Table* table, Key* key) except? NULL:
 
 cdef int lock_and_find(Table* table, Key* key, Entry** found) except -1:
     # Returns with the write lock held, or raises without it.
+    return lock_and_find_inline(table, key, found)
+
+
+cdef inline int lock_and_find_inline(Table* table, Key* key, Entry** found) except -1:
     cdef int rounds = 0
     while True:
         write_lock_open(table)

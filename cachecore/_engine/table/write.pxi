@@ -11,6 +11,10 @@ cdef void write_lock(Table* table) noexcept nogil:
     # For attached threads. It first catches up on what came due since the last write, so the
     # caller meets no DOOMED or expired entry.
     lock_all(table)
+    catch_up_locked(table)
+
+
+cdef inline void catch_up_locked(Table* table) noexcept nogil:
     if table.doomed != NULL:
         unlink_doomed_locked(table)
     if pf_load(<void**>&table.released) != NULL:
@@ -78,11 +82,14 @@ cdef int drain(Table* table) except -1:
     return write_unlock(table)
 
 
-cdef int write_lock_open(Table* table) except -1:
-    write_lock(table)
+cdef inline int write_lock_open(Table* table) except -1:
+    lock_all(table)
+    catch_up_locked(table)
+    return 0 if pf_likely(table.status == OPENED) else unlock_and_refuse(table)
+
+
+cdef int unlock_and_refuse(Table* table) except -1:
     cdef Status status = table.status
-    if pf_likely(status == OPENED):
-        return 0
     write_unlock(table)
     raise not_open(status)
 
@@ -107,15 +114,22 @@ cdef int lock_and_link(Table* table, Key* key, State state, Entry** found) excep
     return lock_and_link_entry(table, key, entry_new(table, key, state), found)
 
 
-cdef int lock_and_link_entry(Table* table, Key* key, Entry* fresh, Entry** found) except -1:
-    # The same with an entry that the caller made, and gives up.
+cdef inline int lock_and_find_or_free(Table* table, Key* key, Entry* fresh,
+                                      Entry** found) except -1:
+    # lock_and_find, for a caller with an entry to link. That is freed if this raises.
     cdef bint locked = False
     try:
-        lock_and_find(table, key, found)
+        lock_and_find_inline(table, key, found)
         locked = True
     finally:
         if not locked:
             entry_free(table, fresh)
+    return 0
+
+
+cdef int lock_and_link_entry(Table* table, Key* key, Entry* fresh, Entry** found) except -1:
+    # lock_and_link with an entry that the caller made, and gives up.
+    lock_and_find_or_free(table, key, fresh, found)
     if found[0] != NULL:
         push_unlinked(&table.garbage, fresh)
         return 0

@@ -102,21 +102,25 @@ cdef class Iterator:
 
     cdef inline int begin_turn(self) except -1:
         if self.scope.generation != fork_generation and not self.survives_fork():
-            raise self.refusal()
+            return self.refuse()
         if not self.turn.take(self.scope):
-            raise FailedPreconditionError("a function of the pipeline read its own iterator")
-        if self.scope.stopped:
-            self.let_go()
-            raise self.refusal()
-        return 0
+            return refuse_own_function()
+        return self.end_closed_turn() if self.scope.stopped else 0
 
     cdef inline int end_turn(self) except -1:
         # What was made while the iterator was being closed may have been cut short.
         if self.scope.stopped:
-            self.let_go()
-            raise self.refusal()
+            return self.end_closed_turn()
         self.turn.give_back()
         return 0
+
+    # These raise out of line, so that the two above are short enough to be inlined.
+    cdef int refuse(self) except -1:
+        raise self.refusal()
+
+    cdef int end_closed_turn(self) except -1:
+        self.let_go()
+        raise self.refusal()
 
     cdef int end_failed_turn(self) except -1:
         error = sys.exception()
@@ -320,7 +324,7 @@ cdef class Iterator:
 
     cdef bint survives_fork(self) except -1:
         # Threads don't, and nor does a read that one of them was in the middle of.
-        cdef bint was_read = self.turn.owner not in (0, PyThread_get_thread_ident())
+        cdef bint was_read = self.turn.owner not in (0, thread_id())
         if self.scope.threads is not None or was_read:
             return False
         self.scope.generation = fork_generation
@@ -334,6 +338,10 @@ cdef class Iterator:
         if self.scope.threads is not None and self.scope.threads.is_outlived_by_caller():
             return SystemExit()
         return FailedPreconditionError("the iterator is closed")
+
+
+cdef int refuse_own_function() except -1:
+    raise FailedPreconditionError("a function of the pipeline read its own iterator")
 
 
 cdef object checked_epoch(epoch):

@@ -2,6 +2,7 @@
 
 cdef extern from "_readers/exchange.h":
     size_t exchange_word(size_t* at, size_t word) noexcept
+    size_t thread_id() noexcept
 
 cdef enum:
     FREE = 0
@@ -17,8 +18,8 @@ cdef class Turn:
     cdef size_t state  # changed only by `exchange_word`
     cdef Wakeup over
     # Written by the thread whose turn it is:
-    cdef unsigned long owner  # that thread, or 0
-    cdef unsigned long outsider  # a thread that did not work for the iterator
+    cdef size_t owner  # that thread, or 0
+    cdef size_t outsider  # a thread that did not work for the iterator
     cdef object outsider_as_of  # the item of LAST_JOINING when that was so
 
     def __cinit__(self):
@@ -26,7 +27,7 @@ cdef class Turn:
 
     cdef inline bint take(self, Scope scope) except -1:
         # Returns False if the caller would wait for itself: it has the turn, or works for `scope`.
-        cdef unsigned long caller = PyThread_get_thread_ident()
+        cdef size_t caller = thread_id()
         if exchange_word(&self.state, TAKEN) != FREE and not self.wait(scope, caller):
             return False
         self.owner = caller
@@ -49,7 +50,7 @@ cdef class Turn:
             if not keeps:
                 self.give_back()
 
-    cdef bint wait(self, Scope scope, unsigned long caller) except -1:
+    cdef bint wait(self, Scope scope, size_t caller) except -1:
         # Even a caller that may not wait has to put back the AWAITED that `take` may have replaced.
         while exchange_word(&self.state, AWAITED) != FREE:
             if self.owner == caller or works_for(scope):
