@@ -201,6 +201,8 @@ class Build:
         if self._given_up or self._call_off_if_unwanted():
             self._watch = None
             self.builder.runs_on_loop(False)
+            if isinstance(create, _Unstarted):
+                create.close()  # Free-threaded Python would leave finalizing it to the worker.
             return self._end(None, asyncio.CancelledError())
         results: list[Any] = []
         errors: list[BaseException] = []
@@ -297,6 +299,9 @@ class _Unstarted:
     def __call__(self) -> Coroutine[Any, Any, Any]:
         return self._coroutines.pop()
 
+    def close(self) -> None:
+        while self._coroutines:
+            self._coroutines.pop().close()
+
     def __del__(self) -> None:
-        for coroutine in self._coroutines:
-            coroutine.close()
+        self.close()

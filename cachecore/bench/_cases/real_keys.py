@@ -41,7 +41,7 @@ _SHAPES = {
     "path": ("a Path", _each(lambda number: Path("models", f"{number}.onnx"))),
     "dataclass": ("a frozen dataclass", _each(lambda number: _Config("encoder", number, 0.1))),
     "frozenset": (
-        "a frozenset of three strings",
+        "a frozenset of strings",
         _each(lambda number: frozenset(("input", "mask", f"output_{number}"))),
     ),
 }

@@ -257,7 +257,7 @@ print(len(list(Dataset.range(10).map(element).cache(sys.argv[1]))))
 @pytest.fixture
 def writer(path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [sys.executable, "-c", WRITER, path]
+    command = [sys.executable, "-Pc", WRITER, path]
     with subprocess.Popen(command, env=child_environment(), **pipes) as process:
         try:
             assert process.stdout.readline() == "halfway\n"

@@ -133,4 +133,5 @@ def test_batch_far_larger_than_its_input_reserves_in_proportion(batch, rows):
         finally:
             tracemalloc.stop()
         assert np.array_equal(found, data)
-        assert peak < 2 * MIB + 12 * data.nbytes
+        # Without the GIL, each of two workers may set aside a first buffer.
+        assert peak < 4 * MIB + 12 * data.nbytes
