@@ -70,8 +70,9 @@ def _values(column: Any) -> Any:
 
 
 def _frame_key(frame: Any) -> tuple[Any, ...]:
-    # Column by column, so that it doesn't matter how pandas has grouped them.
-    return frame.columns, *[_values(column) for _, column in frame.items()]
+    # Column by column, so that it doesn't matter how pandas has grouped them. The public `items()`
+    # makes a Series of each, which costs as much as digesting 50,000 numbers.
+    return frame.columns, *frame._iter_column_arrays()
 
 
 def _series_key(series: Any) -> tuple[Any, ...]:
@@ -93,9 +94,8 @@ def _array_key(array: Any) -> tuple[Any, ...]:
     if isinstance(array, arrays.ArrowExtensionArray):
         # How a column is cut into chunks tells of the frame's history, not of its content.
         chunked = array.__arrow_array__()
-        return array.dtype, chunked.chunk(
-            0
-        ) if chunked.num_chunks == 1 else chunked.combine_chunks()
+        whole = chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
+        return array.dtype, whole
     if isinstance(array, arrays.DatetimeArray | arrays.TimedeltaArray | arrays.PeriodArray):
         return array.dtype, array.asi8
     if isinstance(array, arrays.IntegerArray | arrays.FloatingArray | arrays.BooleanArray):
