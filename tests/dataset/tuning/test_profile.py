@@ -22,7 +22,8 @@ def profile_of(dataset):
 
 
 def slow(x):
-    time.sleep(0.02)
+    # Long beside the start of a thread, which on a busy machine can take 0.15 s without the GIL.
+    time.sleep(0.15)
     return x
 
 
@@ -48,7 +49,7 @@ def test_time_goes_to_the_stage_that_spent_it(stage, name, threads):
     profile = profile_of(stage(Dataset.range(10)).batch(5).prefetch(1))
     [found] = [stage for stage in profile.stages if stage.name == name]
     assert found is profile.bottleneck
-    assert (found.elements, found.threads) == (10, threads) and found.seconds >= 0.19
+    assert (found.elements, found.threads) == (10, threads) and found.seconds >= 1.49
     assert profile.stages[-1].waited > profile.stages[-1].seconds
     [marked] = [line for line in str(profile).splitlines() if line.endswith("<- bottleneck")]
     assert marked.split()[:2] == [name, "10"]
