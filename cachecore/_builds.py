@@ -10,7 +10,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from cachecore._claims import KeyClaim
 from cachecore._coroutines import is_async
@@ -293,15 +293,19 @@ class Build:
 class _Unstarted:
     """Gives its coroutine to whoever calls it, and closes it if nobody does."""
 
+    # Not in the instance. If that became garbage in a cycle, the collector might finalize the
+    # coroutine first, which warns that it was never awaited.
+    _coroutines: ClassVar[dict[int, Coroutine[Any, Any, Any]]] = {}
+
     def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        self._coroutines = [coroutine]
+        self._coroutines[id(self)] = coroutine
 
     def __call__(self) -> Coroutine[Any, Any, Any]:
-        return self._coroutines.pop()
+        return self._coroutines.pop(id(self))
 
     def close(self) -> None:
-        while self._coroutines:
-            self._coroutines.pop().close()
+        if (coroutine := self._coroutines.pop(id(self), None)) is not None:
+            coroutine.close()
 
     def __del__(self) -> None:
         self.close()

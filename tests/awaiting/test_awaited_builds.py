@@ -7,6 +7,7 @@ import inspect
 import sys
 import threading
 import traceback
+import warnings
 import weakref
 from pathlib import Path
 
@@ -135,6 +136,26 @@ async def test_a_caller_may_be_cancelled_at_any_step(kind, steps):
     task.cancel()
     await asyncio.wait([task])
     assert await subject.get("k", returning("value")) == "value"
+
+
+@each("takes_plain_builds")
+async def test_a_coroutine_is_closed_if_its_task_is_cancelled_before_its_first_step(kind):
+    def cancelled_task(loop, coroutine, **_):
+        loop.set_task_factory(None)
+        task = asyncio.Task(coroutine, loop=loop)
+        task.cancel()
+        task.cycle = task  # The collector finalizes garbage in any order.
+        return task
+
+    asyncio.get_running_loop().set_task_factory(cancelled_task)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with pytest.raises(asyncio.CancelledError):
+            await kind().get("k", lambda: returning("value")())
+        _threads.finish_jobs()
+        await asyncio.sleep(0)
+        gc.collect()
+    assert [str(each.message) for each in caught] == []
 
 
 @each("takes_plain_builds")
