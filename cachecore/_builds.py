@@ -10,7 +10,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from cachecore._claims import KeyClaim
 from cachecore._coroutines import is_async
@@ -199,11 +199,7 @@ class Build:
     def _start_task(self, create: Create) -> None:
         # With nobody waiting the loop may be about to end, and would leave a new task unfinished.
         if self._given_up or self._call_off_if_unwanted():
-            self._watch = None
-            self.builder.runs_on_loop(False)
-            if isinstance(create, _Unstarted):
-                create.close()  # Free-threaded Python would leave finalizing it to the worker.
-            return self._end(None, asyncio.CancelledError())
+            return self._fail_on_loop(create, asyncio.CancelledError())
         results: list[Any] = []
         errors: list[BaseException] = []
 
@@ -218,13 +214,12 @@ class Build:
                     raise
 
         def finish(task: asyncio.Task[None]) -> None:
-            self._task = self._watch = None
-            self.builder.runs_on_loop(False)
             if not task.cancelled():
                 task.exception()  # An exit or an interrupt has reached the loop already.
             if not results:  # A task that is cancelled before its first step runs nothing.
-                self._end(None, errors.pop() if errors else asyncio.CancelledError())
+                self._fail_on_loop(create, errors.pop() if errors else asyncio.CancelledError())
             else:
+                self._leave_loop()
                 self._store_from_loop(results)
 
         # Not by `context=`, which a loop's task factory need not accept.
@@ -233,6 +228,18 @@ class Build:
         if self._given_up:  # By another thread, meanwhile.
             self._cancel()
         self.cancel_if_unwanted()
+
+    def _leave_loop(self) -> None:
+        self._task = self._watch = None
+        self.builder.runs_on_loop(False)
+
+    def _fail_on_loop(self, create: Create, error: BaseException) -> None:
+        self._leave_loop()
+        self._end(None, error)
+        # Not left to its finalizer. In a cycle the coroutine's may run first, and warn that it was
+        # never awaited, and free-threaded Python would leave both to the worker.
+        if isinstance(create, _Unstarted):
+            create.close()
 
     def _store_from_loop(self, results: list[Any]) -> None:
         job = functools.partial(self._store_and_end, results, self._context.copy())
@@ -293,19 +300,15 @@ class Build:
 class _Unstarted:
     """Gives its coroutine to whoever calls it, and closes it if nobody does."""
 
-    # Not in the instance. If that became garbage in a cycle, the collector might finalize the
-    # coroutine first, which warns that it was never awaited.
-    _coroutines: ClassVar[dict[int, Coroutine[Any, Any, Any]]] = {}
-
     def __init__(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        self._coroutines[id(self)] = coroutine
+        self._coroutines = [coroutine]
 
     def __call__(self) -> Coroutine[Any, Any, Any]:
-        return self._coroutines.pop(id(self))
+        return self._coroutines.pop()
 
     def close(self) -> None:
-        if (coroutine := self._coroutines.pop(id(self), None)) is not None:
-            coroutine.close()
+        while self._coroutines:
+            self._coroutines.pop().close()
 
     def __del__(self) -> None:
         self.close()

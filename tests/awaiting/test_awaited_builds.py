@@ -159,6 +159,34 @@ async def test_a_coroutine_is_closed_if_its_task_is_cancelled_before_its_first_s
 
 
 @each("takes_plain_builds")
+async def test_an_unstarted_coroutine_that_refers_to_its_task_is_freed(kind):
+    async def build(tasks):
+        pass
+
+    def create():
+        coroutine = build(tasks)
+        references.append(weakref.ref(coroutine))
+        return coroutine
+
+    def cancelled_task(loop, coroutine, **_):
+        loop.set_task_factory(None)
+        tasks.append(asyncio.Task(coroutine, loop=loop))
+        tasks[0].cancel()
+        return tasks[0]
+
+    def is_freed():
+        gc.collect()
+        return references[0]() is None
+
+    tasks, references = [], []
+    asyncio.get_running_loop().set_task_factory(cancelled_task)
+    with pytest.raises(asyncio.CancelledError):
+        await kind().get("k", create)
+    tasks = None
+    await until(is_freed)
+
+
+@each("takes_plain_builds")
 async def test_a_build_on_a_thread_runs_to_its_end_and_is_kept(kind):
     subject, gate = kind(), Gate()
     task = subject.start("k", lambda: gate.pass_through("kept"))
