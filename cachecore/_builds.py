@@ -222,8 +222,13 @@ class Build:
                 self._leave_loop()
                 self._store_from_loop(results)
 
-        # Not by `context=`, which a loop's task factory need not accept.
-        self._task = self._context.run(self._loop.create_task, build(), name="cachecore-build")
+        building = build()
+        try:
+            # Not by `context=`, which a loop's task factory need not accept.
+            self._task = self._context.run(self._loop.create_task, building, name="cachecore-build")
+        except Exception as refusal:
+            building.close()
+            return self._fail_on_loop(create, refusal)
         self._task.add_done_callback(finish)
         if self._given_up:  # By another thread, meanwhile.
             self._cancel()

@@ -186,6 +186,19 @@ async def test_an_unstarted_coroutine_that_refers_to_its_task_is_freed(kind):
     await until(is_freed)
 
 
+@each()
+async def test_a_build_fails_if_its_loop_refuses_it_a_task(kind):
+    def refuse(loop, coroutine, **_):
+        loop.set_task_factory(None)
+        raise OverflowError("too many tasks")
+
+    subject = kind()
+    asyncio.get_running_loop().set_task_factory(refuse)
+    with pytest.raises(OverflowError):
+        await subject.get("k", lambda: returning("value")())
+    assert await subject.get("k", returning("again")) == "again"
+
+
 @each("takes_plain_builds")
 async def test_a_build_on_a_thread_runs_to_its_end_and_is_kept(kind):
     subject, gate = kind(), Gate()
