@@ -49,6 +49,12 @@ class _Shutdown:
         with contextlib.suppress(StopIteration):
             self._generator.asend(None).send(None)
 
+    def start_disposal(self, coroutine: Coroutine[Any, Any, None], loop: Loop) -> _DisposalTask:
+        task = _DisposalTask(coroutine, loop=loop, name="cachecore-dispose")
+        self.disposals.add(task)
+        task.add_done_callback(self.disposals.discard)
+        return task
+
     async def _await_notice(self) -> AsyncGenerator[None, None]:
         try:
             yield
@@ -90,7 +96,7 @@ def await_disposals(
         try:
             while jobs:
                 try:
-                    _run(*jobs.pop(0), watch_of)
+                    _run(*jobs.pop(0), watch_of, done)
                 except BaseException as error:
                     errors.append(error)
             while errors and not waits:
@@ -131,6 +137,7 @@ def _run(
     origin: Origin | None,
     loop: Loop | None,
     watch_of: Callable[[Loop], LoopWatch],
+    owner: object,
 ) -> None:
     # Not by way of the task, which its error's traceback would tie into a cycle with the value.
     errors: list[BaseException] = []
@@ -143,13 +150,24 @@ def _run(
         except BaseException as error:
             errors.append(error)
 
+    def end_unwatched(_owner: object, _task: object) -> None:
+        # `origin` points into its cache's table, which `owner` keeps alive until now.
+        if errors:
+            _logger.error("dispose failed", exc_info=_as_failure(errors.pop()))
+        if origin is not None:
+            origin.disposed()
+
+    here, task = asyncio._get_running_loop(), None
     try:
-        is_other = loop is not asyncio._get_running_loop()
-        if not (loop is not None and is_other and _run_on(loop, watch_of(loop), dispose)):
+        if loop is None or loop is here or not _run_on(loop, watch_of(loop), dispose):
+            if here is not None:  # No worker was to be had, and this thread can't run another loop.
+                watch_shutdown_of(here)
+                task = _shutdowns[here].start_disposal(dispose(), here)
+                return task.add_done_callback(functools.partial(end_unwatched, owner))
             with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
                 runner.get_loop().run_until_complete(dispose())
     finally:
-        if origin is not None:
+        if origin is not None and task is None:
             origin.disposed()
     if errors:
         raise _as_failure(errors.pop())
@@ -168,10 +186,7 @@ def _run_on(loop: Loop, watch: LoopWatch, dispose: Callable[[], Disposing]) -> b
         shutdown = _shutdowns[loop]
         if first.locked() or shutdown.has_begun:
             return ended.set()
-        task = _DisposalTask(if_first(), loop=loop, name="cachecore-dispose")
-        shutdown.disposals.add(task)
-        task.add_done_callback(shutdown.disposals.discard)
-        task.add_done_callback(lambda _: ended.set())
+        shutdown.start_disposal(if_first(), loop).add_done_callback(lambda _: ended.set())
 
     if call_on(loop, start):
         while not (watch.is_stalled() or ended.wait(STALL_SECONDS / 10)):

@@ -453,6 +453,29 @@ def test_or_on_a_temporary_one_if_that_has_gone(kind, new_loop, end):
 
 
 @each("disposes")
+def test_an_async_dispose_runs_though_no_thread_can_be_had(kind, run, monkeypatch, caplog):
+    loops = []
+
+    def refuse(job):
+        raise RuntimeError("can't start new thread")
+
+    async def dispose(value):
+        await asyncio.sleep(0)
+        loops.append(asyncio.get_running_loop())
+        raise KeyError(value)
+
+    async def main():
+        subject = kind(dispose=dispose)
+        await subject.get("k", returning(1))
+        monkeypatch.setattr(_threads.worker_threads, "submit", refuse)
+        subject.flush()
+        return asyncio.get_running_loop()
+
+    assert [run(main())] == loops
+    assert [record.exc_info[0] for record in caplog.records if record.exc_info] == [KeyError]
+
+
+@each("disposes")
 def test_the_end_of_its_loop_does_not_cut_an_async_dispose_short(kind, run):
     steps = []
 
