@@ -16,6 +16,7 @@ from cachecore.errors import InvalidArgumentError
 
 # What every frame or series keeps for itself. Any other attribute is a subclass's or a user's.
 _INTERNALS = ("_mgr", "_attrs", "_flags", "_name", "_is_copy", "_item_cache", "_cacher", "_cache")
+_FROM_PICKLE = ("_typ", "_metadata")  # The class's, which unpickling copies to the instance.
 _ACCESSORS = ("cat", "dt", "list", "plot", "sparse", "str", "struct")
 
 # Their `nbytes` and `__sizeof__` count what they refer to, which the collector would count again.
@@ -25,7 +26,7 @@ _MADE_OF_ARRAYS = Rules(buffers=lambda _: ())
 def rules(cls: type) -> Rules | None:
     if issubclass(cls, pd.DataFrame | pd.Series):
         content = _frame_key if issubclass(cls, pd.DataFrame) else _series_key
-        attributes = attribute_reader(cls, without=_INTERNALS + _ACCESSORS)
+        attributes = attribute_reader(cls, without=_INTERNALS + _FROM_PICKLE + _ACCESSORS)
 
         def key(table: Any) -> tuple[Any, ...]:
             labels = table.index, table.attrs, table.flags.allows_duplicate_labels

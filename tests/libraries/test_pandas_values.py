@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from library_support import assert_keyed_apart, assert_one_entry, assert_refused, assert_weighs
@@ -60,6 +62,11 @@ def columns():
 )
 def test_every_kind_of_column_counts_by_dtype_and_content(wrap):
     assert_keyed_apart(lambda: [wrap(column) for column in columns()])
+
+
+def test_an_unpickled_frame_or_series_has_the_key_of_its_original():
+    for value in (pd.DataFrame({"a": [1, 2]}), pd.Series([1, 2], name="a"), table("file")):
+        assert_one_entry(value, pickle.loads(pickle.dumps(value)))
 
 
 def test_labels_and_metadata_count():
