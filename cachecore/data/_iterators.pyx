@@ -36,6 +36,7 @@ from cpython.object cimport Py_TYPE, PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.pythread cimport (
     PY_LOCK_ACQUIRED,
+    NOWAIT_LOCK,
     WAIT_LOCK,
     PyLockStatus,
     PyThread_acquire_lock,

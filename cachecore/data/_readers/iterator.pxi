@@ -324,10 +324,13 @@ cdef class Iterator:
 
     cdef bint survives_fork(self) except -1:
         # Threads don't, and nor does a read that one of them was in the middle of.
-        cdef bint was_read = self.turn.owner not in (0, thread_id())
-        if self.scope.threads is not None or was_read:
-            return False
-        self.scope.generation = fork_generation
+        cdef Scope scope = self.scope
+        with cython.critical_section(self):  # Several of the child's threads may ask at once.
+            if scope.generation != fork_generation:
+                if scope.threads is not None or self.turn.was_lost_in_fork(scope.generation):
+                    return False
+                self.turn.over.reset()
+                scope.generation = fork_generation
         return True
 
     cdef object refusal(self):

@@ -6,11 +6,15 @@ cdef enum:
 
 cdef unsigned long fork_generation = 0
 cdef unsigned long main_thread = threading.main_thread().ident
+cdef size_t forker = 0  # the `thread_id` of the thread that made every fork since `forker_since`
+cdef unsigned long forker_since = 0
 
 
 def _note_fork():
-    global fork_generation, main_thread
+    global fork_generation, main_thread, forker, forker_since
     main_thread = PyThread_get_thread_ident()
+    if forker != thread_id():
+        forker, forker_since = thread_id(), fork_generation
     fork_generation += 1
 
 
@@ -57,6 +61,11 @@ cdef class Wakeup:
     cdef void notify(self) noexcept:
         if self.mark_notified():
             PyThread_release_lock(self.lock)
+
+    cdef void reset(self) noexcept:
+        # For a forked child. The parent's waiter may have had the lock, and not yet have said so.
+        PyThread_acquire_lock(self.lock, NOWAIT_LOCK)
+        self.notified = False
 
     cdef bint wait(self, long long microseconds=-1, Wakeup other=None) except -1:
         # Returns whether it was notified, and may return early if not. `other` is notified once the

@@ -63,6 +63,11 @@ cdef class Turn:
         if exchange_word(&self.state, FREE) == AWAITED:
             self.over.notify()
 
+    cdef bint was_lost_in_fork(self, unsigned long generation) noexcept:
+        # Whether a thread has had it since `generation` that a fork left behind. The caller's id
+        # can't tell, because a child's new threads get the ids of the parent's.
+        return self.owner != 0 and (self.owner != forker or generation < forker_since)
+
 
 cdef bint works_for(Scope scope) except -1:
     return scope.threads is not None and scope.threads in <frozenset>THIS_THREAD.groups

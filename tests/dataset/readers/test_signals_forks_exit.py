@@ -1,5 +1,7 @@
 """Signals, forks and exit, each in a program of its own."""
 
+import sys
+
 import pytest
 from dataset.pipeline_support import THREADED
 from support import needs_fork, needs_signals, run_script
@@ -133,3 +135,65 @@ def test_forked_child_refuses_an_iterator_that_another_thread_was_reading():
         print(os.wait()[1], reader.result())
     """)
     assert output == "0 [0, 1, 2]\n"
+
+
+@needs_fork
+@pytest.mark.parametrize("forks_again", ["", "yes"])
+def test_a_childs_new_thread_is_not_taken_for_the_one_that_was_reading(forks_again):
+    script = """
+        import os, sys
+        from support import Background, Gate
+        from cachecore.data import Dataset
+        from cachecore.errors import FailedPreconditionError
+
+        def read():  # This thread is likely to have the reader's id.
+            if sys.argv[1] and os.fork() != 0:
+                return os.wait()
+            try:
+                next(iterator)
+            except FailedPreconditionError as error:
+                print("stayed in the parent" in str(error), flush=True)
+            os._exit(0)
+
+        gate = Gate()
+        iterator = iter(Dataset.range(3).map(gate.pass_through))
+        reader = Background(list, iterator)
+        gate.await_entry()
+        if os.fork() == 0:
+            Background(read).result()
+            os._exit(0)
+        gate.open()
+        print(os.wait()[1], reader.result())
+    """
+    assert run_script(script, forks_again) == "True\n0 [0, 1, 2]\n"
+
+
+@needs_fork
+@pytest.mark.skipif("t" in getattr(sys, "abiflags", ""), reason="the GIL holds the rival back")
+def test_a_childs_threads_take_turns_though_the_parent_was_waking_one():
+    output = run_script("""
+        import os, sys, time
+        from support import Background
+        from cachecore.data import Dataset
+
+        def start_a_rival(x):
+            if x in (0, rival_at):
+                rivals.append(Background(next, iterator))
+                time.sleep(0.05)  # Nothing shows that it waits for its turn.
+            return x
+
+        sys.setswitchinterval(100)
+        rivals, rival_at = [], None
+        iterator = iter(Dataset.range(5).map(start_a_rival))
+        next(iterator)
+        deadline = time.monotonic() + 0.05
+        while time.monotonic() < deadline:  # The rival wakes, and waits for the GIL.
+            pass
+        if os.fork() == 0:
+            rival_at = 2
+            while next(iterator) < rival_at:
+                pass
+            os._exit(rivals[-1].result())
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+    """)
+    assert output == "3\n"
