@@ -137,6 +137,19 @@ class Models(cachecore.KernelPool):
         return len(self.folder) + key
 
 
+class Sessions(cachecore.Cache):
+    def __init__(self, region):
+        super().__init__(1, idle_ttl=60, on_remove=self.note)
+        self.region, self.removed = region, []
+
+    def note(self, key, value, cause):
+        self.removed.append(key)
+
+
+def lengths(words, unit=None):
+    return [len(word) for word in words]
+
+
 class Scaler:
     def __init__(self, factor):
         self.factor = factor
@@ -175,6 +188,13 @@ def values():
         "pool subclass": Models("four"),
         "pool of leases": cachecore.KernelPool(Models("ab").lease, dispose=cachecore.Lease.release),
         "cache": cachecore.Cache(4, weigh=len, ttl=60, name="cache"),
+        "cache subclass": Sessions("eu"),
+        "memoized with callbacks": cachecore.memoize(key=len, weigh=len, share_errors=True)(sorted),
+        "memoized batches": cachecore.memoize(batched=True, ignore=["unit"])(lengths),
+        "pool with a budget": cachecore.KernelPool(
+            bytes, max_kernels=2, max_bytes=9, estimate=abs, copies=2, share_errors=True
+        ),
+        "later stats": cachecore.Stats(1, build_seconds=2.5, waits=3, leases=4),
         "removal cause": cachecore.RemovalCause.EXPIRED,
         "weighed pool": cachecore.KernelPool(bytes, weigh=len, max_idle_bytes=4),
         "function with return types": cachecore.CapturedFunction(pow, [2], ret_types=["int64"]),
@@ -203,17 +223,11 @@ def as_text(value, protocol=pickle.HIGHEST_PROTOCOL):
 
 
 def pickles():
-    by_reference = {}
-    for name, value in public_objects().items():
-        if callable(value):
-            with contextlib.suppress(TypeError, pickle.PicklingError):
-                by_reference[name] = as_text(value)
     return {
         "values": {
             name: [as_text(value, p) for p in PROTOCOLS] for name, value in values().items()
         },
         "script": as_text(script_values()),
-        "by reference": by_reference,
     }
 
 

@@ -6,28 +6,36 @@ import pickle
 
 import pytest
 import recording
-from support import FIXTURES, run_script
+from support import FIXTURES, RELEASES, run_script
 
 import cachecore
 from cachecore import errors
 
 RELEASE = FIXTURES / "release-0.1"
-STORED = json.loads((RELEASE / "pickles.json").read_text())
+PICKLES = {folder.name: json.loads((folder / "pickles.json").read_text()) for folder in RELEASES}
 
 
 def unpickled(text):
     return pickle.loads(base64.b64decode(text))
 
 
+@pytest.fixture(params=PICKLES)
+def release(request):
+    return request.param
+
+
 @pytest.fixture(params=[0, 1], ids=["protocol 2", "protocol 5"])
-def stored(request):
-    return lambda name: unpickled(STORED["values"][name][request.param])
+def stored(request, release):
+    return lambda name: unpickled(PICKLES[release]["values"][name][request.param])
+
+
+since_the_second_release = pytest.mark.parametrize("release", list(PICKLES)[1:])
 
 
 def test_classes_functions_and_methods_are_found_by_reference():
     pytest.importorskip("prometheus_client")
     now = recording.public_objects()
-    for name, text in STORED["by reference"].items():
+    for name, text in PICKLES[RELEASE.name]["by reference"].items():
         assert unpickled(text) == now[name], name
 
 
@@ -43,6 +51,35 @@ def test_decorated_functions(stored):
     assert listed.stats().bytes > 0
 
 
+@since_the_second_release
+def test_later_options_of_memoize(stored):
+    by_length, batches = stored("memoized with callbacks"), stored("memoized batches")
+    by_length.cache_clear()
+    batches.cache_clear()
+    assert (by_length("ba"), by_length("xy"), by_length.stats().bytes) == (["a", "b"],) * 2 + (2,)
+    assert (batches(["a", "bb"], "m"), batches(["bb"], "s")) == ([1, 2], [2])
+    assert batches.stats().hits == 1
+
+
+@since_the_second_release
+def test_caches(stored):
+    cache, sessions = stored("cache"), stored("cache subclass")
+    cache["key"] = "value"
+    assert (cache.maxsize, cache.name, cache.stats().bytes) == (4, "cache", 5)
+    sessions.update(a=1, b=2)
+    assert (type(sessions), sessions.region) == (recording.Sessions, "eu")
+    assert (dict(sessions), sessions.removed[-1]) == ({"b": 2}, "a")
+    assert stored("removal cause") is cachecore.RemovalCause.EXPIRED
+
+
+@since_the_second_release
+def test_a_budget_and_later_counts(stored):
+    with stored("pool with a budget") as pool, pool.lease(4) as one, pool.lease(4) as other:
+        assert one is not other and pool.stats().bytes == 8
+    stats = stored("later stats")
+    assert (stats.hits, stats.build_seconds, stats.waits, stats.leases) == (1, 2.5, 3, 4)
+
+
 def test_memoized_methods(stored):
     instance = stored("instance with a memoized method")
     assert (instance.scale(2), instance.scale.cache_info().misses) == (6, 1)
@@ -50,10 +87,10 @@ def test_memoized_methods(stored):
     assert stored("unbound memoized method") is recording.Scaler.scale
 
 
-def test_memoized_functions_of_a_script():
+def test_memoized_functions_of_a_script(release):
     reader = f"""
 import base64, pickle
-function, bound, unbound = pickle.loads(base64.b64decode({STORED["script"]!r}))
+function, bound, unbound = pickle.loads(base64.b64decode({PICKLES[release]["script"]!r}))
 print(function is double, function(4), bound(2), unbound is Filter.scaled)
 """
     assert run_script(recording.SCRIPT + reader) == "True 8 6 True\n"
