@@ -14,6 +14,7 @@ from typing import Any
 
 from cachecore._claims import KeyClaim
 from cachecore._coroutines import is_async
+from cachecore._eager import start_eagerly
 from cachecore._loops import LoopWatch, Wakeup, call_on
 from cachecore._threads import worker_threads
 
@@ -26,6 +27,8 @@ task_of_loop = asyncio.current_task if current_tasks is None else current_tasks.
 Create = Callable[[], Any]
 Store = Callable[[list[Any], Any], Any]
 GIVEN_UP = object()  # In place of a result: the loop stood still, and another caller took over.
+_DEEPEST_EAGER = 16  # Builds that start at once inside each other share one stack.
+_TASK_NAME = "cachecore-build"
 
 
 async def build_one(
@@ -34,18 +37,20 @@ async def build_one(
     store: Callable[[Any, Any], Any] | None = None,
     *,
     store_blocks: bool = False,
+    eager: bool = False,
 ) -> Any:
     """The claimed key's value: somebody else's, or `store(claim, create())`.
 
     `create` may return a coroutine. `store` publishes the result, as it is by default. The value is
     None if the key's parent is missing. The claim is dropped in any case. A `store` that blocks,
-    as one that calls the user's code may, is kept off the loop.
+    as one that calls the user's code may, is kept off the loop. With `eager`, an `async def` begins
+    before any other task can run.
     """
 
     def store_all(claims: list[KeyClaim], result: Any) -> list[Any]:
         return [claims[0].publish(result) if store is None else store(claims[0], result)]
 
-    return (await _build([claim], lambda _: create, store_all, store_blocks))[0]
+    return (await _build([claim], lambda _: create, store_all, store_blocks, eager))[0]
 
 
 async def build_many(
@@ -54,6 +59,7 @@ async def build_many(
     store: Store,
     *,
     store_blocks: bool = False,
+    eager: bool = False,
 ) -> list[Any]:
     """The values of distinct keys, in order. Those that nobody is building are built together.
 
@@ -64,7 +70,7 @@ async def build_many(
     def prepare(own: list[KeyClaim]) -> Create:
         return functools.partial(create, [claim.item for claim in own])
 
-    return await _build(claims, prepare, store, store_blocks)
+    return await _build(claims, prepare, store, store_blocks, eager)
 
 
 async def _build(
@@ -72,9 +78,11 @@ async def _build(
     prepare: Callable[[list[KeyClaim]], Create],
     store: Store,
     store_blocks: bool,
+    eager: bool,
 ) -> list[Any]:
     values: dict[KeyClaim, Any] = dict.fromkeys(claims)
     pending = list(claims)
+    pending[0].label_batch(pending)
     try:
         while pending:
             with Build(pending[0]) as build:
@@ -84,9 +92,12 @@ async def _build(
                 # Building comes before waiting, so overlapping batches can't deadlock.
                 if own := [claim for claim, step in steps.items() if step == "build"]:
                     own = own[0].drop_beaten(own, pending)
+                    own[0].label_batch(own)
                     for claim in own[1:]:
                         claim.join_build()
-                    built = await build.run(own, prepare(own), store, store_blocks=store_blocks)
+                    built = await build.run(
+                        own, prepare(own), store, store_blocks=store_blocks, eager=eager
+                    )
                     if built is GIVEN_UP:
                         pending += own
                     else:
@@ -109,10 +120,10 @@ def _drop_all(claims: Sequence[KeyClaim]) -> None:
 async def _wait_for_news(claim: KeyClaim, if_closed: Callable[[], object]) -> None:
     """Wait until the claim is woken, or it is time to look up."""
     wakeup = Wakeup(if_closed)
-    seconds = claim.listen(wakeup)
+    waits = claim.listen(wakeup)
     build = claim.awaited_build()  # Held meanwhile, as a loop keeps no task alive.
-    if seconds > 0 and not (build is not None and build.give_up_if_stalled()):
-        await wakeup.wait(seconds)
+    if waits and not (build is not None and build.give_up_if_stalled()):
+        await wakeup.wait_in(claim.crowd)
 
 
 class Build:
@@ -130,6 +141,7 @@ class Build:
         self._has_starter = True
         self._given_up = self._cancelled = False
         self._outcome: list[tuple[Any, BaseException | None]] = []
+        self._unstarted: list[_Unstarted] = []  # What the worker has left for the starter to run.
 
     def __enter__(self) -> "Build":
         return self
@@ -138,6 +150,7 @@ class Build:
         self._has_starter = False
         self._outcome.clear()
         if self._claims:
+            self._end_if_unstarted()
             self.builder.starter_left()
             _drop_all(self._starter_claims if exc_info[0] else ())
             self.cancel_if_unwanted()
@@ -145,7 +158,13 @@ class Build:
             self.builder.end()
 
     async def run(
-        self, claims: list[KeyClaim], create: Create, store: Store, *, store_blocks: bool = False
+        self,
+        claims: list[KeyClaim],
+        create: Create,
+        store: Store,
+        *,
+        store_blocks: bool = False,
+        eager: bool = False,
     ) -> Any:
         """`store(claims, create())`, or GIVEN_UP."""
         self._done = Wakeup(functools.partial(_drop_all, claims))
@@ -157,14 +176,21 @@ class Build:
         self._claims = [claim.detach() for claim in claims]
         try:
             if is_async(create):
-                self._move_to_loop(create)
+                self._depend_on_loop()
+                self._start_task(create, eager and self.builder.depth < _DEEPEST_EAGER)
             else:
-                worker_threads.submit(functools.partial(self._call_on_worker, create))
+                # A build that others are waiting inside must not queue behind them.
+                lane = f"builds at depth {min(self.builder.depth, 8)}"
+                worker_threads.submit(functools.partial(self._call_on_worker, create), lane)
         except BaseException as failure:  # An interrupt, or there is no thread to be had.
             if self._task is not None or not self._first.acquire(blocking=False):
                 raise
             self._end(None, failure)
         await self._done.wait()
+        if (unstarted := self._take_unstarted()) is not None:
+            self._done = Wakeup(functools.partial(_drop_all, claims))
+            self._start_task(unstarted, False)
+            await self._done.wait()
         result, error = self._outcome.pop()
         if error is None:
             return result
@@ -186,53 +212,76 @@ class Build:
             self._end(None, error)
         else:
             if isinstance(results[0], Coroutine):
-                self._move_to_loop(_Unstarted(results.pop()))
+                self._leave_to_starter(_Unstarted(results.pop()))
             else:
                 self._store_and_end(results, self._context)
 
-    def _move_to_loop(self, create: Create) -> None:
+    def _depend_on_loop(self) -> None:
         self._watch = LoopWatch(self._loop)
         self.builder.runs_on_loop(True)
-        if not call_on(self._loop, functools.partial(self._start_task, create)):
-            self._end(None, asyncio.CancelledError())
 
-    def _start_task(self, create: Create) -> None:
-        # With nobody waiting the loop may be about to end, and would leave a new task unfinished.
-        if self._given_up or self._call_off_if_unwanted():
+    def _leave_to_starter(self, unstarted: "_Unstarted") -> None:
+        # Only a task knows that its loop will go on. One that is made by a callback may come too
+        # late for `asyncio.run` to cancel it, and be left half done.
+        self._depend_on_loop()
+        self._unstarted.append(unstarted)
+        if not self._has_starter or self._loop.is_closed():
+            self._end_if_unstarted()
+        self._done()
+
+    def _take_unstarted(self) -> "_Unstarted | None":
+        try:
+            return self._unstarted.pop()
+        except IndexError:
+            return None
+
+    def _end_if_unstarted(self) -> None:
+        if (unstarted := self._take_unstarted()) is not None:
+            self._fail_on_loop(unstarted, asyncio.CancelledError())
+
+    def _start_task(self, create: Create, eager: bool) -> None:
+        if self._given_up:
             return self._fail_on_loop(create, asyncio.CancelledError())
-        results: list[Any] = []
-        errors: list[BaseException] = []
+        has_begun = False
 
         async def build() -> None:
+            nonlocal has_begun
+            has_begun = True
             try:
-                results.append(await create())
+                results = [await create()]
             except GeneratorExit:
                 raise
             except BaseException as error:
-                errors.append(error)
-                if not (self._has_starter or isinstance(error, Exception)):
+                goes_on = not (self._has_starter or isinstance(error, Exception))
+                self._fail_on_loop(create, error)
+                if goes_on:
                     raise
-
-        def finish(task: asyncio.Task[None]) -> None:
-            if not task.cancelled():
-                task.exception()  # An exit or an interrupt has reached the loop already.
-            if not results:  # A task that is cancelled before its first step runs nothing.
-                self._fail_on_loop(create, errors.pop() if errors else asyncio.CancelledError())
             else:
                 self._leave_loop()
                 self._store_from_loop(results)
 
+        def finish(task: asyncio.Task[None]) -> None:
+            if not task.cancelled():
+                task.exception()  # An exit or an interrupt has reached the loop already.
+            if not has_begun:  # A task that is cancelled before its first step runs nothing.
+                self._fail_on_loop(create, asyncio.CancelledError())
+
+        for claim in self._claims:
+            claim.note_loop(self._loop)
         building = build()
         try:
-            # Not by `context=`, which a loop's task factory need not accept.
-            self._task = self._context.run(self._loop.create_task, building, name="cachecore-build")
+            if eager:
+                task = start_eagerly(building, self._context.copy(), _TASK_NAME)
+            else:  # Not by `context=`, which a loop's task factory need not accept.
+                task = self._context.run(self._loop.create_task, building, name=_TASK_NAME)
         except Exception as refusal:
             building.close()
             return self._fail_on_loop(create, refusal)
-        self._task.add_done_callback(finish)
+        if self._watch is not None:  # It has not ended yet.
+            self._task = task
+            task.add_done_callback(finish)
         if self._given_up:  # By another thread, meanwhile.
             self._cancel()
-        self.cancel_if_unwanted()
 
     def _leave_loop(self) -> None:
         self._task = self._watch = None
@@ -271,14 +320,15 @@ class Build:
             self._outcome.clear()
         try:
             for claim in self._claims:
-                claim.end_build(error)
+                # Once its caller has gone, it may have failed for want of what that had lent it.
+                claim.end_build(error, self._has_starter)
         finally:
             self.builder.end()
             self._done()
 
     def cancel_if_unwanted(self) -> None:
         """Cancel a coroutine whose last caller has gone. A call on a thread runs on."""
-        if self._watch is not None and self._call_off_if_unwanted():
+        if self._task is not None and self._call_off_if_unwanted():
             call_on(self._loop, self._cancel)
 
     def _call_off_if_unwanted(self) -> bool:

@@ -15,6 +15,10 @@ class Build(Protocol):
 class Builder(Protocol):
     """A detached build's place in the engine's wait-for graph."""
 
+    @property
+    def depth(self) -> int:
+        """How many unfinished builds it is inside."""
+
     def context(self) -> contextvars.Context:
         """A copy of the caller's context, in which whatever waits is a part of this build."""
 
@@ -47,11 +51,18 @@ class KeyClaim(Protocol):
     def join_build(self) -> None:
         """Say that it is built along with another key, whose claim accounts for the time."""
 
-    def listen(self, wakeup: Callable[[], None] | None, /) -> float:
-        """Have `wakeup()` called when there is news. Returns the seconds until it should look up.
+    @property
+    def crowd(self) -> int:
+        """The same number for waiters that can look up for one another."""
 
-        That is 0 if there is news already, or if waiting would deadlock: it then builds for itself.
+    def listen(self, wakeup: Callable[[], None] | None, /) -> bool:
+        """Have `wakeup()` called when there is news. Returns whether to wait for that.
+
+        Not if there is news already, or if waiting would deadlock: it then builds for itself.
         """
+
+    def label_batch(self, claims: "list[KeyClaim]", /) -> None:
+        """Say that these are asked for together. An error is shared only between equal batches."""
 
     def drop_beaten(self, own: "list[KeyClaim]", pending: "list[KeyClaim]", /) -> "list[KeyClaim]":
         """Those of `own` that are still worth building. The others join `pending`."""
@@ -68,11 +79,14 @@ class KeyClaim(Protocol):
     def publish(self, value: Any, weight: int = 0, /) -> Any:
         """Store what was built. Returns the entry's value: this one, or one that came first."""
 
-    def end_build(self, error: BaseException | None, /) -> None:
+    def end_build(self, error: BaseException | None, is_shared: bool, /) -> None:
         """Drop a detached claim, whose build ended with that error or with None."""
 
     def call_off(self, claims: "list[KeyClaim]", if_unwanted: bool, /) -> bool:
         """Unlink the placeholders of one build's claims: all, or if one is wanted, none."""
+
+    def note_loop(self, loop: object, /) -> None:
+        """Say that a coroutine on this loop builds its value."""
 
     def write_off(self) -> None:
         """Give up whatever else its build has reserved, since that may never end."""

@@ -145,6 +145,19 @@ def _before_fork() -> None:
     # multiprocessing is slow to import, and makes no worker until somebody else has done that.
     if hasattr(sys.modules.get("multiprocessing.util"), "Finalize"):
         _watch_forked_workers()
+    if hasattr(sys.modules.get("celery.signals"), "worker_process_shutdown"):
+        _watch_celery_workers()
+
+
+@functools.cache
+def _watch_celery_workers() -> None:
+    # Its own kind of worker runs neither `atexit` handlers nor multiprocessing's finalizers.
+    sys.modules["celery.signals"].worker_process_shutdown.connect(_end_celery_worker)
+
+
+def _end_celery_worker(**_: object) -> None:
+    _close_pools()
+    _dispose_remaining()
 
 
 _after_pools: Callable[[], Any] = weakref.ref(atexit.register(_AfterExitHandlers()))

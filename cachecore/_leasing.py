@@ -31,7 +31,7 @@ def obtain(request: Request, estimate: Estimate, timeout: float) -> None:
             request.set_estimate(estimate(request.item))
             continue
         _look_around(request)
-        if request.listen(None) > 0 and not _takes_over(request):
+        if request.listen(None) and not _takes_over(request):
             request.sleep(math.inf if request.makes_own_room else deadline)
 
 
@@ -57,13 +57,13 @@ async def aobtain(
             continue
         _look_around(request)
         wakeup = Wakeup(request.drop)
-        seconds = request.listen(wakeup)
+        waits = request.listen(wakeup)
         awaited = request.awaited_build()  # Held meanwhile, as a loop keeps no task alive.
-        if seconds > 0 and not _takes_over(request):
+        if waits and not _takes_over(request):
             left = math.inf if request.makes_own_room else deadline - time.monotonic()
             if left <= 0:
                 raise request.timed_out()
-            await wakeup.wait(min(seconds, left))
+            await wakeup.wait_in(request.crowd, left)
         del awaited
 
 

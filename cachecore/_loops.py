@@ -2,17 +2,21 @@
 
 import asyncio
 import contextvars
+import itertools
 import math
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from cachecore._threads import worker_threads
+from cachecore._threads import CHORES, worker_threads
 
 T = TypeVar("T")
 
 # A loop that is driven by one `run_until_complete` after another stops for less than this.
 STALL_SECONDS = 0.5
+_LOOK_SECONDS = 0.25
+_LOOKS_AT_ONCE = 16
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> bool:
@@ -43,15 +47,58 @@ class Wakeup:
         if not self._future.done():
             self._future.set_result(None)
 
-    async def wait(self, seconds: float = math.inf) -> None:
-        if seconds == math.inf:
-            return await self._future
-        # The timer also keeps the task alive, which the wait-for graph does not.
-        timer = self.loop.call_later(seconds, self._set)
+    async def wait(self) -> None:
+        await self._future
+
+    async def wait_in(self, crowd: int, seconds: float = math.inf) -> None:
+        """Wait for at most so long, and until it is this task's turn to look up for its crowd."""
+        name = id(self.loop), crowd
+        lookout = _lookouts.get(name) or _lookouts.setdefault(name, _Lookout(self.loop))
+        timer = None if seconds == math.inf else self.loop.call_later(seconds, self._set)
+        lookout.add(self)
         try:
             await self._future
         finally:
-            timer.cancel()
+            lookout.remove(self)
+            if timer is not None:
+                timer.cancel()
+
+
+class _Lookout:
+    """Has a few of the tasks that wait in one cache look up, in turn, so that waiting costs little.
+
+    Nothing announces that another loop has stopped, or that a time limit in a pool's queue has
+    passed. Its timer also keeps the tasks alive, which the wait-for graph does not.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._waiting: dict[Wakeup, None] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, wakeup: Wakeup) -> None:
+        self._waiting[wakeup] = None
+        if self._timer is None:
+            self._set_timer()
+
+    def remove(self, wakeup: Wakeup) -> None:
+        del self._waiting[wakeup]
+        if not self._waiting and self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+
+    def _set_timer(self) -> None:
+        self._timer = self._loop.call_later(
+            _LOOK_SECONDS, self._ring, context=contextvars.Context()
+        )
+
+    def _ring(self) -> None:
+        self._set_timer()
+        for wakeup in list(itertools.islice(self._waiting, _LOOKS_AT_ONCE)):
+            wakeup()
+
+
+_lookouts: "weakref.WeakValueDictionary[tuple[int, int], _Lookout]" = weakref.WeakValueDictionary()
 
 
 class LoopWatch:
@@ -70,7 +117,7 @@ class LoopWatch:
         return self._loop.is_closed() or now - self._stopped_since >= STALL_SECONDS
 
 
-def start_on_thread(function: Callable[[], T]) -> Callable[[], Any]:
+def start_on_thread(function: Callable[[], T], lane: str = CHORES) -> Callable[[], Any]:
     """Start `function()` on a worker, in the caller's context. Returns what awaits its outcome."""
     wakeup = Wakeup()
     context = contextvars.copy_context()
@@ -105,7 +152,7 @@ def start_on_thread(function: Callable[[], T]) -> Callable[[], Any]:
         finally:
             discard()
 
-    worker_threads.submit(job)
+    worker_threads.submit(job, lane)
     return outcome
 
 

@@ -37,10 +37,12 @@ class Stats:
         The part of `evictions` that was for age.
     leases : int
         A pool's leases that are out now.
+    uncached : int
+        Values that were returned but not stored: too large, or in `memoize` not safe to reuse.
 
     Notes
     -----
-    The last five are given by keyword, and `==` leaves them out.
+    The last six are given by keyword, and `==` leaves them out.
 
     Examples
     --------
@@ -61,6 +63,7 @@ class Stats:
     waits: int = _added(0)
     expirations: int = _added(0)
     leases: int = _added(0)
+    uncached: int = _added(0)
 
     @property
     def hit_rate(self) -> float:

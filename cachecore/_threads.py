@@ -16,11 +16,16 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, cast
 
 _Result = TypeVar("_Result")
+_Kind = TypeVar("_Kind", bound="_Threads")
 Job = Callable[[], object]
 
+CHORES = "chores"  # The lane of disposals and other jobs that are no build or run.
+
+_MOST_THREADS = 64  # In one lane, as long as its jobs keep ending.
+_STALL_SECONDS = 1.0
 _FEW_ALARMS = 64
 _IDLE_SECONDS = 10.0  # A worker that has had no job for so long ends.
 # Free-threaded Python leaves freeing an object to the thread that made it, which has to be awake
@@ -57,13 +62,9 @@ class _Threads:
     """Threads that take jobs from one queue."""
 
     def __init__(self) -> None:
-        self._reset()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._reset)
-
-    def _reset(self) -> None:
         self._jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
         self._unfinished: set[int] = set()  # The ids of the jobs that are queued or running.
+        self.is_inherited = False  # Its threads stayed in the parent, but for one that has forked.
 
     def _start(self, name: str, serve: Job) -> None:
         # A thread may inherit context variables, and would keep one caller's for all later jobs.
@@ -91,20 +92,36 @@ class _Threads:
         return bool(self._unfinished)
 
 
-class WorkerThreads(_Threads):
-    """As many threads as there are jobs under way, so that no job waits for a slow one.
+# By name. Each is made on first need, since until then gevent may replace the class of its queue.
+_in_use: dict[str, _Threads] = {}
+
+
+def _threads_called(name: str, kind: type[_Kind]) -> _Kind:
+    return cast(_Kind, _in_use.get(name) or _in_use.setdefault(name, kind()))
+
+
+def _forget_parents_threads() -> None:
+    while _in_use:
+        _in_use.popitem()[1].is_inherited = True
+
+
+class _Lane(_Threads):
+    """A thread for each job under way, up to a bound, so that no job waits for one slow one.
 
     There is always one thread that is free or starting while a job is queued. Whoever takes a job
-    starts the next, so a burst of short jobs needs few threads, and costs its loop one start.
+    starts the next, so a burst of short jobs needs few threads, and costs its loop one start. The
+    running jobs may be waiting for a queued one, so the bound gives way while none of them ends.
     """
 
-    def _reset(self) -> None:
-        super()._reset()
+    def __init__(self) -> None:
+        super().__init__()
         self._lock = threading.RLock()
         self._free: set[object] = set()  # A token for each thread that has no job.
+        self._busy: set[object] = set()
+        self._most = _MOST_THREADS
+        self._last_end = 0.0
 
     def submit(self, job: Job) -> None:
-        """Run `job()` soon. Raises `RuntimeError`, and does not, if no thread can be had."""
         call_locked(self._lock, lambda: self._submit_locked(job))
 
     def _submit_locked(self, job: Job) -> None:
@@ -123,7 +140,8 @@ class WorkerThreads(_Threads):
 
     def _serve(self, token: object) -> None:
         jobs = self._jobs
-        while jobs is self._jobs:  # A job may fork.
+        self._await_room()
+        while not self.is_inherited:  # A job may fork.
             try:
                 job = _next_job(jobs)
             except queue.Empty:
@@ -136,12 +154,23 @@ class WorkerThreads(_Threads):
             # If the system has no more threads, the queue waits for those that there are.
             with self._lock, contextlib.suppress(RuntimeError):
                 self._free.discard(token)
+                self._busy.add(token)
                 if not jobs.empty():
                     self._have_one_free()
             self._run(job)
             del job
-            if jobs is self._jobs:
-                self._free.add(token)
+            self._last_end, self._most = time.monotonic(), _MOST_THREADS
+            self._busy.discard(token)
+            if len(self._busy) >= _MOST_THREADS and self._free:
+                return
+            self._free.add(token)
+
+    def _await_room(self) -> None:
+        since = time.monotonic()
+        while len(self._busy) >= self._most:
+            time.sleep(_STALL_SECONDS / 20)
+            if time.monotonic() - max(since, self._last_end) >= _STALL_SECONDS:
+                self._most = len(self._busy) + len(self._busy) // 8 + 1
 
 
 def _next_job(jobs: queue.SimpleQueue[Job]) -> Job:
@@ -151,13 +180,21 @@ def _next_job(jobs: queue.SimpleQueue[Job]) -> Job:
     raise queue.Empty
 
 
+class WorkerThreads:
+    """Jobs of one kind share a *lane*, so that loads can't hold up the runs of loaded models."""
+
+    def submit(self, job: Job, lane: str = CHORES) -> None:
+        """Run `job()` soon. Raises `RuntimeError`, and does not, if no thread can be had."""
+        _threads_called(lane, _Lane).submit(job)
+
+
 class BackgroundThread(_Threads):
     """The one thread that notices expiry and disposes for every cache with `background=True`."""
 
-    def _reset(self) -> None:
-        super()._reset()
+    def __init__(self) -> None:
+        super().__init__()
         self._ident: dict[None, int] = {}  # Of the thread, once it runs.
-        self._started: queue.SimpleQueue[Job] | None = None  # The queue that it was started for.
+        self._is_started = False
         # Its own. Of a table's alarms in the heap only the earliest rings, and that sets the next.
         self._alarms: list[_Alarm] = []
         self._earliest: dict[int, _Alarm] = {}  # By the id of the table's one weak reference.
@@ -167,9 +204,9 @@ class BackgroundThread(_Threads):
     def submit(self, job: Job) -> None:
         """Run `job()` after the earlier ones. Raises `RuntimeError` if no thread can be had."""
         # A race or an interrupt may start a second thread, which ends at once.
-        if self._started is not (jobs := self._jobs):
+        if not self._is_started:
             self._start("cachecore-background", self._serve)
-            self._started = jobs
+            self._is_started = True
         self._put(job)
 
     def is_current(self) -> bool:
@@ -193,7 +230,7 @@ class BackgroundThread(_Threads):
         jobs, alarms = self._jobs, self._alarms
         if self._ident.setdefault(None, threading.get_ident()) != threading.get_ident():
             return
-        while jobs is self._jobs:  # A job may fork.
+        while not self.is_inherited:  # A job may fork.
             left = alarms[0][0] - time.monotonic() if alarms else threading.TIMEOUT_MAX
             if left <= 0:
                 self._ring(heapq.heappop(alarms))
@@ -212,13 +249,23 @@ class BackgroundThread(_Threads):
 
 
 worker_threads = WorkerThreads()
-background_thread = BackgroundThread()
+
+
+def background_thread() -> BackgroundThread:
+    return _threads_called("background", BackgroundThread)
+
+
+def is_busy() -> bool:
+    # Twice over, since a job may hand one to threads that have just been found idle.
+    return any(threads.is_busy() for _ in range(2) for threads in list(_in_use.values()))
 
 
 def finish_jobs() -> None:
     """Wait for all jobs, as a program does at its end: the threads are daemons, and would die."""
-    while worker_threads.is_busy() or background_thread.is_busy() or worker_threads.is_busy():
+    while is_busy():
         time.sleep(0.002)
 
 
 atexit.register(finish_jobs)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parents_threads)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Coroutine, Hashable
@@ -32,7 +33,8 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
     time. A leased kernel is never disposed. An idle one is kept within the bounds below, and the
     longest idle goes first. Leaving a `with` or `async with` block closes the pool, and so does the
     program's normal end.
-    Unpickled in another process, it is that process's own pool with the same settings.
+    Unpickled in another process, it is that process's own pool with the same settings. A deep copy
+    is a new, empty pool.
 
     Parameters
     ----------
@@ -60,10 +62,14 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         For kernels that are not thread-safe: each has one lease at a time, and a key has up to
         this many.
     share_errors : bool, default False
-        Whether those who waited for a failed load get its exception, instead of trying in turn.
+        Whether those who waited for a failed load get its exception. Otherwise one tries again, and
+        the rest get the exception of that.
     background : bool, default False
         Whether a shared thread notices expiry on time, and disposes the kernels that a `lease` or
         a release would otherwise have to.
+    share_after_fork : bool, default False
+        Whether a forked child is lent the kernels that its parent loaded, although they have a
+        `dispose`. That suits a model in memory, and not a file or a connection.
     name : str, optional
         A label, under which `cachecore.metrics` exports the counts.
 
@@ -100,6 +106,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         copies: int | None = None,
         share_errors: bool = False,
         background: bool = False,
+        share_after_fork: bool = False,
         name: str | None = None,
     ) -> None: ...
     @overload
@@ -118,6 +125,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         copies: int | None = None,
         share_errors: bool = False,
         background: bool = False,
+        share_after_fork: bool = False,
         name: str | None = None,
     ) -> None: ...
     def __init__(
@@ -135,6 +143,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         copies: int | None = None,
         share_errors: bool = False,
         background: bool = False,
+        share_after_fork: bool = False,
         name: str | None = None,
     ) -> None:
         check_callable(load, "load")
@@ -143,6 +152,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         check_callable(estimate, "estimate", optional=True)
         check_flag(share_errors, "share_errors")
         check_flag(background, "background")
+        check_flag(share_after_fork, "share_after_fork")
         settings: dict[str, Any] = {
             "load": load,
             "dispose": dispose,
@@ -157,6 +167,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             "copies": None if copies is None else as_int(copies, "copies"),
             "share_errors": share_errors,
             "background": background,
+            "share_after_fork": share_after_fork,
         }
         if max_idle_bytes is not None and weigh is None:
             raise InvalidArgumentError("max_idle_bytes needs weigh, to tell a kernel's size")
@@ -166,10 +177,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             raise InvalidArgumentError("copies must be 1 or more, or None to share one kernel")
         if name is not None:
             check_text(name, "name")
-        self._start(**settings)
-        self._settings = settings
-        self._token = _registry.new_token()
-        _registry.register(self._token, self)
+        self._open_with(settings)
 
     # The compiled methods again, with the pool's type parameters. A test holds the texts equal.
     if TYPE_CHECKING:
@@ -183,7 +191,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             Parameters
             ----------
             key : hashable
-                What `load` is called with. Types count, so `1` and `1.0` are different keys.
+                What `load` is called with. It is matched as in a dict.
             timeout : float, optional
                 How many seconds to wait for another caller's load, for room or for a copy. It
                 does not limit one's own load.
@@ -216,7 +224,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
 
             Tasks and threads that ask together share one load. Cancelling one cancels no other.
-            Don't give the kernel to a thread that could outlast the block: use `arun` for that.
+            The lease ends with the block. For work on a thread, which may outlast that, use `arun`.
 
             Parameters
             ----------
@@ -247,10 +255,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             """
 
         def leases(self) -> dict[_Key, int]:
-            """A dict of how many leases are out by key, those on invalidated kernels included.
-
-            Keys that a dict takes for equal, such as `1` and `1.0`, are added up.
-            """
+            """A dict of how many leases are out by key, those on invalidated kernels included."""
 
     async def arun(
         self,
@@ -285,7 +290,9 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         check_callable(fn, "fn")
         lease = await self._alease(key)
         try:
-            outcome = start_on_thread(functools.partial(_run_under, lease, fn, args, kwargs))
+            outcome = start_on_thread(
+                functools.partial(_run_under, lease, fn, args, kwargs), "runs"
+            )
         except RuntimeError:  # There is no thread to be had.
             lease.release()
             raise
@@ -320,13 +327,17 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             If it would have to wait for ever on the thread of a running event loop.
         """
         deadline = _deadline(timeout)
-        _registry.unregister(getattr(self, "_token", ""))
+        self._unregister()
         try:
             self._close(raising=True)
         except Exception:
             self._wait_until_finished(deadline)
             raise
         self._wait_until_finished(deadline)
+
+    def _unregister(self) -> None:
+        _registry.unregister(getattr(self, "_token", ""), self)
+        self._token = ""
 
     def _wait_until_finished(self, deadline: float) -> None:
         while time.monotonic() < deadline and any(self._unfinished()):
@@ -354,7 +365,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             self._close(raising=True)
 
         deadline = _deadline(timeout)
-        _registry.unregister(getattr(self, "_token", ""))
+        self._unregister()
         try:
             await on_thread(close)
         except Exception:
@@ -380,9 +391,9 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         await self.aclose()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if not _registry.is_registered(getattr(self, "_token", "")):
+        if not getattr(self, "_token", ""):
             raise FailedPreconditionError("a KernelPool that is not open can't be pickled")
-        return _restore, (type(self), self._token), self._pickled_state()
+        return self._reduce_to(_restore)
 
 
 def _deadline(timeout: float | None) -> float:
@@ -402,10 +413,23 @@ def _run_under(
 
 
 # Stored pickles name this function and have these arguments.
-def _restore(kind: type[KernelPool[Any, Any]], token: str) -> KernelPool[Any, Any]:
-    def make() -> KernelPool[Any, Any]:
-        pool = kind.__new__(kind)
-        pool._token = token
-        return pool
+def _restore(
+    kind: type[KernelPool[Any, Any]], token: str, stamp: _registry.Stamp | None = None
+) -> KernelPool[Any, Any]:
+    return kind._restored(token, stamp)
 
-    return _registry.find_or_restore(token, make)
+
+# Never freed: a kernel's finalizer might flush or close what the parent is still using.
+_inherited: list[object] = []
+
+
+def _leave_kernels_to_parent() -> None:
+    for pool in _core.caches():
+        settings = getattr(pool, "_settings", {})
+        has_own = settings.get("dispose") is not None and not settings.get("share_after_fork")
+        if has_own and isinstance(pool, KernelPool):
+            _inherited.extend(pool._drop_inherited())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_kernels_to_parent)

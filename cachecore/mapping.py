@@ -30,12 +30,12 @@ class Cache(
 ):
     """A mapping with bounds and expiry, which threads and tasks may share.
 
-    Keys are hashable, and their types count: `1` and `1.0` are different keys. Values are stored as
-    they are. Those in steady use survive a stream of one-off keys. Iteration is over a snapshot,
+    Keys are hashable, and are matched as in a dict. Values are stored as they are.
+    Those in steady use survive a stream of one-off keys. Iteration is over a snapshot,
     and neither it nor `in` counts as a use.
 
     Unpickled in another process, it is that process's own cache with the same settings, and starts
-    empty. A copy is the same object.
+    empty, as a deep copy does.
 
     Parameters
     ----------
@@ -56,7 +56,7 @@ class Cache(
         `RemovalCause`. It may be async. Somebody may still be using the value: what must be closed
         belongs in a `KernelPool`.
     share_errors : bool, default False
-        Whether those who waited for a failed build get its exception, instead of trying in turn.
+        Whether those who waited for a failed build get its exception, instead of trying again.
     background : bool, default False
         Whether a shared thread notices expiry on time, and reports what is evicted, expired or
         replaced. Otherwise the call that notices does.
@@ -111,10 +111,7 @@ class Cache(
             "background": background,
             "name": name,
         }
-        self._start(**settings)
-        self._settings = settings
-        self._token = _registry.new_token()
-        _registry.register(self._token, self)
+        self._open_with(settings)
 
     @property
     def maxsize(self) -> int | None:
@@ -134,16 +131,13 @@ class Cache(
         """Whether another mapping has the same keys, with equal values."""
         if not isinstance(other, Mapping):
             return NotImplemented
-        if isinstance(other, Cache):  # A dict would take two of our keys for one.
-            theirs = other._items()
-            return len(self) == len(theirs) and all(item in self.items() for item in theirs)
         ours = self._items()
         return len(ours) == len(other) and dict(ours) == dict(other.items())
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not hasattr(self, "_token"):
             raise FailedPreconditionError("a Cache whose __init__ has not run can't be pickled")
-        return _restore, (type(self), self._token), self._pickled_state()
+        return self._reduce_to(_restore)
 
 
 # The standard views look each key up, which would count as a use, and fail if it has just gone.
@@ -172,10 +166,7 @@ class _Values(ValuesView[_Value]):
 
 
 # Stored pickles name this function and have these arguments.
-def _restore(kind: type[Cache[Any, Any]], token: str) -> Cache[Any, Any]:
-    def make() -> Cache[Any, Any]:
-        cache = kind.__new__(kind)
-        cache._token = token
-        return cache
-
-    return _registry.find_or_restore(token, make)
+def _restore(
+    kind: type[Cache[Any, Any]], token: str, stamp: _registry.Stamp | None = None
+) -> Cache[Any, Any]:
+    return kind._restored(token, stamp)

@@ -23,6 +23,7 @@ _COUNTERS = {
     "build_seconds": "Time spent building values.",
     "build_failures": "Builds that raised an exception.",
     "waits": "Lookups that waited for a build, for room or for a copy.",
+    "uncached": "Values that were returned but not stored.",
 }
 _GAUGES = {
     "entries": "Values that are stored now.",

@@ -7,6 +7,7 @@ import copy
 import enum
 import functools
 import gc
+import io
 import itertools
 import marshal
 import numbers
@@ -21,6 +22,7 @@ import xxhash
 
 from cachecore._checks import wrong_type
 from cachecore._leasing import aobtain, obtain
+from cachecore._read_only import ReadOnlyDict, ReadOnlyList, ReadOnlySet
 from cachecore._removal import RemovalCause
 from cachecore._threads import background_thread, worker_threads
 from cachecore.errors import (
@@ -70,6 +72,20 @@ cdef inline bint is_atom(object value) noexcept:
     return kind is int or kind is float or kind is str or kind is bytes or kind is bool or (
         value is None
     )
+
+
+cdef object READ_ONLY_LIST = ReadOnlyList, READ_ONLY_DICT = ReadOnlyDict
+cdef object READ_ONLY_SET = ReadOnlySet
+py_inherit_subscript(READ_ONLY_LIST)
+py_inherit_subscript(READ_ONLY_DICT)
+
+
+cdef inline object plain_type(object value):
+    # Its type, or the one that it is the read-only form of.
+    kind = type(value)
+    if kind is READ_ONLY_DICT:
+        return dict
+    return list if kind is READ_ONLY_LIST else set if kind is READ_ONLY_SET else kind
 
 
 # These would double the time of `import cachecore`, and `lru_cache` needs none of them. The other

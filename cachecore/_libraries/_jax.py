@@ -13,12 +13,14 @@ from cachecore.errors import InvalidArgumentError
 
 def rules(cls: type) -> Rules | None:
     if issubclass(cls, jax.core.Tracer):
-        return Rules(key=_refuse_tracer, is_immutable=True, is_transient=True)
+        return Rules(key=_refuse_tracer, is_immutable=True, unstorable=lambda _: "is being traced")
     if issubclass(cls, jax.Array):
         return Rules(
             key=_key,
             is_immutable=True,
             unshare=_copy,
+            unstorable=lambda array: "has been deleted" if array.is_deleted() else None,
+            is_alive=lambda array: not array.is_deleted(),  # A caller may donate it.
             buffers=_buffers,
             as_array=_as_array,
             join=_join,

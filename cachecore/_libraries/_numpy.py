@@ -1,10 +1,13 @@
-"""Subclasses of NumPy's arrays and scalars. The plain ones are built into the engine."""
+"""NumPy's random generators, and subclasses of its arrays and scalars.
+
+The plain ones are built into the engine.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from cachecore._libraries.rules import Rules, adds_hidden_state, attribute_reader
+from cachecore._libraries.rules import Rules, adds_hidden_state, attribute_reader, generator_rules
 
 _OF_EVERY_MASKED_ARRAY = (
     *("_mask", "_fill_value", "_hardmask", "_sharedmask", "_isfield"),
@@ -13,6 +16,12 @@ _OF_EVERY_MASKED_ARRAY = (
 
 
 def rules(cls: type) -> Rules | None:
+    if issubclass(cls, np.random.Generator):
+        return generator_rules(lambda generator: generator.bit_generator)
+    if issubclass(cls, np.random.BitGenerator):
+        return generator_rules(lambda generator: generator.state)
+    if issubclass(cls, np.random.RandomState):
+        return generator_rules(lambda generator: generator.get_state(legacy=False))
     if issubclass(cls, np.generic):
         return _scalar_rules(cls)
     if not issubclass(cls, np.ndarray) or cls in (np.ndarray, np.memmap):

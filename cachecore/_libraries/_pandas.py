@@ -1,6 +1,8 @@
 """pandas' frames, series, indexes, arrays and scalars."""
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray, ExtensionDtype
 
-from cachecore._core import OwnEquality, Unkeyable, writable_copy
+from cachecore._core import OwnEquality, Unkeyable, attributes_of, writable_copy
 from cachecore._libraries._exact import holds
 from cachecore._libraries.registry import rules_for
 from cachecore._libraries.rules import Rules, as_class_of, attribute_reader
@@ -18,6 +20,7 @@ from cachecore.errors import InvalidArgumentError
 _INTERNALS = ("_mgr", "_attrs", "_flags", "_name", "_is_copy", "_item_cache", "_cacher", "_cache")
 _FROM_PICKLE = ("_typ", "_metadata")  # The class's, which unpickling copies to the instance.
 _ACCESSORS = ("cat", "dt", "list", "plot", "sparse", "str", "struct")
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 # Their `nbytes` and `__sizeof__` count what they refer to, which the collector would count again.
 _MADE_OF_ARRAYS = Rules(buffers=lambda _: ())
@@ -34,7 +37,12 @@ def rules(cls: type) -> Rules | None:
 
         as_array = _frame_as_array if issubclass(cls, pd.DataFrame) else _column_as_array
         return dataclasses.replace(
-            _MADE_OF_ARRAYS, key=key, copy=_copy_table, cells=_cells, as_array=as_array
+            _MADE_OF_ARRAYS,
+            key=key,
+            copy=_copy_table,
+            lender=_lender,
+            cells=_cells,
+            as_array=as_array,
         )
     if issubclass(cls, pd.Index):
         return dataclasses.replace(
@@ -138,6 +146,34 @@ def _copy_table(table: Any) -> Any:
             cells = writable_copy(table.iloc[:, position].to_numpy())
             twin.isetitem(position, pd.Series(cells, twin.index, object))
     return as_class_of(table, twin, without=_INTERNALS + _ACCESSORS)
+
+
+def _lender(table: Any) -> Callable[[Any], Any]:
+    """With copy-on-write, a shallow copy will do for the columns that pandas guards."""
+    attributes = attributes_of(table).keys() - {*_INTERNALS, *_FROM_PICKLE, *_ACCESSORS}
+    if attributes or type(table) not in (pd.DataFrame, pd.Series) or not _COPIES_ON_WRITE:
+        return _copy_table
+    columns = [table] if table.ndim == 1 else [column for _, column in table.items()]
+    unguarded = [position for position, column in enumerate(columns) if _is_unguarded(column)]
+    if not unguarded:
+        return operator.methodcaller("copy", False)
+    return _copy_table if table.ndim == 1 else functools.partial(_copy_columns, unguarded)
+
+
+def _is_unguarded(column: Any) -> bool:
+    # pandas hands out such an array itself as the column's `values`, and never copies a cell.
+    if column.dtype == object:
+        return any(writable_copy(cell) is not cell for cell in column.tolist())
+    return not isinstance(column.dtype, np.dtype) and (
+        not isinstance(column.array, pd.arrays.ArrowExtensionArray | pd.arrays.DatetimeArray)
+    )
+
+
+def _copy_columns(positions: list[int], frame: Any) -> Any:
+    twin = frame.copy(deep=False)
+    for position in positions:
+        twin.isetitem(position, _copy_table(frame.iloc[:, position]))
+    return twin
 
 
 def _column_as_array(column: Any) -> Any:

@@ -1,17 +1,33 @@
-"""The standard library's containers, dates, numbers and dataclasses, and their subclasses."""
+"""The standard library's containers, dates, numbers, dataclasses and callables, and their subclasses."""
 
 import array
 import collections
 import copy
 import dataclasses
 import enum
+import functools
 import sys
 import types
 from collections.abc import Callable
 from typing import Any
 
-from cachecore._core import FieldKey, NodeKey, OwnEquality, digest_of_bytes
-from cachecore._libraries.rules import Rules, adds_hidden_state, as_class_of, attribute_reader
+from cachecore._core import (
+    Identity,
+    MemoizedMethod,
+    OwnEquality,
+    digest_of_bytes,
+    writable_copy,
+)
+from cachecore._libraries.own_code import is_own, package_of
+from cachecore._libraries.rules import (
+    Rules,
+    adds_hidden_state,
+    as_class_of,
+    attribute_reader,
+    by_attributes,
+    generator_rules,
+    record_rules,
+)
 
 Reader = Callable[[Any], tuple[Any, ...]]
 
@@ -63,9 +79,9 @@ _NATIVE = (tuple, frozenset, float, complex)
 _EXACTLY_NATIVE = (*_IMMUTABLE, bool, list, dict, set, bytearray, collections.OrderedDict)
 
 
-def package_of(cls: type) -> str:
-    # A class that `eval` made has no module.
-    return str(getattr(cls, "__module__", "")).partition(".")[0]
+def is_left_to_engine(cls: type) -> bool:
+    """For a class without rules: whether it is a number, a container, an enum or a class."""
+    return issubclass(cls, (*_CONTENTS, enum.Enum, type))
 
 
 def never_changes(cls: type) -> bool:
@@ -81,20 +97,31 @@ def rules(cls: type) -> Rules | None:
     for base in _CONTENTS:
         if base in cls.__mro__:
             return _container_rules(cls, base)
-    if dataclasses.is_dataclass(cls) and _is_generated(cls.__eq__):
+    if dataclasses.is_dataclass(cls):
         return _dataclass_rules(cls)
+    for base, key in _CALLABLES.items():
+        if issubclass(cls, base):
+            return Rules(key=key, has_members=True, is_immutable=True)
     for base in cls.__mro__:
         # By name, so as not to import their modules.
-        make = _BY_NAME.get((package_of(base), base.__name__))
-        if make is not None:
-            key = make(cls, base)
-            return None if key is None else Rules(key=key, falls_back=True, is_immutable=True)
+        name = package_of(base), base.__name__
+        if name in _BY_NAME:
+            state = _BY_NAME[name](cls, base)
+            return None if state is None else Rules(key=state, falls_back=True, is_immutable=True)
+        if name == ("random", "Random"):
+            return generator_rules(_random_state)
+        if name == ("argparse", "Namespace"):
+            return Rules(key=by_attributes(cls), has_members=True, is_wrapper=True)
+        if name in _SERVICES:
+            return Rules(weigh=lambda _: 0) if not is_own(cls) else None
     return None
 
 
 def _container_rules(cls: type, base: type) -> Rules | None:
     content, attributes = _CONTENTS[base], attribute_reader(cls)
     is_hashable = cls.__hash__ is not None and base is not types.MappingProxyType
+    if base is types.SimpleNamespace and not adds_hidden_state(cls, base):
+        return Rules(key=by_attributes(cls), has_members=True, is_wrapper=True)
     if base is tuple and hasattr(cls, "n_sequence_fields"):
         # A struct sequence may have more fields than items, as a struct_time has its zone.
         return Rules(key=lambda value: value.__reduce__()[1], has_members=True, is_immutable=True)
@@ -114,7 +141,8 @@ def _container_rules(cls: type, base: type) -> Rules | None:
         falls_back=is_hashable and base not in _NATIVE,
         is_immutable=base in _IMMUTABLE and base not in (tuple, frozenset),
         is_wrapper=base in _WRAPPERS,
-        copy=_copy_array if base is array.array else None,
+        copy=_COPIERS.get(base),
+        lender=_proxy_lender if base is types.MappingProxyType else None,
     )
 
 
@@ -129,28 +157,50 @@ def _copy_array(value: Any) -> Any:
     return as_class_of(value, twin)
 
 
-def _is_generated(method: object) -> bool:
-    # dataclasses compiles its methods inside a function of this name, and marks them no other way.
-    code = getattr(method, "__code__", None)
-    return code is not None and code.co_qualname.startswith("__create_fn__")
+def _copy_proxy(proxy: Any) -> Any:
+    return types.MappingProxyType(writable_copy(_behind_proxy(proxy)[0]))
+
+
+def _proxy_lender(proxy: Any) -> Callable[[Any], Any] | None:
+    return _copy_proxy if any(writable_copy(item) is not item for item in proxy.values()) else None
+
+
+_COPIERS: dict[type, Callable[[Any], Any]] = {
+    array.array: _copy_array,
+    types.MappingProxyType: _copy_proxy,
+}
 
 
 def _dataclass_rules(cls: Any) -> Rules:
-    fields = [field for field in dataclasses.fields(cls) if field.compare]
-    names = [field.name for field in fields]
+    names = [field.name for field in dataclasses.fields(cls)]
+    rules = record_rules(cls, names, is_frozen=cls.__dataclass_params__.frozen)
+    # An exception, say, has more to it than attributes, and can't be made anew from them.
+    return dataclasses.replace(rules, fields=None) if adds_hidden_state(cls, object) else rules
 
-    def with_gaps(record: Any) -> tuple[Any, ...]:
-        return tuple([getattr(record, name, dataclasses.MISSING) for name in names])
 
-    key: Reader = FieldKey(names) if all(field.init for field in fields) else with_gaps
-    return Rules(
-        key=key if cls.__hash__ is None or _is_generated(cls.__hash__) else NodeKey(key),
-        falls_back=True,
-        has_members=True,
-        is_immutable=cls.__dataclass_params__.frozen,
-        # An exception, say, has more to it than attributes, and can't be made anew from them.
-        is_record=not adds_hidden_state(cls, object),
-    )
+def _bound_to(method: Any) -> tuple[Any, ...]:
+    owner = method.__self__
+    if owner is None or isinstance(owner, types.ModuleType):
+        return (Identity(method),)
+    return method.__qualname__, owner
+
+
+_CALLABLES: dict[type, Reader] = {
+    functools.partial: lambda call: (call.func, call.args, call.keywords),
+    types.MethodType: lambda method: (method.__func__, method.__self__),
+    MemoizedMethod: lambda method: (method.__func__, method.__self__),
+    types.BuiltinMethodType: _bound_to,
+    types.MethodWrapperType: _bound_to,
+}
+# They lead to much of the program, which lives on whether a result refers to them or not.
+_SERVICES = {("logging", "Logger"), ("asyncio", "AbstractEventLoop"), ("threading", "Thread")}
+
+
+def _random_state(generator: Any) -> object:
+    try:
+        return generator.getstate()
+    except NotImplementedError:  # The system's.
+        return Identity(generator)
 
 
 def _with_state(state: Callable[[Any], Callable[[Any], Any]]) -> Callable[[type, Any], Any]:

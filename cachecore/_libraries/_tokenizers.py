@@ -28,7 +28,7 @@ def rules(cls: type) -> Rules | None:
     can_change = hasattr(cls, "pad")
     return Rules(
         key=operator.attrgetter(*fields),
-        unshare=copy.copy if can_change else None,
+        copy=copy.copy if can_change else None,
         is_immutable=not can_change,
         weigh=weigh,
     )

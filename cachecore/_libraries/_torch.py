@@ -1,4 +1,4 @@
-"""PyTorch's tensors.
+"""PyTorch's tensors, modules and random generators.
 
 We read a tensor's memory where it lies: `Tensor.numpy()` would leave its storage unresizable.
 """
@@ -13,8 +13,14 @@ import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from cachecore._core import TensorKey, Unkeyable, digest_at, digest_of_array
-from cachecore._libraries.rules import Rules, as_class_of, attribute_reader
+from cachecore._core import TensorKey, Unkeyable, attributes_of, digest_at, digest_of_array
+from cachecore._libraries.rules import (
+    Rules,
+    as_class_of,
+    attribute_reader,
+    by_attributes,
+    generator_rules,
+)
 from cachecore.errors import InvalidArgumentError
 
 # The names of the dense tensors that a sparse one is made of.
@@ -33,10 +39,16 @@ _PLAIN_DTYPES = {
         *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
     )
 }
+_DEVICES = ("cpu", "cuda")
 _BASES = torch.Tensor.__mro__
 
 
 def rules(cls: type) -> Rules | None:
+    if issubclass(cls, torch.nn.Module):
+        # Its weights, its children and its training flag are all among its attributes.
+        return Rules(key=by_attributes(cls, has_state=True, more=_check_weights), has_members=True)
+    if issubclass(cls, torch.Generator):
+        return generator_rules(lambda generator: generator.get_state())
     if not issubclass(cls, torch.Tensor):
         return None
     attributes = attribute_reader(cls)
@@ -51,7 +63,63 @@ def rules(cls: type) -> Rules | None:
         rule = TensorKey(key, exchange, _PLAIN_DTYPES, vars(forward_ad))
     elif any("__torch_dispatch__" in vars(base) for base in cls.__mro__ if base not in _BASES):
         rule = _refuse_virtual  # A fake, a distributed or a jagged tensor.
-    return Rules(key=rule, copy=_copy, buffers=_buffers, as_array=_as_array, join=_join)
+    return Rules(
+        key=rule,
+        held_key=None if rule is _refuse_virtual else _held,
+        copy=_copy,
+        lender=_lender,
+        unstorable=_unstorable,
+        in_mode=_in_mode,
+        buffers=_buffers,
+        as_array=_as_array,
+        join=_join,
+    )
+
+
+def _check_weights(module: Any) -> tuple[Any, ...]:
+    weights = [*module.parameters(recurse=False), *module.buffers(recurse=False)]
+    for weight in weights:
+        if not weight.is_cpu:
+            raise Unkeyable(module, f"has weights on {weight.device}, not on the CPU")
+    # A scripted module keeps them in C++.
+    return (module.training, weights, *module.children()) if _is_scripted(module) else ()
+
+
+def _is_scripted(module: Any) -> bool:
+    return isinstance(module, getattr(torch.jit, "ScriptModule", ()))
+
+
+def _held(tensor: Any) -> tuple[Any, ...]:
+    """For a weight. A result that needs its gradient is not stored, so it need not be refused."""
+    if torch.nn.parameter.is_lazy(tensor) or not tensor.is_cpu:
+        raise Unkeyable(tensor, "has no values on the CPU")
+    gradient = tensor.grad if tensor.is_leaf else None
+    return _content(tensor.detach()), tensor.requires_grad, gradient, attributes_of(tensor)
+
+
+def _unstorable(tensor: Any) -> str | None:
+    if tensor.requires_grad or _has_tangent(tensor):
+        return "needs a gradient"
+    return None if _is_whole(tensor) else "has lost its memory"
+
+
+def _mode() -> tuple[bool, int]:
+    """Whether gradients are recorded, and a number for the precision that results get."""
+    casts = [torch.is_autocast_enabled(it) and torch.get_autocast_dtype(it) for it in _DEVICES]
+    return torch.is_grad_enabled(), hash((torch.get_default_dtype(), *casts))
+
+
+def _in_mode(tensor: Any) -> Callable[[], object] | None:
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return None
+    had_gradients, precision = _mode()
+
+    def other_mode() -> object:
+        # One that needed no gradient although they were recorded needs none anywhere.
+        now = _mode()
+        return None if now[1] == precision and now[0] <= had_gradients else hash(now)
+
+    return other_mode
 
 
 def _refuse_virtual(tensor: Any) -> None:
@@ -86,14 +154,11 @@ def _digest(tensor: Any) -> bytes:
     if tensor.numel() == 0:
         return digest_at(0, 0)
     size = tensor.element_size()
-    reaches = zip(tensor.shape, tensor.stride(), strict=True)
-    last = tensor.storage_offset() + sum((length - 1) * stride for length, stride in reaches)
     try:
-        storage = tensor.untyped_storage()
-        address = tensor.data_ptr() if storage.data_ptr() and storage.nbytes() > last * size else 0
+        address = tensor.data_ptr() if tensor.untyped_storage().data_ptr() else 0
     except RuntimeError:
         address = 0
-    if not address:  # Inside vmap, say, or after its storage was freed.
+    if not (address and _is_whole(tensor)):  # Inside vmap, say, or after its storage was freed.
         raise Unkeyable(tensor, "has no memory that we can read")
     interface = {
         "version": 3,
@@ -105,6 +170,18 @@ def _digest(tensor: Any) -> bytes:
     return digest_of_array(np.asarray(types.SimpleNamespace(__array_interface__=interface)))
 
 
+def _is_whole(tensor: Any) -> bool:
+    """False if its storage has been shrunk under it. torch itself would then read past the end."""
+    try:
+        if tensor.layout != torch.strided or tensor.numel() == 0:
+            return True
+        reaches = zip(tensor.shape, tensor.stride(), strict=True)
+        last = tensor.storage_offset() + sum((length - 1) * stride for length, stride in reaches)
+        return bool(tensor.untyped_storage().nbytes() > last * tensor.element_size())
+    except RuntimeError:  # It has none of its own.
+        return True
+
+
 def _sparse_parts(tensor: Any) -> list[Any]:
     return [getattr(tensor, name)() for name in _SPARSE_PARTS[tensor.layout]]
 
@@ -113,7 +190,14 @@ def _copy(tensor: Any) -> Any:
     # A copy would cut it off from its graph, or gather the gradient in its place.
     if tensor.requires_grad or torch.nn.parameter.is_lazy(tensor):
         return tensor
+    if not _is_whole(tensor):
+        raise InvalidArgumentError("a tensor whose storage has been shrunk can't be copied")
     return as_class_of(tensor, tensor.clone())
+
+
+def _lender(tensor: Any) -> Callable[[Any], Any]:
+    is_plain = type(tensor) is torch.Tensor and not attributes_of(tensor)
+    return torch.Tensor.clone if is_plain else _copy
 
 
 def _buffers(tensor: Any) -> Iterator[tuple[int, int]]:
@@ -137,6 +221,8 @@ def _as_array(tensor: Any) -> Any:
         raise _no_array(f"has the layout {tensor.layout}", "to_dense")
     if not tensor.is_cpu:
         raise _no_array(f"is on {tensor.device}", "cpu")
+    if not _is_whole(tensor):
+        raise InvalidArgumentError("a tensor whose storage has been shrunk makes no array")
     if tensor.is_quantized:
         raise _no_array("is quantized", "dequantize")
     if tensor.is_conj() or tensor.is_neg():

@@ -10,9 +10,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from cachecore._checks import check_callable, wrong_type
-from cachecore._core import OwnEquality, ask_about_natives, forget_plans, use_rules
-from cachecore._libraries import _stdlib
-from cachecore._libraries.rules import Rules
+from cachecore._core import (
+    Identity,
+    Matching,
+    OwnEquality,
+    ask_about_natives,
+    forget_plans,
+    use_rules,
+)
+from cachecore._libraries import _stdlib, own_code
+from cachecore._libraries.own_code import slot_names
+from cachecore._libraries.rules import Rules, adds_hidden_state, by_attributes, instance_rules
 from cachecore.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -22,16 +30,25 @@ _LIBRARIES = {
     "PIL": ("_pillow", "PIL.Image"),
     "jax": ("_jax", "jax"),
     "jaxlib": ("_jax", "jax"),
+    "keras": ("_keras", "keras"),
+    "msgspec": ("_msgspec", "msgspec"),
     "numpy": ("_numpy", "numpy"),
     "pandas": ("_pandas", "pandas"),
+    "polars": ("_polars", "polars"),
     "pyarrow": ("_pyarrow", "pyarrow"),
     "pydantic": ("_pydantic", "pydantic"),
+    "scipy": ("_scipy", "scipy.sparse"),
+    "sklearn": ("_sklearn", "sklearn.base"),
     "tokenizers": ("_tokenizers", "tokenizers"),
     "torch": ("_torch", "torch"),
+    "xarray": ("_xarray", "xarray"),
 }
+# These can take over a class without being among its bases.
+_SQLALCHEMY, _ATTRS = ("_sqlalchemy", "sqlalchemy"), ("_attrs", "attr")
 # The engine keys these without asking, until one of them is registered.
-_NATIVES = (type(None), bool, int, float, complex, str, bytes, tuple, list, dict, type)
+_NATIVES = (type(None), bool, int, float, complex, str, bytes, tuple, list, dict, set, type)
 _NO_RULES = Rules()
+_SIGNS_OF_UNSEEN_CHANGE = ("__next__", "__array__", "__array_interface__", "__dlpack__")
 
 # By id, so that a class can be freed. Its weak reference then removes it from both.
 _found: dict[int, Rules] = {}
@@ -60,9 +77,10 @@ def register_type(
         The class. An abstract base class covers its virtual subclasses too.
     key : callable, optional
         Gives what `memoize` matches in place of the value: anything that can be keyed. The value's
-        type always counts as well.
+        type always counts as well. With `id`, a value matches only itself, and is kept alive for as
+        long as a result depends on it.
     copy : callable, optional
-        Gives an independent copy, for `memoize(copy=True)` and for the elements of a `Dataset`.
+        Gives an independent copy, for each caller of a memoized function and for the elements of a `Dataset`.
     weigh : callable, optional
         Gives the bytes that the value keeps alive, for `max_bytes`.
 
@@ -95,10 +113,16 @@ def register_type(
     natives = (*_NATIVES, numpy.ndarray, *numpy.sctypeDict.values()) if numpy else _NATIVES
     covers_native = any(issubclass(native, cls) for native in natives)
     if key is not None:
-        fields |= {"registered_key": fields.pop("key"), "registration": next(_serials)}
+        del fields["key"]
+        fields["registered_key"] = Identity if key is id else key
+        fields |= {"registration": next(_serials), "is_handle": key is id}
         if covers_native:
             ask_about_natives()
     _registered.append((cls, fields))
+    _forget_all()
+
+
+def _forget_all() -> None:
     _found.clear()
     forget_plans()
 
@@ -127,13 +151,32 @@ def _forget(
 
 
 def _built_in(cls: type) -> Rules:
-    for package in dict.fromkeys(map(_stdlib.package_of, cls.__mro__)):
-        module, needed = _LIBRARIES.get(package, ("", ""))
+    bases = [_LIBRARIES.get(name) for name in dict.fromkeys(map(own_code.package_of, cls.__mro__))]
+    for module, needed in filter(None, [_SQLALCHEMY, *bases, _ATTRS]):
         if sys.modules.get(needed) is not None:
             rules: Rules | None = importlib.import_module(f"{__package__}.{module}").rules(cls)
             if rules is not None:
                 return _NO_RULES if rules == _NO_RULES else rules  # The engine knows that one.
-    return _stdlib.rules(cls) or _NO_RULES
+    return _stdlib.rules(cls) or _other_rules(cls)
+
+
+def _other_rules(cls: type) -> Rules:
+    if _stdlib.is_left_to_engine(cls):
+        return _NO_RULES
+    if cls.__hash__ is None or any(hasattr(cls, name) for name in _SIGNS_OF_UNSEEN_CHANGE):
+        # It is refused as an argument. As an attribute, we do the best we can.
+        can_be_read = own_code.is_own(cls) or (
+            cls.__hash__ is None and not adds_hidden_state(cls, object)
+        )
+        return Rules(held_key=instance_rules(cls).key) if can_be_read else _NO_RULES
+    if not own_code.is_own(cls):
+        return _NO_RULES
+    if cls.__eq__ is object.__eq__:
+        return instance_rules(cls)
+    # What a library's base keeps in slots, as a path does its text and hash, is left to the `==`.
+    theirs = {n for base in cls.__mro__ if not own_code.is_own(base) for n in slot_names(base)}
+    key = by_attributes(cls, Matching.BY_EQUALITY, without=theirs, has_state=True)
+    return Rules(key=key, has_members=True, is_immutable=_stdlib.never_changes(cls))
 
 
 def _with_registered(cls: type, rules: Rules) -> Rules:
@@ -141,7 +184,7 @@ def _with_registered(cls: type, rules: Rules) -> Rules:
         # A virtual base is further than any real one but `object`.
         return cls.__mro__.index(base) if base in cls.__mro__ else len(cls.__mro__) - 1.5
 
-    if cls is OwnEquality:
+    if cls is OwnEquality or cls is Identity:
         return rules
     fitting = [(base, fields) for base, fields in _registered if issubclass(cls, base)]
     for _, fields in sorted(fitting, key=lambda pair: -distance(pair[0])):
@@ -151,4 +194,5 @@ def _with_registered(cls: type, rules: Rules) -> Rules:
     return rules
 
 
+own_code.when_claimed.append(_forget_all)
 use_rules(_found, rules_for, _NO_RULES)

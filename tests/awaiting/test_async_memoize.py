@@ -130,14 +130,14 @@ async def test_expiry_key_and_weigh_apply():
     )
 
 
-async def test_a_result_is_not_stored_under_arguments_that_changed_before_the_call_began():
+async def test_a_call_sees_its_arguments_as_the_plain_coroutine_would():
     @memoize
     async def total(numbers):
         return sum(numbers)
 
     numbers = [1]
     asyncio.get_running_loop().call_soon(numbers.append, 2)
-    assert [await total(numbers), await total([1])] == [3, 1]
+    assert [await total(numbers), await total([1])] == [1, 1] and total.stats().hits == 1
 
 
 async def test_nor_if_a_cancelled_caller_reused_them():

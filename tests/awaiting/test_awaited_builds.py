@@ -46,10 +46,11 @@ async def test_tasks_share_one_build_and_waiters_hold_no_thread(kind):
 
 
 @each()
-def test_a_hit_needs_no_loop(kind, run):
+def test_a_hit_needs_no_loop(kind):
     subject = kind()
-    run(subject.get("k", returning((1, 2))))
-    assert without_yielding(subject.get("k", never_called)) == (1, 2)
+    with asyncio.Runner() as runner:  # Not closed, since a pool would then load its kernel again.
+        runner.run(subject.get("k", returning((1, 2))))
+        assert without_yielding(subject.get("k", never_called)) == (1, 2)
 
 
 @each()

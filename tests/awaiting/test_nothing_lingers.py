@@ -13,7 +13,7 @@ from cachecore import KernelPool, _threads
 
 
 async def idle_workers():
-    await until(lambda: not _threads.worker_threads.is_busy())
+    await until(lambda: not _threads.is_busy())
 
 
 async def kernel_of(pool, key="a"):

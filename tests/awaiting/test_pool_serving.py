@@ -126,7 +126,7 @@ def test_threads_share_an_error(options):
 def test_in_and_keys_count_as_no_use():
     models = Models(max_idle=2)
     models.use(1), models.use(2)
-    assert (1 in models.pool, 1.0 in models.pool, models.pool.keys()) == (True, False, [1, 2])
+    assert (1 in models.pool, 1.0 in models.pool, models.pool.keys()) == (True, True, [1, 2])
     models.use(3)
     assert (models.pool.keys(), models.pool.stats().hits) == ([2, 3], 0)
     models.pool.close()

@@ -2,19 +2,32 @@
 
 import collections
 import enum
+import functools
 import gc
 import pickle
 import struct
 
 import numpy as np
 import pytest
-from subjects import BudgetedPool, Constants, Handles, Lru, Mapping, Memoize, Pool, Runtime, each
+from subjects import (
+    BudgetedPool,
+    Constants,
+    Handles,
+    Lru,
+    Mapping,
+    MappingBatch,
+    Memoize,
+    Pool,
+    Runtime,
+    each,
+)
 from support import Thing, on_threads
 
 import cachecore
 from cachecore.errors import InvalidArgumentError
 
-EXACT = [Constants, Pool, BudgetedPool, Mapping, Memoize, Runtime, Handles]
+EXACT = [Constants, Memoize, Runtime, Handles]
+AS_A_DICT = [Pool, BudgetedPool, Mapping, MappingBatch]
 Point = collections.namedtuple("Point", "x")
 
 
@@ -64,7 +77,18 @@ def test_values_match_by_type_and_bits(kind):
         assert subject.get(key, Thing).label == index, key
 
 
-@each("takes_any_key", but=[Lru])
+@pytest.mark.parametrize("kind", AS_A_DICT)
+def test_the_others_match_as_a_dict_does(kind):
+    subject, model = kind(), {}
+    # Comparing a dtype or a NumPy scalar with something else can raise, in a dict too.
+    keys = [key for key in distinct_values() if "dtype" not in repr(key)]
+    for index, key in enumerate(keys * 2):
+        assert subject.get(key, lambda index=index: Thing(index)).label == (
+            model.setdefault(key, index)
+        ), key
+
+
+@each("takes_any_key", but=[Lru, *AS_A_DICT])
 def test_sets_and_ranges_match_by_exact_content(kind):
     subject = kind()
     keys = [frozenset([1]), frozenset([1.0]), frozenset([0, 8]), range(0), range(2, 2)]
@@ -99,16 +123,18 @@ def test_keys_may_nest_a_hundred_deep_and_no_more(kind):
 
 
 def test_deep_sets_are_keyed_in_little_time():
-    subject, key = Pool(), nested(100, lambda inner: frozenset([inner]))
+    subject, key = Constants(), nested(100, lambda inner: frozenset([inner]))
     assert subject.get(key, Thing) is subject.get(key, Thing)
 
 
 def test_a_key_that_unfolds_without_end_is_refused():
     with pytest.raises(InvalidArgumentError, match="at most"):
-        Pool().get(nested(90, lambda inner: (inner, inner)), Thing)
+        Constants().get(nested(90, lambda inner: (inner, inner)), Thing)
 
 
 class Colliding:
+    on_compare = functools.cached_property(id)  # So that memoize doesn't count it as an attribute.
+
     def __init__(self, number, on_compare=lambda: None):
         self.number = number
         self.on_compare = on_compare
@@ -181,6 +207,9 @@ def test_equality_may_add_the_key_that_is_being_looked_up(kind):
 
 def test_hashing_may_empty_the_container_that_is_being_keyed():
     class Vandal:
+        def __eq__(self, other):
+            return True
+
         def __hash__(self):
             items.clear()
             gc.collect()

@@ -36,7 +36,10 @@ def test_a_child_keeps_values_and_forgets_other_threads_builds(kind):
             await_waiters(1)
 
         def check():
-            assert subject.get("old", Thing) is old
+            if isinstance(subject, subjects.Pool):  # It lends no kernel of the parent's.
+                assert "old" not in subject.cache
+            else:
+                assert subject.get("old", Thing) is old
             own = Background(subject.get, "slow", lambda: Thing("child")).result()
             assert own.label == "child"
             subject.flush()

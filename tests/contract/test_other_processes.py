@@ -131,18 +131,20 @@ class Models(cachecore.KernelPool):
 )
 def test_in_one_process_a_copy_or_a_pickle_is_the_same_object(make):
     cache = make()
-    assert copy.copy(cache) is copy.deepcopy(cache) is pickle.loads(pickle.dumps(cache)) is cache
+    assert copy.copy(cache) is pickle.loads(pickle.dumps(cache)) is cache
 
 
-def test_a_pool_that_arrives_is_empty_and_is_kept_until_it_is_closed():
+def test_a_pool_that_arrives_is_empty_and_is_the_same_until_it_is_closed():
     with Models("folder") as pool:
         pool.lease("a").release()
         sent = pickle.dumps(pool)
     with pytest.raises(FailedPreconditionError):
         pickle.dumps(pool)
+    kept = pickle.loads(sent)
     for key in "aab":
         pickle.loads(sent).lease(key).release()
     with pickle.loads(pickle.dumps(pickle.loads(sent))) as arrived:
+        assert arrived is kept
         assert (type(arrived), arrived.folder) == (Models, "folder")
         assert arrived.stats() == cachecore.Stats(hits=1, misses=2, evictions=1, entries=1)
     with pickle.loads(sent) as again:

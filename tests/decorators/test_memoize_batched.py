@@ -1,7 +1,9 @@
 import pickle
 import random
 import threading
+import tracemalloc
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -195,11 +197,72 @@ def test_a_batch_builds_its_own_items_first_and_takes_over_from_a_failure(share_
     await_waiters(1)
     assert model.call(["own"]) == ["own"]
     gate.open()
-    for call in [failing, other] if share_errors else [failing]:
+    with pytest.raises(KeyError):
+        failing.result()
+    assert other.result() == ["shared", "own"]
+    assert model.batches[1:] == [["own"], ["shared"]]
+
+
+@pytest.mark.parametrize(
+    ("asked", "gets_error"), [(["b", "a", "b"], True), (["a"], False), (["a", "b", "c"], False)]
+)
+def test_an_error_is_shared_only_with_a_caller_of_the_same_items(asked, gets_error):
+    gate = Gate()
+
+    def compute(items):
+        if len(model.batches) == 1:
+            raise gate.pass_through(KeyError(items))
+        return items
+
+    model = Model(compute, share_errors=True)
+    failing = Background(model.call, ["a", "b"])
+    gate.await_entry()
+    other = Background(model.call, asked)
+    await_waiters(1)
+    gate.open()
+    for call in [failing, other] if gets_error else [failing]:
         with pytest.raises(KeyError):
             call.result()
-    assert share_errors or other.result() == ["shared", "own"]
-    assert model.batches[1:] == ([["own"]] if share_errors else [["own"], ["shared"]])
+    assert gets_error or other.result() == asked
+
+
+@pytest.mark.parametrize(
+    "spoil", [list.sort, list.reverse, list.pop, lambda items: items.insert(0, "x")]
+)
+def test_a_function_that_moves_the_items_of_its_list_is_refused(spoil):
+    @memoize(batched=True)
+    def upper(texts):
+        spoil(texts)
+        return ["A", "B"]
+
+    with pytest.raises(InvalidArgumentError, match="changed the list that it was given"):
+        upper(["b", "a"])
+    assert upper.stats().entries == 0
+
+
+def test_the_rows_of_an_array_may_be_changed_in_place_but_not_moved():
+    scaled = memoize(batched=True)(lambda rows: np.multiply(rows, 2, out=rows))
+    assert scaled(np.array([2, 1])) == [4, 2]
+    with pytest.raises(InvalidArgumentError, match="changed the ndarray"):
+        memoize(batched=True)(lambda rows: rows.sort() or rows)(np.array([2, 1]))
+
+
+@pytest.mark.parametrize("word", [str, lambda number: Path(str(number))])
+def test_the_items_share_the_key_of_the_other_arguments(word):
+    vocabulary = [word(number) for number in range(10_000)]
+    known = memoize(None, batched=True)(lambda texts, vocabulary: [len(vocabulary)] * len(texts))
+    texts = list(map(str, range(500)))
+    known(["warm"], vocabulary)
+    tracemalloc.start()
+    try:
+        known(texts, vocabulary)
+        assert tracemalloc.get_traced_memory()[0] < 10**6
+    finally:
+        tracemalloc.stop()
+    assert known(texts, vocabulary.copy()) == [10_000] * 500 and known.stats().hits == 500
+    vocabulary[-1] = word(0)
+    known(texts, vocabulary)
+    assert known.stats().hits == 500
 
 
 def test_batches_that_ask_for_each_other_s_items_finish():

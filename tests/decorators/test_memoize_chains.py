@@ -24,7 +24,6 @@ class Link:
         (lambda *parts: parts, {}, None),
         (lambda *parts: list(parts), {"max_bytes": 10**12}, [1]),
         (Link, {}, [1]),
-        (Link, {"copy": True}, [1]),
         (Link, {"max_bytes": 10**12}, None),
     ],
 )
@@ -40,7 +39,7 @@ def test_each_link_is_looked_at_a_bounded_number_of_times(link, options, argumen
 
     register_type(Watched, weigh=lambda _: looks.append(1) or 1)
 
-    @memoize(**options)
+    @memoize(copy=False, **options)
     def path(i, argument):
         return link(Watched(), path(i - 1, argument) if i else None)
 
@@ -49,6 +48,32 @@ def test_each_link_is_looked_at_a_bounded_number_of_times(link, options, argumen
         path(i, argument)
         counts.append(len(looks))
     assert counts[-1] < 2.1 * counts[LENGTH]
+
+
+@dataclasses.dataclass(frozen=True)
+class FrozenLink:
+    head: object
+    tail: object
+
+
+@pytest.mark.parametrize("link", [lambda *parts: parts, lambda *parts: list(parts), FrozenLink])
+def test_so_it_is_by_default_where_callers_can_share_the_links(link):
+    looks = []
+
+    class Watched(tuple):
+        def __getattribute__(self, name):
+            looks.append(1)
+            return super().__getattribute__(name)
+
+    @memoize
+    def path(i):
+        return link(Watched(), path(i - 1) if i else None)
+
+    counts = []
+    for i in range(2 * LENGTH):
+        path(i)
+        counts.append(len(looks))
+    assert 0 < counts[-1] - counts[LENGTH] < 10 * LENGTH
 
 
 def test_a_chain_shares_its_links_and_protects_each():
@@ -65,7 +90,7 @@ def test_a_chain_shares_its_links_and_protects_each():
 def test_a_link_weighs_what_it_keeps_alive_and_shared_memory_once(step_back):
     shared = bytes(10**6)
 
-    @memoize(None, max_bytes=10**12)
+    @memoize(None, max_bytes=10**12, copy=False)
     def path(i):
         return shared, bytes(10_000), [path(i - step) for step in step_back if i >= step]
 

@@ -78,7 +78,8 @@ def test_an_instance_and_its_results_die_together():
 
 def test_a_result_that_refers_to_its_instance_is_collected():
     scaler = Scaler(2)
-    assert Scaler.myself(scaler) is scaler.myself()
+    assert Scaler.myself(scaler)[0] is scaler.myself()[0] is scaler
+    assert scaler.myself.stats().hits == 1
     scaler = weakref.ref(scaler)
     gc.collect()
     assert scaler() is None
@@ -101,7 +102,8 @@ def test_a_bound_method_pickles():
 
 def test_it_works_under_property_classmethod_and_staticmethod():
     scaler = Scaler.make(3)
-    assert scaler is scaler.make(3)
+    hits = Scaler.make.stats().hits
+    assert scaler == scaler.make(3) and Scaler.make.stats().hits == hits + 1
     assert scaler.double is scaler.double
     assert scaler.helper(1) is Scaler.helper(1)
     with pytest.raises(TypeError, match="below @classmethod"):

@@ -147,7 +147,7 @@ def test_a_class_that_changes_all_the_time_keeps_hitting():
 
     function, token = counting(), Token()
     for turn in range(1500):  # Python 3.13 stops giving it version tags after 1,000.
-        Token.turn = turn
+        Token.__doc__ = str(turn)
         assert function(token) == 1
 
 
@@ -161,6 +161,9 @@ def test_thousands_of_classes_are_not_confused():
 
 def test_an_error_from_a_hash_reaches_the_caller():
     class Broken:
+        def __eq__(self, other):
+            return True
+
         def __hash__(self):
             raise ZeroDivisionError
 
@@ -177,7 +180,7 @@ def test_the_fields_of_a_record_count_exactly():
 
     function = counting()
     configs = [Config(1), Config(1.0), Config(1, "other"), Config(Config(1)), Config(Config(1))]
-    assert [function(config) for config in configs] == [1, 2, 1, 3, 3]
+    assert [function(config) for config in configs] == [1, 2, 3, 4, 4]
 
 
 def test_the_names_of_fields_may_be_of_a_subclass_of_str():

@@ -53,10 +53,10 @@ def test_a_list_that_was_an_argument_is_not_shared():
     assert cached([[1], bytearray(1)]) == ([1], bytearray(1))
 
 
-def test_other_results_keep_their_identity():
+def test_without_copies_other_results_keep_their_identity():
     registry = [Thing()]
     registry.append(registry)
-    assert memoize(lambda: registry)() is registry
+    assert memoize(copy=False)(lambda: registry)() is registry
 
 
 @pytest.mark.parametrize(("mask", "items"), [([True, False], [None, 2]), (np.ma.nomask, [1, 2])])
@@ -192,17 +192,18 @@ class Tensor:
     ],
 )
 def test_what_a_result_keeps_alive_is_weighed_once(make):
-    cached = memoize(max_bytes=10**9)(lambda: make())
+    cached = memoize(max_bytes=10**9, copy=False)(lambda: make())
     cached()
     assert 10**6 < cached.stats().bytes < 10**6 + 5000
 
 
 def test_a_torch_view_weighs_what_its_storage_does():
     torch = pytest.importorskip("torch")
-    cached = memoize(max_bytes=10**9)(lambda: (torch.ones(10**6)[:1], torch.eye(2).to_sparse()))
+    shared = memoize(max_bytes=5 * 10**6, copy=False)
+    cached = shared(lambda: (torch.ones(10**6)[:1], torch.eye(2).to_sparse()))
     cached()
     assert cached.stats().bytes > 4 * 10**6
-    rows = memoize(max_bytes=5 * 10**6)(lambda: torch.ones(1000, 1000).unbind())
+    rows = shared(lambda: torch.ones(1000, 1000).unbind())
     assert rows() is rows()
 
 

@@ -32,8 +32,8 @@ def assert_refused(value, reason):
     assert cached.stats().misses == 0
 
 
-def weight_of(result):
-    cached = memoize(max_bytes=10**10)(lambda: result)
+def weight_of(result, copy=False):
+    cached = memoize(max_bytes=10**10, copy=copy)(lambda: result)
     cached()
     return cached.stats().bytes
 

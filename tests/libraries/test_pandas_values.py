@@ -162,7 +162,7 @@ def test_each_buffer_is_weighed_once():
         assert_weighs(pd.Series(["a" * 10**6], dtype=kind), 10**6)
     assert_weighs(pd.Series(pd.Categorical.from_codes(np.zeros(10**6, "i1"), [7])), 10**6)
     cached = memoize(max_bytes=12 * 10**6)(frame.copy)
-    assert cached() is cached()
+    assert cached().equals(cached()) and cached.stats().hits == 1
 
 
 @pytest.mark.parametrize(

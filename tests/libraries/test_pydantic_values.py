@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from library_support import assert_keyed_apart, assert_one_entry, assert_refused, numbered
+from library_support import assert_keyed_apart, assert_one_entry, assert_refused
 from support import Thing
 
 from cachecore import lru_cache, memoize
@@ -63,20 +63,18 @@ def test_what_a_model_has_cached_does_not_count():
     assert_one_entry(Request(), used)
 
 
-def test_only_a_hashable_model_may_hold_what_cannot_be_keyed():
-    lines, cached = iter([]), numbered()
-    assert [cached(Frozen(value=value)) for value in (lines, iter([]), lines)] == [0, 1, 0]
-    assert_refused(Request(value=lines), "Request that holds a list_iterator")
+def test_no_model_may_hold_what_cannot_be_keyed():
+    for kind in Frozen, Request:
+        assert_refused(kind(value=iter([])), f"{kind.__name__} that holds a list_iterator")
 
 
-def test_a_model_is_shared_unless_it_was_an_argument():
-    made = memoize(copy=True)(Request)
-    assert made() is made()
+def test_a_model_with_a_private_attribute_is_never_copied():
+    made = memoize(copy=True)(with_secret)
+    assert made(5) is made(5)
     argument, itself = with_secret(5), memoize(lambda request: request)
-    itself(argument)
+    assert itself(argument) is argument
     argument.value, argument._secret, argument.more = 2, 6, 7
-    assert itself(with_secret(5)) == with_secret(5)
-    assert (itself(with_secret(5)).model_fields_set, itself.stats().misses) == (set(), 1)
+    assert (itself(with_secret(5)), itself.stats().uncached) == (with_secret(5), 2)
 
 
 @pytest.mark.parametrize("kind", [Request, Frozen])

@@ -166,7 +166,7 @@ def test_a_registered_result_that_holds_an_argument_is_copied_by_its_rule(base):
             self.steps, self.is_copy = steps, is_copy
 
     register_type(Job, copy=lambda job: Job(job.steps.copy(), is_copy=True))
-    argument, plan = np.zeros(2), memoize(lambda steps: [Job(steps[:1]), Job([])])
+    argument, plan = np.zeros(2), memoize(copy=False)(lambda steps: [Job(steps[:1]), Job([])])
     plan(argument)
     argument += 1
     parted, shared = plan(np.zeros(2))
@@ -179,4 +179,5 @@ def test_a_registered_value_that_never_changes_may_be_part_of_a_result(tmp_path)
 
     register_type(File, key=lambda file: (str(file), file.stat().st_mtime_ns))
     file, describe = File(tmp_path), memoize(lambda file: {"source": file})
-    assert describe(file) is describe(file)
+    assert describe(file)["source"] is describe(file)["source"] is file
+    assert describe.stats().hits == 1

@@ -8,6 +8,7 @@ import enum
 import fractions
 import functools
 import gc
+import io
 import pathlib
 import threading
 import time
@@ -22,7 +23,6 @@ from library_support import assert_keyed_apart, assert_one_entry, assert_refused
 from support import run_script
 
 from cachecore import memoize
-from cachecore.errors import InvalidArgumentError
 
 
 def tagged(value, tag):
@@ -137,12 +137,13 @@ class Open:
     value: object
 
 
-def test_a_dataclass_goes_by_its_compared_fields_exactly():
+def test_a_dataclass_goes_by_all_its_fields_exactly():
     values = (1, 1.0, True, (1,), [1], np.ones(1), np.zeros(1), Frozen(1), Open(1))
     assert_keyed_apart(lambda: [kind(copy.copy(one)) for kind in (Frozen, Open) for one in values])
     read = Frozen(1)
     assert read.doubled == 2
-    assert_one_entry(Frozen(1, "a"), Frozen(1, "b"), read)
+    assert_one_entry(Frozen(1), read)
+    assert_keyed_apart(lambda: [Frozen(1, "a"), Frozen(1, "b")])
 
 
 def test_a_change_inside_a_dataclass_is_seen():
@@ -152,14 +153,16 @@ def test_a_change_inside_a_dataclass_is_seen():
     assert total(record) == 2
 
 
-def test_a_hashable_field_that_cannot_be_keyed_keeps_its_own_equality():
-    first, second, cached = iter([]), iter([]), numbered()
+def test_a_stream_in_a_field_goes_by_identity_and_an_iterator_is_refused():
+    first, second, cached = io.StringIO(), io.StringIO(), numbered()
     assert [cached(Frozen((one, 1))) for one in (first, second, first)] == [0, 1, 0]
     assert cached(Frozen((first, 1.0))) == 2
+    first = iter([])
+    assert_refused(Frozen(first), "Frozen that holds a list_iterator")
     assert_refused(Open([first]), "Open that holds a list_iterator")
 
 
-def test_a_dataclass_with_an_equality_of_its_own_is_left_to_it():
+def test_a_dataclass_with_an_equality_of_its_own_is_matched_by_its_fields_too():
     @dataclasses.dataclass(eq=False)
     class ByIdentity:
         value: int
@@ -173,16 +176,16 @@ def test_a_dataclass_with_an_equality_of_its_own_is_left_to_it():
 
     one, cached = ByIdentity(1), numbered()
     assert [cached(value) for value in (one, ByIdentity(1), one)] == [0, 1, 0]
-    assert_refused(ByParity(1), "ByParity that is unhashable")
+    one.value = 2
+    assert cached(one) == 2
+    assert_keyed_apart(lambda: [ByParity(1), ByParity(3)])
 
 
-def test_hashable_records_that_are_too_deep_to_open_still_work():
+def test_records_may_be_nested_to_any_depth():
     def chain(kind, end):
-        return functools.reduce(lambda inner, _: kind(inner), range(150), end)
+        return functools.reduce(lambda inner, _: kind(inner), range(5000), end)
 
-    assert_keyed_apart(lambda: [chain(Frozen, 0), chain(Frozen, 1)])
-    with pytest.raises(InvalidArgumentError, match="nested more than 100 deep"):
-        numbered()(chain(Open, 0))
+    assert_keyed_apart(lambda: [chain(kind, end) for kind in (Frozen, Open) for end in (0, 1)])
 
 
 @dataclasses.dataclass
@@ -347,7 +350,7 @@ def test_what_a_result_holds_twice_or_in_a_cycle_stays_so():
     assert result[0][1] is result
 
 
-def test_wrappers_are_copied_for_each_caller_and_records_are_shared():
+def test_wrappers_and_records_are_copied_for_each_caller():
     def make():
         return (
             collections.UserDict(a=[1]),
@@ -358,10 +361,9 @@ def test_wrappers_are_copied_for_each_caller_and_records_are_shared():
 
     cached = memoize(copy=True)(make)
     mapping, namespace, numbers, record = cached()
-    for items in mapping["a"], namespace.a, numbers:
+    for items in mapping["a"], namespace.a, numbers, record.value:
         items.append(2)
     assert cached() == make()
-    assert cached()[3] is record
 
 
 @pytest.mark.parametrize(
@@ -410,9 +412,9 @@ def test_a_generic_dataclass_is_parted_from_an_argument():
     assert page_of([1]) == Page([1])
 
 
-def test_a_record_that_has_no_part_in_an_argument_is_returned_itself():
+def test_without_copies_a_record_that_has_no_part_in_an_argument_is_returned_itself():
     record, argument = Open(np.zeros(1)), Frozen(1)
-    result = memoize(lambda *_: (record, argument))([1], argument)
+    result = memoize(copy=False)(lambda *_: (record, argument))([1], argument)
     assert result[0] is record and result[1] is argument
 
 

@@ -8,7 +8,6 @@ from library_support import (
     assert_one_entry,
     assert_refused,
     assert_weighs,
-    numbered,
 )
 from support import run_script
 
@@ -112,30 +111,28 @@ def test_a_tensor_that_never_had_memory_is_refused():
     assert run_script(source).split() == ["True"] * 5
 
 
-def test_a_field_that_needs_a_gradient_is_matched_by_identity():
+def test_a_field_that_needs_a_gradient_is_refused():
     @dataclasses.dataclass(frozen=True)
     class Layer:
         weight: object
         mask: object
 
-    weights, mask = [torch.ones(2, requires_grad=True) for _ in range(2)], torch.ones(2)
-    cached = numbered()
-    assert [cached(Layer(weights[index], mask)) for index in (0, 1, 0)] == [0, 1, 0]
-    assert cached(Layer(weights[0], mask.zero_())) == 2
+    assert_refused(Layer(torch.ones(2, requires_grad=True), None), "Tensor that needs a gradient")
 
 
-def test_callers_share_a_tensor_unless_they_ask_for_copies():
-    own, learned = tagged("a"), torch.ones(1, requires_grad=True)
+@pytest.mark.parametrize("copy", [None, True])
+def test_callers_get_copies_of_a_tensor_unless_they_ask_to_share(copy):
+    own = tagged("a")
     frozen = torch.nn.Parameter(torch.ones(1), requires_grad=False)
-    assert memoize(lambda: own)() is own
-    cached = memoize(copy=True)(lambda: [own, learned, frozen, torch.eye(2).max(0)])
+    assert memoize(copy=False)(lambda: own)() is own
+    cached = memoize(copy=copy)(lambda: [own, frozen, torch.eye(2).max(0)])
     for _ in range(3):
-        tensor, shared, parameter, maximum = cached()
+        tensor, parameter, maximum = cached()
         assert (type(tensor), tensor.tag, tensor.tolist()) == (Tagged, "a", [0, 0])
         assert (type(parameter), maximum.values.tolist()) == (torch.nn.Parameter, [1, 1])
-        assert shared is learned
         for written in tensor, own, maximum.values:
             written.add_(1)
+    assert cached.stats().hits == 2
 
 
 @pytest.mark.parametrize(

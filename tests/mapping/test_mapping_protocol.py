@@ -1,10 +1,14 @@
 """Cache as a mapping: the interpreter's own tests, and what a dict doesn't have to think about."""
 
+import collections
 import collections.abc
 import copy
+import enum
+import itertools
 import math
 import pickle
 import threading
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -32,8 +36,8 @@ def test_it_is_a_generic_mutable_mapping():
     assert repr(cache) == "<Cache entries=2 hits=1 misses=0>"
 
 
-def test_keys_are_exact_and_come_back_as_they_were_given():
-    keys = [1, 1.0, True, (1,), (1.0,), 0.0, -0.0, math.nan, np.int8(1), Thing(), None]
+def test_keys_come_back_as_they_were_given():
+    keys = [1, 2.0, False, (1,), (2.0,), -1, -2, math.nan, np.int8(3), Thing(), None]
     cache = Cache()
     for index, key in enumerate(keys):
         cache[key] = index
@@ -44,12 +48,37 @@ def test_keys_are_exact_and_come_back_as_they_were_given():
     assert error.value.args == ((2, 3),)
 
 
-def test_equality_goes_by_exact_keys_between_caches():
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+@pytest.mark.parametrize(
+    "equal",
+    [
+        (7, np.int64(7), 7.0, np.float32(7), Fraction(7)),
+        (1, True),
+        (0.0, -0.0),
+        ("red", np.str_("red"), Colour.RED),
+        ((1, "a"), (np.int8(1), "a"), collections.namedtuple("Pair", "x y")(1.0, "a")),
+    ],
+)
+def test_keys_match_as_in_a_dict(equal):
+    for stored, asked in itertools.product(equal, repeat=2):
+        cache = Cache()
+        cache[stored] = "old"
+        assert asked in cache and cache[asked] == cache.get_or_create(asked, int) == "old"
+        assert cache.get_many([asked, stored], list) == ["old", "old"]
+        cache[asked] = "new"
+        assert (cache.pop(stored), len(cache)) == ("new", 0)
+        assert cache.get_many([stored, asked], lambda keys: [len(keys)]) == [1, 1]
+
+
+def test_equality_is_that_of_dicts():
     first, second = Cache(), Cache()
     first[1], second[1.0] = "a", "a"
-    assert first == {1: "a"} == second != first
-    first[1.0], second[1] = "a", "a"
-    assert first == second != {1: "a"}
+    assert first == {1: "a"} == second == first
+    first[2] = "b"
+    assert second != first != {1: "a"}
 
 
 def test_values_are_stored_as_they_are():
@@ -158,8 +187,8 @@ def test_it_serves_as_the_cache_of_cachetools_decorators():
         def build(self, x):
             return Thing(x)
 
-    assert build(1, y=2) is build(1, y=2) is not build(1.0, y=2)
-    assert (build(3).label, len(cache), build.cache_info().hits) == (3, 2, 1)
+    assert build(1, y=2) is build(1, y=2) is build(1.0, y=2)
+    assert (build(3).label, len(cache), build.cache_info().hits) == (3, 2, 2)
     assert cache.pop(build.cache_key(3)).label == 3
     build.cache_clear()
     service = Service()
@@ -168,7 +197,7 @@ def test_it_serves_as_the_cache_of_cachetools_decorators():
 
 def test_in_one_process_a_copy_or_a_pickle_is_the_same_object():
     cache = Cache()
-    assert copy.copy(cache) is copy.deepcopy(cache) is pickle.loads(pickle.dumps(cache)) is cache
+    assert copy.copy(cache) is pickle.loads(pickle.dumps(cache)) is cache
     assert pickle.loads(pickle.dumps(RemovalCause.EXPIRED)) is RemovalCause.EXPIRED
 
 

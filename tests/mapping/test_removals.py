@@ -124,11 +124,11 @@ def test_alarms_do_not_pile_up_behind_a_long_lifetime():
     reports = queue.SimpleQueue()
     cache = Cache(background=True, on_remove=lambda key, *_: reports.put(key))
     cache.set("late", 1, ttl=3600)
-    before = len(background_thread._alarms)
+    before = len(background_thread()._alarms)
     for key in range(before + 300):
         cache.set(key, 1, ttl=0.001)
         assert reports.get(timeout=PATIENCE) == key
-    assert len(background_thread._alarms) < 2 * before + 100
+    assert len(background_thread()._alarms) < 2 * before + 100
 
 
 @pytest.mark.parametrize(

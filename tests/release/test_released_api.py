@@ -12,6 +12,9 @@ pytest.importorskip("prometheus_client")
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
+# Defaults that were changed on purpose. CHANGELOG.md has the upgrade step for each.
+NEW_DEFAULTS = {("cachecore:memoize", "copy"): "None"}
+
 
 def released(release, section):
     return json.loads((release / "api.json").read_text())[section]
@@ -63,7 +66,8 @@ def test_names_keep_their_parameters_values_and_bases(release):
         # Those of special methods and enums are the interpreter's, and differ between its versions.
         is_interpreters = name.endswith("__") or isinstance(objects[name], enum.EnumType)
         if old.get("parameters") is not None and not is_interpreters:
-            assert accepts_every_call(now[name]["parameters"], old["parameters"]), name
+            wanted = [[*p[:2], NEW_DEFAULTS.get((name, p[0]), p[2])] for p in old["parameters"]]
+            assert accepts_every_call(now[name]["parameters"], wanted), name
 
 
 @each_release

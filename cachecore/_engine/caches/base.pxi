@@ -117,6 +117,12 @@ cdef class CacheBase:
         # For subclasses to override: stored pickles expect their `stats` to be the one above.
         return table_stats(self.table)
 
+    def _removals(self):
+        lock_all(self.table)
+        cdef uint64_t count = self.table.removals
+        unlock_all(self.table)
+        return count
+
     def _check_invariants(self):
         check_invariants(self.table)
 

@@ -1,6 +1,9 @@
 # One call of a function under `memoize(batched=True)`. Each item of its first argument has an entry
 # of its own, whose key is that of the other arguments and then the item.
 
+cdef enum:
+    WORTH_SHARING = 16  # Parts for the other arguments. More are compacted, for all items to share.
+
 
 @cython.final
 @cython.internal
@@ -12,7 +15,8 @@ cdef class BatchedCall:
     cdef object tensor  # The batch if it is an array or a tensor, or else None.
     cdef list items
     cdef list claims    # For the items that missed. Each one's `item` is its position.
-    cdef bint is_stale, caller_left  # As for an AsyncCall.
+    cdef set built      # The positions of those that this call has built.
+    cdef bint may_change  # The keys describe something that may change during the call.
 
     def __cinit__(self, Memoized cache not None, tuple args not None, dict kwargs not None):
         cdef CallSignature signature = cache.signature
@@ -35,7 +39,7 @@ cdef class BatchedCall:
                 self.tensor = batch
             elif not is_ordered_batch(batch) or getattr(batch, "ndim", 1) != 1:
                 raise wrong_type("a batched function's first argument", "a list of items", batch)
-        self.items, self.claims = list(batch), []
+        self.items, self.claims, self.built = list(batch), [], set()
 
     cdef object call_with(self, object function, object first):
         # The function's result for the same arguments, with `first` in the place of the batch.
@@ -56,15 +60,20 @@ cdef class BatchedCall:
         cdef Key key
         cdef Py_ssize_t size, i
         cdef uint64_t hash_
+        cdef PyObject** args
+        cdef PyObject* keywords
         cdef list found = []
         key_init(&key)
         key_own(&key)
         try:
+            values, names = self.arguments_with(None), tuple(self.kwargs)
+            args, keywords = py_tuple_items(<PyObject*>values), <PyObject*>names
+            self.cache.add_state(&key, args, len(self.args))
+            size = key.size
             if self.cache.key_function is None:
-                values, names = self.arguments_with(None), tuple(self.kwargs)
-                self.cache.add_call(
-                    &key, py_tuple_items(<PyObject*>values), len(self.args), <PyObject*>names
-                )
+                self.cache.add_arguments(&key, args, len(self.args), keywords)
+                if key.size - size > WORTH_SHARING:
+                    key_compact(&key, size)
             size, hash_ = key.size, key.hash
             for i, item in enumerate(self.items):
                 key_rewind(&key, size, hash_)
@@ -76,70 +85,88 @@ cdef class BatchedCall:
                 if keys_only:
                     found.append(new_claim(self.cache.table, &key))
                 else:
-                    found.append(hit_or_gap(self.cache.table, &key, i, self.claims))
+                    key.unsure = key.compared = False
+                    found.append(
+                        value_or_gap(
+                            try_usable_hit(self.cache.table, &key), self.cache.table, &key, i,
+                            self.claims,
+                        )
+                    )
+            if key.has_state and not keys_only:
+                self.may_change = True
+                hit = len(self.claims) < len(self.items)
+                self.cache.note_lookup(&key, hit, args, len(self.args), keywords)
         finally:
             key_free(&key)
         return found
 
     def create(self, list positions not None):
-        return self.take_apart(self.call_for(positions), positions)
+        given = self.batch_of(positions)
+        result = self.call_with(self.cache.function, given)
+        is_stale = self.may_change and self.arguments_changed()
+        return self.take_apart(result, positions, given, is_stale)
 
     async def acreate(self, list positions not None):
-        # Other tasks have run since the keys were made.
-        self.is_stale = self.arguments_changed()
-        return self.take_apart(await self.call_for(positions), positions)
+        # Other tasks may run before the function begins, and do before it ends.
+        cdef bint is_stale = self.arguments_changed()
+        given = self.batch_of(positions)
+        result = await self.call_with(self.cache.function, given)
+        return self.take_apart(result, positions, given, is_stale or self.arguments_changed())
 
-    cdef object call_for(self, list positions):
+    cdef bint has_changeable_arguments(self) except -1:
+        return self.may_change or bool(self.other_arguments()) or (
+            self.tensor is None and not all([is_atom(item) for item in self.items])
+        )
+
+    cdef object batch_of(self, list positions):
         if self.tensor is None:
-            return self.call_with(self.cache.function, [self.items[i] for i in positions])
-        chosen = numpy.array(positions) if numpy_in_use() else positions
-        return self.call_with(self.cache.function, self.tensor[chosen])
+            return [self.items[i] for i in positions]
+        return self.tensor[numpy.array(positions) if numpy_in_use() else positions]
 
     cdef bint arguments_changed(self) except -1:
         cdef list keys = self.look_up(True)
-        cdef KeyClaim then, now
-        for then in self.claims:
-            now = keys[then.item]
-            if now.hash != then.hash or len(now.parts) != len(then.parts) or not parts_equal(
-                py_tuple_items(<PyObject*>now.parts), py_tuple_items(<PyObject*>then.parts),
-                len(now.parts), False,
-            ):
+        cdef KeyClaim claim
+        cdef Key then, now
+        for claim in self.claims:
+            claim.view(&then)
+            (<KeyClaim>keys[claim.item]).view(&now)
+            if not key_starts_with(&then, &now):
                 return True
         return False
 
-    cdef tuple take_apart(self, object batch, list positions):
-        # The results, and the indices of those that may be stored. They are copied before another
-        # task can run, since the function's next call may write to the same buffer.
+    cdef tuple take_apart(self, object batch, list positions, object given, bint is_stale):
+        # The results, and what to store for each. That is copied before another task can run, since
+        # the function's next call may write to the same buffer.
         if not (isinstance(batch, list) or is_tensor(batch)):
             if is_coroutine(batch):
                 batch.close()
             raise wrong_type("what a batched function returns", "a list, array or tensor", batch)
-        cdef list rows = rows_of(batch, len(positions), "the batched function"), storable = []
+        cdef list items = [self.items[i] for i in positions]
+        check_order(items, given, "the batched function")
+        cdef list rows = rows_of(batch, len(items), "the batched function")
+        if is_stale:
+            return rows, [CHANGED_ARGUMENTS] * len(rows)
         others = self.other_arguments()
-        for i, position in enumerate(positions):
-            stored = self.protected(rows[i], self.items[position], others)
-            if stored is not ABSENT:
-                rows[i] = stored
-                storable.append(i)
-        return rows, storable
+        return rows, [self.protected(row, item, others) for row, item in zip(rows, items)]
 
     def store(self, list claims not None, tuple results not None):
         cdef KeyClaim claim
         cdef int64_t weight
-        cdef list rows, storable, ready = []
-        rows, storable = results
-        if not (self.is_stale or self.caller_left and self.arguments_changed()):
-            for i in storable:
-                claim = claims[i]
+        cdef list rows, to_store, ready = []
+        rows, to_store = results
+        for i, claim in enumerate(claims):
+            self.built.add(claim.item)
+            if type(to_store[i]) is not Unstored:
                 stored = self.cache.weighed(
-                    unsealed(rows[i]), rows[i], self.instance(), claim.claim.entry, &weight
+                    result_of(to_store[i]), to_store[i], self.instance(), claim.claim.entry, &weight
                 )
                 ready.append((i, stored, weight))
         # Only now, so that a failure stores nothing.
         for i, stored, weight in ready:
-            rows[i] = (<KeyClaim>claims[i]).store(stored, None, weight)
-        claim = claims[0]
-        end_build(claim.table, &claim.claim, False)
+            rows[i] = first_if_usable((<KeyClaim>claims[i]).store(stored, None, weight), stored)
+        for claim, stored in zip(claims, to_store):
+            if type(stored) is Unstored:
+                self.cache.note_unstored(&claim.claim, stored)
         return rows
 
     cdef list other_arguments(self):
@@ -152,43 +179,39 @@ cdef class BatchedCall:
         # Always as a copy, so that a view doesn't keep the rest of its batch alive.
         if is_atom(row):
             return row
-        if is_tensor(row) and getattr(row, "requires_grad", False):
-            return ABSENT  # Its graph has the whole batch.
-        return protected(row, others if is_atom(item) else [item, *others], self.instance(), True)
+        arguments = others if is_atom(item) else [item, *others]
+        return protected(row, arguments, self.instance(), self.cache.copying, True)
 
     cdef inline object instance(self):
         return ABSENT if self.cache.method is None else self.args[0]
 
+    cdef int fill_in(self, list values, list found) except -1:
+        # Takes what the claims have come to. Those that were given nothing usable begin again.
+        cdef KeyClaim claim, following
+        claims, self.claims = self.claims, []
+        for claim, stored in zip(claims, found):
+            values[claim.item] = stored
+            following = None if claim.item in self.built else claim_instead(claim, stored)
+            if following is not None:
+                self.claims.append(following)
+        return 0
+
     cdef list for_caller(self, list values):
-        if self.cache.copies:
-            return [copy_for_caller(unsealed(stored), self.instance()) for stored in values]
-        return [unsealed(stored) for stored in values]
+        instance = self.instance()
+        return [self.cache.for_caller(stored, instance) for stored in values]
 
     cdef list run(self):
         cdef list values = self.look_up()
-        if self.claims:
-            fill_gaps(values, build_many_here(self.claims, self.create, self.store))
+        while self.claims:
+            self.fill_in(values, build_many_here(self.claims, self.create, self.store))
         return self.for_caller(values)
 
     cdef bint forget(self) except -1:
-        cdef Key key
         cdef KeyClaim claim
         cdef bint had_any = False
         for claim in self.look_up(True):
-            claim.view(&key)
-            try:
-                had_any |= table_remove(self.cache.table, &key)
-            finally:
-                key_free(&key)
+            had_any |= table_remove_by_hash(self.cache.table, claim.hash)
         return had_any
-
-
-cdef tuple unpack_call(PyObject** args, size_t count, PyObject* keywords):
-    cdef Py_ssize_t positional = PyVectorcall_NARGS(count), i
-    return tuple([<object>args[i] for i in range(positional)]), {
-        <object>py_tuple_items(keywords)[i]: <object>args[positional + i]
-        for i in range(0 if keywords == NULL else size_of(keywords))
-    }
 
 
 cdef object call_batched(Memoized self, PyObject** args, size_t count, PyObject* keywords):
@@ -203,15 +226,13 @@ cdef object call_batched(Memoized self, PyObject** args, size_t count, PyObject*
 async def _await_batched(Memoized cache, tuple args, dict kwargs):
     cdef BatchedCall call = BatchedCall(cache, args, kwargs)
     cdef list values = call.look_up()
-    if call.claims:
-        if call.tensor is not None:  # Its owner may write to it before the function runs.
-            call.tensor = writable_copy(call.tensor)
-            call.items = list(call.tensor)
-        try:
-            built = await builds().build_many(
-                call.claims, call.acreate, call.store, store_blocks=cache.weigher is not None
-            )
-        finally:
-            call.caller_left = True
-        fill_gaps(values, built)
+    if call.claims and call.tensor is not None:  # Its owner may write to it while this call waits.
+        call.tensor = writable_copy(call.tensor)
+        call.items = list(call.tensor)
+    while call.claims:
+        built = await builds().build_many(
+            call.claims, call.acreate, call.store, store_blocks=cache.weigher is not None,
+            eager=call.has_changeable_arguments(),
+        )
+        call.fill_in(values, built)
     return call.for_caller(values)

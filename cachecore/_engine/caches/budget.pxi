@@ -1,24 +1,32 @@
 # A pool's budget: what counts towards `max_kernels`, `max_bytes` and `copies`, and the queue of
 # callers that wait for room or for a copy. The table's write lock guards all of it.
 #
-# A caller that misses takes a Place in the queue. After each write that could help, one pass over
-# the queue grants what it can, in order of arrival. A placeholder is linked only once its load has
-# room, so from there on it is an ordinary build. The copies of a key are entries with the same key.
+# A caller that misses takes a Place in the queue: see lines.pxi. After each write that could help,
+# one pass over the queue grants what it can, in order of arrival: see room.pxi. A placeholder is
+# linked only once its load has room, so from there on it is an ordinary build. The copies of a key
+# are entries with the same key.
 
-# A waiter that is this late in looking up is on a loop that stands still, and is passed over.
-cdef double GRACE_SECONDS = 1.0
+cdef enum:
+    BUCKET_BITS = 8
+    BUCKETS = 256
 
 # Until a reload is done, its entry has the key's hash with these bits flipped, so hits miss it.
 cdef uint64_t RELOADING = 0x9E3779B97F4A7C15ULL
 
 cdef enum Stage:
     OUTSIDE
-    QUEUED  # For room or a copy.
-    JOINED  # It holds an entry, and may be waiting for its load.
+    JOINED     # It holds an entry, and may be waiting for its load.
+    # From here on, it waits for room or a copy.
+    QUEUED
+    BEHIND     # In the line of another that waits for the same.
+    TOLD       # It has news, and has not looked yet.
+    HELD_BACK  # From a kernel that has to go.
+    ASIDE      # It is estimating, or its loop stands still. It comes back by itself.
 
 # Who has the use of a kernel: a lease, or its load or its disposal.
 cdef struct Holder:
     Link link
+    Link of_user      # For a lease: among those of its task, or else of its thread.
     Entry* entry
     PyObject* charge  # Borrowed. NULL for a lease.
     uint32_t thread
@@ -27,12 +35,15 @@ cdef struct Holder:
     bint inside       # For a lease: its thread or task is inside the `with`.
 
 cdef struct Place:
-    Link link
+    Link link           # On the list for its stage, or in its line.
+    Link same_hash      # In the budget's `heads`, if it heads a line.
+    Link behind         # The rest of its line.
     Key key
     Claim* claim
     Stage stage
     uint64_t arrival
-    double due          # When it must have looked up again.
+    double since        # When it began to wait for room, or to be held back.
+    double due          # Once it is told: when it must have looked.
     int64_t bytes       # The estimate, or -1 while there is none.
     uint32_t thread
     uint32_t build      # The detached build that it is a part of, or 0.
@@ -41,14 +52,16 @@ cdef struct Place:
     bint reloads
     bint alone          # Waiting for another's load would deadlock, so it loads for itself.
     bint overtakes      # Those ahead of it wait for its own leases.
+    bint holds          # Its caller has the use of one of the pool's kernels.
+    bint invited        # It has waited for a kernel that is now loading or loaded.
+    bint saw_failure    # A load that it waited for has failed.
     bint estimating
-    bint follows        # Another caller is estimating its key.
     bint has_news
     bint covered        # Its room is only waiting for disposals to end.
     bint has_room       # Granted, and counted in the budget.
     Entry* copy         # Granted, and held for it.
     PyObject* failure   # Owned: the shared error of the load that it waited for.
-    Place* next_served
+    Place* next_covered
 
 cdef struct Amount:
     int64_t count
@@ -65,15 +78,29 @@ cdef struct Budget:
     double next_judging  # Until then, no waiter looks for a deadlock.
     uint32_t generation
     bint unchanged      # The write under way can't have helped any waiter.
+    int64_t overtakers
     Link queue          # Places, in order of arrival.
+    Link told           # Places, in order of `due`.
+    Link held_back      # Places, in order of `since`.
     Link joined         # Places.
-    Link leases         # Holders.
+    Link leases         # Holders, oldest first.
     Link at_work        # Holders: loads and disposals.
+    Link heads[BUCKETS]  # Places, by the hash of their key.
+    Link users[BUCKETS]  # The holders of leases, by task or thread.
+
+    # See fairness.pxi.
+    Place* starving
+    uint64_t turn       # A new number for each starving place.
+    uint64_t searches
+    double next_choice
+    double paused_until
 
 cdef struct Usage:
     int64_t bytes
     uint32_t generation  # The budget's while it is counted there, and otherwise 0.
     uint32_t reloads     # How many are replacing it. It is not evicted for room meanwhile.
+    uint64_t has_to_go   # The budget's `turn`, if it is to make room in that one.
+    uint64_t search      # The last search for such a kernel that came this way.
     bint leaving
     bint hidden          # It is a reload's, and not in yet.
 
@@ -84,6 +111,7 @@ cdef struct Usage:
 cdef class Charge(Origin):
     # A kernel's attachment, from before its load until after its disposal.
     cdef object key
+    cdef object home       # A weak reference to the loop whose coroutine loaded it, or None.
     cdef Budget* budget    # NULL in a pool that has none.
     cdef Usage usage
     cdef Holder holder
@@ -119,7 +147,7 @@ cdef class Charge(Origin):
     cpdef note_disposer(self):
         # This is no moment for an import, which may fail or be interrupted.
         cdef size_t task = current_task_id() if pf_load8(&asyncio_loaded) else 0
-        self.start_work(pf_thread_serial(), task, 0)
+        self.start_work(caller_id(), task, 0)
 
     cpdef handed_to_loop(self, bint is_running):
         # No task has an odd address, so this is one that belongs to no caller.
@@ -154,7 +182,13 @@ cdef Budget* budget_new(Table* table, object max_kernels, object max_bytes,
         raise MemoryError
     budget.table, budget.limit, budget.copies = table, limit, most_copies
     budget.generation = pf_generation
+    cdef int i
+    for i in range(BUCKETS):
+        list_init(&budget.heads[i])
+        list_init(&budget.users[i])
     list_init(&budget.queue)
+    list_init(&budget.told)
+    list_init(&budget.held_back)
     list_init(&budget.joined)
     list_init(&budget.leases)
     list_init(&budget.at_work)
@@ -201,10 +235,18 @@ cdef void note_garbage_locked(Budget* budget) noexcept nogil:
         entry = entry.next_unlinked
 
 
+cdef inline bint has_waiters(Budget* budget) noexcept nogil:
+    return not (list_is_empty(&budget.queue) and list_is_empty(&budget.held_back))
+
+
+cdef inline Link* bucket_in(Link* buckets, uint64_t number) noexcept nogil:
+    return &buckets[scrambled(number) >> (64 - BUCKET_BITS)]
+
+
 cdef void after_pool_write(void* context) noexcept nogil:
     cdef Budget* budget = <Budget*>context
     adopt_budget_locked(budget)
-    if not list_is_empty(&budget.queue) and not (budget.unchanged and budget.table.garbage == NULL):
+    if has_waiters(budget) and not (budget.unchanged and budget.table.garbage == NULL):
         serve_queue_locked(budget)
     budget.unchanged = False
     note_garbage_locked(budget)
@@ -224,8 +266,7 @@ cdef void recount_after_fork_locked(Budget* budget) noexcept nogil:
     cdef Link* link
     cdef Entry* entry
     cdef Entry* following
-    while not list_is_empty(&budget.queue):
-        leave_queue_of_locked(budget, <Place*>budget.queue.next)
+    empty_queue_locked(budget)
     link = budget.joined.next
     while link != &budget.joined:
         place, link = <Place*>link, link.next

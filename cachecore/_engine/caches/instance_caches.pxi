@@ -4,8 +4,9 @@
 
 @cython.final
 @cython.internal
-cdef class InstanceCaches:
-    # A copy of the instance inherits this object, so it has to know whose it is.
+cdef class InstanceCaches(dict):
+    # To whatever writes down or compares the instance's attributes, it is an empty dict. A copy of
+    # the instance inherits this object, so it has to know whose it is.
     cdef object owner
     cdef bint weakly
     cdef dict caches
@@ -14,12 +15,13 @@ cdef class InstanceCaches:
     cdef PyObject* first_method
     cdef PyObject* first_cache
 
-    def __cinit__(self, instance):
+    cdef InstanceCaches start(self, object instance):
         self.caches = {}
         self.weakly = type(instance).__weakrefoffset__ != 0
         self.owner = instance
         if self.weakly:
             self.owner = weakref.ref(instance, functools.partial(_empty_caches, self.caches))
+        return self
 
     cdef object add(self, object method, object fresh):
         # Returns the method's cache: this one, or one that came first.
@@ -29,7 +31,7 @@ cdef class InstanceCaches:
         return cache
 
     def __reduce__(self):
-        return type(None), ()
+        return dict, ()
 
 
 def _empty_caches(caches, _owner):
@@ -46,7 +48,7 @@ cdef inline bint belongs_to(object holder, object instance) except -1:
 
 cdef inline InstanceCaches caches_of_instance(object instance):
     if type_of(<PyObject*>instance).tp_dictoffset == 0 or isinstance(instance, type):
-        raise no_writable_dict(instance)
+        raise no_writable_dict(type(instance))
     attributes = PyObject_GenericGetDict(instance, NULL)
     holder = (<dict>attributes).get(INSTANCE_CACHES)
     if pf_likely(belongs_to(holder, instance)):
@@ -55,7 +57,7 @@ cdef inline InstanceCaches caches_of_instance(object instance):
 
 
 cdef InstanceCaches add_instance_caches(object instance, dict attributes):
-    fresh = InstanceCaches(instance)
+    fresh = InstanceCaches().start(instance)
     with cython.critical_section(attributes):
         holder = attributes.get(INSTANCE_CACHES)
         if not belongs_to(holder, instance):
@@ -64,8 +66,9 @@ cdef InstanceCaches add_instance_caches(object instance, dict attributes):
     return holder
 
 
-cdef object no_writable_dict(object instance):
+cdef object no_writable_dict(object kind):
     return TypeError(
         f"a memoized method keeps its cache in the instance's __dict__, and a "
-        f"{type(instance).__name__} has no writable one"
+        f"{kind.__name__} has no writable one: list '__dict__' in its __slots__, or memoize a "
+        f"function that takes it as an argument"
     )

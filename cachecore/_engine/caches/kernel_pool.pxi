@@ -15,14 +15,17 @@ cdef class KernelPool(CacheBase):
     cdef object weigher
     cdef object estimator
     cdef Budget* budget  # NULL unless it has `max_kernels`, `estimate` or `copies`.
+    cdef tuple loops     # Weak references to those whose coroutines have loaded a kernel.
+    cdef uint8_t has_loops  # Atomic.
 
     def __cinit__(self):
         self.table.policy = IDLE
-        self.table.has_extras = True
+        self.table.has_extras = self.table.loose = True
+        self.loops = ()
 
     def _start(self, load, dispose, max_idle, idle_ttl, max_idle_bytes, weigh, name,
                max_kernels=None, max_bytes=None, estimate=None, copies=None, share_errors=False,
-               background=False):
+               background=False, share_after_fork=False):
         # Before the table opens: threads that unpickle one pool may come here together.
         with cython.critical_section(self):
             if self.loader is None:
@@ -43,7 +46,7 @@ cdef class KernelPool(CacheBase):
         Parameters
         ----------
         key : hashable
-            What `load` is called with. Types count, so `1` and `1.0` are different keys.
+            What `load` is called with. It is matched as in a dict.
         timeout : float, optional
             How many seconds to wait for another caller's load, for room or for a copy. It
             does not limit one's own load.
@@ -69,21 +72,21 @@ cdef class KernelPool(CacheBase):
         ...     model, pool.leases()
         ('ENCODER', {'encoder': 1})
         """
-        cdef Key exact
+        cdef Key wanted
         cdef double seconds = FOREVER if timeout is None else as_duration(timeout, "timeout")
         cdef Lease lease = Lease.__new__(Lease)
         lease.pool = self
-        key_init(&exact)
+        key_init(&wanted)
         try:
-            key_add_hot(&exact, key, HASHABLE, "key")
-            self.lease_if_ready(&exact, lease)
+            key_add_hashable(&wanted, key)
+            self.lease_if_ready(&wanted, lease)
             if pf_likely(lease.entry != NULL):
                 return lease
             if self.budget == NULL:
-                self.load(&exact, key, seconds, lease)
+                self.load(&wanted, key, seconds, lease)
                 return lease
         finally:
-            key_free(&exact)
+            key_free(&wanted)
         request = self._request(key, True, False)
         try:
             obtain(request, self.estimator, seconds)
@@ -96,7 +99,7 @@ cdef class KernelPool(CacheBase):
         """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
 
         Tasks and threads that ask together share one load. Cancelling one cancels no other.
-        Don't give the kernel to a thread that could outlast the block: use `arun` for that.
+        The lease ends with the block. For work on a thread, which may outlast that, use `arun`.
 
         Parameters
         ----------
@@ -177,17 +180,20 @@ cdef class KernelPool(CacheBase):
         return request
 
     @cython.final
-    cdef inline int lease_if_ready(self, Key* exact, Lease lease) except -1:
+    cdef inline int lease_if_ready(self, Key* wanted, Lease lease) except -1:
         # On a miss it leaves the lease empty, and counts nothing.
         cdef Table* table = self.table
         cdef Entry* entry
-        lock_and_find(table, exact, &entry)
+        self.drop_orphans()
+        lock_and_find(table, wanted, &entry)
         if not pf_likely(self.budget == NULL):
             if self.budget.generation != pf_generation:
                 recount_after_fork_locked(self.budget)
-                entry = probe_locked(table, exact)
+                entry = probe_locked(table, wanted)
             if self.budget.copies:
-                entry = idle_copy_locked(table, entry, exact)
+                entry = idle_copy_locked(table, entry, wanted)
+            if entry != NULL and has_to_go(self.budget, entry):
+                entry = NULL
             self.budget.unchanged = True
         if pf_likely(entry != NULL and entry.state >= READY):
             table.home.hits += 1
@@ -198,28 +204,28 @@ cdef class KernelPool(CacheBase):
 
     @cython.final
     cdef inline Lease try_lease_for_task(self, object key):
-        cdef Key exact
+        cdef Key wanted
         cdef Lease lease = Lease.__new__(Lease)
         cdef void* outer
         lease.pool = self
-        key_init(&exact)
+        key_init(&wanted)
         try:
-            key_add_hot(&exact, key, HASHABLE, "key")
+            key_add_hashable(&wanted, key)
             outer = begin_awaited(self.table)
             try:
-                self.lease_if_ready(&exact, lease)
+                self.lease_if_ready(&wanted, lease)
             finally:
                 end_awaited(outer)
         finally:
-            key_free(&exact)
+            key_free(&wanted)
         return None if lease.entry == NULL else lease
 
     @cython.final
-    cdef int load(self, Key* exact, object key, double timeout, Lease lease) except -1:
+    cdef int load(self, Key* wanted, object key, double timeout, Lease lease) except -1:
         cdef Claim claim
         claim_init(&claim)
         try:
-            claim_key(self.table, exact, &claim, NULL, timeout)
+            claim_key(self.table, wanted, &claim, NULL, timeout)
             if claim.builds:
                 kernel = refuse_coroutine(self.loader(key), "load", "alease")
                 publish(self.table, &claim, kernel, key, self.weigh(kernel, claim.entry))
@@ -261,32 +267,33 @@ cdef class KernelPool(CacheBase):
         bool
             Whether the key had a kernel.
         """
-        cdef Key exact
-        key_init(&exact)
+        cdef Key wanted
+        key_init(&wanted)
         try:
-            key_add(&exact, key, HASHABLE, "key", 0)
-            return self.remove(&exact)
+            key_add_hashable(&wanted, key)
+            return self.remove(&wanted)
         finally:
-            key_free(&exact)
+            key_free(&wanted)
 
     @cython.final
-    cdef bint remove(self, Key* exact) except -1:
+    cdef bint remove(self, Key* wanted) except -1:
         # Reloads first: one that gets in meanwhile is then removed with the rest.
         cdef Key reloading
         cdef Entry* first
         leave_expired_to_background(self.table)
-        key_view(&reloading, exact.parts, exact.size, exact.hash ^ RELOADING)
+        key_view(&reloading, wanted.parts, wanted.size, wanted.hash ^ RELOADING)
         try:
             lock_and_find(self.table, &reloading, &first)
             unlink_copies_locked(self.table, first, &reloading)
             write_unlock(self.table, INTENDED)
         finally:
             key_free(&reloading)
-        lock_and_find(self.table, exact, &first)
-        cdef bint had_kernel = ready_copy_locked(self.table, first, exact) != NULL
-        unlink_copies_locked(self.table, first, exact)
+        lock_and_find(self.table, wanted, &first)
+        cdef bint had_kernel = ready_copy_locked(self.table, first, wanted) != NULL
+        unlink_copies_locked(self.table, first, wanted)
+        self.table.removals += 1
         if self.budget != NULL:
-            forget_estimates_locked(self.budget, exact.hash, False)
+            forget_estimates_locked(self.budget, bucket_in(self.budget.heads, wanted.hash))
         write_unlock(self.table, INTENDED)
         return had_kernel
 
@@ -295,11 +302,49 @@ cdef class KernelPool(CacheBase):
 
         If `dispose` raises, the rest are still disposed, and then the first error is raised.
         """
+        cdef int i
         write_lock_open(self.table)
         clear_locked(self.table)
-        if self.budget != NULL:
-            forget_estimates_locked(self.budget, 0, True)
+        self.table.removals += 1
+        for i in range(0 if self.budget == NULL else <int>BUCKETS):
+            forget_estimates_locked(self.budget, &self.budget.heads[i])
         write_unlock(self.table, RAISING)
+
+    @cython.final
+    cdef int watch_loop(self, object loop) except -1:
+        with cython.critical_section(self):
+            if not any([known is loop for known in self.loops]):
+                self.loops += (loop,)
+        pf_store8(&self.has_loops, True)
+        return 0
+
+    @cython.final
+    cdef inline int drop_orphans(self) except -1:
+        # Invalidates what a coroutine loaded on a loop that has closed since.
+        if pf_likely(not pf_load8(&self.has_loops)):
+            return 0
+        with cython.critical_section(self):
+            loops = self.loops
+        running = running_loop()
+        for reference in loops:
+            loop = reference()
+            if loop is None or loop is not running and loop.is_closed():
+                write_lock(self.table)
+                unlink_foreign_locked(self.table, <PyObject*>reference)
+                write_unlock(self.table)
+                with cython.critical_section(self):
+                    self.loops = tuple([known for known in self.loops if known is not reference])
+        return 0
+
+    def _drop_inherited(self):
+        # For a forked child. Returns the kernels, whose finalizers might harm the parent's.
+        kernels = list_entries(self.table, kernel_of)
+        write_lock(self.table)
+        if self.budget != NULL:
+            adopt_budget_locked(self.budget)
+        unlink_foreign_locked(self.table, NULL)
+        write_unlock(self.table, INTENDED)
+        return kernels
 
     def _close(self, bint raising):
         table_close(self.table, raising)
@@ -322,18 +367,19 @@ cdef class KernelPool(CacheBase):
         return in_use, disposing
 
     def __contains__(self, key):
-        cdef Key exact
+        cdef Key wanted
         cdef Entry* entry
         if self.table.status == CLOSED:
             return False
-        key_init(&exact)
+        self.drop_orphans()
+        key_init(&wanted)
         try:
-            key_add(&exact, key, HASHABLE, "key", 0)
-            lock_and_find(self.table, &exact, &entry)
-            entry = ready_copy_locked(self.table, entry, &exact)
+            key_add_hashable(&wanted, key)
+            lock_and_find(self.table, &wanted, &entry)
+            entry = ready_copy_locked(self.table, entry, &wanted)
             write_unlock(self.table)
         finally:
-            key_free(&exact)
+            key_free(&wanted)
         return entry != NULL
 
     def keys(self):
@@ -341,6 +387,7 @@ cdef class KernelPool(CacheBase):
 
         `key in pool` asks the same about one key. Neither counts as a use.
         """
+        self.drop_orphans()
         return list_entries(self.table, key_of_first_copy)
 
     cdef object read_stats(self):
@@ -353,10 +400,7 @@ cdef class KernelPool(CacheBase):
         return stats_of(&counts)
 
     def leases(self):
-        """A dict of how many leases are out by key, those on invalidated kernels included.
-
-        Keys that a dict takes for equal, such as `1` and `1.0`, are added up.
-        """
+        """A dict of how many leases are out by key, those on invalidated kernels included."""
         cdef Py_ssize_t count, i
         write_lock(self.table)
         count = list_leased_locked(self.table, NULL)
@@ -386,6 +430,25 @@ cdef void unlink_copies_locked(Table* table, Entry* entry, Key* key) noexcept no
         entry = following
 
 
+cdef void unlink_foreign_locked(Table* table, PyObject* loop) noexcept nogil:
+    # The kernels of that loop, or with NULL all.
+    cdef Entry* entry
+    cdef Entry* following = next_entry(table, NULL)
+    cdef PyObject* attachment
+    while following != NULL:
+        entry, following = following, next_entry(table, following)
+        if entry.state >= READY:
+            attachment = extra_of(entry).attachment
+            if loop == NULL or type_of(attachment) == CHARGE_TYPE and (
+                <PyObject*>(<Charge>attachment).home == loop
+            ):
+                unlink_locked(table, entry)
+
+
+cdef PyObject* kernel_of(Entry* entry) noexcept nogil:
+    return entry.value if entry.state >= READY else NULL
+
+
 cdef PyObject* key_of_first_copy(Entry* entry) noexcept nogil:
     cdef Entry* other = entry.next_in_bucket
     if entry.state < READY:
@@ -394,8 +457,8 @@ cdef PyObject* key_of_first_copy(Entry* entry) noexcept nogil:
     if type_of(attachment) == CHARGE_TYPE and (<Charge>attachment).usage.hidden:
         return NULL
     while other != NULL:
-        if other.state >= READY and other.hash == entry.hash and other.size == entry.size and (
-            match_parts(parts_of(other), parts_of(entry), entry.size, False, 0) == SAME
+        if other.state >= READY and other.hash == entry.hash and (
+            match_parts(parts_of(other), parts_of(entry), 1, True, 0) == SAME
         ):
             return NULL
         other = other.next_in_bucket

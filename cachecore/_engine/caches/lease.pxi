@@ -75,15 +75,18 @@ cdef class Lease:
     cdef inline object enter(self, bint awaited):
         cdef KernelPool pool
         cdef size_t task
+        cdef uint32_t thread
         if not pf_likely(pf_load(<void**>&self.holder.entry) == NULL):
-            task = current_task_id(awaited)
+            task, thread = current_task_id(awaited), caller_id()
             with cython.critical_section(self):
                 pool = self.pool
                 self.task = None if task == 0 or pool is None else <object><PyObject*>task
             if pool is not None:
                 lock_all(pool.table)
-                self.holder.thread, self.holder.task = pf_thread_serial(), task
-                self.holder.inside = True
+                self.holder.thread, self.holder.task, self.holder.inside = thread, task, True
+                if not list_is_empty(&self.holder.of_user):  # Or another thread has released it.
+                    list_remove(&self.holder.of_user)
+                    list_append(bucket_in(pool.budget.users, task or thread), &self.holder.of_user)
                 unlock_all(pool.table)
         return self.kernel()
 
@@ -98,6 +101,7 @@ cdef class Lease:
         if not pf_likely(self.holder.entry == NULL):
             lock_all(pool.table)
             list_remove(&self.holder.link)
+            list_remove(&self.holder.of_user)
             unlock_all(pool.table)
             with cython.critical_section(self):
                 self.task = None
@@ -178,16 +182,15 @@ cdef inline void count_lease_locked(Table* table, Budget* budget, Holder* holder
                                     Entry* entry) noexcept nogil:
     table.leases += 1
     if not pf_likely(budget == NULL):
-        holder.entry, holder.thread = entry, pf_thread_serial()
+        holder.entry, holder.thread = entry, holder.thread or pf_thread_serial()
         list_append(&budget.leases, &holder.link)
+        list_append(bucket_in(budget.users, holder.thread), &holder.of_user)
 
 
 cdef void end_budgeted_lease_locked(Budget* budget, Entry* entry) noexcept nogil:
     adopt_budget_locked(budget)
     budget.unchanged = entry.holds > 1
-    if budget.copies and entry.holds == 1 and entry.state == READY and (
-        not list_is_empty(&budget.queue)
-    ):
+    if budget.copies and entry.holds == 1 and entry.state == READY and has_waiters(budget):
         release_copy_locked(budget, entry)
     else:
         drop_hold_locked(budget.table, entry)

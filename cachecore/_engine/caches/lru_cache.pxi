@@ -4,6 +4,7 @@
 # pydantic and torch.compile know a cached function by this class, and refuse any other. So our
 # wrappers give it as their `__class__`, as a proxy does.
 cdef object FUNCTOOLS_WRAPPER = functools._lru_cache_wrapper
+cdef tuple DECORATORS_PACKAGES = ("cachecore", "cachecore._memoize")
 
 
 cdef list own_names(object wrapper):
@@ -19,18 +20,10 @@ def defer_if_global(wrapper):
     """
     if PY_FREE_THREADED:
         frame = sys._getframe()
-        while frame is not None and frame.f_globals.get("__package__") == "cachecore":
+        while frame is not None and frame.f_globals.get("__package__") in DECORATORS_PACKAGES:
             frame = frame.f_back
         if frame is not None and not frame.f_code.co_flags & CO_OPTIMIZED:
             py_defer_counting(wrapper)
-
-
-cdef inline Py_hash_t python_hash(PyObject* value) except? -1:
-    if type_of(value) == &PyUnicode_Type:
-        return text_hash(<object>value)
-    if type_of(value) == &PyLong_Type and py_int_size(value) == 1:
-        return py_int_digits(value)[0]
-    return PyObject_Hash(value)
 
 
 cdef inline int key_of_positionals(Key* key, PyObject** args, Py_ssize_t count) except -1:

@@ -8,7 +8,7 @@ cdef class MappingCache(CacheBase):
 
     def __cinit__(self):
         self.table.policy = LIRS
-        self.table.has_extras = self.table.only_attached = True
+        self.table.has_extras = self.table.only_attached = self.table.loose = True
 
     def _start(self, maxsize, max_bytes, weigh, ttl, idle_ttl, on_remove, share_errors, background,
                name):
@@ -67,7 +67,7 @@ cdef class MappingCache(CacheBase):
         Parameters
         ----------
         key : hashable
-            Types count, so `1` and `1.0` are different keys.
+            It is matched as in a dict.
         default : object, optional
             What to return if the key has no value.
         """
@@ -79,7 +79,7 @@ cdef class MappingCache(CacheBase):
         Parameters
         ----------
         key : hashable
-            Types count, so `1` and `1.0` are different keys.
+            It is matched as in a dict.
         value : object
             It is stored as it is.
         ttl : float or None, optional
@@ -320,20 +320,20 @@ cdef class MappingCache(CacheBase):
 
     @cython.final
     cdef inline object put(self, object key, object value, double lifetime, bint replaces):
-        cdef Key exact
-        key_init(&exact)
+        cdef Key wanted
+        key_init(&wanted)
         try:
-            key_add_hashable(&exact, key)
+            key_add_hashable(&wanted, key)
             if not replaces and self.weighs:  # A value that is not needed is not weighed.
                 found = mapping_peek(self.table, key)
                 if found is not ABSENT and (found := self.get(key, ABSENT)) is not ABSENT:
                     return found
             return mapping_put(
-                self.table, &exact, key, value, self.weight_of(key, value, exact.size), lifetime,
+                self.table, &wanted, key, value, self.weight_of(key, value, wanted.size), lifetime,
                 replaces,
             )
         finally:
-            key_free(&exact)
+            key_free(&wanted)
 
     @cython.final
     cdef inline double lifetime_from(self, object ttl) except -1:

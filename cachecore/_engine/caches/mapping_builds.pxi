@@ -22,11 +22,12 @@ cdef bint is_ordered_batch(object value) except -1:
     ) and not py_type_defines(value, "columns")
 
 
-cdef list values_in_batch(object batch, Py_ssize_t count):
+cdef list values_in_batch(object batch, list keys, list given):
     # Call it as soon as `create_many` has returned, since its next call may reuse the batch.
     if not is_ordered_batch(batch):
         raise wrong_type("what create_many returns", "a list of values in order", batch)
-    cdef list rows = rows_of(batch, count, "create_many")
+    cdef list rows = rows_of(batch, len(keys), "create_many")
+    check_order(keys, given, "create_many")
     # A view would keep the whole batch alive.
     if is_object_array(batch):
         return rows if batch.ndim == 1 else [row.copy() for row in rows]
@@ -34,24 +35,26 @@ cdef list values_in_batch(object batch, Py_ssize_t count):
 
 
 def _create_values(create_many, list keys not None):
-    cdef Py_ssize_t count = len(keys)
-    return values_in_batch(refuse_coroutine(create_many(keys), "create_many", "aget_many"), count)
+    given = keys.copy()
+    batch = refuse_coroutine(create_many(given), "create_many", "aget_many")
+    return values_in_batch(batch, keys, given)
 
 
 def _create_values_on_worker(create_many, list keys not None):
-    cdef Py_ssize_t count = len(keys)
-    batch = create_many(keys)
+    given = keys.copy()
+    batch = create_many(given)
     if is_coroutine(batch):
-        return _await_values(builds()._Unstarted(batch), count)
-    return values_in_batch(batch, count)
+        return _await_values(builds()._Unstarted(batch), keys, given)
+    return values_in_batch(batch, keys, given)
 
 
 async def _create_values_on_loop(create_many, list keys not None):
-    return await _await_values(functools.partial(create_many, keys), len(keys))
+    given = keys.copy()
+    return await _await_values(functools.partial(create_many, given), keys, given)
 
 
-async def _await_values(start, Py_ssize_t count):
-    return values_in_batch(await start(), count)
+async def _await_values(start, list keys, list given):
+    return values_in_batch(await start(), keys, given)
 
 
 cdef object find_or_claim_value(Table* table, object given, Claim* claim):
@@ -85,14 +88,13 @@ cdef inline object hit_or_new_claim(Table* table, object given, list claims):
     key_init(&key)
     try:
         key_add_hashable(&key, given)
-        return hit_or_gap(table, &key, given, claims)
+        return value_or_gap(try_fresh_hit(table, &key), table, &key, given, claims)
     finally:
         key_free(&key)
 
 
-cdef inline object hit_or_gap(Table* table, Key* key, object item, list claims):
-    # The value. Or else ABSENT, and `claims` has one more, which holds nothing yet.
-    cdef PyObject* found = try_fresh_hit(table, key)
+cdef inline object value_or_gap(PyObject* found, Table* table, Key* key, object item, list claims):
+    # What a hit has found. Or else ABSENT, and `claims` has one more, which holds nothing yet.
     if pf_likely(found != NULL):
         return py_steal(found)
     cdef KeyClaim claim = new_claim(table, key)

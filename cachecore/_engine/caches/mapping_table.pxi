@@ -2,10 +2,6 @@
 # KeyOrigin with that.
 
 
-cdef inline int key_add_hashable(Key* key, object given) except -1:
-    return key_add_hot(key, given, HASHABLE, "key")
-
-
 cdef object attachment_for(Table* table, object given, Origin built):
     # `built` is the origin of a detached build, which may end on another thread than its loop's.
     if not table.reports_removals or built is None and running_loop() is None:
@@ -111,6 +107,7 @@ cdef tuple unlock_with_removed(Table* table, Entry* entry):
         given, value = <object>key_in(extra_of(entry).attachment), <object>entry.value
     if entry != NULL:
         unlink_locked(table, entry)
+    table.removals += 1
     write_unlock(table, INTENDED)
     return given, value
 

@@ -1,5 +1,19 @@
 # A memoized function. As a method it keeps no results itself: each instance gets a Memoized of its
-# own, which leaves `self` out of its keys.
+# own, which has in its keys what the method reads of `self`, and not `self`.
+
+cdef enum:
+    SUSPICIOUS_MISSES = 16  # In a row, on objects with state.
+
+cdef double SLOW_KEY_SECONDS = 1e-4, COSTLY_KEYS_SECONDS = 0.1, COSTLY_COPIES_SECONDS = 1
+
+
+# What tells that a cache costs more than it saves. Threads may lose each other's updates.
+cdef struct Overhead:
+    uint32_t misses_in_a_row
+    uint32_t slow_keys
+    double key_seconds
+    double copy_seconds
+
 
 @cython.trashcan(True)
 cdef class Memoized(CacheBase):
@@ -10,33 +24,45 @@ cdef class Memoized(CacheBase):
     cdef CallSignature signature
     cdef object spec              # The facade's record of the function and its settings.
     cdef object key_function, weigher  # The user's, or None.
-    cdef bint copies, is_batched
+    cdef Copying copying
+    cdef bint is_batched
+    cdef Overhead overhead
     cdef bint is_method           # Called through its class, it takes an instance first.
     cdef Memoized method          # For an instance's own: what it was made from.
     cdef dict instance_caches     # For a method: those, weakly.
+    cdef Reads reads              # For an instance's own, unless the method reads nothing.
+    cdef dict filled              # Beside it: the values of the lazy attributes.
+    cdef uint32_t refills         # How often one of those has changed.
+    cdef uint64_t state           # Atomic: the hash of what the method last read.
+    cdef bint reads_class         # It is a class method that reads attributes of its class.
     cdef dict __dict__
 
-    def __cinit__(self, spec, Memoized method=None):
+    def __cinit__(self, spec, Memoized method=None, Memoized sharing=None):
+        # With `sharing`, it is another way to that one's results, with a function of its own.
         settings = spec.settings
         self.vectorcall = <Vectorcall>(call_async_memoized if spec.is_async else call_memoized)
         self.is_batched = settings["batched"]
         if self.is_batched:
             self.vectorcall = <Vectorcall>call_batched
-        self.table.policy = LIRS
-        self.table.only_attached = True
-        self.table.has_extras = any(
-            [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
-        )
         self.function = spec.function
         self.signature = spec.signature if method is None else spec.method_signature
         if self.signature is None:
             raise TypeError("spec has no signature")
         self.spec = spec
         self.key_function, self.weigher = settings["key"], settings["weigh"]
-        self.copies = settings["copy"]
+        self.copying = SAFE if settings["copy"] is None else WRITABLE if settings["copy"] else SHARE
+        self.reads_class = spec.takes_class
         self.is_method = method is None and spec.is_method
         self.method = method
         self.instance_caches = {}
+        if sharing is not None:
+            self.owner, self.table, self.name = sharing.owner, sharing.table, sharing.name
+            return
+        self.table.policy = LIRS
+        self.table.only_attached = True
+        self.table.has_extras = any(
+            [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
+        )
         self._open(
             settings["name"],
             max_count=settings["maxsize"],
@@ -49,8 +75,24 @@ cdef class Memoized(CacheBase):
     def __call__(self, *args, **kwargs):
         return PyVectorcall_Call(self, args, kwargs)
 
+    def __getattribute__(self, name):
+        if name == "__call__":  # Celery reads the module and signature of that, which a slot lacks.
+            return self.spec.as_function(self)
+        return PyObject_GenericGetAttr(self, name)
+
+    def __setattr__(self, name, value):
+        if name in self.spec.settings:
+            raise AttributeError(f"{name} is fixed when a function is memoized, and can't be set")
+        PyObject_GenericSetAttr(self, name, value)
+
+    def __delattr__(self, name):
+        py_delete_attribute(self, name)
+
     def __set_name__(self, owner, _name):
         if self.method is None and self.spec.is_defined_in(owner):
+            # A base without fields may be a mixin for classes that have a `__dict__`.
+            if owner.__dictoffset__ == 0 and owner.__basicsize__ > object.__basicsize__:
+                raise no_writable_dict(owner)
             self.is_method = True
 
     def __get__(self, instance, _owner):
@@ -64,7 +106,11 @@ cdef class Memoized(CacheBase):
     @property
     def __class__(self):
         # Only methods need it. torch.compile passes by the cache of whatever has that class.
-        return FUNCTOOLS_WRAPPER if self.is_method else Memoized
+        return FUNCTOOLS_WRAPPER if self.is_method or self.spec.is_in_class else Memoized
+
+    @property
+    def _spec(self):
+        return self.spec
 
     def __dir__(self):
         return own_names(self)
@@ -82,11 +128,12 @@ cdef class Memoized(CacheBase):
         if pf_likely(pf_load(<void**>&holder.first_method) == <void*>self):
             return <Memoized>holder.first_cache
         cache = holder.caches.get(self)
-        return self.add_cache(holder) if cache is None else <Memoized>cache
+        return self.add_cache(holder, instance) if cache is None else <Memoized>cache
 
     @cython.final
-    cdef Memoized add_cache(self, InstanceCaches holder):
+    cdef Memoized add_cache(self, InstanceCaches holder, object instance):
         fresh = Memoized(self.spec, self)
+        fresh.reads, fresh.filled, fresh.reads_class = self.spec.reads_of(instance), {}, False
         vars(fresh).update(vars(self))
         remember(self.instance_caches, fresh)
         return holder.add(self, fresh)
@@ -94,7 +141,8 @@ cdef class Memoized(CacheBase):
     def invalidate(self, /, *args, **kwargs):
         """Forget the result of one call, so that the next such call runs the function.
 
-        If that call is running now, its result is not stored.
+        If that call is running now, its result is not stored. A NumPy scalar or a member of an enum
+        also stands for the plain number or string, and the other way round.
 
         Parameters
         ----------
@@ -107,6 +155,11 @@ cdef class Memoized(CacheBase):
         bool
             Whether a result was stored.
 
+        Raises
+        ------
+        TypeError
+            If the arguments don't fit the function's parameters.
+
         Examples
         --------
         >>> @memoize
@@ -117,12 +170,15 @@ cdef class Memoized(CacheBase):
         >>> square.invalidate(3), square.invalidate(3)
         (True, False)
         """
+        self.spec.check_call(args, kwargs)
         if self.is_method and args:
             return self.cache_of(args[0]).forget(args, kwargs)
         return self.forget(args, kwargs)
 
     @cython.final
     cdef bint forget(self, tuple args, dict kwargs) except -1:
+        # It goes by the hash, which calls share if they differ only in the types that `invalidate`
+        # overlooks, or in the caller's mode. Forgetting one more by chance does no harm.
         cdef Key key
         if self.method is not None and not args:
             raise no_instance()
@@ -132,19 +188,109 @@ cdef class Memoized(CacheBase):
         key_init(&key)
         try:
             self.add_call(&key, py_tuple_items(<PyObject*>values), len(args), <PyObject*>names)
-            return table_remove(self.table, &key)
+            return table_remove_by_hash(self.table, key.hash)
         finally:
             key_free(&key)
 
     @cython.final
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
+        self.add_state(key, args, count)
+        return self.add_arguments(key, args, count, keywords)
+
+    @cython.final
+    cdef inline int add_state(self, Key* key, PyObject** args, Py_ssize_t count) except -1:
+        key.hash = 1  # From 0, a run of zeros would have the same hash at any length.
+        if pf_likely(self.reads is None and not self.reads_class) or count == 0:
+            return 0
+        return self.add_watched(key, <object>args[0])
+
+    @cython.final
+    cdef inline int add_arguments(self, Key* key, PyObject** args, Py_ssize_t count,
+                                  PyObject* keywords) except -1:
         cdef Py_ssize_t skipped = self.method is not None
         if pf_likely(self.key_function is None):
             return self.signature.add_call(key, args + skipped, count - skipped, keywords)
         chosen = call_through(self.key_function, args, count, keywords, PF_STACK_FOR_BUILD)
         key_own(key)
         return key_add_argument(key, chosen, "what key= returned")
+
+    @cython.final
+    cdef int add_watched(self, Key* key, object instance) except -1:
+        cdef Reads reads = self.reads
+        if reads is None:
+            reads = self.spec.reads_of(instance) if isinstance(instance, type) else None
+            return 0 if reads is None else reads.add(key, instance)
+        reads.add(key, instance)
+        if reads.lazy:
+            if reads.refill(instance, self.filled):
+                pf_add32(&self.refills, 1)
+            key.hash = hash_step(key.hash, pf_load32(&self.refills))
+        # A `key` function may mean to keep the results of several states.
+        if pf_likely(pf_load64(&self.state) == key.hash) or self.key_function is not None:
+            return 0
+        # No key of another state matches now. This only frees the entries, with what they hold.
+        write_lock(self.table)
+        if self.state != key.hash:
+            pf_store64(&self.state, key.hash)
+            clear_locked(self.table)
+        return write_unlock(self.table)
+
+    @cython.final
+    cdef bint has_changed(self, Key* then, PyObject** args, Py_ssize_t count,
+                          PyObject* keywords) except -1:
+        # Whether the call has another key by now. `then` may have its caller's mode at the end.
+        cdef Key now
+        key_init(&now)
+        try:
+            self.add_call(&now, args, count, keywords)
+            return not key_starts_with(then, &now)
+        except TypeError:  # It has become something that can't be a key.
+            return True
+        finally:
+            key_free(&now)
+
+    @cython.final
+    cdef inline int note_lookup(self, Key* key, bint hit, PyObject** args, Py_ssize_t count,
+                                PyObject* keywords) except -1:
+        # For a key that `has_state`.
+        if pf_likely(hit and self.overhead.misses_in_a_row == 0 and key.seconds < SLOW_KEY_SECONDS):
+            return 0
+        return self.note_overhead(key.seconds, hit, args, count, keywords)
+
+    @cython.final
+    cdef int note_overhead(self, double seconds, bint hit, PyObject** args, Py_ssize_t count,
+                           PyObject* keywords) except -1:
+        cdef Overhead* overhead = &self.overhead
+        cdef Counts counts
+        overhead.misses_in_a_row = 0 if hit else overhead.misses_in_a_row + 1
+        if SUSPICIOUS_MISSES <= overhead.misses_in_a_row % 256 < 2 * SUSPICIOUS_MISSES:
+            self.spec.advisor.look_for_changes(*unpack_call(args, count, keywords))
+        if seconds >= SLOW_KEY_SECONDS:
+            overhead.slow_keys += 1
+            overhead.key_seconds += seconds
+            if hit and overhead.slow_keys > 2 and overhead.key_seconds > COSTLY_KEYS_SECONDS:
+                read_counts(self.table, &counts)
+                if overhead.key_seconds * counts.misses > (
+                    counts.totals.build_seconds * overhead.slow_keys
+                ):
+                    self.spec.advisor.warn_of_slow_keys(*unpack_call(args, count, keywords))
+                overhead.slow_keys, overhead.key_seconds = 0, 0
+        return 0
+
+    @cython.final
+    cdef int note_unstored(self, Claim* claim, Unstored why) except -1:
+        end_unstored_build(self.table, claim)
+        self.spec.advisor.note_unstored(why.reason)
+        return 0
+
+    @cython.final
+    cdef inline object protected(self, object result, PyObject** args, Py_ssize_t count,
+                                 PyObject* keywords):
+        return protected(
+            result, self.arguments_in(args, count, keywords), self.instance_in(args), self.copying,
+            self.copying != SHARE,
+        )
 
     @cython.final
     cdef inline list arguments_in(self, PyObject** args, Py_ssize_t count, PyObject* keywords):
@@ -155,14 +301,19 @@ cdef class Memoized(CacheBase):
     cdef inline object weighed(self, object result, object stored, object instance, Entry* entry,
                                int64_t* weight):
         # Sets the weight of the result's entry, and returns `stored`, which it may seal.
-        cdef uint32_t i
+        cdef uint32_t i, first = 0
         weight[0] = 0
         if self.weigher is not None:
             weight[0] = checked_weight(self.weigher(result), "weigh")
         elif self.table.max_bytes < INT64_MAX:
             weight[0] = entry_bytes(self.table, entry.size)
-            parts = [<object>parts_of(entry)[i] for i in range(entry.size)]
-            return add_weight(stored, parts, instance, CacheBase, weight)
+            if self.reads is not None:  # What the method reads is the instance's.
+                while parts_of(entry)[first] != <PyObject*>END_OF_WATCHED:
+                    first += 1
+            parts = [<object>parts_of(entry)[i] for i in range(first, entry.size)]
+            stored = add_weight(stored, parts, instance, CacheBase, weight)
+        if not pf_likely(weight[0] <= self.table.max_bytes):
+            self.spec.advisor.note_unstored("its result is larger than max_bytes")
         return stored
 
     @cython.final
@@ -170,10 +321,29 @@ cdef class Memoized(CacheBase):
         return ABSENT if self.method is None else <object>args[0]
 
     @cython.final
-    cdef inline object for_caller(self, object stored, PyObject** args):
-        if self.copies:
-            return copy_for_caller(unsealed(stored), self.instance_in(args))
-        return unsealed(stored)
+    cdef inline object for_caller(self, object stored, object instance):
+        if type(stored) is not Stored:
+            return stored
+        if (<Stored>stored).recipe is None:
+            return (<Stored>stored).result
+        if (<Stored>stored).recipe.is_quick or self.copying != SAFE:
+            return (<Stored>stored).recipe.make(instance)
+        return self.timed_copy((<Stored>stored).recipe, instance)
+
+    @cython.final
+    cdef object timed_copy(self, Recipe recipe, object instance):
+        cdef Counts counts
+        cdef double started = py_coarse_monotonic()  # Right on average.
+        twin = recipe.make(instance)
+        cdef double seconds = py_coarse_monotonic() - started
+        if seconds > 0:
+            self.overhead.copy_seconds += seconds
+            if self.overhead.copy_seconds > COSTLY_COPIES_SECONDS:
+                read_counts(self.table, &counts)
+                if self.overhead.copy_seconds > counts.totals.build_seconds:
+                    self.overhead.copy_seconds = -INFINITY
+                    self.spec.advisor.warn_of_slow_copies()
+        return twin
 
     def stats(self):
         """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`.
@@ -216,108 +386,3 @@ cdef class Memoized(CacheBase):
 @cython.trashcan(True)
 cdef class MemoizedInClass(Memoized):
     """A method under `memoize`. The interpreter calls it with the instance, without binding it."""
-
-
-cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject* keywords):
-    cdef Claim claim
-    cdef PyObject* found
-    if not pf_likely(not self.is_method and (self.method is None or PyVectorcall_NARGS(count) > 0)):
-        return call_unbound_method(self, args, count, keywords)
-    claim_init(&claim)
-    try:
-        found = memoize_steps.find(self, args, count, keywords, &claim)
-        if pf_likely(found != NULL):
-            result = py_steal(found)
-        else:
-            if claim.builds:
-                try:
-                    result = call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
-                    if not memoize_steps.store(self, args, count, keywords, &claim, result):
-                        return result
-                except Exception as error:
-                    claim_fail(self.table, &claim, error)
-                    raise
-            result = <object>claim.entry.value
-    finally:
-        if claim.entry != NULL:
-            claim_drop(self.table, &claim)
-    return self.for_caller(result, args)
-
-
-cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyObject* keywords,
-                             Claim* claim) except? NULL:
-    # A new reference to the result, or else a claim.
-    cdef Key key
-    cdef PyObject* found
-    cdef Table* table = (<Memoized>memoized).table
-    key_init(&key)
-    try:
-        (<Memoized>memoized).add_call(&key, args, PyVectorcall_NARGS(count), keywords)
-        if pf_likely(table.ttl == INFINITY):
-            found = try_hit(table, &key)
-        else:
-            found = try_fresh_hit(table, &key)
-        if not pf_likely(found != NULL) and key.unsure:
-            found = try_equal_hit(table, &key)
-        if not pf_likely(found != NULL) and not try_claim_new(table, &key, claim, NULL):
-            claim_key(table, &key, claim, NULL, FOREVER)
-        return found
-    finally:
-        key_free(&key)
-
-
-cdef bint store_result(object memoized, PyObject** args, size_t count, PyObject* keywords,
-                       Claim* claim, object result) except -1:
-    # Returns False if the caller is to have the result as it is: an atom, or one that can't be
-    # shared. Those who wait for such a one build their own.
-    cdef Memoized self = <Memoized>memoized
-    cdef int64_t weight
-    stored = result
-    if is_atom(result):
-        if try_publish_and_drop(self.table, claim, result):
-            return False
-    else:
-        arguments = self.arguments_in(args, PyVectorcall_NARGS(count), keywords)
-        stored = protected(result, arguments, self.instance_in(args), self.copies)
-        if stored is ABSENT:
-            end_build(self.table, claim, False)
-            return False
-    stored = self.weighed(result, stored, self.instance_in(args), claim.entry, &weight)
-    publish(self.table, claim, stored, None, weight)
-    return True
-
-
-# Out of line for the same reason as LruSteps.
-cdef struct MemoizeSteps:
-    PyObject* (*find)(object, PyObject**, size_t, PyObject*, Claim*) except? NULL
-    bint (*store)(object, PyObject**, size_t, PyObject*, Claim*, object) except -1
-
-cdef MemoizeSteps memoize_steps
-memoize_steps.find = find_or_claim
-memoize_steps.store = store_result
-
-
-cdef object call_unbound_method(Memoized self, PyObject** args, size_t count, PyObject* keywords):
-    if PyVectorcall_NARGS(count) == 0:
-        raise no_instance()
-    cdef Memoized cache = self.cache_of(<object>args[0])
-    return cache.vectorcall(cache, args, count, keywords)
-
-
-cdef object no_instance():
-    return TypeError("a memoized method takes its instance as the first positional argument")
-
-
-cdef int enable_calls(type kind, unsigned long flags) except -1:
-    cdef Memoized sample = kind(
-        types.SimpleNamespace(
-            function=id, signature=CallSignature((), {}, 0, 0), is_method=False, is_async=False,
-            settings=collections.defaultdict(type(None)),
-        )
-    )
-    py_enable_vectorcall(sample, &sample.vectorcall, flags)
-    return 0
-
-
-enable_calls(Memoized, 0)
-enable_calls(MemoizedInClass, Py_TPFLAGS_METHOD_DESCRIPTOR)

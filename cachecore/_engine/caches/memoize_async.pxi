@@ -48,12 +48,16 @@ cdef class MemoizedLookup(AwaitedLookup):
         if self.names is not None:
             args, named = py_tuple_items(only), len(self.names)
             count = size_of(only) - named
+        cdef PyObject* keywords = <PyObject*>self.names if named else NULL
         key_init(&key)
         try:
-            self.memoized.add_call(&key, args, count, <PyObject*>self.names if named else NULL)
-            found = try_hit(table, &key) if table.ttl == INFINITY else try_fresh_hit(table, &key)
+            self.memoized.add_call(&key, args, count, keywords)
+            found = try_usable_hit(table, &key)
+            stored = None if found == NULL else py_steal(found)
+            if key.has_state:
+                self.memoized.note_lookup(&key, found != NULL, args, count, keywords)
             if pf_likely(found != NULL):
-                return self.memoized.for_caller(py_steal(found), args)
+                return self.memoized.for_caller(stored, self.memoized.instance_in(args))
             self.miss = self.call_for(&key).run()
         finally:
             key_free(&key)
@@ -63,7 +67,7 @@ cdef class MemoizedLookup(AwaitedLookup):
         call.memoized, call.claim = self.memoized, new_claim(self.memoized.table, key)
         call.values = (self.values,) if self.names is None else self.values
         call.names = self.names or ()
-        call.key_is_snapshot = key.owns and self.memoized.key_function is None
+        call.key_is_snapshot = key.has_state or key.owns and self.memoized.key_function is None
         return call
 
 
@@ -79,54 +83,50 @@ cdef class AsyncCall:
     cdef tuple names
     cdef KeyClaim claim
     cdef bint key_is_snapshot  # Of containers or arrays, which may change while the key doesn't.
-    cdef bint is_stale         # They have, so the result doesn't belong to the key.
-    cdef bint is_private       # The result was not stored, and is the caller's alone.
+    cdef bint has_built
 
     async def run(self):
-        result = await builds().build_one(
-            self.claim, self.create, self.store, store_blocks=self.memoized.weigher is not None
-        )
-        return result if self.is_private else self.memoized.for_caller(result, self.args())
+        cdef Memoized memoized = self.memoized
+        while self.claim is not None:
+            stored = await builds().build_one(
+                self.claim, self.create, self.store, store_blocks=memoized.weigher is not None,
+                eager=self.key_is_snapshot or bool(
+                    memoized.arguments_in(self.args(), self.count(), self.keywords())
+                ),
+            )
+            self.claim = None if self.has_built else claim_instead(self.claim, stored)
+        return memoized.for_caller(stored, memoized.instance_in(self.args()))
 
     async def create(self):
-        # Other tasks have run since the key was made.
-        self.is_stale = self.arguments_changed()
+        # Other tasks may run before the function begins, and do before it ends.
+        cdef bint is_stale = self.arguments_changed()
         result = await PyObject_Vectorcall(
             self.memoized.function, self.args(), self.count(), self.keywords()
         )
-        if self.is_stale or is_atom(result):
+        if is_stale or self.arguments_changed():
+            return result, CHANGED_ARGUMENTS
+        if is_atom(result):
             return result, result
         # Before another task can run, since the function's next call may write to the same buffer.
-        arguments = self.memoized.arguments_in(self.args(), self.count(), self.keywords())
-        instance = self.memoized.instance_in(self.args())
-        return result, protected(result, arguments, instance, self.memoized.copies)
+        return result, self.memoized.protected(result, self.args(), self.count(), self.keywords())
 
     def store(self, KeyClaim claim, tuple results not None):
         cdef int64_t weight
         result, stored = results
-        # A caller that was cancelled may have put its arguments to another use.
-        self.is_private = stored is ABSENT or self.is_stale or (
-            self.claim.claim.entry == NULL and self.arguments_changed()
-        )
-        if self.is_private:
+        self.has_built = True
+        if type(stored) is Unstored:
+            self.memoized.note_unstored(&claim.claim, stored)
             return result
         instance = self.memoized.instance_in(self.args())
         stored = self.memoized.weighed(result, stored, instance, claim.claim.entry, &weight)
-        return claim.store(stored, None, weight)
+        return first_if_usable(claim.store(stored, None, weight), stored)
 
     cdef bint arguments_changed(self) except -1:
-        cdef Key now, then
+        cdef Key then
         if not self.key_is_snapshot:
             return False
         self.claim.view(&then)
-        key_init(&now)
-        try:
-            self.memoized.add_call(&now, self.args(), self.count(), self.keywords())
-            return now.hash != then.hash or now.size != then.size or (
-                not parts_equal(now.parts, then.parts, now.size, False)
-            )
-        finally:
-            key_free(&now)
+        return self.memoized.has_changed(&then, self.args(), self.count(), self.keywords())
 
     cdef inline PyObject** args(self) noexcept:
         return py_tuple_items(<PyObject*>self.values)

@@ -40,33 +40,51 @@ cdef list list_loads(Budget* budget):
     return [builds_seen[i] for i in range(count)]
 
 
-cdef bint could_be_in_the_way(Budget* budget, Place* place) except -1:
-    # False for most waiters, which have the use of nothing, and so need no snapshot.
-    cdef uint32_t build, thread
-    cdef size_t task
-    cdef bint could = place.blocks and place.task != 0
+cdef bint is_time_to_judge(Budget* budget) noexcept nogil:
     lock_all(budget.table)
     cdef double next_judging = budget.next_judging
     unlock_all(budget.table)
-    if py_monotonic() < next_judging:
-        return False
+    return py_monotonic() >= next_judging
+
+
+cdef bint is_user(Budget* budget, Place* place) except -1:
+    # Whether a kernel may stay in use for as long as this caller waits. Most have the use of none.
+    cdef uint32_t build, thread
+    cdef size_t task
+    cdef bint found = place.blocks and running_loop() is not None  # Its loop's tasks wait too.
     for build, thread, task in [(0, place.thread, place.task), *callers_of_build(place.build)]:
         lock_all(budget.table)
-        could |= has_holder_locked(&budget.leases, build, thread, task, place.blocks)
-        could |= has_holder_locked(&budget.at_work, build, thread, task, place.blocks)
+        found = (
+            found
+            or has_lease_locked(budget, thread, 0, place.blocks)
+            or task != 0 and has_lease_locked(budget, thread, task, False)
+            or is_at_work_locked(budget, build, thread, task, place.blocks)
+        )
         unlock_all(budget.table)
-    return could
+    return found
 
 
-cdef bint has_holder_locked(Link* head, uint32_t build, uint32_t thread, size_t task,
-                            bint blocks) noexcept nogil:
-    cdef Link* link = head.next
+cdef bint has_lease_locked(Budget* budget, uint32_t thread, size_t task,
+                           bint even_outside) noexcept nogil:
+    cdef Link* bucket = bucket_in(budget.users, task or thread)
+    cdef Link* link = bucket.next
     cdef Holder* holder
-    while link != head:
+    while link != bucket:
+        holder, link = <Holder*>(link - 1), link.next
+        if holder.thread == thread and holder.task == task and (holder.inside or even_outside):
+            return True
+    return False
+
+
+cdef bint is_at_work_locked(Budget* budget, uint32_t build, uint32_t thread, size_t task,
+                            bint blocks) noexcept nogil:
+    cdef Link* link = budget.at_work.next
+    cdef Holder* holder
+    while link != &budget.at_work:
         holder, link = <Holder*>link, link.next
         if holder.build != 0 and holder.build == build:
             return True
-        if holder.thread == thread and (holder.inside or holder.charge != NULL) and (
+        if holder.thread == thread and (
             blocks or holder.build == 0 and (holder.task == 0 or holder.task == task)
         ):
             return True
@@ -85,21 +103,21 @@ cdef dict describe_waits(Budget* budget, Place* own):
     cdef HolderView* holders
     cdef WaiterView* waiters
     cdef Py_ssize_t held = 0, waiting = 0, i
-    cdef double now = py_monotonic()
     lock_all(budget.table)
     holders = <HolderView*>calloc(
         1 + length_of(&budget.leases) + length_of(&budget.at_work) + length_of(&budget.joined),
         sizeof(HolderView),
     )
     waiters = <WaiterView*>calloc(
-        1 + length_of(&budget.queue) + length_of(&budget.joined), sizeof(WaiterView)
+        1 + view_waiters_locked(budget, &budget.queue, NULL) + length_of(&budget.joined),
+        sizeof(WaiterView),
     )
     if holders != NULL and waiters != NULL:
         held = view_holders_locked(budget, &budget.leases, holders)
         held += view_holders_locked(budget, &budget.at_work, holders + held)
         held += view_joined_locked(budget, holders + held)
-        waiting = view_waiters_locked(budget, &budget.queue, now, waiters)
-        waiting += view_waiters_locked(budget, &budget.joined, 0, waiters + waiting)
+        waiting = view_waiters_locked(budget, &budget.queue, waiters)
+        waiting += view_waiters_locked(budget, &budget.joined, waiters + waiting)
     unlock_all(budget.table)
     try:
         if holders == NULL or waiters == NULL:
@@ -174,27 +192,35 @@ cdef Py_ssize_t view_joined_locked(Budget* budget, HolderView* views) noexcept n
     return count
 
 
-cdef Py_ssize_t view_waiters_locked(Budget* budget, Link* head, double now,
-                                    WaiterView* views) noexcept nogil:
+cdef Py_ssize_t view_waiters_locked(Budget* budget, Link* places, WaiterView* views) noexcept nogil:
+    # Those on a list, with their lines. Without `views` it only counts them.
     cdef Py_ssize_t count = 0
-    cdef Link* link = head.next
-    cdef Place* place
+    cdef Link* link = places.next
+    cdef Link* in_line
+    cdef Place* head
+    while link != places:
+        head, link = <Place*>link, link.next
+        count = view_waiter_locked(budget, head, head.bytes, views, count)
+        in_line = head.behind.next
+        while in_line != &head.behind:
+            count = view_waiter_locked(budget, <Place*>in_line, head.bytes, views, count)
+            in_line = in_line.next
+    return count
+
+
+cdef Py_ssize_t view_waiter_locked(Budget* budget, Place* place, int64_t bytes_, WaiterView* views,
+                                   Py_ssize_t count) noexcept nogil:
     cdef Entry* first
     cdef Entry* kept
-    while link != head:
-        place, link = <Place*>link, link.next
-        if place.due < now or place.stage == QUEUED and (
-            place.has_news or place.has_room or place.copy != NULL
-        ):
-            continue
-        first = probe_locked(budget.table, &place.key)
-        kept = ready_copy_locked(budget.table, first, &place.key) if place.reloads else NULL
+    if is_waiting(place) and place.has_news:
+        return count
+    if views != NULL:
+        first, kept = probe_locked(budget.table, &place.key), kept_for_locked(budget, place)
         views[count] = WaiterView(
-            place.arrival, <size_t>place.claim.entry, max(0, place.bytes), place.key.hash,
+            place.arrival, <size_t>place.claim.entry, max(0, bytes_), place.key.hash,
             count_copies_locked(budget.table, first, &place.key),
             0 if kept == NULL else <size_t>extra_of(kept).attachment,
             0 if kept == NULL else usage_of(kept).bytes,
             place.reloads, place.blocks, place.thread, place.build, place.task,
         )
-        count += 1
-    return count
+    return count + 1

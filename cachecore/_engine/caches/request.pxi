@@ -9,63 +9,59 @@ cdef class Request(KeyClaim):
     cdef Place place
     cdef Charge charge    # From the start of its load until the kernel is published.
     cdef Charge replaced  # For a reload: the kernel that it keeps from eviction.
+    cdef object home      # As its Charge's.
     cdef readonly bint makes_own_room  # It waits only for the disposal of what it evicted.
 
     def __cinit__(self):
         list_init(&self.place.link)
+        list_init(&self.place.same_hash)
+        list_init(&self.place.behind)
         self.place.claim = &self.claim
 
     def __dealloc__(self):
         decref(self.place.failure)
 
     cdef int prepare(self, KernelPool pool, object key, bint blocks, bint reloads) except -1:
-        cdef Key exact
-        key_init(&exact)
-        try:
-            key_add(&exact, key, HASHABLE, "key", 0)
-            self.aim(pool.table, &exact)
-        finally:
-            key_free(&exact)
+        cdef Key wanted
+        key_init(&wanted)
+        key_add_hashable(&wanted, key)
+        self.aim(pool.table, &wanted)
         self.pool, self.budget, self.item, self.blocks = pool, pool.budget, key, blocks
         self.view(&self.place.key)
         self.place.blocks, self.place.reloads = blocks, reloads
         if self.budget != NULL:
             self.place.bytes = 0 if pool.estimator is None else -1
-            self.place.thread, self.place.task = pf_thread_serial(), current_task_id()
+            self.place.thread, self.place.task = caller_id(), current_task_id()
             inside = enclosing_build.get()
             self.place.build = 0 if inside is None else (<Builder>inside).id
+            self.place.holds = is_user(self.budget, &self.place)
             self.adopt_queued_key()
         return 0
 
     cdef int adopt_queued_key(self) except -1:
         # The pass can't run `==`, so callers with equal keys have to share the very same parts.
         cdef Key theirs
-        cdef Py_ssize_t i
-        cdef Place* other
+        cdef Place* head = NULL
         key_init(&theirs)
         key_own(&theirs)
         lock_all(self.table)
-        cdef Link* link = self.budget.queue.prev
-        while link != &self.budget.queue and (<Place*>link).key.hash != self.hash:
-            link = link.prev
-        other = <Place*>link
-        if link != &self.budget.queue and other.key.size == self.place.key.size <= INLINE_PARTS:
-            for i in range(other.key.size):
-                incref(other.key.parts[i])
-                theirs.parts[i] = other.key.parts[i]
-            theirs.size = other.key.size
+        while theirs.size < INLINE_PARTS and (
+            head := next_head_locked(self.budget, self.hash, head)
+        ) != NULL:
+            incref(head.key.parts[0])
+            theirs.parts[theirs.size] = head.key.parts[0]
+            theirs.size += 1
         unlock_all(self.table)
-        try:
-            if theirs.size and parts_equal(theirs.parts, self.place.key.parts, theirs.size, False):
-                self.adopt(&theirs)
-        finally:
-            key_free(&theirs)
+        others = key_parts(&theirs)
+        key_free(&theirs)
+        for other in others:
+            if other is self.item or other == self.item:
+                return self.adopt((other,))
         return 0
 
-    cdef int adopt(self, Key* equal) except -1:
-        parts = tuple(key_parts(equal))
+    cdef int adopt(self, tuple parts) except -1:
         lock_all(self.table)
-        key_view(&self.place.key, py_tuple_items(<PyObject*>parts), equal.size, self.hash)
+        key_view(&self.place.key, py_tuple_items(<PyObject*>parts), 1, self.hash)
         unlock_all(self.table)
         self.parts = parts
         return 0
@@ -81,7 +77,7 @@ cdef class Request(KeyClaim):
                 if not key.owns:
                     break
                 write_unlock(self.table)
-                self.adopt(&key)
+                self.adopt(tuple(key_parts(&key)))
             finally:
                 key_free(&key)
         if flipped == 0:
@@ -101,7 +97,7 @@ cdef class Request(KeyClaim):
                 if self.claim.entry != NULL:
                     step = self.follow_load()
                 elif self.budget == NULL or (step := self.queue_up()) == "build":
-                    step = self.start_load(pf_thread_serial() if builder is None else builder.id)
+                    step = self.start_load(caller_id() if builder is None else builder.id)
             return step
         finally:
             end_awaited(outer)
@@ -110,6 +106,7 @@ cdef class Request(KeyClaim):
         write_lock(self.table)
         cdef bint settled = settle_locked(self.table, &self.claim, 0, FOREVER)
         if settled and not self.claim.found:
+            self.place.saw_failure |= self.claim.entry.failures != 0
             leave_queue_of_locked(self.budget, &self.place)
         self.budget.unchanged = not settled
         write_unlock(self.table)
@@ -124,32 +121,21 @@ cdef class Request(KeyClaim):
         cdef Entry* entry
         cdef Budget* budget = self.budget
         cdef Place* place = &self.place
-        cdef double patience = 2 * look_interval() + GRACE_SECONDS, now
         cdef bint estimates = False, refused = False, has_room
         self.lock_and_find(0, &first)
         cdef uint64_t evictions = self.table.totals.evictions
         cdef PyObject* failure = place.failure
-        now = py_monotonic()
         entry = entry_to_join_locked(budget, place, first)
-        if failure == NULL and entry == NULL and (
-            place.stage != QUEUED or place.has_news or place.follows or place.due < now
-            or now - budget.last_pass > SIGNAL_INTERVAL
-        ):
-            if place.stage != QUEUED:
-                join_queue_locked(budget, place)
-            place.due, place.has_news, place.follows = now + patience, False, False
-            serve_queue_locked(budget)
-            if place.has_news and place.bytes < 0 and place.copy == NULL:
-                estimates = must_estimate_locked(budget, place)
-                place.has_news = False
-                if place.bytes >= 0:
-                    serve_queue_locked(budget)
-            first = probe_locked(self.table, &place.key)
-            refused = place.has_news and place.bytes >= 0 and place.copy == NULL and never_fits(
-                budget, place,
-                ready_copy_locked(self.table, first, &place.key) if place.reloads else NULL,
-            )
-        place.due, place.has_news = now + patience, False
+        if entry != NULL and is_held_back(budget, place, entry):
+            entry = NULL
+        place.invited &= entry != NULL
+        if failure == NULL and entry == NULL and not place.has_room and place.copy == NULL:
+            look_at_queue_locked(budget, place)
+            if place.stage == TOLD and not place.has_room and place.copy == NULL:
+                if place.bytes < 0:
+                    estimates, place.has_news = must_estimate_locked(budget, place), False
+                else:
+                    refused = never_fits(budget, place, kept_for_locked(budget, place))
         self.makes_own_room = place.covered and (
             self.makes_own_room or self.table.totals.evictions != evictions
         )
@@ -174,10 +160,12 @@ cdef class Request(KeyClaim):
 
     cdef void join_locked(self, Entry* entry) noexcept nogil:
         self.claim.entry = entry
+        self.claim.failures = 0
+        if self.place.saw_failure and entry.state == BUILDING:
+            entry.failures = 1
         if self.budget != NULL:
             leave_queue_of_locked(self.budget, &self.place)
-            list_append(&self.budget.joined, &self.place.link)
-            self.place.stage = JOINED
+            move_to_locked(&self.budget.joined, &self.place, JOINED)
 
     cdef object too_large(self):
         cdef Amount limit = self.budget.limit
@@ -229,6 +217,7 @@ cdef class Request(KeyClaim):
             charge.holder.entry = entry
             count_locked(budget, &charge.usage)
             replaced = self.keep_replaced_locked() if flipped else NULL
+            serve_key_locked(budget, &self.place.key)
         elif budget != NULL:
             take_back_locked(budget, &self.place)
         try:
@@ -265,18 +254,30 @@ cdef class Request(KeyClaim):
 
     def set_estimate(self, estimate):
         cdef int64_t figure = checked_weight(estimate, "estimate")
-        lock_all(self.table)
+        cdef void* outer = self.begin()
+        lock_budget(self.budget)
         if self.place.bytes < 0:
             self.place.bytes = figure
-        self.place.has_news = True
         share_estimate_locked(self.budget, &self.place)
-        unlock_all(self.table)
+        self.budget.unchanged = True
+        try:
+            write_unlock(self.table)
+        finally:
+            end_awaited(outer)
 
     def overtake(self):
         lock_all(self.table)
-        self.place.has_news |= not self.place.overtakes
-        self.place.overtakes = True
+        if is_waiting(&self.place) and not self.place.overtakes:
+            self.place.has_news = self.place.overtakes = True
+            self.budget.overtakers += 1
+            if self.place.stage == BEHIND:
+                move_to_locked(NULL, &self.place, ASIDE)
         unlock_all(self.table)
+
+    @property
+    def crowd(self):
+        # Those that may be part of a deadlock don't take turns with all the others.
+        return <size_t>self.table + self.place.holds
 
     def listen(self, wakeup):
         cdef bint waits = False
@@ -286,7 +287,7 @@ cdef class Request(KeyClaim):
         self.prepare_to_wait(wakeup)
         outer = self.begin()
         lock_budget(self.budget)
-        if self.place.stage == QUEUED and not self.place.has_news:
+        if is_waiting(&self.place) and not self.place.has_news:
             waits = True
             pf_lock(&graph.lock)
             list_waiter_locked(self.waiter, &self.place, 0)
@@ -306,25 +307,25 @@ cdef class Request(KeyClaim):
             self.let_go()
         elif waits and py_is_finalizing():
             raise ResourceExhaustedError("the pool has no room, and the program is ending")
-        return look_interval() if waits else 0
+        return waits
 
     def sleep(self, double deadline):
         if not sleep_until_woken(self.waiter, deadline):
             raise self.timed_out()
 
     def timed_out(self):
-        if self.place.stage == QUEUED:
+        if is_waiting(&self.place):
             return DeadlineExceededError(f"timeout: no room or copy came free for {self.item!r}")
         return timed_out()
 
     def loads_under_way(self):
-        if self.place.stage != QUEUED:
+        if not is_waiting(&self.place):
             return []
         found = [build_with_id(builder) for builder in list_loads(self.budget)]
         return [build for build in found if build is not None]
 
     def wait_state(self):
-        if self.place.stage != QUEUED or not could_be_in_the_way(self.budget, &self.place):
+        if not (is_waiting(&self.place) and self.place.holds and is_time_to_judge(self.budget)):
             return None
         return describe_waits(self.budget, &self.place)
 
@@ -343,6 +344,9 @@ cdef class Request(KeyClaim):
         twin.replaced, self.replaced, self.charge = self.replaced, None, None
         self.hand_duty_to(twin)
         return twin
+
+    def note_loop(self, loop):
+        self.home = weakref.ref(loop)
 
     def load_here(self):
         try:
@@ -372,6 +376,7 @@ cdef class Request(KeyClaim):
                     dispose_unstored(self.table, kernel, charge)
                 raise
         self.take_charge()
+        charge.home = self.home
         if self.budget != NULL:
             lock_all(self.table)
             adopt_budget_locked(self.budget)
@@ -386,6 +391,8 @@ cdef class Request(KeyClaim):
                 charge.disposed()
             if self.place.reloads:
                 self.put_in(entry, charge)
+            if self.home is not None:
+                self.pool.watch_loop(self.home)
         return 0
 
     cdef Charge take_charge(self):
@@ -422,23 +429,28 @@ cdef class Request(KeyClaim):
             self.table.serial += 1  # Lookups that are comparing keys have to see it as new.
             entry.serial = self.table.serial
             charge.usage.hidden = False
+            self.table.removals += 1
             if self.budget != NULL:
-                forget_estimates_locked(self.budget, self.hash, False)
+                forget_estimates_locked(self.budget, bucket_in(self.budget.heads, self.hash))
+                serve_key_locked(self.budget, &self.place.key)
         return write_unlock(self.table, INTENDED if self.blocks else INCIDENTAL)
 
     cdef int share(self, object error) except -1:
-        if self.budget != NULL and self.table.shares_errors and self.claim.owns:
+        if self.budget != NULL and self.claim.owns:
             failure = (error, error.__traceback__)
             lock_all(self.table)
             if self.claim.entry.state == BUILDING:
-                share_failure_locked(self.budget, &self.place, <PyObject*>failure)
+                share_failure_locked(
+                    self.budget, &self.place, <PyObject*>failure,
+                    self.table.shares_errors or self.claim.entry.failures,
+                )
             unlock_all(self.table)
         return 0
 
-    def end_build(self, error):
-        if isinstance(error, Exception):
+    def end_build(self, error, bint is_shared):
+        if is_shared and isinstance(error, Exception):
             self.share(error)
-        KeyClaim.end_build(self, error)
+        KeyClaim.end_build(self, error, is_shared)
 
     def write_off(self):
         cdef Charge charge
@@ -453,12 +465,11 @@ cdef class Request(KeyClaim):
 
     def lease(self):
         cdef Lease lease = Lease.__new__(Lease)
-        lease.pool = self.pool
+        lease.pool, lease.holder.thread = self.pool, self.place.thread
         lock_all(self.table)
         lease.entry = self.claim.entry
         claim_init(&self.claim)
-        list_remove(&self.place.link)
-        self.place.stage = OUTSIDE
+        move_to_locked(NULL, &self.place, OUTSIDE)
         if lease.entry != NULL:
             count_lease_locked(self.table, self.budget, &lease.holder, lease.entry)
         unlock_all(self.table)
@@ -474,7 +485,8 @@ cdef class Request(KeyClaim):
             replaced, self.replaced = self.replaced, None
         outer = self.begin()
         lock_budget(self.budget)
-        self.budget.unchanged = self.place.stage != QUEUED and charge is None and replaced is None
+        self.budget.unchanged = self.place.stage <= JOINED or self.place.stage == BEHIND
+        self.budget.unchanged &= charge is None and replaced is None
         leave_queue_of_locked(self.budget, &self.place)
         if charge is not None:
             uncount_locked(self.budget, &charge.usage)

@@ -2,62 +2,116 @@
 
 # What the pass has seen so far.
 cdef struct Pass:
-    Place* served   # Those that have room, or will have once disposals end.
-    Amount awaited  # The room for the latter.
+    Place* covered  # Those that will have room once disposals end.
+    Amount awaited  # The room for those.
     bint blocked    # Somebody needs more than there is, so later callers get none.
 
 
 cdef void serve_queue_locked(Budget* budget) noexcept nogil:
     cdef Pass seen = Pass(NULL, Amount(0, 0), False)
     cdef Place* place
-    cdef Link* link = budget.queue.next
+    cdef Link* done = &budget.queue
     budget.last_pass = py_monotonic()
-    while link != &budget.queue:
-        place, link = <Place*>link, link.next
-        place.covered = False
-        if place.due < budget.last_pass:
-            take_back_locked(budget, place)
-        elif place.has_room:
-            place.next_served, seen.served = seen.served, place
+    while not list_is_empty(&budget.told) and (<Place*>budget.told.next).due < budget.last_pass:
+        set_aside_locked(budget, (<Place*>budget.told.next).thread)
     note_garbage_locked(budget)
-    link = budget.queue.next
-    while link != &budget.queue:
-        place, link = <Place*>link, link.next
-        if budget.table.status != OPENED or place.failure != NULL:
-            tell_locked(budget, place)
-        elif place.due >= budget.last_pass and not place.has_room and place.copy == NULL:
-            serve_locked(budget, place, &seen)
+    while done.next != &budget.queue and not (seen.blocked and budget.overtakers == 0):
+        place = <Place*>done.next
+        serve_locked(budget, place, &seen)
+        if place.stage == QUEUED:
+            done = &place.link
+    if not seen.blocked and budget.starving != NULL:
+        end_turn_locked(budget)
 
 
-cdef void serve_locked(Budget* budget, Place* place, Pass* seen) noexcept nogil:
+cdef void look_at_queue_locked(Budget* budget, Place* place) noexcept nogil:
+    # For a place that has nothing yet, by its own caller.
+    cdef double now = py_monotonic()
+    place.has_news = place.covered = False
+    if place.stage != QUEUED and place.stage != BEHIND and place.stage != HELD_BACK:
+        join_queue_locked(budget, place)
+    if place.stage == QUEUED:
+        budget.last_pass = now
+        offer_locked(budget, place)
+    # Nothing else announces that a loop has stopped, or that a waiter is starving.
+    if place.stage != BEHIND or now - budget.last_pass > SIGNAL_INTERVAL:
+        serve_queue_locked(budget)
+
+
+cdef void serve_key_locked(Budget* budget, Key* key) noexcept nogil:
+    # For a key that has a new load or an idle copy, whose lines a pass might not come to.
+    cdef Place* oldest
+    cdef Place* head
+    budget.last_pass = py_monotonic()
+    while True:
+        oldest = head = NULL
+        while (head := next_head_for_locked(budget, key, head)) != NULL:
+            if head.stage == QUEUED and not (head.reloads or head.alone and not budget.copies):
+                if oldest == NULL or head.arrival < oldest.arrival:
+                    oldest = head
+        if oldest == NULL:
+            return
+        offer_locked(budget, oldest)
+        if oldest.stage == QUEUED:
+            return
+
+
+cdef int64_t offer_locked(Budget* budget, Place* place) noexcept nogil:
+    # All of serving it that takes no room. If it has to load, returns how many copies its key has or
+    # has been granted room for. Otherwise -1.
     cdef int64_t copies = 0
     place.key.unsure = False
     cdef Entry* first = probe_locked(budget.table, &place.key)
-    cdef Entry* kept = ready_copy_locked(budget.table, first, &place.key) if place.reloads else NULL
-    if first == NULL and place.key.unsure or entry_to_join_locked(budget, place, first) != NULL:
+    cdef Entry* shared = entry_to_join_locked(budget, place, first)
+    if shared != NULL and is_held_back(budget, place, shared):
+        hold_back_locked(budget, place)
+        return -1
+    if shared != NULL or budget.table.status != OPENED or place.failure != NULL:
+        break_up_line_locked(budget, place, shared != NULL)
+        return -1
+    if first == NULL and place.key.unsure:
         tell_locked(budget, place)
-        return
+        return -1
     if not place.reloads:
         if budget.copies and grant_idle_copy_locked(budget, place, first):
-            return
-        copies = count_served(seen, place)
+            return -1
+        copies = count_granted_locked(budget, place)
         if budget.copies:
             copies += count_copies_locked(budget.table, first, &place.key)
-        if copies >= max(1, budget.copies) and (budget.copies or not place.alone):
+        if has_enough(budget, place, copies):
+            return -1
+    if place.bytes >= 0 and not never_fits(budget, place, kept_for_locked(budget, place)):
+        return copies
+    if place.bytes < 0 or copies == 0:
+        tell_locked(budget, place)
+    return -1
+
+
+cdef inline bint has_enough(Budget* budget, Place* place, int64_t copies) noexcept nogil:
+    return copies >= max(1, budget.copies) and (budget.copies or not place.alone)
+
+
+cdef inline Entry* kept_for_locked(Budget* budget, Place* place) noexcept nogil:
+    # The kernel that a reload would replace.
+    if not place.reloads:
+        return NULL
+    return ready_copy_locked(budget.table, probe_locked(budget.table, &place.key), &place.key)
+
+
+cdef void serve_locked(Budget* budget, Place* place, Pass* seen) noexcept nogil:
+    cdef int64_t copies = offer_locked(budget, place)
+    place.covered = False
+    if copies < 0 or seen.blocked and not place.overtakes:
+        return
+    if not place.reloads:
+        copies += count_covered(seen, place)
+        if has_enough(budget, place, copies):
             return
-    if place.bytes < 0:
-        if not place.follows and not place.estimating:
-            tell_locked(budget, place)
-    elif never_fits(budget, place, kept):
-        if copies == 0:
-            tell_locked(budget, place)
-    elif place.overtakes or not seen.blocked:
-        # A further copy is only worth spare room.
-        find_room_locked(budget, place, seen, kept, copies == 0 or place.overtakes or place.alone)
+    # A further copy is only worth spare room.
+    find_room_locked(budget, place, seen, copies == 0 or place.overtakes or place.alone)
 
 
-cdef void find_room_locked(Budget* budget, Place* place, Pass* seen, Entry* kept,
-                           bint evicts) noexcept nogil:
+cdef void find_room_locked(Budget* budget, Place* place, Pass* seen, bint evicts) noexcept nogil:
     cdef Amount wanted = seen.awaited
     add_to(&wanted, 1, place.bytes)
     if budget.used.count + wanted.count <= budget.limit.count and (
@@ -66,15 +120,17 @@ cdef void find_room_locked(Budget* budget, Place* place, Pass* seen, Entry* kept
         place.has_room = True
         add_to(&budget.used, 1, place.bytes)
         tell_locked(budget, place)
+        if budget.copies:
+            hand_on_line_locked(budget, place)
     elif not evicts:
         return
-    elif evict_for_locked(budget, &wanted, kept):
+    elif evict_for_locked(budget, &wanted, kept_for_locked(budget, place)):
         place.covered = True
         seen.awaited = wanted
-    else:
+        place.next_covered, seen.covered = seen.covered, place
+    elif not seen.blocked:
         seen.blocked = True
-        return
-    place.next_served, seen.served = seen.served, place
+        give_turn_locked(budget, place, &wanted)
 
 
 cdef bint evict_for_locked(Budget* budget, Amount* wanted, Entry* kept) noexcept nogil:
@@ -105,24 +161,22 @@ cdef inline bint never_fits(Budget* budget, Place* place, Entry* kept) noexcept 
     return least.count > budget.limit.count or least.bytes > budget.limit.bytes
 
 
-cdef inline void tell_locked(Budget* budget, Place* place) noexcept nogil:
-    if not place.has_news:
-        place.has_news = True
-        wake_waiters_locked(budget.table, place)
-
-
-cdef inline bint same_key(Place* a, Place* b) noexcept nogil:
-    return a.key.hash == b.key.hash and a.key.size == b.key.size and (
-        match_parts(a.key.parts, b.key.parts, a.key.size, False, 0) == SAME
-    )
-
-
-cdef int64_t count_served(Pass* seen, Place* place) noexcept nogil:
+cdef int64_t count_granted_locked(Budget* budget, Place* place) noexcept nogil:
     cdef int64_t count = 0
-    cdef Place* other = seen.served
+    cdef Place* head = NULL
+    while (head := next_head_for_locked(budget, &place.key, head)) != NULL:
+        count += head.has_room and not head.reloads
+    return count
+
+
+cdef int64_t count_covered(Pass* seen, Place* place) noexcept nogil:
+    cdef int64_t count = 0
+    cdef Place* other = seen.covered
     while other != NULL:
-        count += not other.reloads and same_key(other, place)
-        other = other.next_served
+        count += not other.reloads and (
+            match_parts(other.key.parts, place.key.parts, 1, True, 0) == SAME
+        )
+        other = other.next_covered
     return count
 
 
@@ -157,11 +211,14 @@ cdef inline Entry* idle_copy_locked(Table* table, Entry* entry, Key* key) noexce
 
 
 cdef bint grant_idle_copy_locked(Budget* budget, Place* place, Entry* first) noexcept nogil:
-    place.copy = idle_copy_locked(budget.table, first, &place.key)
-    if place.copy != NULL:
-        hold_locked(budget.table, place.copy)
-        tell_locked(budget, place)
-    return place.copy != NULL
+    cdef Entry* copy = idle_copy_locked(budget.table, first, &place.key)
+    if copy == NULL or is_held_back(budget, place, copy):
+        return False
+    place.copy = copy
+    hold_locked(budget.table, copy)
+    tell_locked(budget, place)
+    hand_on_line_locked(budget, place)
+    return True
 
 
 cdef Entry* entry_to_join_locked(Budget* budget, Place* place, Entry* entry) noexcept nogil:
@@ -177,102 +234,15 @@ cdef Entry* entry_to_join_locked(Budget* budget, Place* place, Entry* entry) noe
     return entry
 
 
-cdef void take_back_locked(Budget* budget, Place* place) noexcept nogil:
-    if place.has_room:
-        place.has_room = False
-        add_to(&budget.used, -1, place.bytes)
-    if place.copy != NULL:
-        drop_hold_locked(budget.table, place.copy)
-        place.copy = NULL
-
-
-cdef void join_queue_locked(Budget* budget, Place* place) noexcept nogil:
-    # One that comes back after a failed load has its old place.
-    cdef Link* later = &budget.queue
-    cdef Link* link = budget.queue.next
-    if place.arrival == 0:
-        budget.arrivals += 1
-        place.arrival = budget.arrivals
-    while place.blocks and link != &budget.queue:
-        if (<Place*>link).thread == place.thread:  # Its loop stands still while this one waits.
-            (<Place*>link).due = 0
-        link = link.next
-    while later.prev != &budget.queue and (<Place*>later.prev).arrival > place.arrival:
-        later = later.prev
-    list_remove(&place.link)
-    list_append(later, &place.link)
-    place.stage = QUEUED
-
-
-cdef void leave_queue_of_locked(Budget* budget, Place* place) noexcept nogil:
-    take_back_locked(budget, place)
-    list_remove(&place.link)
-    place.stage = OUTSIDE
-    if place.estimating:
-        share_estimate_locked(budget, place)
-
-
-cdef void share_estimate_locked(Budget* budget, Place* place) noexcept nogil:
-    # Ends its turn at estimating, with or without a figure.
-    cdef Link* link = budget.queue.next
-    cdef Place* other
-    place.estimating = False
-    while link != &budget.queue:
-        other, link = <Place*>link, link.next
-        if other.follows and same_key(other, place):
-            other.follows = False
-            if place.bytes < 0:
-                return  # This one's turn has come.
-            if other.bytes < 0:
-                other.bytes = place.bytes
-
-
-cdef bint must_estimate_locked(Budget* budget, Place* place) noexcept nogil:
-    # One caller estimates for all that wait for its key, so that a crowd needs no crowd of threads.
-    cdef Link* link = budget.queue.next
-    cdef Place* other
-    while link != &budget.queue and not place.reloads:
-        other, link = <Place*>link, link.next
-        if other != place and other.due >= budget.last_pass and same_key(other, place):
-            if other.bytes >= 0:
-                place.bytes = other.bytes
-                return False
-            place.follows |= other.estimating
-    place.estimating = not place.follows
-    return place.estimating
-
-
-cdef void forget_estimates_locked(Budget* budget, uint64_t hash_, bint of_all) noexcept nogil:
-    # The key's next kernel may have another size. A figure that is forgotten in vain is asked for
-    # again, so the hash is close enough.
-    cdef Link* link = budget.queue.next
-    cdef Place* place
-    while link != &budget.queue:
-        place, link = <Place*>link, link.next
-        if place.bytes > 0 and (of_all or place.key.hash == hash_):
-            take_back_locked(budget, place)
-            place.bytes = -1
-
-
-cdef void share_failure_locked(Budget* budget, Place* loader, PyObject* failure) noexcept nogil:
-    # Those in the queue for this key waited for the load too, unless it has a kernel to serve them.
-    cdef Link* link = budget.queue.next
-    cdef Place* place
-    cdef Entry* first = probe_locked(budget.table, &loader.key)
-    if ready_copy_locked(budget.table, first, &loader.key) != NULL:
-        return
-    while link != &budget.queue:
-        place, link = <Place*>link, link.next
-        if place.failure == NULL and not place.reloads and same_key(place, loader):
-            incref(failure)
-            place.failure = failure
-
-
 cdef void release_copy_locked(Budget* budget, Entry* entry) noexcept nogil:
     # A waiter gets it before the bounds on idle kernels can evict it.
+    cdef Key key
     entry.holds = 0
     enqueue_locked(budget.table, entry, COLD)
     serve_queue_locked(budget)
+    if entry.state == COLD:
+        key_view(&key, parts_of(entry), entry.size, entry.hash)
+        serve_key_locked(budget, &key)
     budget.unchanged = True
     if entry.state == COLD:
         leave_queue_locked(budget.table, entry)

@@ -24,6 +24,8 @@ static int np_load(void) {
 #define np_is_dtype(object) PyArray_DescrCheck(object)
 #define np_is_scalar(object) PyArray_IsScalar(object, Generic)
 #define np_is_number(object) (PyArray_IsScalar(object, Number) || PyArray_IsScalar(object, Bool))
+#define np_is_integer(object) (PyArray_IsScalar(object, Integer) && !PyArray_IsScalar(object, Timedelta))
+#define np_is_floating(object) PyArray_IsScalar(object, Floating)
 #define np_dtype(array) Py_NewRef(PyArray_DESCR(NP_ARRAY(array)))
 #define np_data(array) PyArray_BYTES(NP_ARRAY(array))
 #define np_nbytes(array) PyArray_NBYTES(NP_ARRAY(array))
@@ -79,6 +81,18 @@ static inline Py_ssize_t np_span(PyObject *array, Py_ssize_t *below) {
         else above += reach;
     }
     return *below + above;
+}
+
+/* Whether it is a view with the shape, strides and dtype of the array that it looks into. */
+static inline int np_mirrors_base(PyObject *object) {
+    PyArrayObject *view = NP_ARRAY(object), *base = NP_ARRAY(PyArray_BASE(view));
+    if (!base || !PyArray_CheckExact((PyObject *)base)) return 0;
+    if (PyArray_DESCR(view) != PyArray_DESCR(base) || np_ndim(view) != np_ndim(base)) return 0;
+    for (int axis = 0; axis < np_ndim(view); axis++) {
+        if (np_dim(view, axis) != np_dim(base, axis)) return 0;
+        if (PyArray_STRIDE(view, axis) != PyArray_STRIDE(base, axis)) return 0;
+    }
+    return 1;
 }
 
 /* A new copy of an array, made quickly if it is one number. */

@@ -29,7 +29,10 @@ struct Entry {
     uint16_t generation; /* The fork generation that built the value, or until then the entry. */
     uint8_t state;
     union {
-        uint8_t awaited;    /* While BUILDING: somebody has waited for it. */
+        struct {                  /* While BUILDING: */
+            uint8_t awaited : 1;  /* Somebody has waited for it. */
+            uint8_t failures : 7; /* How many of its builds have come to nothing. It wraps. */
+        };
         uint8_t referenced; /* While COLD or HOT: it has had a hit since it joined that queue. */
     };
     uint64_t hash;

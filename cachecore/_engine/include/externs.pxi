@@ -43,6 +43,11 @@ cdef extern from "Python.h":
     Py_hash_t PyObject_Hash(PyObject*) except? -1
     Py_hash_t py_hash_or_error "PyObject_Hash"(object)
     object PyObject_GetAttr(object, object)
+    object PyNumber_Index(object)
+    object PyWeakref_NewRef(object, PyObject*)
+    dict PyDict_Copy(object)
+    void* PyUnicode_DATA(PyObject*)
+    int PyUnicode_KIND(PyObject*)
     bint PyType_IsSubtype(PyTypeObject*, PyTypeObject*)
     bint PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
     bint PyObject_CheckBuffer(object)
@@ -81,6 +86,10 @@ cdef extern from "platform.h" nogil:
     uint64_t pf_load64(uint64_t*)
     void pf_store64(uint64_t*, uint64_t)
     void* pf_load(void**)
+    void* pf_load_in_order(void**)
+    uint8_t pf_load8_in_order(uint8_t*)
+    uint32_t pf_load32_in_order(uint32_t*)
+    uint64_t pf_folded_product(uint64_t, uint64_t)
     void pf_store(void**, void*)
     void* pf_exchange(void**, void*)
     bint pf_cas(void**, void*, void*)
@@ -109,6 +118,7 @@ cdef extern from "thread.h" nogil:
 
     pf_thread_state* pf_thread()
     uint32_t pf_thread_serial()
+    uint32_t pf_new_serial()
     bint pf_thread_was_left_in_parent(uint32_t)
     int pf_watch_forks(void (*then)() noexcept nogil)
     int pf_around_forks(void (*before)() noexcept nogil, void (*in_parent)() noexcept nogil)
@@ -133,6 +143,13 @@ cdef extern from "objects.h" nogil:
 
 cdef extern from "objects.h":
     object py_steal(PyObject*)
+    int py_delete_attribute(object, object name) except -1
+    bint py_supports_weak_references(object)
+    object py_plain_attribute(object, object name, object absent)
+    object py_unbound_attribute(object, object name)
+    Py_hash_t py_text_hash(object) except? -1
+    size_t py_text_bytes(PyObject*)
+    void py_inherit_subscript(object type)
     bint py_is_callable(object)
     uint32_t py_type_version(object)
     bint py_is_frozenset_of_text(object)
@@ -160,6 +177,9 @@ cdef extern from "arrays.h":
     bint np_is_dtype(object)
     bint np_is_scalar(object)
     bint np_is_number(object)
+    bint np_is_integer(object)
+    bint np_is_floating(object)
+    bint np_mirrors_base(object)
     bint np_is_singleton(object) except -1
     bint np_has_dense_dtype(object)
     bint np_scalar_bits(object, unsigned long long*) except -1

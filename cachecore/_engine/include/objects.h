@@ -66,6 +66,10 @@ static inline Py_ssize_t py_int_size(PyObject *number) {
 #define py_compares_like(object, base) \
     (Py_TYPE(object)->tp_richcompare == ((PyTypeObject *)(base))->tp_richcompare)
 #define py_steal(object) (object)
+#define py_delete_attribute(object, name) PyObject_GenericSetAttr(object, name, NULL)
+/* The hash of a str's characters, whatever its class. */
+#define py_text_hash(text) PyUnicode_Type.tp_hash(text)
+#define py_text_bytes(text) ((size_t)PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text))
 
 static inline PyObject *py_tuple_of(PyObject **items, Py_ssize_t count) {
     PyObject *tuple = PyTuple_New(count);
@@ -102,6 +106,33 @@ static inline int py_is_frozenset_of_text(PyObject *object) {
     return 1;
 }
 
+#define py_supports_weak_references(object) (Py_TYPE(object)->tp_weaklistoffset != 0)
+
+/* An attribute that can be read without running anything, or else `absent`. */
+static inline PyObject *py_plain_attribute(PyObject *object, PyObject *name, PyObject *absent) {
+    PyObject *found = _PyType_Lookup(Py_TYPE(object), name);
+    if (found && Py_TYPE(found)->tp_descr_get && !Py_IS_TYPE(found, &PyMemberDescr_Type))
+        return Py_NewRef(absent);
+    found = _PyObject_GenericGetAttrWithDict(object, name, NULL, 1);
+    return found || PyErr_Occurred() ? found : Py_NewRef(absent);
+}
+
+/* What an instance or a class has under the name of a method, not bound to it, or else None. */
+static inline PyObject *py_unbound_attribute(PyObject *owner, PyObject *name) {
+    PyObject *found;
+    int is_class = PyType_Check(owner);
+    if (!is_class) {
+        PyObject *attributes = PyObject_GenericGetDict(owner, NULL);
+        if (!attributes) return NULL;
+        int has_own = PyDict_Contains(attributes, name);
+        found = has_own > 0 ? PyObject_GetItem(attributes, name) : NULL;
+        Py_DECREF(attributes);
+        if (has_own) return found;
+    }
+    found = _PyType_Lookup(is_class ? (PyTypeObject *)owner : Py_TYPE(owner), name);
+    return Py_NewRef(found ? found : Py_None);
+}
+
 /* After a failure: 0 if that was a TypeError, which is cleared, and else -1. */
 static inline int py_clear_type_error(void) {
     if (!PyErr_ExceptionMatches(PyExc_TypeError)) return -1;
@@ -132,6 +163,11 @@ static inline void py_set_collector_slots(PyObject *type, traverseproc traverse,
     ((PyTypeObject *)type)->tp_traverse = traverse;
     ((PyTypeObject *)type)->tp_clear = clear;
 }
+
+/* A subclass of dict or list that Python code defines looks `__getitem__` up on each subscript. */
+#define py_inherit_subscript(type) \
+    (((PyTypeObject *)(type))->tp_as_mapping->mp_subscript = \
+         ((PyTypeObject *)(type))->tp_base->tp_as_mapping->mp_subscript)
 
 /* Makes calls to instances of `sample`'s type go through the function pointer at `field`. */
 static inline void py_enable_vectorcall(PyObject *sample, void *field, unsigned long more_flags) {

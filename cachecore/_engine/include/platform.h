@@ -6,6 +6,7 @@
 
 #ifdef _WIN32
 #define WIN32_LEAN_AND_MEAN
+#include <intrin.h>
 #include <windows.h>
 #else
 #include <pthread.h>
@@ -19,7 +20,8 @@
 #define CYTHON_INLINE inline __attribute__((always_inline))
 #endif
 
-/* Loads acquire, stores release, and the rest do both. */
+/* Loads acquire, stores release, and the rest do both. A load `in_order` is sequentially consistent:
+ * it can't pass the taking of a lock. */
 #if defined(_MSC_VER) && !defined(__clang__)
 
 #define PF_THREAD_LOCAL __declspec(thread)
@@ -38,6 +40,14 @@
 #define pf_load(at) ReadPointerAcquire((PVOID volatile *)(at))
 #define pf_store(at, value) WritePointerRelease((PVOID volatile *)(at), (value))
 #define pf_exchange(at, value) InterlockedExchangePointer((PVOID volatile *)(at), (value))
+
+/* Its interlocked operations are full barriers. */
+#define pf_load_in_order pf_load
+#define pf_load8_in_order pf_load8
+#define pf_load32_in_order pf_load32
+
+/* Both halves of the whole product, combined. */
+#define pf_folded_product(a, b) ((uint64_t)(a) * (b) ^ __umulh(a, b))
 
 static inline int pf_cas32(uint32_t *at, uint32_t from, uint32_t to) {
     return InterlockedCompareExchange((LONG volatile *)at, (LONG)to, (LONG)from) == (LONG)from;
@@ -75,6 +85,15 @@ static inline int pf_cas(void **at, void *from, void *to) {
 #define pf_load pf_load8
 #define pf_store pf_store8
 #define pf_exchange(at, value) __atomic_exchange_n(at, value, __ATOMIC_ACQ_REL)
+#define pf_load_in_order(at) __atomic_load_n(at, __ATOMIC_SEQ_CST)
+#define pf_load8_in_order pf_load_in_order
+#define pf_load32_in_order pf_load_in_order
+
+/* Both halves of the whole product, combined. */
+static inline uint64_t pf_folded_product(uint64_t a, uint64_t b) {
+    __uint128_t product = (__uint128_t)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
 
 static inline int pf_cas32(uint32_t *at, uint32_t from, uint32_t to) {
     return __atomic_compare_exchange_n(at, &from, to, 0, __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE);

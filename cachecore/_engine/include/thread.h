@@ -21,10 +21,11 @@ static uint32_t pf_last_serial;
 static uint32_t pf_forking_thread, pf_last_serial_at_fork;
 
 #define pf_thread() (&pf_this_thread)
+#define pf_new_serial() pf_add32(&pf_last_serial, 1)
 
 static inline uint32_t pf_thread_serial(void) {
     pf_thread_state *thread = pf_thread();
-    while (!pf_likely(thread->serial)) thread->serial = pf_add32(&pf_last_serial, 1);
+    while (!pf_likely(thread->serial)) thread->serial = pf_new_serial();
     return thread->serial;
 }
 

@@ -1,69 +1,73 @@
 # Parts for memoize's arguments that are not built into the engine. A rule, ours or a user's, gives
 # a *stand-in* for the value, and the key has the value's type and the parts of that.
 
-cdef enum:
-    MAX_NODES = 1000
-
 
 cdef inline int key_add_argument(Key* key, object value, str argument) except -1:
     cdef uint64_t hash_
-    cdef Plan plan = GENERAL
+    cdef Plan plan
     if pf_likely(not pf_load8(&natives_registered)):
         if pf_likely(atom_hash(value, &hash_)):
             return key_push(key, value, hash_)
         if pf_load8(&numpy_loaded) and np_is_plain_array(value) and np_has_dense_dtype(value):
             return key_add_ndarray(key, value, ARGUMENT, argument, 0)  # It can't be refused.
         plan = plan_of(value)
-        if key_add_whole(key, value, plan):
+        if plan >= BY_FIELDS:
+            if key_add_flat_object(key, value, plan):
+                return 0
+        elif key_add_whole(key, value, plan):
             return 0
-    return key_add_compound(key, value, plan, argument)
+    return key_add_compound(key, value, ARGUMENT, argument, None)
 
 
-cdef int key_add_compound(Key* key, object value, Plan plan, str argument) except -1:
+cdef int key_add_compound(Key* key, object value, Scheme scheme, str argument,
+                          dict ignored) except -1:
+    # `ignored` is as in Walk.
     cdef Py_ssize_t size = key.size
     cdef uint64_t hash_ = key.hash
+    cdef Walk walk
+    memset(&walk, 0, sizeof(walk))
+    walk.ignored = NULL if ignored is None else <PyObject*>ignored
+    key.walk = &walk
     try:
         try:
-            if plan == BY_FIELDS:
-                return key_add_record(key, value, argument, 0)
-            return key_add(key, value, ARGUMENT, argument, 0)
+            key_add_walked(key, value, scheme, argument)
         except InvalidArgumentError:
             key_rewind(key, size, hash_)
-        return key_add(key, value, SHALLOW, argument, 0)
+            walk_free(&walk)
+            walk.as_graph = True
+            key_add_walked(key, value, scheme, argument)
     except Unkeyable as error:
         raise refusal(argument, value, error.args[0], error.args[1]) from None
+    finally:
+        key.walk = NULL
+        walk_free(&walk)
+    key.has_state |= walk.has_state
+    return key_compact(key, size) if key.size - size > WORTH_COMPACTING else 0
+
+
+cdef inline int key_add_walked(Key* key, object value, Scheme scheme, str argument) except -1:
+    key_add(key, value, scheme, argument, 0)
+    return 0 if key.walk.queue == NULL else key_add_queued(key, argument)
+
+
+def held_hash(value):
+    """A number that changes along with the value. It refuses nothing, as inside an instance."""
+    cdef Key key
+    key_init(&key)
+    try:
+        key_add_compound(&key, value, HELD, "a value", None)
+        return key.hash
+    finally:
+        key_free(&key)
 
 
 cdef object refusal(str argument, object value, object culprit, str reason):
     name = type(culprit).__name__
     where = "it is a" if culprit is value else f"it is a {type(value).__name__} that holds a"
     return TypeError(
-        f"{argument} can't be a key: {where} {name} that {reason}. Give memoize a key= function, "
-        f"or say how to key the type with register_type({name}, key=...)"
+        f"{argument} can't be a key: {where} {name} that {reason}. Give memoize ignore= or a key= "
+        f"function, or say how to key the type with register_type({name}, key=...)"
     )
-
-
-cdef int key_add_record(Key* key, object record, str argument, int depth) except -1:
-    # What key_add_by_rules does with a FieldKey, without the tuple and the questions.
-    cdef Py_ssize_t size = key.size
-    cdef uint64_t hash_ = key.hash, field_hash
-    rule = rules_of(record).key
-    if type(rule) is not FieldKey:  # Its class has just been changed.
-        return key_add_opaque(key, record, ARGUMENT, argument)
-    try:
-        key_open(key, type(record), argument, depth)
-        for name in (<FieldKey>rule).names:
-            field = PyObject_GetAttr(record, name)
-            if pf_likely(not pf_load8(&natives_registered) and atom_hash(field, &field_hash)):
-                key_push(key, field, field_hash)
-            else:
-                key_add(key, field, FIELD, argument, depth + 1)
-        key_push_identity(key, CLOSE)
-    except Unkeyable:
-        key_rewind(key, size, hash_)
-        if not key_push_if_hashable(key, record):
-            raise
-    return 0
 
 
 cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,
@@ -73,33 +77,23 @@ cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,
     cdef uint64_t hash_ = key.hash
     rules = rules_of(value)
     if rules is NO_RULES:
-        if type(value) is not OwnEquality:
-            return False
-        key_own(key)
-        if not key_push_if_hashable(key, (<OwnEquality>value).value):
-            key_push(key, (<OwnEquality>value).value, 0)
-        return True
+        return key_add_marked(key, value)
     if key_add_registered(key, value, rules, scheme, argument, depth):
         return True
-    rule = rules.key
+    rule = scheme == HELD and rules.held_key or rules.key
     if rule is None:
         return False
+    if type(rule) is AttributeKey:
+        (<AttributeKey>rule).add(key, value, scheme, argument, depth)
+        return True
     if type(rule) is TensorKey and (<TensorKey>rule).add(key, value, argument, depth):
         return True
     cdef bint falls_back = rules.falls_back
-    if scheme == SHALLOW and falls_back and key_push_if_hashable(key, value):
-        return True
-    cdef Scheme inner = scheme if scheme == SHALLOW else FIELD if falls_back else ARGUMENT
-    cdef bint was_in_library_value = key.in_library_value
-    cdef bint was_in_graph = key.nodes > 0
+    cdef Scheme inner = HELD if scheme == HELD else FIELD if falls_back else ARGUMENT
+    cdef bint was_in_library_value = key.walk.in_library_value
     try:
-        if type(rule) is NodeKey and scheme != SHALLOW:
-            # A graph has far more paths than nodes, and we would follow each.
-            key.nodes += 1
-            if key.nodes > MAX_NODES:
-                raise InvalidArgumentError(f"{argument} leads to too many nodes")
         # A key that a user has registered for ints, say, is not meant for a tensor's shape.
-        key.in_library_value |= <bint>(not rules.has_members)
+        key.walk.in_library_value |= <bint>(not rules.has_members)
         key_open(key, type(value), argument, depth)
         stand_in = rule(value)
         for part in <tuple>stand_in if type(stand_in) is tuple else (stand_in,):
@@ -107,19 +101,32 @@ cdef bint key_add_by_rules(Key* key, object value, Scheme scheme, str argument,
         key_push_identity(key, CLOSE)
     except Unkeyable:
         key_rewind(key, size, hash_)
-        if not ((falls_back or scheme == FIELD) and key_push_if_hashable(key, value)):
-            raise
+        if not (falls_back and key_push_if_hashable(key, value)):
+            if scheme != HELD:
+                raise
+            key_push_address(key, value)
     finally:
-        key.in_library_value = was_in_library_value
-        if not was_in_graph:
-            key.nodes = 0
+        key.walk.in_library_value = was_in_library_value
+    return True
+
+
+cdef bint key_add_marked(Key* key, object value) except -1:
+    # Returns False unless the value is one of the marks that a rule may give.
+    if type(value) is Identity:
+        key_push_address(key, (<Identity>value).value)
+    elif type(value) is OwnEquality:
+        key_own(key)
+        if not key_push_if_hashable(key, (<OwnEquality>value).value):
+            key_push(key, (<OwnEquality>value).value, 0)
+    else:
+        return False
     return True
 
 
 cdef bint key_add_registered(Key* key, object value, object rules, Scheme scheme, str argument,
                              int depth) except -1:
     # Returns False if no user has registered a key for the value.
-    cdef int64_t registration = rules.registration, outer = key.applying
+    cdef int64_t registration = rules.registration, outer = key.walk.applying
     if registration == 0 or registration == outer:
         return False
     key_open(key, type(value), argument, depth)
@@ -129,11 +136,11 @@ cdef bint key_add_registered(Key* key, object value, object rules, Scheme scheme
     # `key=lambda t: (t.cpu(), t.device)` means the tensor inside to be keyed as usual, whereas
     # the children of a node are meant to be keyed as nodes.
     if is_known_leaf(value, rules) or rules_of(stand_in).registration == registration:
-        key.applying = registration
+        key.walk.applying = registration
     try:
         key_add(key, stand_in, ARGUMENT if scheme == FIELD else scheme, argument, depth + 1)
     finally:
-        key.applying = outer
+        key.walk.applying = outer
     key_push_identity(key, CLOSE)
     return True
 

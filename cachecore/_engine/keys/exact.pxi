@@ -9,8 +9,8 @@ cdef enum Scheme:
     ATTR      # Only what `canonicalize` can write down. The order of a dict doesn't count.
     # The rest are memoize's.
     ARGUMENT  # Whatever has a rule too, but nothing whose content can change unseen.
-    FIELD     # The same inside a record, where any hashable may fall back on its own `==`.
-    SHALLOW   # ARGUMENT for what is too deep or large: hashable records are not opened.
+    FIELD     # The same inside a record, where a stream goes by identity.
+    HELD      # The same inside an object with state, where nothing is refused: see objects.pxi.
 
 cdef object OrderedDict = collections.OrderedDict, first_item = operator.itemgetter(0)
 
@@ -24,7 +24,7 @@ cdef inline uint64_t double_bits(double* value) noexcept nogil:
 cdef inline uint64_t int_hash(PyObject* number) noexcept nogil:
     # Python's own hash would send all multiples of 2**61 - 1 to one bucket.
     cdef Py_ssize_t size = py_int_size(number), i
-    cdef uint64_t state = <uint64_t>size << 32
+    cdef uint64_t state = <uint64_t>(2 * size + 1) << 32  # Never 0, as the bits of 0.0 are.
     for i in range(magnitude(size)):
         state = hash_step(state, py_int_digits(number)[i])
     return state
@@ -71,7 +71,7 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
     cdef double* halves
     cdef Plan plan
     if not pf_likely(not pf_load8(&natives_registered)) and scheme >= ARGUMENT:
-        if not key.in_library_value and key_add_registered(
+        if not key.walk.in_library_value and key_add_registered(
             key, value, rules_of(value), scheme, argument, depth
         ):
             return 0
@@ -85,8 +85,6 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
                         hash_step(hash_step(0, double_bits(halves)), double_bits(halves + 1)))
     if scheme >= ARGUMENT and not is_native(value):
         plan = plan_of(value)
-        if plan == BY_FIELDS and scheme != SHALLOW:
-            return key_add_record(key, value, argument, depth)
         if key_add_whole(key, value, plan) or key_add_by_rules(key, value, scheme, argument, depth):
             return 0
     if type(value) is tuple:
@@ -96,10 +94,10 @@ cdef int key_add(Key* key, object value, Scheme scheme, str argument, int depth)
     items = contents(value, scheme, argument)
     if items is None:
         return key_add_opaque(key, value, scheme, argument)
-    key_open(key, type(value), argument, depth)
+    key_open(key, plain_type(value), argument, depth)
     if scheme == FIELD and not isinstance(value, (tuple, frozenset)):
         scheme = ARGUMENT  # This field is not hashable.
-    if isinstance(value, (set, frozenset)) or scheme == ATTR and type(value) is dict:
+    if isinstance(value, (set, frozenset)) or scheme == ATTR and plain_type(value) is dict:
         key_add_unordered(key, items, isinstance(value, dict), scheme, argument, depth + 1)
     elif isinstance(value, dict):
         for name, item in items:
@@ -125,10 +123,18 @@ cdef inline bint key_add_whole(Key* key, object value, Plan plan) except -1:
     if plan == BY_IDENTITY:
         key_push_identity(key, value)
         return True
+    if plan == BY_PLAIN_VALUE:
+        key_push(key, value, plain_hash(value))
+        return True
     # Between sets of plain strings `==` is exact, and such a set remembers its hash.
     if plan == BY_HASH or py_is_frozenset_of_text(value) and not pf_load8(&natives_registered):
         return key_push_if_hashable(key, value)
     return False
+
+
+cdef inline uint64_t plain_hash(object value) except? 0:
+    # The atom_hash of the int or str that it is one of. See `forget` in memoize.pxi for why.
+    return int_hash(<PyObject*>value) if isinstance(value, int) else py_text_hash(value)
 
 
 cdef int key_add_attributes(Key* key, object value, str argument, int depth) except -1:
@@ -157,8 +163,8 @@ cdef int key_add_attributes(Key* key, object value, str argument, int depth) exc
 
 cdef inline bint is_native(object value) noexcept:
     # Whether we key it without asking for a rule.
-    kind = type(value)
-    return kind is tuple or kind is list or kind is dict or pf_load8(&numpy_loaded) and (
+    kind = plain_type(value)
+    return kind is tuple or kind is list or kind is dict or kind is set or pf_load8(&numpy_loaded) and (
         np_is_plain_array(value)
         or not type_of(<PyObject*>value).tp_flags & Py_TPFLAGS_HEAPTYPE and np_is_number(value)
     )
@@ -180,7 +186,7 @@ cdef int refuse_depth(str argument) except -1:
 
 cdef object contents(object value, Scheme scheme, str argument):
     # The items that stand for `value` in a key, or None if it has to stand for itself.
-    kind = type(value)
+    kind = plain_type(value)
     if scheme != HASHABLE:
         if kind is list:
             return value
@@ -236,14 +242,12 @@ cdef int key_add_unordered(Key* key, object items, bint pairs, Scheme scheme, st
     for item in items:
         key_init(&piece)
         key_own(&piece)
-        piece.in_library_value, piece.applying = key.in_library_value, key.applying
-        piece.nodes = key.nodes
+        piece.walk = key.walk
         try:
             for member in item if pairs else (item,):
                 key_add(&piece, member, scheme, argument, depth)
             pieces.append((piece.hash, key_parts(&piece)))
             size += piece.size
-            key.nodes = piece.nodes
         finally:
             key_free(&piece)
         if size > MAX_PARTS:
@@ -261,11 +265,15 @@ cdef int key_add_opaque(Key* key, object value, Scheme scheme, str argument) exc
         if type(value).__hash__ is None:
             raise TypeError(f"{argument} can't be a key: {type(value).__name__} is unhashable")
         return key_push(key, value, scrambled(hash(value)))
-    if scheme != FIELD and changes_unseen(value):
+    if scheme != HELD and changes_unseen(value) and not (
+        scheme == FIELD and isinstance(value, io.IOBase)  # Where a record keeps its log, say.
+    ):
         raise Unkeyable(value, "can change without our seeing it")
-    if not key_push_if_hashable(key, value):
+    if key_push_if_hashable(key, value):
+        return 0
+    if scheme != HELD:
         raise Unkeyable(value, "is unhashable")
-    return 0
+    return key_push_address(key, value)
 
 
 cdef bint key_push_if_hashable(Key* key, object value) except -1:

@@ -11,14 +11,28 @@ cdef object OPEN = object(), CLOSE = object()  # Around a container's type and i
 cdef object KEYWORDS = object()                # Before the name of a keyword argument.
 cdef object OMITTED = object()                 # In place of an argument that was left out.
 cdef object IGNORED = object()                 # In place of one that doesn't count.
+cdef object NODE = object()                    # Before the number of a record in a graph.
+cdef tuple MARKERS = (OPEN, CLOSE, KEYWORDS, OMITTED, IGNORED, NODE)
 cdef object marker
-for marker in OPEN, CLOSE, KEYWORDS, OMITTED, IGNORED:
+for marker in MARKERS:
     py_make_immortal(marker)
 
 cdef enum Match:
     DIFFERENT
     SAME
     UNSURE
+
+# How far the keying of one of memoize's arguments has come: see objects.pxi.
+cdef struct Walk:
+    PyObject* queue      # Owned, or NULL: a list of the objects whose attributes come at the end.
+    PyObject* numbers    # Owned along with it: a dict of their places in it, by id.
+    PyObject* ignored    # Borrowed, or NULL: a dict of the names that don't count, by object's id.
+    PyObject* outermost  # The record that is open, and inside no other.
+    int nested           # How many records have been opened inside that one.
+    bint as_graph        # Records are queued too.
+    bint has_state       # As in Key.
+    bint in_library_value  # While a tensor or the like is added: see by_rules.pxi.
+    int64_t applying       # The registration whose key is being added, or 0.
 
 cdef struct Key:
     uint64_t hash
@@ -29,9 +43,9 @@ cdef struct Key:
     bint unsure           # The last probe passed over an entry that may be equal.
     bint compared         # Entries linked up to `compared_to` have been found to differ.
     uint32_t compared_to
-    bint in_library_value  # While a tensor or the like is added: see by_rules.pxi.
-    int64_t applying       # The registration whose key is being added, or 0.
-    int nodes              # How many have been opened since the outermost: see by_rules.pxi.
+    bint has_state        # It describes an object that a call may well change, such as a model.
+    double seconds        # What reading the attributes of instances took, if it `has_state`.
+    Walk* walk            # While one of memoize's arguments is being added.
     PyObject* inline[INLINE_PARTS]
 
 
@@ -58,8 +72,9 @@ cdef inline void key_view(Key* key, PyObject** parts, Py_ssize_t size,
 cdef inline void key_init(Key* key) noexcept nogil:
     key_view(key, key.inline, 0, 0)
     key.room = INLINE_PARTS
-    key.in_library_value = False
-    key.applying = key.nodes = 0
+    key.has_state = False
+    key.seconds = 0
+    key.walk = NULL
 
 
 cdef inline void key_free(Key* key) noexcept:
@@ -133,6 +148,14 @@ cdef inline int key_push_identity(Key* key, object part) except -1:
     return key_push(key, part, <size_t><PyObject*>part)
 
 
+cdef int key_push_address(Key* key, object part) except -1:
+    # key_push_identity for a part that may have an `==` of its own, which must never be asked.
+    key_own(key)
+    address = id(part)
+    key_append(key, <PyObject*>address)
+    return key_push_identity(key, part)
+
+
 cdef list key_parts(Key* key):
     cdef Py_ssize_t i
     return [<object>key.parts[i] for i in range(key.size)]
@@ -145,6 +168,27 @@ cdef inline Py_hash_t text_hash(object text) except? -1:
 
 cdef inline int key_push_text(Key* key, object text) except -1:
     return key_push(key, text, text_hash(text))
+
+
+cdef inline Py_hash_t python_hash(PyObject* value) except? -1:
+    if type_of(value) == &PyUnicode_Type:
+        return text_hash(<object>value)
+    if type_of(value) == &PyLong_Type and py_int_size(value) == 1:
+        return py_int_digits(value)[0]
+    return PyObject_Hash(value)
+
+
+cdef inline int key_add_hashable(Key* key, object given) except -1:
+    # For a table that is `loose`: it matches as in a dict.
+    cdef Py_hash_t hash_
+    if type(given) is str or type(given) is int:
+        hash_ = python_hash(<PyObject*>given)
+    else:
+        hash_ = py_hash_or_error(given)
+        if not pf_likely(hash_ != -1):
+            py_clear_type_error()
+            raise TypeError(f"the key is an unhashable {type(given).__name__}")
+    return key_push(key, given, scrambled(hash_))
 
 
 cdef int key_of_text(Key* key, object text) except -1:
@@ -161,7 +205,7 @@ cdef inline Match same_if(bint equal) noexcept nogil:
 
 
 cdef Match match_part(PyObject* a, PyObject* b, bint loose, int depth) noexcept nogil:
-    # `loose` is Python's equality, for lru_cache. Otherwise type and bits count.
+    # `loose` is Python's equality, as in a dict. Otherwise type and bits count.
     cdef PyTypeObject* kind = type_of(a)
     cdef Py_ssize_t size
     if kind != type_of(b):
@@ -215,3 +259,10 @@ cdef bint parts_equal(PyObject** a, PyObject** b, Py_ssize_t size, bint loose) e
         if part == DIFFERENT or part == UNSURE and not PyObject_RichCompareBool(a[i], b[i], Py_EQ):
             return False
     return True
+
+
+cdef bint key_starts_with(Key* key, Key* start) except -1:
+    # Whether they are the same but for later parts that have no share in the hash.
+    return key.hash == start.hash and key.size >= start.size and parts_equal(
+        key.parts, start.parts, start.size, False
+    )

@@ -8,6 +8,7 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
     # Returns False if the value is not NumPy's, or is an array where only hashables are taken.
     cdef unsigned long long bits
     cdef bytes text
+    cdef uint64_t hash_before = key.hash
     if np_is_dtype(value):
         key_add_dtype(key, value, argument, depth)
         return True
@@ -30,8 +31,29 @@ cdef bint key_add_numpy(Key* key, object value, Scheme scheme, str argument, int
         else:
             key_add_array(key, numpy.asarray(value), scheme, argument, depth + 1)
         key_push_identity(key, CLOSE)
+        if scheme >= ARGUMENT and (plain := plain_scalar(value)) is not None:
+            key.hash = hash_before
+            key_rehash(key, plain)
         return True
     return False
+
+
+cdef object plain_scalar(object scalar):
+    # The int, float, bool, str or bytes that a NumPy scalar stands for, or None.
+    if np_is_integer(scalar):
+        return PyNumber_Index(scalar)
+    if np_is_floating(scalar):
+        return float(scalar)
+    return scalar.item() if isinstance(scalar, (numpy.bool_, str, bytes)) else None
+
+
+cdef inline int key_rehash(Key* key, object plain) except -1:
+    # Takes the step that the plain value would. See `forget` in memoize.pxi for why.
+    cdef uint64_t hash_
+    if not atom_hash(plain, &hash_):
+        hash_ = ~hash(plain)
+    key.hash = hash_step(key.hash, hash_)
+    return 0
 
 
 cdef int key_add_ndarray(Key* key, object array, Scheme scheme, str argument, int depth) except -1:

@@ -6,11 +6,13 @@ cdef enum Plan:
     GENERAL      # By its rules, or by what the engine knows.
     BY_IDENTITY  # It stands for itself, and is equal to nothing else.
     BY_HASH      # It stands for itself, with its own `hash` and `==`.
-    BY_FIELDS    # Its rule is a FieldKey.
+    BY_PLAIN_VALUE  # The same for a member of an enum that is an int or a str.
+    BY_FIELDS       # A record that has nothing but a `__dict__`.
+    BY_ATTRIBUTES   # The same for an instance whose identity counts too.
 
 cdef enum:
     KNOWN_PLANS = 512
-    PLAN_BITS = 2
+    PLAN_BITS = 3
 
 # Atomic. From the top, a word has a version tag, the epoch in which it was written, and a Plan.
 cdef uint64_t known_plans[KNOWN_PLANS]
@@ -42,16 +44,25 @@ cdef inline Plan plan_of(object value) except? GENERAL:
 
 cdef Plan find_plan(object value) except? GENERAL:
     kind, rules = type(value), rules_of(value)
+    if type(rules.key) is AttributeKey and (<AttributeKey>rules.key).is_outdated(value):
+        rules_by_type_id.pop(id(kind), None)
+        rules = rules_of(value)
     if rules is not NO_RULES:
-        return BY_FIELDS if type(rules.key) is FieldKey and rules.registration == 0 else GENERAL
+        if type(rules.key) is AttributeKey and rules.registration == 0:
+            return (<AttributeKey>rules.key).plan_for(value)
+        return GENERAL
     # From Python 3.13 on, the members of a large enum use up its version tags, so this is asked on
     # every call.
     if PyType_IsSubtype(<PyTypeObject*>kind, <PyTypeObject*>Enum):
         if py_compares_like(value, object):
             return BY_IDENTITY
+        if py_compares_like(value, int) or py_compares_like(value, str):
+            return BY_PLAIN_VALUE
         if isinstance(value, (int, str)):
             return BY_HASH
-    if kind is OwnEquality or issubclass(kind, OPENED_TYPES) or changes_unseen(value):
+    if kind is OwnEquality or kind is Identity:
+        return GENERAL
+    if issubclass(kind, OPENED_TYPES) or changes_unseen(value):
         return GENERAL
     if numpy_in_use() and (np_is_dtype(value) or np_is_array(value) or np_is_scalar(value)):
         return GENERAL

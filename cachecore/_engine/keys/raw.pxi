@@ -11,6 +11,12 @@ cdef struct RawKey:
     uint64_t hash
 
 
+# Drawn anew in each process, since a key may be a stranger's text. Both factors of every product in
+# the hash have a secret in them, so keys that collide can't be prepared without it.
+cdef uint64_t raw_secrets[3]
+raw_secrets[:] = [int.from_bytes(os.urandom(WORD)) for _ in range(3)]
+
+
 cdef inline uint64_t word_at(const char* data) noexcept nogil:
     cdef uint64_t word
     memcpy(&word, data, WORD)
@@ -28,14 +34,19 @@ cdef inline uint64_t last_word(const char* data, size_t size) noexcept nogil:
     return word
 
 
+cdef inline uint64_t mix_words(uint64_t state, uint64_t first, uint64_t second) noexcept nogil:
+    return pf_folded_product(first ^ raw_secrets[0], second ^ state)
+
+
 cdef inline RawKey raw_key(const void* data, size_t size) noexcept nogil:
-    cdef RawKey key = RawKey(<const char*>data, size, <uint64_t>size << 40)
+    cdef const char* text = <const char*>data
+    cdef uint64_t state = raw_secrets[1] + size * raw_secrets[2]
     cdef size_t at = 0
-    while at + WORD < size:
-        key.hash = hash_step(key.hash, word_at(key.data + at))
-        at += WORD
-    key.hash = hash_step(key.hash, last_word(key.data, size))
-    return key
+    while at + 2 * WORD < size:
+        state = mix_words(state, word_at(text + at), word_at(text + at + WORD))
+        at += 2 * WORD
+    state = mix_words(state, word_at(text + at) if at + WORD < size else 0, last_word(text, size))
+    return RawKey(text, size, scrambled(state))
 
 
 cdef inline bint raw_key_is(RawKey* key, const char* data, size_t size) noexcept nogil:

@@ -41,29 +41,13 @@ cdef class OwnEquality:
 
 
 @cython.final
-cdef class FieldKey:
-    """The rule for a record that is keyed by these attributes."""
+cdef class Identity:
+    """In what a rule gives for a key, marks a value that matches only itself."""
 
-    cdef tuple names
+    cdef object value
 
-    def __cinit__(self, names):
-        self.names = tuple([sys.intern(as_text(name, "name")) for name in names])
-
-    def __call__(self, record):
-        return tuple([getattr(record, name) for name in self.names])
-
-
-@cython.final
-cdef class NodeKey:
-    """Marks the rule for a record with a hash of its own, which may be a node of a large graph."""
-
-    cdef object rule
-
-    def __cinit__(self, rule):
-        self.rule = rule
-
-    def __call__(self, record):
-        return self.rule(record)
+    def __cinit__(self, value):
+        self.value = value
 
 
 cpdef dict attributes_of(object value):

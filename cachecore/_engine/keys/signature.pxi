@@ -11,15 +11,17 @@ cdef class CallSignature:
     cdef dict positions   # Of those that can be passed by keyword.
     cdef Py_ssize_t positional
     cdef frozenset ignored  # Names. "*" and "**" stand for all that is left over of each kind.
+    cdef dict ignored_paths  # By a parameter's name, tuples of the names that lead to an attribute.
 
     def __cinit__(self, names, defaults, Py_ssize_t positional_only, Py_ssize_t positional,
-                  ignored=()):
+                  ignored=(), ignored_paths=None):
         self.names = tuple(names)
         self.labels = tuple([f"argument {name!r}" for name in self.names])
         self.defaults = tuple([defaults.get(name, OMITTED) for name in self.names])
         self.positions = {name: i for i, name in enumerate(self.names) if i >= positional_only}
         self.positional = max(0, min(positional, len(self.names)))
-        self.ignored = frozenset(ignored) or None
+        self.ignored_paths = ignored_paths or {}
+        self.ignored = frozenset(ignored) if ignored or ignored_paths else None
 
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
@@ -35,8 +37,12 @@ cdef class CallSignature:
     cdef inline int add_named(self, Key* key, Py_ssize_t i, PyObject* value) except -1:
         if value == <PyObject*>OMITTED:
             return key_push_identity(key, OMITTED)
-        if not pf_likely(self.ignored is None) and self.names[i] in self.ignored:
-            return key_push_identity(key, IGNORED)
+        if not pf_likely(self.ignored is None):
+            if self.names[i] in self.ignored:
+                return key_push_identity(key, IGNORED)
+            if self.names[i] in self.ignored_paths:
+                ignored = ends_of_paths(<object>value, self.ignored_paths[self.names[i]])
+                return key_add_compound(key, <object>value, ARGUMENT, self.labels[i], ignored)
         return key_add_argument(key, <object>value, <str>py_tuple_items(<PyObject*>self.labels)[i])
 
     cdef int add_any_call(self, Key* key, PyObject** args, Py_ssize_t count,
@@ -99,6 +105,17 @@ cdef class CallSignature:
             ):
                 kept.append(<object>args[i])
         return kept
+
+
+cpdef dict ends_of_paths(object value, object paths):
+    """The last name of each path of attributes, in sets by the id of the object that has it."""
+    cdef dict names = {}
+    for path in paths:
+        owner = value
+        for name in path[:-1]:
+            owner = getattr(owner, name, None)
+        names.setdefault(id(owner), set()).add(path[-1])
+    return names
 
 
 cdef inline void replace_part(Key* key, Py_ssize_t i, PyObject* part) noexcept:

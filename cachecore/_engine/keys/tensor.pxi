@@ -4,14 +4,14 @@
 cdef enum:
     MAX_DENSE_AXES = 8
 
-# A view of a storage without memory has its offset for an address, which is below this.
-cdef uint64_t SURELY_AN_ADDRESS = <uint64_t>1 << 40
 
-
-cdef bint has_memory(object tensor) except -1:
-    # Not if its storage was freed, nor for autograd's zeros, nor inside `functionalize`.
+cdef bint has_memory(object tensor, size_t address, size_t size) except -1:
+    # Not if its storage was freed or shrunk, nor for autograd's zeros, nor inside `functionalize`.
+    cdef size_t start
     try:
-        return tensor.untyped_storage().data_ptr() != 0
+        storage = tensor.untyped_storage()
+        start = storage.data_ptr()
+        return start != 0 and address + size <= start + <size_t>storage.nbytes()
     except RuntimeError:
         return False
 
@@ -40,6 +40,7 @@ cdef class TensorKey:
         cdef dl_tensor view
         cdef int64_t shape[MAX_DENSE_AXES]
         cdef int64_t items = 1
+        cdef size_t address, size
         cdef int axis
         name = self.dtype_names.get(tensor.dtype)
         if (
@@ -57,9 +58,10 @@ cdef class TensorKey:
             if view.strides != NULL and view.strides[axis] != items and shape[axis] != 1:
                 return False
             items *= shape[axis]
-        if <uint64_t>view.data < SURELY_AN_ADDRESS and not has_memory(tensor):
+        address, size = <size_t>(view.data + view.byte_offset), items * (view.bits >> 3)
+        if not has_memory(tensor, address, size):
             return False
-        digest = digest_at(<size_t>(view.data + view.byte_offset), items * (view.bits >> 3))
+        digest = digest_at(address, size)
         key_open(key, type(tensor), argument, depth)
         key_push_text(key, name)
         key_push(key, digest, ~hash(digest))

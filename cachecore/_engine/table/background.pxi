@@ -26,7 +26,7 @@ cdef inline double earlier_alarm_locked(Table* table) noexcept nogil:
 
 cdef int set_alarm(Table* table, double when) except -1:
     try:
-        background_thread.notice_expiry_at(when, weakref.ref(<object>table.owner))
+        background_thread().notice_expiry_at(when, weakref.ref(<object>table.owner))
     except BaseException as error:  # The next write tries again.
         lock_all(table)
         table.alarm = INFINITY

@@ -8,12 +8,13 @@ cdef list build_many_here(list claims, object create, object store):
     cdef dict values = dict.fromkeys(claims)
     cdef list pending = claims, own, waiting
     cdef KeyClaim claim
+    label_batch(claims)
     try:
         while pending:
             own, waiting = [], []
             for claim in pending:
                 claim.blocks = True
-                step = claim.settle_as(pf_thread_serial())
+                step = claim.settle_as(caller_id())
                 if step == "take":
                     values[claim] = <object>claim.claim.entry.value
                 else:
@@ -21,6 +22,7 @@ cdef list build_many_here(list claims, object create, object store):
             # Nobody waits while it owes a build, so overlapping batches can't deadlock.
             if own:
                 own = drop_beaten(own, waiting)
+                label_batch(own)
                 values.update(zip(own, build_together(own, create, store)))
             elif waiting:
                 # Builds tend to end in order, so waiting for the first would take a round for each.
@@ -34,12 +36,30 @@ cdef list build_many_here(list claims, object create, object store):
     return list(values.values())
 
 
+cdef int label_batch(list claims) except -1:
+    # So that an error, which may quote any key of its batch, reaches only callers with those keys.
+    cdef KeyClaim claim
+    cdef uint64_t label = 0, hash_
+    if claims and (<KeyClaim>claims[0]).table.shares_errors:
+        hashes = {claim.hash for claim in claims}
+        for hash_ in hashes if len(hashes) > 1 else ():
+            label += raw_key(&hash_, sizeof(hash_)).hash
+        for claim in claims:
+            claim.claim.batch = label
+    return 0
+
+
 cdef list drop_beaten(list own, list pending):
     # A write or a delete may have unlinked an entry since it was claimed, and then a repeat of its
-    # key has claimed a new one. Moves such claims to `pending`, to start again, and returns the
-    # rest. One is always left, so that every round builds something.
+    # key has claimed a new one. After two failures, repeats all claim to build. Moves such claims to
+    # `pending`, to start again, and returns the rest. One is always left, so that every round builds
+    # something.
     cdef KeyClaim claim
-    cdef list linked = [claim for claim in own if is_being_built(claim)] or own[:1]
+    cdef dict by_entry = {}
+    for claim in own:
+        if is_being_built(claim):
+            by_entry.setdefault(<size_t>claim.claim.entry, claim)
+    cdef list linked = list(by_entry.values()) or own[:1]
     if len(linked) < len(own):
         kept = set(linked)
         for claim in own:

@@ -15,6 +15,9 @@
 #
 # Builders and waiters all hold the one placeholder, so the first value published reaches them all,
 # even if it is evicted before they wake. A task does the same through a KeyClaim: see tasks.pxi.
+#
+# When a build fails, one waiter takes it over. When that fails too, all who still wait build at
+# once, as they would with no cache. In a pool, where that would cost the most, they get its error.
 
 cdef double FOREVER = INFINITY
 cdef double NEVER_WAIT = -1  # For a caller that has its value already. It counts no hit or miss.
@@ -31,12 +34,14 @@ cdef struct Claim:
     bint found   # Somebody else's value is there.
     bint stored  # The value was in the table when the caller got it, and not about to be disposed.
     bint waited
+    uint8_t failures  # Its entry's, when it took its hold.
+    uint64_t batch    # Stands for all the keys that its caller is missing, if there are others.
     bint roughly    # Its build is timed by the coarse clock.
     double started  # When its build began. 0 if it has none to account for.
 
 
 cdef inline void claim_init(Claim* claim) noexcept nogil:
-    claim[0] = Claim(NULL, False, False, False, False, False, False, 0)
+    memset(claim, 0, sizeof(Claim))
 
 
 cdef inline int hold_if_ready(Table* table, Key* key, Entry** held) except -1:
@@ -53,9 +58,10 @@ cdef inline int hold_if_ready(Table* table, Key* key, Entry** held) except -1:
 cdef inline bint try_claim_new(Table* table, Key* key, Claim* claim, Key* parent) except -1:
     # claim_key in a straight line, for a key that nobody else has asked for. Returns False, with
     # nothing changed, if there is more to it than that.
+    cdef uint32_t caller = caller_id()
     cdef Entry* entry = entry_new(table, key, BUILDING)
     cdef Entry* anchor = NULL
-    entry.builder, entry.holds = pf_thread_serial(), 1
+    entry.builder, entry.holds = caller, 1
     lock_all(table)
     if parent != NULL:
         anchor = probe_locked(table, parent)
@@ -101,9 +107,10 @@ cdef bint claim_key(Table* table, Key* key, Claim* claim, Key* parent, double ti
     # A new entry joins the anchor with the key `parent`, if one is given.
     # Returns False if nobody holds that.
     cdef double deadline = py_monotonic() + timeout if 0 <= timeout < FOREVER else timeout
+    cdef uint32_t caller = caller_id()
     cdef bint settled
     while lock_and_hold(table, key, claim, parent):
-        settled = settle_locked(table, claim, pf_thread_serial(), deadline)
+        settled = settle_locked(table, claim, caller, deadline)
         write_unlock(table)
         if not settled:
             await_build(table, claim, deadline)
@@ -124,9 +131,14 @@ cdef inline bint lock_and_hold(Table* table, Key* key, Claim* claim, Key* parent
             write_unlock(table)
             return False
         list_append(&anchor.link, &entry.link)
+    join_entry_locked(table, claim, entry)
+    return True
+
+
+cdef inline void join_entry_locked(Table* table, Claim* claim, Entry* entry) noexcept nogil:
     hold_locked(table, entry)
     claim.entry = entry
-    return True
+    claim.failures = entry.failures if entry.state == BUILDING else 0
 
 
 cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
@@ -151,9 +163,11 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
         entry.builder = builder
         claim.owns = True
     elif deadline != NEVER_WAIT:
-        if entry.builder != builder:  # Or else its own batch has the key twice.
+        if entry.builder == builder:  # Its own batch has the key twice.
+            return False
+        if entry.failures >> 1 == claim.failures >> 1:
             count_wait_locked(table, claim)
-        return False
+            return False
     claim.builds = True
     if deadline != NEVER_WAIT:
         start_build_locked(table, claim)
@@ -197,6 +211,17 @@ cdef void end_build(Table* table, Claim* claim, bint failed) noexcept nogil:
     unlock_all(table)
 
 
+cdef void end_unstored_build(Table* table, Claim* claim) noexcept nogil:
+    # For a build whose value is its caller's alone. Another try would fare no better, so it counts
+    # as a second failure once the claim is dropped.
+    lock_all(table)
+    end_build_locked(table, claim, False)
+    table.totals.uncached += 1
+    if claim.owns and claim.entry.state == BUILDING:
+        claim.entry.failures |= 1
+    unlock_all(table)
+
+
 cdef void call_off_locked(Table* table, Entry* entry) noexcept nogil:
     # For a placeholder whose builder may never end. Its waiters start again with a new one.
     if entry.state == BUILDING:
@@ -236,13 +261,18 @@ cdef int publish(Table* table, Claim* claim, object value, object attachment,
 
 
 cdef int claim_fail(Table* table, Claim* claim, object error) except -1:
-    # Gives the build's exception to those who wait for it, if the table shares errors.
-    if not (table.shares_errors and claim.owns and isinstance(error, Exception)):
+    # Gives the build's exception to those who wait for it, if they are to have it.
+    if not (table.shares_errors or table.policy == IDLE):
         return 0
-    failure = (error, error.__traceback__)
+    if not (claim.owns and isinstance(error, Exception)):
+        return 0
+    failure = (error, error.__traceback__, claim.batch)
     write_lock(table)
     if claim.entry.state == BUILDING:
-        fail_locked(table, claim.entry, <PyObject*>failure)
+        if table.shares_errors or claim.entry.failures:
+            fail_locked(table, claim.entry, <PyObject*>failure)
+        else:
+            claim.entry.failures = 1
     return write_unlock(table)
 
 
@@ -254,22 +284,23 @@ cdef void fail_locked(Table* table, Entry* entry, PyObject* failure) noexcept no
 
 
 cdef int claim_retry(Table* table, Claim* claim) except -1:
-    # Lets go of an entry that came to nothing. Raises the error of its build, if that is shared.
-    cdef bint waited = claim.waited
+    # Lets go of an entry that came to nothing. Raises the error of its build, if that is shared,
+    # and was about the very keys that this caller is missing.
+    cdef Claim before = claim[0]
     write_lock(table)
     failure = unlock_with_value(
         table, claim.entry.value if claim.entry.state == FAILED else NULL, None
     )
     claim_drop(table, claim)
-    claim.waited = waited
-    if failure is not None:
+    claim.waited, claim.batch = before.waited, before.batch
+    if failure is not None and failure[2] == claim.batch:
         raise_shared(failure)
     return 0
 
 
 cdef int raise_shared(tuple failure) except -1:
     # Each waiter starts from the builder's traceback, and not from the last waiter's.
-    error, traceback = failure
+    error, traceback = failure[:2]
     raise error.with_traceback(traceback)
 
 
@@ -293,7 +324,12 @@ cdef inline uint32_t claim_drop_locked(Table* table, Claim* claim) noexcept nogi
         if claim.owns or entry.builder == 0:
             # The build failed, or the waiter that was woken for it has left. Whoever comes next, a
             # waiter or not, takes it over.
-            wake_successor_locked(table, entry)
+            if claim.owns and entry.state == BUILDING and table.policy != IDLE:
+                entry.failures += 1
+            if claim.owns and entry.failures & 1 == 0:
+                wake_locked(table, entry)
+            else:
+                wake_successor_locked(table, entry)
             entry.builder = 0
         elif entry.holds == 2 and is_detached(entry.builder):
             deserted = entry.builder  # The other hold is the builder's own.

@@ -19,6 +19,7 @@ cdef int read_counts(Table* table, Counts* counts) except -1:
         counts.hits += stripe.hits
         counts.misses += stripe.misses
         stripe = stripe.next
+    counts.hits = max(0, <int64_t>counts.hits)  # One may have been taken back after a reset.
     return write_unlock(table)
 
 
@@ -34,6 +35,7 @@ cdef object stats_of(Counts* counts):
         counts.hits, counts.misses, counts.totals.evictions, counts.entries, counts.bytes,
         build_seconds=counts.totals.build_seconds, build_failures=counts.totals.build_failures,
         waits=counts.totals.waits, expirations=counts.totals.expirations, leases=counts.leases,
+        uncached=counts.totals.uncached,
     )
 
 
@@ -42,7 +44,8 @@ cdef int table_reset(Table* table) except -1:
     cdef Stripe* stripe = &table.home
     write_lock(table)
     clear_locked(table)
-    table.totals = Totals(0, 0, 0, 0, 0)
+    memset(&table.totals, 0, sizeof(Totals))
+    table.removals += 1
     while stripe != NULL:
         stripe.hits = stripe.misses = 0
         stripe = stripe.next
@@ -57,6 +60,7 @@ cdef void add_counts(Table* table, Counts* counts) noexcept nogil:
     table.totals.expirations += counts.totals.expirations
     table.totals.waits += counts.totals.waits
     table.totals.build_failures += counts.totals.build_failures
+    table.totals.uncached += counts.totals.uncached
     table.totals.build_seconds += counts.totals.build_seconds
     unlock_all(table)
 

@@ -256,10 +256,10 @@ cdef class Disposal:
         try:
             if not self.owner.table.background:
                 worker_threads.submit(functools.partial(contextvars.copy_context().run, self))
-            elif background_thread.is_current():
+            elif background_thread().is_current():
                 self()
             else:
-                background_thread.submit(self)
+                background_thread().submit(self)
         except BaseException as error:  # An interrupt, or there is no thread to be had.
             self()
             if not isinstance(error, Exception):

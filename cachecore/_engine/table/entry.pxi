@@ -42,7 +42,7 @@ cdef extern from "entry.h" nogil:  # It describes the fields.
         Link link
         uint32_t holds, pins, builder, queued_at, serial, cause, found, size
         uint16_t generation
-        uint8_t state, awaited, referenced
+        uint8_t state, awaited, failures, referenced
         uint64_t hash
         Entry* next_in_bucket
         Entry* next_unlinked
@@ -102,6 +102,7 @@ cdef struct Totals:
     uint64_t expirations
     uint64_t waits
     uint64_t build_failures
+    uint64_t uncached
     double build_seconds
 
 cdef struct Table:
@@ -155,6 +156,7 @@ cdef struct Table:
     int64_t leases
     bint has_containers       # A linked entry may refer to something that the collector tracks.
     Totals totals
+    uint64_t removals         # Calls that removed on purpose, which workers have to follow.
     uint32_t quick_builds     # How many of the latest builds took next to no time.
     bint has_follow_up        # The write ends with more than disposal: see write.pxi.
     bint has_woken            # Tasks have been woken, and their loops don't know yet.

@@ -72,6 +72,7 @@ cdef void admit_by_policy_locked(Table* table, Entry* entry) noexcept nogil:
     if table.policy == IDLE or table.policy == COUNTED:
         return  # Its builder holds it.
     if not could_fit(table, entry):
+        table.totals.uncached += 1
         unlink_for_locked(table, entry, EVICTED)
     elif table.policy == LIRS:
         admit_by_reuse_locked(table, entry)

@@ -84,21 +84,22 @@ cdef inline void await_grace_period(Table* table) noexcept nogil:
 
 
 cdef inline Entry* probe_raw_locked(Table* table, RawKey* key) noexcept nogil:
-    # Under a reader's stripe, the entry may have just been unlinked.
-    cdef Entry* entry = <Entry*>pf_load(<void**>bucket_of(table, key.hash))
+    # Under a reader's stripe, the entry may have just been unlinked. The loads are in order, so that
+    # a writer that has seen the stripe unlocked knows that we see its unlinking.
+    cdef Entry* entry = <Entry*>pf_load_in_order(<void**>bucket_of(table, key.hash))
     while pf_likely(entry != NULL) and not pf_likely(
         entry.hash == key.hash and raw_key_is(key, raw_bytes_of(entry), entry.size)
     ):
-        entry = <Entry*>pf_load(<void**>&entry.next_in_bucket)
+        entry = <Entry*>pf_load_in_order(<void**>&entry.next_in_bucket)
     return entry
 
 
 cdef inline bint may_pin_locked(Entry* entry) noexcept nogil:
-    if not pf_likely(pf_load32(&entry.found)):
+    if not pf_likely(pf_load32_in_order(&entry.found)):
         # Either we see that it has been unlinked, or its writer sees this.
         pf_store32(&entry.found, True)
         pf_fence()
-    return pf_load8(&entry.state) >= READY
+    return pf_load8_in_order(&entry.state) >= READY
 
 
 cdef inline void* try_native_hit(Table* table, RawKey* key, bint counts_miss) noexcept nogil:

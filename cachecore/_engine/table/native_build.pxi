@@ -65,7 +65,7 @@ cdef inline int native_lock_and_claim(Table* table, RawKey* key, Claim* claim) n
             push_native(&table.garbage, fresh)
         if claim.entry == NULL:
             return NATIVE_NO_MEMORY if table.status == OPENED else NATIVE_CLOSED
-        hold_locked(table, claim.entry)
+        join_entry_locked(table, claim, claim.entry)
         if not settle_locked(table, claim, thread, FOREVER):
             code = native_await_build_locked(table, claim)
         if code != 0 or claim.builds or claim.found:

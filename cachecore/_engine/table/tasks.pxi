@@ -92,7 +92,7 @@ cdef class Builder:
     cdef Waiter* starter  # The edge from the caller that started it.
     cdef Builder outer    # The unfinished build that this one was started in, if any.
     cdef size_t task      # The task that started it, while that still waits for it.
-    cdef int depth
+    cdef readonly int depth
     cdef bint ended
 
     cdef int begin(self, object driver) except -1:
@@ -231,6 +231,9 @@ cdef class KeyClaim:
     def join_build(self):
         self.claim.started = 0
 
+    def label_batch(self, list claims not None):
+        label_batch(claims)
+
     def drop_beaten(self, list own not None, list pending not None):
         return drop_beaten(own, pending)
 
@@ -251,7 +254,7 @@ cdef class KeyClaim:
             write_unlock(self.table)
         finally:
             end_awaited(outer)
-        return look_interval() if waits else 0
+        return waits
 
     cdef int prepare_to_wait(self, object wakeup) except -1:
         if self.waiter == NULL:
@@ -297,11 +300,12 @@ cdef class KeyClaim:
     def value(self):
         return <object>self.claim.entry.value
 
-    def end_build(self, error):
+    def end_build(self, error, bint is_shared):
         cdef void* outer = self.begin()
         try:
             end_build(self.table, &self.claim, isinstance(error, Exception))
-            claim_fail(self.table, &self.claim, error)
+            if is_shared:
+                claim_fail(self.table, &self.claim, error)
         finally:
             end_awaited(outer)
             self.drop()
@@ -325,6 +329,13 @@ cdef class KeyClaim:
     def write_off(self):
         pass
 
+    def note_loop(self, _loop):
+        pass
+
+    @property
+    def crowd(self):
+        return <size_t>self.table
+
     def drop(self):
         self.let_go()
 
@@ -338,7 +349,7 @@ cdef class KeyClaim:
         lock_all(self.table)
         claim = self.claim
         claim_init(&self.claim)
-        self.claim.waited = claim.waited
+        self.claim.waited, self.claim.batch = claim.waited, claim.batch
         if claim.entry != NULL:
             self.stored = claim.entry.state >= READY
         unlock_all(self.table)

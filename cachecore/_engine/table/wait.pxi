@@ -4,7 +4,8 @@
 # Signals can't interrupt a wait on every platform, so we also look for them this often, in seconds.
 cdef double SIGNAL_INTERVAL = 0.05
 
-# Nothing announces that a loop has stopped, so each waiter looks up about this often.
+# Nothing announces that a loop has stopped, so a waiting thread looks up about this often.
+# Tasks take turns at that: see _loops.py.
 cdef double LOOK_INTERVAL = 0.25
 
 
@@ -97,10 +98,11 @@ cdef bint settle_or_wait_locked(Table* table, Claim* claim, Waiter* waiter,
 cdef Waiter* waiter_new(bint blocks) except NULL:
     # On the heap: a daemon thread can be ended at exit while it is in the graph.
     cdef Builder inside = enclosing_build.get()
+    cdef uint32_t caller = caller_id()
     cdef Waiter* waiter = <Waiter*>calloc(1, sizeof(Waiter))
     if waiter == NULL:
         raise MemoryError
-    waiter.thread = pf_thread_serial()
+    waiter.thread = caller
     waiter.build = 0 if inside is None else inside.id
     if blocks:
         waiter.signal = PyThread_allocate_lock()
@@ -150,10 +152,15 @@ cdef bint sleep_until_woken(Waiter* waiter, double deadline) except -1:
     cdef double until = min(deadline, py_monotonic() + look_interval()), left
     cdef long long microseconds
     cdef int outcome = 0
+    cdef double nap = LONGEST_NAP / 32
+    gevent = gevent_in_use()
     # A signal handler may fork, and the child's graph is empty.
     while generation == pf_generation:
         left = until - py_monotonic()
         microseconds = <long long>(1e6 * max(0.0, min(left, SIGNAL_INTERVAL)))
+        if gevent is not None:
+            gevent.sleep(max(0.0, min(left, nap)))
+            nap, microseconds = min(2 * nap, LONGEST_NAP), 0
         with nogil:
             outcome = PyThread_acquire_lock_timed(waiter.signal, microseconds, True)
         PyErr_CheckSignals()

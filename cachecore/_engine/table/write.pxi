@@ -160,6 +160,20 @@ cdef bint table_remove(Table* table, Key* key) except -1:
     return had_value
 
 
+cdef bint table_remove_by_hash(Table* table, uint64_t hash_) except -1:
+    # table_remove for all keys with that hash.
+    cdef bint had_value = False
+    write_lock_open(table)
+    table.removals += 1
+    cdef Entry* entry = first_with_hash_locked(table, hash_)
+    while entry != NULL:
+        had_value |= entry.state >= READY
+        unlink_locked(table, entry)
+        entry = first_with_hash_locked(table, hash_)
+    write_unlock(table, INTENDED)
+    return had_value
+
+
 cdef int table_close(Table* table, bint raising) except -1:
     if checks_on_close:
         check_invariants(table)
@@ -171,5 +185,6 @@ cdef int table_close(Table* table, bint raising) except -1:
 
 cdef int table_clear(Table* table) except -1:
     write_lock_open(table)
+    table.removals += 1
     clear_locked(table)
     return write_unlock(table, RAISING)

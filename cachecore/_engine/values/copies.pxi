@@ -5,32 +5,39 @@ cdef tuple COPY_METHODS = ("__copy__", "__reduce__", "__reduce_ex__")
 
 
 def writable_copy(value):
-    """A copy in which every container, array, tensor, frame and image is new, at any depth."""
-    return copy_for_caller(value, ABSENT)
+    """A copy in which every container, record, array, tensor, frame and image is new."""
+    if is_atom(value):
+        return value
+    if numpy_in_use() and np_is_plain_array(value) and np_has_dense_dtype(value):
+        if rules_of(value).copy is None:
+            return np_copy(value)
+    cdef Structure structure = new_structure(ABSENT).start(value, COPIED)
+    return twin_of(value, make_twins(structure, writable_values(structure, True), set()))
 
 
-cdef object copy_for_caller(object root, object left_out):
-    if is_atom(root):
-        return root
-    if numpy_in_use() and np_is_plain_array(root) and np_has_dense_dtype(root):
-        if rules_of(root).copy is None:
-            return np_copy(root)
-    cdef Structure structure = structure_of(root, WRAPPERS, left_out)
-    return rebuild(root, structure, writable_values(structure), set())
+cdef list writable_values(Structure structure, bint with_arrays):
+    # The ids of those that we can copy, and through which a caller could change something.
+    cdef list found = []
+    for identity, value in structure.values.items():
+        if identity in structure.closed:
+            if rules_of(value).copy is not None or with_arrays and is_array(value):
+                found.append(identity)
+        elif identity not in structure.sealed and is_writable(value, with_arrays):
+            found.append(identity)
+    return found
 
 
-cdef list writable_values(Structure structure):
-    return [
-        identity for identity, value in structure.values.items()
-        if (
-            is_array(value) or rules_of(value).copy is not None if identity in structure.closed
-            else type(value) is not tuple and type(value) is not frozenset
-        )
-    ]
+cdef bint is_writable(object opened, bint with_arrays) except -1:
+    if isinstance(opened, (tuple, frozenset)):
+        return type_of(<PyObject*>opened).tp_dictoffset != 0 and bool(attributes_of(opened))
+    if is_object_array(opened):
+        return with_arrays
+    return not rules_of(opened).is_immutable
 
 
-cdef object rebuild(object root, Structure structure, list replaced, set frozen):
-    # `replaced` has the ids of the values to copy, and `frozen` those of the arrays to freeze.
+cdef dict make_twins(Structure structure, list replaced, set frozen):
+    # By id, copies of the values whose ids are in `replaced`, and of all that holds one. Arrays,
+    # lists, dicts and sets whose ids are in `frozen` come out read-only.
     cdef dict twins = {}
     cdef list opened = [], immutable = []
     cdef set changed = structure.with_holders(replaced)
@@ -42,6 +49,8 @@ cdef object rebuild(object root, Structure structure, list replaced, set frozen)
         opened.append(value)
         if isinstance(value, (tuple, frozenset)):
             immutable.append(value)
+        elif identity in frozen and not is_object_array(value):
+            twins[identity] = empty_read_only(plain_type(value))
         else:
             twins[identity] = empty_twin(value)
     make_immutable_twins(immutable, changed, twins)
@@ -52,7 +61,7 @@ cdef object rebuild(object root, Structure structure, list replaced, set frozen)
             fill_object_array(twin, value, twins, id(value) in frozen)
         elif twin is not value:
             fill_twin(twin, value, twins)
-    return twins.get(id(root), root)
+    return twins
 
 
 cdef inline object twin_of(object value, dict twins):
@@ -67,9 +76,15 @@ cdef object leaf_copy(object value, bint frozen):
     return array_copy(value) if copier is None else copier(value)
 
 
+cdef object empty_read_only(object plain):
+    return plain.__new__(
+        READ_ONLY_LIST if plain is list else READ_ONLY_DICT if plain is dict else READ_ONLY_SET
+    )
+
+
 cdef object empty_twin(object value):
-    kind = type(value)
-    if kind is list or kind is dict:
+    kind = plain_type(value)
+    if kind is list or kind is dict or kind is set:
         return kind()
     if is_object_array(value):
         return numpy.empty_like(value).view()
@@ -84,19 +99,24 @@ cdef object empty_twin(object value):
     return twin
 
 
+cdef bint says_how_to_copy(object kind) except -1:
+    for base in kind.__mro__:
+        if getattr(base, "__module__", None) not in ("builtins", "collections", "types"):
+            if not vars(base).keys().isdisjoint(COPY_METHODS):
+                return True
+    return False
+
+
 cdef object own_copy(object value):
     # A class that says how it is copied may keep an index of its items, as a sorted dict does.
     # Returns None if it doesn't say, or its way fails or gives nothing new.
-    for base in type(value).__mro__:
-        if getattr(base, "__module__", None) in ("builtins", "collections", "types"):
-            continue
-        if not vars(base).keys().isdisjoint(COPY_METHODS):
-            try:
-                twin = copy.copy(value)
-            except Exception:
-                return None
-            return twin if type(twin) is type(value) and twin is not value else None
-    return None
+    if not says_how_to_copy(type(value)):
+        return None
+    try:
+        twin = copy.copy(value)
+    except Exception:
+        return None
+    return twin if type(twin) is type(value) and twin is not value else None
 
 
 cdef int make_immutable_twins(list pending, set changed, dict twins) except -1:
@@ -148,7 +168,7 @@ cdef int fill_twin(object twin, object value, dict twins) except -1:
         set.update(twin, set.__iter__(value))
     elif base is bytearray:
         bytearray.__init__(twin, memoryview(value))
-    if type(value) is base:
+    if plain_type(value) is base:
         return 0
     if is_its_own_dict(value):
         return PyObject_GenericSetAttr(twin, "__dict__", twin)

@@ -1,11 +1,16 @@
 # What a caller can still change after a call: the writable things among its arguments, and their
 # memory. A stored result must have no part in either.
 
+cdef enum:
+    BORROWING_DEPTH = 6
+    BORROWING_WIDTH = 10_000
+
 
 @cython.final
 @cython.internal
 cdef class Exposure:
     cdef dict values  # By id.
+    cdef dict found   # By id, all that is in the arguments.
     cdef list starts, ends  # Of their memory, sorted. Each end is the highest so far.
 
     cdef bint reaches(self, object value) except -1:
@@ -27,6 +32,33 @@ cdef class Exposure:
                 return True
         return False
 
+    cdef list borrowed_by(self, list objects):
+        # The parts of the arguments that these objects, which we can't copy, have kept: a model its
+        # configuration, say. It looks no further than such a reference is usually found.
+        cdef list borrowed = [], level = objects, opaque
+        cdef set seen = {id(value) for value in objects}
+        cdef int depth
+        for depth in range(BORROWING_DEPTH):
+            members, opaque = [], []
+            for value in level:
+                if type(value) is types.FunctionType:
+                    members += (value.__closure__, value.__defaults__)
+                else:
+                    opaque.append(value)
+            members += gc.get_referents(*opaque)
+            level = []
+            for value in members[:BORROWING_WIDTH]:
+                if is_atom(value) or id(value) in seen or issubclass(type(value), SHARED_BY_ALL):
+                    continue
+                seen.add(id(value))
+                if self.reaches(value):
+                    borrowed.append(value)
+                elif id(value) not in self.found or container_base(value) is not None:
+                    level.append(value)
+            if not level:
+                break
+        return borrowed
+
     cdef int map_memory(self) except -1:
         cdef list spans = sorted(memory_of(list(self.values.values())))
         self.starts = [start for start, _ in spans]
@@ -35,8 +67,9 @@ cdef class Exposure:
 
 
 cdef Exposure exposure_of(list arguments, object instance):
-    cdef Structure structure = structure_of(arguments, KEYED, instance)
+    cdef Structure structure = new_structure(instance).start(arguments, KEYED)
     cdef Exposure exposure = Exposure.__new__(Exposure)
+    exposure.found = structure.values
     exposure.values = {
         identity: value for identity, value in structure.values.items()
         if value is not arguments and is_mutable_by_content(value)
@@ -49,10 +82,12 @@ cdef bint is_mutable_by_content(object value) except -1:
     rules = rules_of(value)
     if rules.is_immutable:
         return False
-    if rules.key is not None or rules.registration != 0:
-        return True
     base = container_base(value)
-    return is_array(value) or not (base is None or base is tuple or base is frozenset)
+    if base is None and (rules.key is not None or rules.registration != 0):
+        return is_keyed_by_content(rules)
+    if base is tuple or base is frozenset:
+        return rules.registration != 0 or is_writable(value, False)
+    return is_array(value) or base is not None and plain_type(value) is type(value)
 
 
 cdef list memory_of(list values):

@@ -17,3 +17,19 @@ cdef list rows_of(object batch, Py_ssize_t expected, str source):
             f"and returned {len(rows)}"
         )
     return rows
+
+
+cdef int check_order(list items, object given, str source) except -1:
+    # `given` is the list or tensor of these items that the function had to itself. If it has moved
+    # them, we can't tell whether its results follow the old order or the new.
+    if type(given) is list:
+        if not given or len(given) == len(items) and all(map(operator.is_, given, items)):
+            return 0
+    else:  # Other changes to a tensor's rows, such as scaling them in place, leave no doubt.
+        before, after = list(map(held_hash, items)), list(map(held_hash, given))
+        if before == after or sorted(before) != sorted(after):
+            return 0
+    raise InvalidArgumentError(
+        f"{source} changed the {type(given).__name__} that it was given, so its results can't be "
+        f"matched to the items: have it work on a copy, and return them in the original order"
+    )

@@ -23,7 +23,7 @@ cdef class Tally:
     cdef dict sizes
     cdef dict counted_elsewhere
     cdef int64_t total
-    cdef Py_ssize_t links  # As in Sealed.
+    cdef Py_ssize_t links  # As in Stored.
     cdef bint joins_chains
 
     cdef int count(self, object place, object size) except -1:
@@ -54,7 +54,7 @@ cdef class Tally:
 
     cdef bint join_chain(self, object identity) except -1:
         # Returns True if the value is an earlier result, whose tally we can go on from.
-        cdef Sealed sealed = seal_of(identity) if self.joins_chains else None
+        cdef Stored sealed = seal_of(identity) if self.joins_chains else None
         cdef Tally earlier
         if sealed is None:
             return False
@@ -72,7 +72,7 @@ cdef class Tally:
     cdef object look_inside(self, object value, list contents, list opaque):
         # Returns the value's own size. It adds what the value refers to to `contents`, or the value
         # itself to `opaque` if only the collector can tell.
-        kind, rules = type(value), rules_of(value)
+        kind, rules = plain_type(value), rules_of(value)
         if rules.weigh is not None:
             return checked_weight(rules.weigh(value), "weigh")
         if kind is dict:

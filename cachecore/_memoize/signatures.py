@@ -1,0 +1,119 @@
+"""What `memoize` reads from a function's parameters."""
+
+import enum
+import inspect
+import sys
+from collections.abc import Iterable
+from inspect import Parameter
+from typing import Any
+
+from cachecore._checks import check_text, wrong_type
+from cachecore._core import CallSignature
+from cachecore.errors import InvalidArgumentError
+
+_STARS: dict[object, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
+
+_SIGNATURE_OPTIONS: dict[str, Any] = {}
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    # An annotation may name the class that is still being defined.
+    _SIGNATURE_OPTIONS["annotation_format"] = Format.STRING
+
+
+def as_names(ignore: object) -> tuple[str, ...]:
+    if isinstance(ignore, str):
+        return (ignore,)
+    if not isinstance(ignore, Iterable):
+        raise wrong_type("ignore", "the names of parameters", ignore)
+    names = tuple(ignore)
+    for name in names:
+        check_text(name, "each name in ignore")
+    return names
+
+
+class Parameters:
+    """A function's parameters, and those of them and of their attributes that are ignored."""
+
+    def __init__(self, function: Any, ignore: tuple[str, ...]) -> None:
+        # A wrapper may pass its arguments on in another way than it got them.
+        self._own = _signature_of(function, follow_wrapped=False)
+        self._shown = _signature_of(function, follow_wrapped=True)
+        self.first = next((p.name for p in _listed(self._shown) if p.kind not in _STARS), "")
+        self.ignored = {self._checked_name(name) for name in ignore if "." not in name}
+        self.ignored_paths: dict[str, list[tuple[str, ...]]] = {}
+        for name, *path in (name.split(".") for name in ignore if "." in name):
+            named = [p.name for p in _listed(self._own) if p.kind not in _STARS]
+            if name not in (*named, self.first) or not all(map(str.isidentifier, path)):
+                raise self._unknown(".".join([name, *path]))
+            self.ignored_paths.setdefault(name, []).append(tuple(path))
+
+    def call_signatures(self) -> tuple[CallSignature, CallSignature]:
+        """How to key the calls: as they are, and as a method's, without the instance."""
+        named = [p for p in _listed(self._own) if p.kind not in _STARS]
+        takes_instance = bool(named) and named[0].kind != Parameter.KEYWORD_ONLY
+        return self._call_signature(named), self._call_signature(named[takes_instance:])
+
+    def check_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Raise `TypeError` if the function could not be called with these."""
+        if self._own is not None:
+            self._own.bind(*args, **kwargs)
+
+    def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """A call's arguments that are not ignored. One without a name goes by its position."""
+        names = [p.name for p in _listed(self._own) if p.kind < Parameter.VAR_POSITIONAL]
+        names += [f"argument {number + 1}" for number in range(len(names), len(args))]
+        given = dict(zip(names, args, strict=False)) | kwargs
+        return {name: value for name, value in given.items() if name not in self.ignored}
+
+    def _checked_name(self, name: str) -> str:
+        for parameter in _listed(self._own):
+            if parameter.name == name:
+                return _STARS.get(parameter.kind, name)
+        shown = _listed(self._shown)
+        may_be_given = any(p.name == name or p.kind == Parameter.VAR_KEYWORD for p in shown)
+        takes_any = Parameter.VAR_KEYWORD in [p.kind for p in _listed(self._own)]
+        if may_be_given and name.isidentifier() and takes_any:
+            return name
+        raise self._unknown(name)
+
+    def _unknown(self, name: str) -> InvalidArgumentError:
+        known = ", ".join(p.name for p in _listed(self._shown)) or "none that can be seen"
+        return InvalidArgumentError(
+            f"ignore names {name!r}, but the function's parameters are: {known}"
+        )
+
+    def _call_signature(self, named: list[Parameter]) -> CallSignature:
+        defaults = {
+            p.name: p.default
+            for p in named
+            if p.default is not p.empty and (p.name in self.ignored or _is_constant(p.default))
+        }
+        return CallSignature(
+            [p.name for p in named],
+            defaults,
+            sum(p.kind == p.POSITIONAL_ONLY for p in named),
+            sum(p.kind != p.KEYWORD_ONLY for p in named),
+            self.ignored,
+            self.ignored_paths,
+        )
+
+
+def _signature_of(function: Any, *, follow_wrapped: bool) -> inspect.Signature | None:
+    try:
+        return inspect.signature(function, follow_wrapped=follow_wrapped, **_SIGNATURE_OPTIONS)
+    except (TypeError, ValueError):
+        return None
+
+
+def _listed(signature: inspect.Signature | None) -> list[Parameter]:
+    return [] if signature is None else list(signature.parameters.values())
+
+
+def _is_constant(default: Any) -> bool:
+    """Whether leaving the argument out is for ever the same as passing this value."""
+    if type(default) is tuple:
+        return all(map(_is_constant, default))
+    if isinstance(default, type | enum.Enum):
+        return True
+    return default is None or type(default) in (bool, int, float, complex, str, bytes)
