@@ -21,6 +21,7 @@ BELOW_THE_ENGINE = {
         "_checks",
         "_disposal",
         "_leasing",
+        "_read_only",
         "_removal",
         "_stats",
         "_threads",

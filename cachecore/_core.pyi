@@ -1,5 +1,6 @@
 # The docstrings are copies: edit those in _engine/, build, and run .ci/sync_docstrings.py.
 
+import enum
 from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import _CacheInfo
@@ -92,6 +93,7 @@ class CacheBase:
         share_errors: bool = False,
         background: bool = False,
     ) -> None: ...
+    def _removals(self) -> int: ...
     def _check_invariants(self) -> None: ...
 
 Cache = CacheBase
@@ -764,7 +766,7 @@ class KernelPool(CacheBase):
         Parameters
         ----------
         key : hashable
-            What `load` is called with. Types count, so `1` and `1.0` are different keys.
+            What `load` is called with. It is matched as in a dict.
         timeout : float, optional
             How many seconds to wait for another caller's load, for room or for a copy. It
             does not limit one's own load.
@@ -796,7 +798,7 @@ class KernelPool(CacheBase):
         """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
 
         Tasks and threads that ask together share one load. Cancelling one cancels no other.
-        Don't give the kernel to a thread that could outlast the block: use `arun` for that.
+        The lease ends with the block. For work on a thread, which may outlast that, use `arun`.
 
         Parameters
         ----------
@@ -856,12 +858,10 @@ class KernelPool(CacheBase):
     async def _alease(self, key: Any) -> Lease[Any]: ...
     async def _await_kernel(self, key: Any, seconds: float, reloads: bool) -> Lease[Any] | None: ...
     def _request(self, key: Any, blocks: bool, reloads: bool) -> Any: ...
+    def _drop_inherited(self) -> list[object]: ...
     def _unfinished(self) -> tuple[bool, bool]: ...
     def leases(self) -> dict[Any, int]:
-        """A dict of how many leases are out by key, those on invalidated kernels included.
-
-        Keys that a dict takes for equal, such as `1` and `1.0`, are added up.
-        """
+        """A dict of how many leases are out by key, those on invalidated kernels included."""
     def invalidate(self, key: Hashable) -> bool:
         """Forget a key's kernel, so that the next lease loads it anew.
 
@@ -948,22 +948,66 @@ class CallSignature:
         positional_only: int,
         positional: int,
         ignored: Iterable[str] = (),
+        ignored_paths: Mapping[str, Iterable[tuple[str, ...]]] | None = None,
     ) -> Self: ...
 
 class Unkeyable(Exception):
     """Raised with a value and the rest of a sentence: "is unhashable". Callers get a TypeError."""
 
-@final
-class FieldKey:
-    """The rule for a record that is keyed by these attributes."""
-    def __new__(cls, names: Iterable[str]) -> Self: ...
-    def __call__(self, record: Any) -> tuple[Any, ...]: ...
+class Matching(enum.IntEnum):
+    BY_TYPE = 0
+    BY_EQUALITY = 1
+    BY_ITSELF = 2
 
 @final
-class NodeKey:
-    """Marks the rule for a record with a hash of its own, which may be a node of a large graph."""
-    def __new__(cls, rule: Callable[[Any], Any]) -> Self: ...
-    def __call__(self, record: Any) -> Any: ...
+class AttributeKey:
+    """The rule for objects of one class that are keyed by what is in their `__dict__` and slots.
+
+    With `has_state`, an attribute that can't be keyed goes by identity, and a call that changes
+    such an object is not stored. `more(value)` gives a tuple of what else counts. `check(value)`
+    may refuse one that is inside no other such object. `class_data(cls)` gives the names of the
+    class's attributes that do.
+    """
+
+    def __new__(
+        cls,
+        matching: Matching,
+        slots: Iterable[str],
+        left_out: Iterable[str],
+        *,
+        has_state: bool = False,
+        more: Callable[[Any], tuple[Any, ...]] | None = None,
+        check: Callable[[Any], None] | None = None,
+        class_data: Callable[[type], Iterable[str]] | None = None,
+    ) -> Self: ...
+    def attributes(self, value: object) -> list[Any]:
+        """The names and values of those that count, in turn."""
+
+@final
+class Identity:
+    """In what a rule gives for a key, marks a value that matches only itself."""
+
+    def __new__(cls, value: object) -> Self: ...
+
+@final
+class Reads:
+    """The attributes that one method reads of the instances of one class.
+
+    A path is a tuple of the names that lead to an attribute. `methods` are looked up without being
+    bound, and `lazy` ones may be filled once. With `unread`, all the instance's other attributes
+    count too, but for those names.
+    """
+
+    def __new__(
+        cls,
+        paths: Iterable[tuple[str, ...]],
+        methods: Iterable[str],
+        lazy: Iterable[str],
+        unread: Iterable[str] | None,
+    ) -> Self: ...
+
+def held_hash(value: object) -> int:
+    """A number that changes along with the value. It refuses nothing, as inside an instance."""
 
 @final
 class OwnEquality:
@@ -1019,7 +1063,7 @@ def chunks_of(array: Any, most: int) -> Iterable[Any]:
     """Views of at most that many items, which cover the array in C order."""
 
 def writable_copy(value: Any) -> Any:
-    """A copy in which every container, array, tensor, frame and image is new, at any depth."""
+    """A copy in which every container, record, array, tensor, frame and image is new."""
 
 @final
 class MemoizedMethod:
@@ -1038,15 +1082,20 @@ class MemoizedMethod:
 @disjoint_base
 class Memoized(CacheBase):
     """A function under `memoize`. `__wrapped__` is the original."""
-    def __new__(cls, spec: Any, method: Memoized | None = None) -> Self: ...
+    def __new__(
+        cls, spec: Any, method: Memoized | None = None, sharing: Memoized | None = None
+    ) -> Self: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
     def __get__(self, instance: Any, owner: type | None = None, /) -> Any: ...
+    @property
+    def _spec(self) -> Any: ...
     def __set_name__(self, owner: type, _name: str) -> None: ...
     def __del__(self) -> None: ...
     def invalidate(self, /, *args: Any, **kwargs: Any) -> bool:
         """Forget the result of one call, so that the next such call runs the function.
 
-        If that call is running now, its result is not stored.
+        If that call is running now, its result is not stored. A NumPy scalar or a member of an enum
+        also stands for the plain number or string, and the other way round.
 
         Parameters
         ----------
@@ -1058,6 +1107,11 @@ class Memoized(CacheBase):
         -------
         bool
             Whether a result was stored.
+
+        Raises
+        ------
+        TypeError
+            If the arguments don't fit the function's parameters.
 
         Examples
         --------
@@ -1122,7 +1176,7 @@ class MappingCache(CacheBase, Generic[_Key, _Value]):
         Parameters
         ----------
         key : hashable
-            Types count, so `1` and `1.0` are different keys.
+            It is matched as in a dict.
         default : object, optional
             What to return if the key has no value.
         """
@@ -1133,7 +1187,7 @@ class MappingCache(CacheBase, Generic[_Key, _Value]):
         Parameters
         ----------
         key : hashable
-            Types count, so `1` and `1.0` are different keys.
+            It is matched as in a dict.
         default : object, optional
             What to return if the key has no value.
         """
@@ -1143,7 +1197,7 @@ class MappingCache(CacheBase, Generic[_Key, _Value]):
         Parameters
         ----------
         key : hashable
-            Types count, so `1` and `1.0` are different keys.
+            It is matched as in a dict.
         value : object
             It is stored as it is.
         ttl : float or None, optional

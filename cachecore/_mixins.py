@@ -93,7 +93,8 @@ class OnePerProcess:
 
     def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
         """An empty one with copies of the settings, since its values were made for the original."""
-        twin = memo[id(self)] = type(self).__new__(type(self))
+        kind: Any = type(self)
+        twin = memo[id(self)] = kind.__new__(kind)
         if hasattr(self, "__dict__"):
             vars(twin).update(copy.deepcopy(vars(self), memo))
         twin._open_with({name: _copy_of(value, memo) for name, value in self._settings.items()})

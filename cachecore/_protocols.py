@@ -75,7 +75,8 @@ class Memoized(Cached[P, R], Protocol[P, R]):
     def invalidate(self, *args: P.args, **kwargs: P.kwargs) -> bool:
         """Forget the result of one call, so that the next such call runs the function.
 
-        If that call is running now, its result is not stored.
+        If that call is running now, its result is not stored. A NumPy scalar or a member of an enum
+        also stands for the plain number or string, and the other way round.
 
         Parameters
         ----------
@@ -87,6 +88,11 @@ class Memoized(Cached[P, R], Protocol[P, R]):
         -------
         bool
             Whether a result was stored.
+
+        Raises
+        ------
+        TypeError
+            If the arguments don't fit the function's parameters.
 
         Examples
         --------
@@ -108,33 +114,71 @@ class Memoized(Cached[P, R], Protocol[P, R]):
         On a method reached through its class, it does so for all instances.
         """
 
+
+# A checker can't see whether a function will be a method, so we go by its first parameter's name.
+
+
+class TakesSelf(Protocol[P, R]):
+    def __call__(_, /, self: Any, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
+class TakesClass(Protocol[P, R]):
+    def __call__(_, /, cls: Any, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+
+class BoundMethod(Protocol[P, R]):
+    """A memoized method of an instance. It lists no members, so a plain one can override it."""
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    def __getattribute__(self, name: str, /) -> Any: ...
+
+
+class Method(Protocol[P, R]):
+    """The same, reached through its class."""
+
+    def __call__(self, instance: Any, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    def __getattribute__(self, name: str, /) -> Any: ...
     @overload
-    def __get__(
-        self: "Memoized[Concatenate[type[Instance], Rest], Result]",
-        instance: None,
-        owner: type[Instance],
-        /,
-    ) -> "Memoized[..., Result]": ...
+    def __get__(self, instance: None, owner: type, /) -> Self: ...
     @overload
-    def __get__(self, instance: None, owner: type[Any] | None = None, /) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> BoundMethod[P, R]: ...
+
+
+class ClassMethod(Protocol[P, R]):
+    """A memoized function under `@classmethod`."""
+
+    def __call__(self, cls: Any, /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+    def __getattribute__(self, name: str, /) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Memoized[P, R]: ...
+
+
+class Decorator(Protocol):
+    """What `memoize(...)` gives."""
+
     @overload
-    def __get__(
-        self: "Memoized[Concatenate[Instance, Rest], Result]",
-        instance: Instance,
-        owner: type[Any] | None = None,
-        /,
-    ) -> "Memoized[Rest, Result]": ...
+    def __call__(self, function: TakesSelf[P, Result], /) -> Method[P, Result]: ...
     @overload
-    def __get__(self, instance: Any, owner: type[Any] | None = None, /) -> "Memoized[..., R]": ...
+    def __call__(self, function: TakesClass[P, Result], /) -> ClassMethod[P, Result]: ...
+    @overload
+    def __call__(self, function: Callable[P, Result], /) -> Memoized[P, Result]: ...
+
+
+_Rows = Coroutine[Any, Any, Iterable[Result]]
+_List = Coroutine[object, None, list[Result]]
 
 
 class BatchDecorator(Protocol):
     """What `memoize(batched=True)` gives: the caller of its result gets a list."""
 
-    # With `Any` in the coroutine's type, mypy can't choose an overload of `__get__` for a method.
     @overload
-    def __call__(
-        self, function: Callable[P, Coroutine[Any, Any, Iterable[Result]]], /
-    ) -> Memoized[P, Coroutine[object, None, list[Result]]]: ...
+    def __call__(self, function: TakesSelf[P, _Rows[Result]], /) -> Method[P, _List[Result]]: ...
+    @overload
+    def __call__(self, function: TakesSelf[P, Iterable[Result]], /) -> Method[P, list[Result]]: ...
+    @overload
+    def __call__(self, fn: TakesClass[P, _Rows[Result]], /) -> ClassMethod[P, _List[Result]]: ...
+    @overload
+    def __call__(self, fn: TakesClass[P, Iterable[Result]], /) -> ClassMethod[P, list[Result]]: ...
+    @overload
+    def __call__(self, function: Callable[P, _Rows[Result]], /) -> Memoized[P, _List[Result]]: ...
     @overload
     def __call__(self, function: Callable[P, Iterable[Result]], /) -> Memoized[P, list[Result]]: ...

@@ -16,8 +16,8 @@ def _refusing(methods: str) -> Callable[[_Class], _Class]:
 
         def refuse(self: object, *args: object, **kwargs: object) -> NoReturn:
             raise TypeError(
-                f"this {plain.__name__} is read-only, because it is part of a large memoized result "
-                f"that all callers share. Change a copy of it, or use memoize(copy=True)"
+                f"this {plain.__name__} is read-only, because it is part of a large memoized "
+                f"result that all callers share. Change a copy of it, or use memoize(copy=True)"
             )
 
         def make_plain(cls: type, /, *args: object, **kwargs: object) -> object:
@@ -50,8 +50,8 @@ class ReadOnlyDict(dict[Any, Any]):
 
 
 @_refusing(
-    "__iand__ __ior__ __isub__ __ixor__ add clear difference_update discard intersection_update pop "
-    "remove symmetric_difference_update update"
+    "__iand__ __ior__ __isub__ __ixor__ add clear difference_update discard intersection_update "
+    "pop remove symmetric_difference_update update"
 )
 class ReadOnlySet(set[Any]):
     __slots__ = ()

@@ -168,7 +168,7 @@ class _Lane(_Threads):
     def _await_room(self) -> None:
         since = time.monotonic()
         while len(self._busy) >= self._most:
-            time.sleep(_STALL_SECONDS / 20)
+            time.sleep(min(_STALL_SECONDS, 0.05))
             if time.monotonic() - max(since, self._last_end) >= _STALL_SECONDS:
                 self._most = len(self._busy) + len(self._busy) // 8 + 1
 

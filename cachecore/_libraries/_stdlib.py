@@ -1,4 +1,4 @@
-"""The standard library's containers, dates, numbers, dataclasses and callables, and their subclasses."""
+"""The standard library's containers, values, dataclasses and callables, and their subclasses."""
 
 import array
 import collections

@@ -46,7 +46,11 @@ _BASES = torch.Tensor.__mro__
 def rules(cls: type) -> Rules | None:
     if issubclass(cls, torch.nn.Module):
         # Its weights, its children and its training flag are all among its attributes.
-        return Rules(key=by_attributes(cls, has_state=True, more=_check_weights), has_members=True)
+        more = _scripted_state if issubclass(cls, getattr(torch.jit, "ScriptModule", ())) else None
+        return Rules(
+            key=by_attributes(cls, has_state=True, check=_check_weights, more=more),
+            has_members=True,
+        )
     if issubclass(cls, torch.Generator):
         return generator_rules(lambda generator: generator.get_state())
     if not issubclass(cls, torch.Tensor):
@@ -76,17 +80,16 @@ def rules(cls: type) -> Rules | None:
     )
 
 
-def _check_weights(module: Any) -> tuple[Any, ...]:
-    weights = [*module.parameters(recurse=False), *module.buffers(recurse=False)]
-    for weight in weights:
+def _check_weights(module: Any) -> None:
+    for weight in *module.parameters(), *module.buffers():
         if not weight.is_cpu:
             raise Unkeyable(module, f"has weights on {weight.device}, not on the CPU")
-    # A scripted module keeps them in C++.
-    return (module.training, weights, *module.children()) if _is_scripted(module) else ()
 
 
-def _is_scripted(module: Any) -> bool:
-    return isinstance(module, getattr(torch.jit, "ScriptModule", ()))
+def _scripted_state(module: Any) -> tuple[Any, ...]:
+    # A scripted module keeps it in C++.
+    weights = *module.parameters(recurse=False), *module.buffers(recurse=False)
+    return module.training, weights, *module.children()
 
 
 def _held(tensor: Any) -> tuple[Any, ...]:

@@ -13,7 +13,8 @@ _TREE = getattr(xr, "DataTree", ())
 def rules(cls: type) -> Rules | None:
     if not issubclass(cls, (xr.Variable, xr.DataArray, xr.Dataset, _TREE)):
         return None
-    # Its `nbytes` counts what has not been read from a file, and leaves out a DataArray's coordinates.
+    # Its `nbytes` counts what has not been read from a file, and leaves out a DataArray's
+    # coordinates.
     return Rules(key=_key, copy=_copy, buffers=lambda _: ())
 
 

@@ -20,7 +20,13 @@ from cachecore._core import (
 )
 from cachecore._libraries import _stdlib, own_code
 from cachecore._libraries.own_code import slot_names
-from cachecore._libraries.rules import Rules, adds_hidden_state, by_attributes, instance_rules
+from cachecore._libraries.rules import (
+    Rules,
+    adds_hidden_state,
+    by_attributes,
+    compares_by_identity,
+    instance_rules,
+)
 from cachecore.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -80,7 +86,8 @@ def register_type(
         type always counts as well. With `id`, a value matches only itself, and is kept alive for as
         long as a result depends on it.
     copy : callable, optional
-        Gives an independent copy, for each caller of a memoized function and for the elements of a `Dataset`.
+        Gives an independent copy, for each caller of a memoized function and for the elements of a
+        `Dataset`.
     weigh : callable, optional
         Gives the bytes that the value keeps alive, for `max_bytes`.
 
@@ -171,7 +178,7 @@ def _other_rules(cls: type) -> Rules:
         return Rules(held_key=instance_rules(cls).key) if can_be_read else _NO_RULES
     if not own_code.is_own(cls):
         return _NO_RULES
-    if cls.__eq__ is object.__eq__:
+    if compares_by_identity(cls):
         return instance_rules(cls)
     # What a library's base keeps in slots, as a path does its text and hash, is left to the `==`.
     theirs = {n for base in cls.__mro__ if not own_code.is_own(base) for n in slot_names(base)}

@@ -67,8 +67,8 @@ class Rules:
     is_alive: Callable[[Any], bool] | None = None
     """Whether a stored value can still be used."""
     in_mode: Callable[[Any], Callable[[], object] | None] | None = None
-    """For a new result that depends on the library's mode, gives a function to ask on each hit. That
-    gives None if the result suits the mode then, and otherwise a number for that mode."""
+    """For a new result that depends on the library's mode, gives a function to ask on each hit.
+    That gives None if the result suits the mode then, and otherwise a number for that mode."""
 
     # Weighing
     weigh: Callable[[Any], int] | None = None
@@ -102,11 +102,15 @@ def by_attributes(
     *,
     without: Collection[str] = (),
     has_state: bool = False,
-    more: Callable[[Any], tuple[Any, ...]] | None = None,
+    **hooks: Any,
 ) -> AttributeKey:
     """The rule for a record, or with `has_state` for a model."""
     left_out = cached_properties(cls).union(without)
-    return AttributeKey(matching, slot_names(cls), left_out, has_state=has_state, more=more)
+    return AttributeKey(matching, slot_names(cls), left_out, has_state=has_state, **hooks)
+
+
+def compares_by_identity(cls: Any) -> bool:
+    return bool(cls.__eq__ is object.__eq__)
 
 
 def instance_rules(cls: type) -> Rules:
@@ -119,7 +123,7 @@ def instance_rules(cls: type) -> Rules:
 def record_rules(
     cls: type, names: Iterable[str], *, is_frozen: bool, also: Collection[str] = ()
 ) -> Rules:
-    """For a class with these declared fields. Its library may keep what `also` names beside them."""
+    """For a class with these declared fields. Its library may also keep what `also` names."""
     known = cached_properties(cls).union(names, also, ["__orig_class__"])
 
     def fields(record: Any) -> list[Any] | None:
@@ -127,7 +131,7 @@ def record_rules(
         return list(attributes.values()) if known.issuperset(attributes) else None
 
     rules = Rules(key=by_attributes(cls, without=also), has_members=True)
-    if cls.__eq__ is object.__eq__:
+    if compares_by_identity(cls):
         rules = instance_rules(cls)
     # A copy of one that closes something as it is freed would close the original's.
     can_copy = not hasattr(cls, "__del__")

@@ -19,7 +19,8 @@ class Advisor:
     def __init__(self, name: str, parameters: Parameters) -> None:
         self._name, self._parameters = name, parameters
         self._said: set[str] = set()
-        # By an attribute's path: its object's id, its hash, and how often in a row that has changed.
+        # By an attribute's path: its object's id, its hash, and how often in a row that has
+        # changed.
         self._seen: dict[str, tuple[int, int, int]] = {}
 
     def note_unstored(self, reason: str) -> None:
@@ -66,8 +67,8 @@ class Advisor:
         """The path, the object and the value of each attribute that counts."""
         for name, argument in self._parameters.by_name(args, kwargs).items():
             rules = rules_for(type(argument))
-            is_read = isinstance(rules.key, AttributeKey) and not rules.registration
-            if is_read and rules.is_instance and name != "self":
+            is_read = rules.is_instance and not rules.registration and name != "self"
+            if is_read and isinstance(rules.key, AttributeKey):
                 ignored = self._parameters.ignored_paths.get(name, ())
                 parts = rules.key.attributes(argument)
                 for attribute, value in zip(parts[::2], parts[1::2], strict=True):

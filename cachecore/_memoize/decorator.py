@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from cachecore import _core, _registry
 from cachecore._checks import (
@@ -22,66 +22,53 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 if TYPE_CHECKING:
-    from cachecore._protocols import BatchDecorator, Memoized
+    from cachecore._protocols import (
+        BatchDecorator,
+        ClassMethod,
+        Decorator,
+        Memoized,
+        Method,
+        TakesClass,
+        TakesSelf,
+    )
 
 _core.load_helpers()
 
 
+class _Options(TypedDict, total=False):
+    max_bytes: int | None
+    ttl: float | None
+    copy: bool | None
+    name: str | None
+    key: Callable[..., object] | None
+    ignore: Iterable[str]
+    weigh: Callable[[Any], int] | None
+    share_errors: bool
+
+
 @overload
 def memoize(
-    maxsize: Callable[P, R],
-    *,
-    max_bytes: int | None = None,
-    ttl: float | None = None,
-    copy: bool | None = None,
-    name: str | None = None,
-    key: Callable[..., object] | None = None,
-    ignore: Iterable[str] = (),
-    weigh: Callable[[Any], int] | None = None,
-    share_errors: bool = False,
-    batched: Literal[False] = False,
+    maxsize: "TakesSelf[P, R]", *, batched: Literal[False] = False, **options: Unpack[_Options]
+) -> "Method[P, R]": ...
+@overload
+def memoize(
+    maxsize: "TakesClass[P, R]", *, batched: Literal[False] = False, **options: Unpack[_Options]
+) -> "ClassMethod[P, R]": ...
+@overload
+def memoize(
+    maxsize: Callable[P, R], *, batched: Literal[False] = False, **options: Unpack[_Options]
 ) -> "Memoized[P, R]": ...
 @overload
 def memoize(
-    maxsize: Callable[P, object],
-    *,
-    max_bytes: int | None = None,
-    ttl: float | None = None,
-    copy: bool | None = None,
-    name: str | None = None,
-    key: Callable[..., object] | None = None,
-    ignore: Iterable[str] = (),
-    weigh: Callable[[Any], int] | None = None,
-    share_errors: bool = False,
-    batched: Literal[True],
+    maxsize: Callable[P, object], *, batched: Literal[True], **options: Unpack[_Options]
 ) -> "Memoized[P, Any]": ...
 @overload
 def memoize(
-    maxsize: int | None = 1024,
-    *,
-    max_bytes: int | None = None,
-    ttl: float | None = None,
-    copy: bool | None = None,
-    name: str | None = None,
-    key: Callable[..., object] | None = None,
-    ignore: Iterable[str] = (),
-    weigh: Callable[[Any], int] | None = None,
-    share_errors: bool = False,
-    batched: Literal[False] = False,
-) -> "Callable[[Callable[P, R]], Memoized[P, R]]": ...
+    maxsize: int | None = 1024, *, batched: Literal[False] = False, **options: Unpack[_Options]
+) -> "Decorator": ...
 @overload
 def memoize(
-    maxsize: int | None = 1024,
-    *,
-    max_bytes: int | None = None,
-    ttl: float | None = None,
-    copy: bool | None = None,
-    name: str | None = None,
-    key: Callable[..., object] | None = None,
-    ignore: Iterable[str] = (),
-    weigh: Callable[[Any], int] | None = None,
-    share_errors: bool = False,
-    batched: Literal[True],
+    maxsize: int | None = 1024, *, batched: Literal[True], **options: Unpack[_Options]
 ) -> "BatchDecorator": ...
 def memoize(
     maxsize: Any = 1024,
@@ -103,9 +90,9 @@ def memoize(
     threads or tasks make the same call together, the function runs once and the others wait. An
     exception is not stored. An `async def` stays one, and what it returns is stored.
 
-    On a method, each instance has its own cache, which dies with it, and is emptied when an attribute
-    that the method reads is given another value. Put `@memoize` below `@property`, `@classmethod` or
-    `@staticmethod`.
+    On a method, each instance has its own cache, which dies with it. A result is not served once
+    an attribute that the method reads has been given another value. Put `@memoize` below
+    `@property`, `@classmethod` or `@staticmethod`.
 
     Parameters
     ----------

@@ -60,9 +60,8 @@ class Parameters:
             self._own.bind(*args, **kwargs)
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """A call's arguments that are not ignored. One without a name goes by its position."""
+        """A call's named arguments that are not ignored."""
         names = [p.name for p in _listed(self._own) if p.kind < Parameter.VAR_POSITIONAL]
-        names += [f"argument {number + 1}" for number in range(len(names), len(args))]
         given = dict(zip(names, args, strict=False)) | kwargs
         return {name: value for name, value in given.items() if name not in self.ignored}
 

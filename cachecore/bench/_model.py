@@ -26,6 +26,7 @@ class Unit(enum.StrEnum):
     KERNELS = "kernels"
     GROWTH = "times"
     HIT_RATE = "% hits"
+    CORE = "% of a core"
 
 
 class Kind(enum.StrEnum):

@@ -22,6 +22,8 @@ def amount(value: float, unit: Unit) -> str:
         return ratio(value)
     if unit is Unit.HIT_RATE:
         return f"{value:.1f}%"
+    if unit is Unit.CORE:
+        return number(value) + unit
     if unit is Unit.NS and value >= 10_000:
         return f"{number(value / 1000)} \N{MICRO SIGN}s"
     label = unit.removesuffix("s") if value == 1 and unit not in (Unit.NS, Unit.MS) else unit

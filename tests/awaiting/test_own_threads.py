@@ -1,6 +1,49 @@
-"""Ctrl-C while work is handed to one of cachecore's threads must not stop later work."""
+"""cachecore's own threads are bounded, and survive Ctrl-C."""
 
-from support import needs_signals, run_script
+import asyncio
+import threading
+
+from async_subjects import until
+from support import PATIENCE, Gate, needs_signals, run_script
+
+from cachecore import Cache, KernelPool, _threads
+
+
+async def test_blocking_builds_share_a_bounded_number_of_threads(monkeypatch):
+    monkeypatch.setattr(_threads, "_STALL_SECONDS", 5 * PATIENCE)
+    cache, pool, gate, threads = Cache(), KernelPool(str), Gate(), set()
+
+    def build():
+        threads.add(threading.get_ident())
+        return gate.pass_through()
+
+    await pool.arun("warm", id)
+    misses = asyncio.gather(*[cache.aget_or_create(key, build) for key in range(600)])
+    await until(lambda: len(threads) >= _threads._MOST_THREADS)
+    assert await pool.arun("warm", str.upper) == "WARM"
+    assert len(threads) < 2 * _threads._MOST_THREADS
+    gate.open()
+    assert await misses == [None] * 600
+
+
+async def test_the_bound_gives_way_to_builds_that_wait_for_each_other(monkeypatch):
+    monkeypatch.setattr(_threads, "_STALL_SECONDS", 0.01)
+    cache, together = Cache(), threading.Barrier(150, timeout=PATIENCE)
+    places = await asyncio.gather(*[cache.aget_or_create(key, together.wait) for key in range(150)])
+    assert sorted(places) == list(range(150))
+
+
+async def test_builds_inside_builds_never_wait_for_the_bound(monkeypatch):
+    monkeypatch.setattr(_threads, "_STALL_SECONDS", 5 * PATIENCE)
+    cache, loop = Cache(), asyncio.get_running_loop()
+
+    def outer():
+        inner = cache.aget_or_create(object(), int)
+        return asyncio.run_coroutine_threadsafe(inner, loop).result(PATIENCE)
+
+    assert (
+        await asyncio.gather(*[cache.aget_or_create(key, outer) for key in range(200)]) == [0] * 200
+    )
 
 
 @needs_signals

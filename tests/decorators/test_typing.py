@@ -28,6 +28,28 @@ class Model:
     @lru_cache
     def load(cls, path: str) -> bytes: return b""
 
+    @staticmethod
+    @memoize
+    def parse(x: int) -> int: return x
+
+    @classmethod
+    @memoize(8)
+    def named(cls, x: int) -> str: return ""
+
+    @property
+    @memoize
+    def depth(self) -> int: return 1
+
+class Fake(Model):
+    def label(self, layer: int) -> str: return ""
+
+assert_type(Model().parse(1), int)
+assert_type(Model().depth, int)
+assert_type(Model.named(1), str)
+assert_type(Model().named.stats(), Stats)
+Model().label.invalidate(1)
+Model.named("1")  # type: ignore[arg-type]
+
 def load(path: str) -> Model: return Model()
 
 assert_type(recent(1, unit="s"), str)

@@ -49,3 +49,13 @@ def test_each_buffer_is_weighed_once():
     array = jnp.zeros(10**6, "u1")
     np.asarray(array)  # JAX keeps this view.
     assert_weighs([array, array, jax.random.key(0)], 10**6)
+
+
+@pytest.mark.parametrize("copy", [None, True, False])
+def test_a_result_that_was_donated_is_a_miss(copy):
+    initial = memoize(copy=copy)(lambda: {"weights": jax.numpy.ones(4)})
+    step = jax.jit(lambda state: state["weights"] + 1, donate_argnums=0)
+    for _ in range(2):
+        assert initial()["weights"] is initial()["weights"]
+        assert step(initial()).tolist() == [2] * 4
+    assert (initial.stats().hits, initial.stats().misses) == (4, 2)

@@ -181,3 +181,38 @@ def test_changing_a_list_in_a_cell_of_an_argument_never_changes_a_result(functio
     cached(argument)
     argument["tags"][0].append("changed")
     assert (tags_of(cached(make())), cached.stats().hits) == (["x"], 1)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        "frame['x'] *= 10",
+        "frame.loc[0, 'x'] = 9",
+        "frame.iloc[0] = frame.iloc[1]",
+        "frame.sort_values('x', ascending=False, inplace=True)",
+        "frame.columns.name = frame.index.name = 'mine'",
+        "frame.attrs['notes'].append(1)",
+        "frame['gaps'].values[0] = 9",
+        "frame['kind'].values[0] = 'b'",
+        "frame['lists'][0].append(9)",
+        "source[0] = 9",
+    ],
+)
+def test_by_default_no_write_reaches_the_next_caller(write):
+    def make(source):
+        columns = {
+            "x": source,
+            "gaps": pd.array([1, None]),
+            "lists": [[1], [2]],
+            "text": ["a", "b"],
+        }
+        frame = pd.DataFrame(columns | {"kind": pd.Categorical(["a", "b"])}, copy=False)
+        frame.attrs["notes"] = []
+        return frame
+
+    source = np.arange(2.0)
+    cached = memoize(lambda: make(source))
+    for _ in range(2):
+        exec(write, {"frame": cached(), "source": source})
+    pd.testing.assert_frame_equal(cached(), make(np.arange(2.0)))
+    assert (cached().attrs, cached.stats().misses) == ({"notes": []}, 1)

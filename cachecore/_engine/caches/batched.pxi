@@ -124,7 +124,9 @@ cdef class BatchedCall:
         return self.tensor[numpy.array(positions) if numpy_in_use() else positions]
 
     cdef bint arguments_changed(self) except -1:
+        cdef double started = py_monotonic()
         cdef list keys = self.look_up(True)
+        self.cache.overhead.recheck_seconds += py_monotonic() - started
         cdef KeyClaim claim
         cdef Key then, now
         for claim in self.claims:

@@ -46,7 +46,8 @@ cdef void give_turn_locked(Budget* budget, Place* place, Amount* wanted) noexcep
     if budget.starving == NULL:
         budget.starving, budget.next_choice = place, now
         budget.turn += 1
-    if now >= budget.next_choice:  # Again and again, since kernels that were loading can't be chosen.
+    # Again and again, since a kernel that is still loading can't be chosen.
+    if now >= budget.next_choice:
         budget.next_choice = now + LOOK_INTERVAL
         while choose_one_to_go_locked(budget, wanted, kept_for_locked(budget, place)):
             pass

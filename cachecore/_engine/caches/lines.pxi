@@ -1,6 +1,6 @@
 # Where a pool's waiters stand. The tasks of one loop that want the same key form a *line*, and only
-# its head is in the queue. So what a pass costs doesn't grow with the crowd. A thread, and a reload,
-# is a line by itself.
+# its head is in the queue. So what a pass costs doesn't grow with the crowd. A thread, and a
+# reload, is a line by itself.
 
 # A waiter that is this late in looking at its news is on a loop that stands still.
 cdef double GRACE_SECONDS = 1.0

@@ -12,6 +12,7 @@ cdef struct Overhead:
     uint32_t misses_in_a_row
     uint32_t slow_keys
     double key_seconds
+    double recheck_seconds  # The part of its builds' time that went on keying the arguments again.
     double copy_seconds
 
 
@@ -89,7 +90,7 @@ cdef class Memoized(CacheBase):
         py_delete_attribute(self, name)
 
     def __set_name__(self, owner, _name):
-        if self.method is None and self.spec.is_defined_in(owner):
+        if self.method is None and (self.is_method or self.spec.is_defined_in(owner)):
             # A base without fields may be a mixin for classes that have a `__dict__`.
             if owner.__dictoffset__ == 0 and owner.__basicsize__ > object.__basicsize__:
                 raise no_writable_dict(owner)
@@ -241,6 +242,7 @@ cdef class Memoized(CacheBase):
                           PyObject* keywords) except -1:
         # Whether the call has another key by now. `then` may have its caller's mode at the end.
         cdef Key now
+        cdef double started = py_monotonic()
         key_init(&now)
         try:
             self.add_call(&now, args, count, keywords)
@@ -249,6 +251,7 @@ cdef class Memoized(CacheBase):
             return True
         finally:
             key_free(&now)
+            self.overhead.recheck_seconds += py_monotonic() - started
 
     @cython.final
     cdef inline int note_lookup(self, Key* key, bint hit, PyObject** args, Py_ssize_t count,
@@ -272,7 +275,7 @@ cdef class Memoized(CacheBase):
             if hit and overhead.slow_keys > 2 and overhead.key_seconds > COSTLY_KEYS_SECONDS:
                 read_counts(self.table, &counts)
                 if overhead.key_seconds * counts.misses > (
-                    counts.totals.build_seconds * overhead.slow_keys
+                    (counts.totals.build_seconds - overhead.recheck_seconds) * overhead.slow_keys
                 ):
                     self.spec.advisor.warn_of_slow_keys(*unpack_call(args, count, keywords))
                 overhead.slow_keys, overhead.key_seconds = 0, 0
@@ -366,6 +369,7 @@ cdef class Memoized(CacheBase):
         On a method reached through its class, it does so for all instances.
         """
         table_reset(self.table)
+        memset(&self.overhead, 0, sizeof(Overhead))
         for cache in still_alive(self.instance_caches):
             cache.cache_clear()
 

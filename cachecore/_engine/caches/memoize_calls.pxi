@@ -43,7 +43,7 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
         (<Memoized>memoized).add_call(&key, args, PyVectorcall_NARGS(count), keywords)
         found = try_usable_hit(table, &key)
         if key.has_state:
-            stored = None if found == NULL else py_steal(found)  # In case of a warning that raises.
+            _held = None if found == NULL else py_steal(found)  # In case of a warning that raises.
             (<Memoized>memoized).note_lookup(
                 &key, found != NULL, args, PyVectorcall_NARGS(count), keywords
             )

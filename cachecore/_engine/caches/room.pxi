@@ -57,8 +57,8 @@ cdef void serve_key_locked(Budget* budget, Key* key) noexcept nogil:
 
 
 cdef int64_t offer_locked(Budget* budget, Place* place) noexcept nogil:
-    # All of serving it that takes no room. If it has to load, returns how many copies its key has or
-    # has been granted room for. Otherwise -1.
+    # All of serving it that takes no room. If it has to load, returns how many copies its key has
+    # or has been granted room for. Otherwise -1.
     cdef int64_t copies = 0
     place.key.unsure = False
     cdef Entry* first = probe_locked(budget.table, &place.key)
@@ -211,11 +211,11 @@ cdef inline Entry* idle_copy_locked(Table* table, Entry* entry, Key* key) noexce
 
 
 cdef bint grant_idle_copy_locked(Budget* budget, Place* place, Entry* first) noexcept nogil:
-    cdef Entry* copy = idle_copy_locked(budget.table, first, &place.key)
-    if copy == NULL or is_held_back(budget, place, copy):
+    cdef Entry* idle = idle_copy_locked(budget.table, first, &place.key)
+    if idle == NULL or is_held_back(budget, place, idle):
         return False
-    place.copy = copy
-    hold_locked(budget.table, copy)
+    place.copy = idle
+    hold_locked(budget.table, idle)
     tell_locked(budget, place)
     hand_on_line_locked(budget, place)
     return True

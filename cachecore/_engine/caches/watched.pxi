@@ -14,8 +14,8 @@ cdef class Reads:
     count too, but for those names.
     """
 
-    cdef readonly tuple paths, methods, lazy
-    cdef readonly frozenset unread
+    cdef tuple paths, methods, lazy
+    cdef frozenset unread
 
     def __cinit__(self, paths, methods, lazy, unread):
         self.paths, self.methods, self.lazy = tuple(paths), tuple(methods), tuple(lazy)
@@ -57,7 +57,9 @@ cdef class Reads:
 
 
 cdef dict own_attributes(object instance):
-    return {} if isinstance(instance, type) else PyDict_Copy(PyObject_GenericGetDict(instance, NULL))
+    if isinstance(instance, type):
+        return {}
+    return PyDict_Copy(PyObject_GenericGetDict(instance, NULL))
 
 
 cdef inline object attribute_or_absent(object instance, object name):

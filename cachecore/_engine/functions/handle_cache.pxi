@@ -204,7 +204,8 @@ cdef class FunctionHandleCache(CacheBase):
             try:
                 claim_key(self.table, key, &claim, NULL, FOREVER)
                 if claim.builds:
-                    handle = self.lib.instantiate(name, attrs, self.own_options(options))
+                    own = self.own_options(options)
+                    handle = self.lib.instantiate_for(name, attrs, own, claim.is_impatient)
                     publish(self.table, &claim, (handle,), None, 0)
                 handle = (<tuple>claim.entry.value)[0]
                 check_open(self.lib.table)

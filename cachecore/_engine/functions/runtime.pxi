@@ -120,10 +120,15 @@ cdef class FunctionLibraryRuntime(CacheBase):
         >>> [lib.instantiate("scale", {"factor": factor}) for factor in (2, 2, 2.0)]
         [0, 0, 1]
         """
+        return self.instantiate_for(name, attrs, options, False)
+
+    @cython.final
+    cdef object instantiate_for(self, object name, object attrs, object options, bint is_impatient):
         cdef Key key
         cdef Claim claim
         key_init(&key)
         claim_init(&claim)
+        claim.is_impatient = is_impatient
         try:
             key_add_instance(&key, name, attrs, options)
             hold_if_ready(self.table, &key, &claim.entry)

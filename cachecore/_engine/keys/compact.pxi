@@ -1,9 +1,9 @@
-# Shortens a long run of parts to two, so that an entry doesn't take as much memory as its arguments:
-# the digest of the numbers, short strings and structure, and a tuple of the other parts.
+# Shortens a long run of parts to two, so that an entry doesn't take as much memory as its
+# arguments: the digest of the numbers, short strings and structure, and a tuple of the other parts.
 
 cdef enum:
     WORTH_COMPACTING = 1024  # Parts of one argument.
-    LONG_TEXT_BYTES = 256    # A longer string stays a part, since that is compared by identity first.
+    LONG_TEXT_BYTES = 256    # A longer string stays a part: that is compared by identity first.
     COMPACTING_BUFFER = 1 << 16
 
 

@@ -21,10 +21,14 @@ cdef inline uint64_t double_bits(double* value) noexcept nogil:
     return bits
 
 
+cdef inline uint64_t float_hash(object number) noexcept:
+    return double_bits(py_float_value(<PyObject*>number)) + 1  # 0 is the hash of "".
+
+
 cdef inline uint64_t int_hash(PyObject* number) noexcept nogil:
     # Python's own hash would send all multiples of 2**61 - 1 to one bucket.
     cdef Py_ssize_t size = py_int_size(number), i
-    cdef uint64_t state = <uint64_t>(2 * size + 1) << 32  # Never 0, as the bits of 0.0 are.
+    cdef uint64_t state = <uint64_t>(2 * size + 1) << 32  # Never 0.
     for i in range(magnitude(size)):
         state = hash_step(state, py_int_digits(number)[i])
     return state
@@ -35,7 +39,7 @@ cdef inline bint atom_hash(object value, uint64_t* hash_) except -1:
     if type(value) is str:
         hash_[0] = text_hash(value)
     elif type(value) is float:
-        hash_[0] = double_bits(py_float_value(<PyObject*>value))
+        hash_[0] = float_hash(value)
     elif type(value) is int:
         hash_[0] = int_hash(<PyObject*>value)
     elif value is None or isinstance(value, type) or type(value) is bool or (
@@ -50,7 +54,7 @@ cdef inline bint atom_hash(object value, uint64_t* hash_) except -1:
 cdef inline uint64_t likely_hash(object value) noexcept:
     # atom_hash for a first try at a hit. It is wrong for other values, which then only miss.
     if type(value) is float:
-        return double_bits(py_float_value(<PyObject*>value))
+        return float_hash(value)
     if type(value) is str:
         return py_cached_hash(<PyObject*>value)
     if type(value) is int:
@@ -164,7 +168,9 @@ cdef int key_add_attributes(Key* key, object value, str argument, int depth) exc
 cdef inline bint is_native(object value) noexcept:
     # Whether we key it without asking for a rule.
     kind = plain_type(value)
-    return kind is tuple or kind is list or kind is dict or kind is set or pf_load8(&numpy_loaded) and (
+    if kind is tuple or kind is list or kind is dict or kind is set:
+        return True
+    return pf_load8(&numpy_loaded) and (
         np_is_plain_array(value)
         or not type_of(<PyObject*>value).tp_flags & Py_TPFLAGS_HEAPTYPE and np_is_number(value)
     )

@@ -1,8 +1,9 @@
 # Parts for objects that are keyed by their attributes.
 #
 # A *record*, such as a dataclass, is opened where it stands. An *instance*, whose identity counts
-# too, is queued, and its attributes follow at the end of the argument. So each is read once, however
-# deep or cyclic their graph is. Records that turn out to form such a graph are then queued as well.
+# too, is queued, and its attributes follow at the end of the argument. So each is read once,
+# however deep or cyclic their graph is. Records that turn out to form such a graph are then queued
+# as well.
 
 cdef enum:
     MAX_NESTED_RECORDS = 1000
@@ -18,25 +19,26 @@ cpdef enum Matching:
 cdef class AttributeKey:
     """The rule for objects of one class that are keyed by what is in their `__dict__` and slots.
 
-    With `has_state`, an attribute that can't be keyed goes by identity, and a call that changes such
-    an object is not stored. `more(value)` gives a tuple of what else counts. `class_data(cls)` gives
-    the names of the class's attributes that do.
+    With `has_state`, an attribute that can't be keyed goes by identity, and a call that changes
+    such an object is not stored. `more(value)` gives a tuple of what else counts. `check(value)`
+    may refuse one that is inside no other such object. `class_data(cls)` gives the names of the
+    class's attributes that do.
     """
 
     cdef Matching matching
     cdef bint has_state
     cdef tuple slots
     cdef frozenset left_out
-    cdef object more, class_data
+    cdef object more, check, class_data
     cdef uint8_t traits     # What the rule was chosen by, or 0 until it is first used.
     cdef tuple class_names  # What `class_data` gave for the class's version, after that version.
 
     def __cinit__(self, Matching matching, slots, left_out, *, bint has_state=False, more=None,
-                  class_data=None):
+                  check=None, class_data=None):
         self.matching, self.has_state = matching, has_state
         self.slots = tuple([sys.intern(name) for name in slots if name not in left_out])
         self.left_out = frozenset(left_out)
-        self.more, self.class_data, self.class_names = more, class_data, (0,)
+        self.more, self.check, self.class_data, self.class_names = more, check, class_data, (0,)
 
     cdef bint is_outdated(self, object value) except -1:
         # Whether the class has gained or lost an `==`, a hash or a `__next__` since.
@@ -69,6 +71,8 @@ cdef class AttributeKey:
 
     cdef int add(self, Key* key, object value, Scheme scheme, str argument, int depth) except -1:
         cdef Walk* walk = key.walk
+        if self.check is not None and scheme != HELD:
+            self.check(value)
         key_own(key)
         walk.has_state |= self.has_state
         if self.matching == BY_ITSELF:

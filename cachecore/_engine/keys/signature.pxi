@@ -107,8 +107,8 @@ cdef class CallSignature:
         return kept
 
 
-cpdef dict ends_of_paths(object value, object paths):
-    """The last name of each path of attributes, in sets by the id of the object that has it."""
+cdef dict ends_of_paths(object value, object paths):
+    # The last name of each path of attributes, in sets by the id of the object that has it.
     cdef dict names = {}
     for path in paths:
         owner = value

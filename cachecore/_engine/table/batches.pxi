@@ -51,9 +51,9 @@ cdef int label_batch(list claims) except -1:
 
 cdef list drop_beaten(list own, list pending):
     # A write or a delete may have unlinked an entry since it was claimed, and then a repeat of its
-    # key has claimed a new one. After two failures, repeats all claim to build. Moves such claims to
-    # `pending`, to start again, and returns the rest. One is always left, so that every round builds
-    # something.
+    # key has claimed a new one. After two failures, repeats all claim to build. Moves such claims
+    # to `pending`, to start again, and returns the rest. One is always left, so that every round
+    # builds something.
     cdef KeyClaim claim
     cdef dict by_entry = {}
     for claim in own:

@@ -34,6 +34,7 @@ cdef struct Claim:
     bint found   # Somebody else's value is there.
     bint stored  # The value was in the table when the caller got it, and not about to be disposed.
     bint waited
+    bint is_impatient  # It has sat through a second failure, and waits for no other build.
     uint8_t failures  # Its entry's, when it took its hold.
     uint64_t batch    # Stands for all the keys that its caller is missing, if there are others.
     bint roughly    # Its build is timed by the coarse clock.
@@ -157,6 +158,7 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
             count_hit_locked(&table.home, entry)
             note_use_locked(table, entry)
         return True
+    claim.is_impatient |= entry.failures >> 1 != claim.failures >> 1
     if entry.builder == 0:
         if builder == 0:
             return True
@@ -165,7 +167,7 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
     elif deadline != NEVER_WAIT:
         if entry.builder == builder:  # Its own batch has the key twice.
             return False
-        if entry.failures >> 1 == claim.failures >> 1:
+        if not claim.is_impatient:
             count_wait_locked(table, claim)
             return False
     claim.builds = True

@@ -84,8 +84,8 @@ cdef inline void await_grace_period(Table* table) noexcept nogil:
 
 
 cdef inline Entry* probe_raw_locked(Table* table, RawKey* key) noexcept nogil:
-    # Under a reader's stripe, the entry may have just been unlinked. The loads are in order, so that
-    # a writer that has seen the stripe unlocked knows that we see its unlinking.
+    # Under a reader's stripe, the entry may have just been unlinked. The loads are in order, so
+    # that a writer that has seen the stripe unlocked knows that we see its unlinking.
     cdef Entry* entry = <Entry*>pf_load_in_order(<void**>bucket_of(table, key.hash))
     while pf_likely(entry != NULL) and not pf_likely(
         entry.hash == key.hash and raw_key_is(key, raw_bytes_of(entry), entry.size)

@@ -37,8 +37,7 @@ cdef class Exposure:
         # configuration, say. It looks no further than such a reference is usually found.
         cdef list borrowed = [], level = objects, opaque
         cdef set seen = {id(value) for value in objects}
-        cdef int depth
-        for depth in range(BORROWING_DEPTH):
+        for _ in range(BORROWING_DEPTH):
             members, opaque = [], []
             for value in level:
                 if type(value) is types.FunctionType:

@@ -189,9 +189,8 @@ cdef class Protection:
         cdef list opaque = []
         cdef set copied = set(self.replaced)
         structure.distrusted = {id(result): result} | exposure.values
-        structure.explore(
-            [value for identity, value in structure.closed.items() if identity not in copied], INSIDE
-        )
+        shared = [value for identity, value in structure.closed.items() if identity not in copied]
+        structure.explore(shared, INSIDE)
         for identity, value in structure.values.items():
             if identity in copied or identity in structure.sealed:
                 continue
@@ -234,7 +233,8 @@ cdef inline bint can_freeze(object value) noexcept:
 
 
 cdef bint is_plain_value(object value) except -1:
-    # Whether it is a date, a path, a member of an enum or the like, which holds nothing of a user's.
+    # Whether it is a date, a path, a member of an enum or the like, which holds nothing of a
+    # user's.
     rules = rules_of(value)
     if rules is not NO_RULES:
         return rules.is_immutable and rules.unshare is None and not rules.has_members

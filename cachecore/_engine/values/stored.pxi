@@ -1,7 +1,8 @@
-# What memoize keeps of a result. Most that callers can share are kept bare, and the rest in a Stored.
+# What memoize keeps of a result. Most that callers can share are kept bare, and the rest in a
+# Stored.
 #
-# A large shared result is also *sealed*: noted as one that we have been through. A later result that
-# holds it need not go through it again, so a chain of results takes linear time.
+# A large shared result is also *sealed*: noted as one that we have been through. A later result
+# that holds it need not go through it again, so a chain of results takes linear time.
 
 cdef enum:
     WORTH_SEALING = 64  # Values inside a result.

@@ -1,6 +1,7 @@
 """Every case, in the order in which they run. Importing this loads no peer and no framework."""
 
 from cachecore.bench._cases import (
+    crowds,
     decorators,
     files,
     free_threads,
@@ -10,6 +11,7 @@ from cachecore.bench._cases import (
     pipelines,
     pools,
     real_keys,
+    results,
     runtime,
     scale,
     segment,
@@ -27,9 +29,11 @@ _ALL = [
     *real_keys.CASES,
     *free_threads.CASES,
     *values.CASES,
+    *results.CASES,
     *mapping.CASES,
     *pools.CASES,
     *servers.CASES,
+    *crowds.CASES,
     *pipelines.CASES,
     *training.CASES,
     *files.CASES,

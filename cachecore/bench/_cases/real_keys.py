@@ -19,6 +19,11 @@ class _Model:
     pass
 
 
+class _Options:
+    def __init__(self, layers: int) -> None:
+        self.name, self.layers, self.dropout = "encoder", layers, 0.1
+
+
 @dataclass(frozen=True)
 class _Config:
     name: str
@@ -38,6 +43,7 @@ def _members(numbers: range) -> list[Any]:
 _SHAPES = {
     "enum": ("an enum", replace(_each(int), make=_members)),
     "object": ("a plain object", _each(lambda number: _Model())),
+    "attributes": ("an object with three attributes", _each(_Options)),
     "path": ("a Path", _each(lambda number: Path("models", f"{number}.onnx"))),
     "dataclass": ("a frozen dataclass", _each(lambda number: _Config("encoder", number, 0.1))),
     "frozenset": (
@@ -54,11 +60,12 @@ def _hit(ours: Adapter, shape: Shape, copies: bool, settings: Settings) -> list[
 
 def _memoize_case(name: str) -> Case:
     words, shape = _SHAPES[name]
+    bound = 0.5 if name == "frozenset" else 1
     return Case(
         f"memoize-{name}",
         f"memoize hit on {words}",
         functools.partial(_hit, our_memoize(shape), shape, False),
-        [Target(Kind.SPEED, 0.5 if name == "frozenset" else 1, FUNCTOOLS)],
+        [] if name == "attributes" else [Target(Kind.SPEED, bound, FUNCTOOLS)],
     )
 
 
@@ -75,9 +82,12 @@ def _copy_case(name: str) -> Case:
 def _method_adapter(name: str, role: Role, decorator: Callable[[int], Any]) -> Adapter:
     def make(size: int, build: Build) -> object:
         class Model:
+            def __init__(self) -> None:
+                self.build = build
+
             @decorator(size)  # type: ignore[untyped-decorator]
             def kernel(self, node: str) -> object:
-                return build(node)
+                return self.build(node)
 
         return Model()
 
@@ -100,7 +110,12 @@ def _miss(settings: Settings) -> list[Row]:
 
 CASES = [
     *map(_memoize_case, _SHAPES),
-    Case("memoize-method", "memoize hit on a method", _method_hit, [Target(Kind.SPEED, 1)]),
+    Case(
+        "memoize-method",
+        "memoize hit on a method that reads an attribute",
+        _method_hit,
+        [Target(Kind.SPEED, 1)],
+    ),
     Case("memoize-miss", "memoize miss that stores", _miss, [Target(Kind.SPEED, 1, FUNCTOOLS)]),
     *map(_copy_case, ("path", "dataclass", "frozenset")),
 ]

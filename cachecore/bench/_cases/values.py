@@ -63,6 +63,16 @@ def _frame_hit(settings: Settings) -> list[Row]:
     return alternate([_hits("memoize", Role.OURS, frames), by_hand, peer], settings)
 
 
+def _module_hit(settings: Settings) -> list[Row]:
+    # The size and shape of a small sentence encoder: 22.6 million weights.
+    nn, joblib = import_module("torch").nn, import_module("joblib")
+    layers = [nn.TransformerEncoderLayer(384, 12, 1536) for _ in range(6)]
+    model = nn.Sequential(nn.Embedding(31_000, 384), *layers).eval()
+    hashing = compile_loop("model", "digest(model)", {"digest": joblib.hash})
+    peer = Contender(_JOBLIB, Role.PEER, functools.partial(time_pass, hashing, [model]))
+    return alternate([_hits("memoize", Role.OURS, [model]), peer], settings)
+
+
 def _transposed_hit(settings: Settings) -> list[Row]:
     array = np.ones((settings.many // 160, 10_000)).T  # 500 MB, unless the run is a brief one.
     cached = memoize(len)
@@ -122,6 +132,13 @@ CASES = [
         _frame_hit,
         [Target(Kind.SPEED, 15, _JOBLIB)],
         needs=["pandas", "joblib"],
+    ),
+    Case(
+        "memoize-module",
+        "memoize hit on a torch module of 90 MB",
+        _module_hit,
+        [Target(Kind.SPEED, 10, _JOBLIB)],
+        needs=["torch", "joblib"],
     ),
     Case(
         "memoize-transposed",
