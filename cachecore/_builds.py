@@ -103,6 +103,7 @@ async def _build(
                     else:
                         values.update(zip(own, built, strict=True))
                     continue
+            del build  # In a crowd, each object that a waiter keeps is work for the collector.
             if pending:
                 # Builds tend to end in order, so waiting for the first would take a round for each.
                 await _wait_for_news(pending[-1], functools.partial(_drop_all, claims))

@@ -50,6 +50,7 @@ async def aobtain(
                 create = functools.partial(load, request.item)
                 if await build.run([request], create, _publish, store_blocks=weighs) is GIVEN_UP:
                     continue
+        del build  # In a crowd, each object that a waiter keeps is work for the collector.
         if step in ("take", "build"):
             return
         if step == "estimate":

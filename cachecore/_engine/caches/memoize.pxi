@@ -31,6 +31,8 @@ cdef class Memoized(CacheBase):
     cdef bint is_method           # Called through its class, it takes an instance first.
     cdef Memoized method          # For an instance's own: what it was made from.
     cdef dict instance_caches     # For a method: those, weakly.
+    cdef PyObject* last_cache     # Borrowed: the one of those that was last used, or NULL.
+    cdef object instance          # For an instance's own: a weak reference to that, or None.
     cdef Reads reads              # For an instance's own, unless the method reads nothing.
     cdef dict filled              # Beside it: the values of the lazy attributes.
     cdef uint32_t refills         # How often one of those has changed.
@@ -120,21 +122,34 @@ cdef class Memoized(CacheBase):
         # The method's counts don't go down when an instance dies.
         cdef Counts counts
         if self.table != NULL and self.method is not None:
+            self.instance = None
+            if self.method.last_cache == <PyObject*>self:
+                self.method.last_cache = NULL
             read_counts(self.table, &counts)
             add_counts(self.method.table, &counts)
 
     @cython.final
     cdef inline Memoized cache_of(self, object instance):
+        # Only the GIL keeps a borrowed pointer good.
+        if not PY_FREE_THREADED and pf_likely(
+            self.last_cache != NULL and py_refers_to((<Memoized>self.last_cache).instance, instance)
+        ):
+            return <Memoized>self.last_cache
         cdef InstanceCaches holder = caches_of_instance(instance)
+        cdef Memoized cache
         if pf_likely(pf_load(<void**>&holder.first_method) == <void*>self):
-            return <Memoized>holder.first_cache
-        cache = holder.caches.get(self)
-        return self.add_cache(holder, instance) if cache is None else <Memoized>cache
+            cache = <Memoized>holder.first_cache
+        else:
+            cache = holder.caches.get(self) or self.add_cache(holder, instance)
+        if not PY_FREE_THREADED and cache.instance is not None:
+            self.last_cache = <PyObject*>cache
+        return cache
 
     @cython.final
     cdef Memoized add_cache(self, InstanceCaches holder, object instance):
         fresh = Memoized(self.spec, self)
         fresh.reads, fresh.filled, fresh.reads_class = self.spec.reads_of(instance), {}, False
+        fresh.instance = holder.owner if holder.weakly else None
         vars(fresh).update(vars(self))
         remember(self.instance_caches, fresh)
         return holder.add(self, fresh)
@@ -204,7 +219,12 @@ cdef class Memoized(CacheBase):
         key.hash = 1  # From 0, a run of zeros would have the same hash at any length.
         if pf_likely(self.reads is None and not self.reads_class) or count == 0:
             return 0
-        return self.add_watched(key, <object>args[0])
+        if self.reads is None:
+            return self.add_class_state(key, <object>args[0])
+        self.reads.add(key, <object>args[0])
+        if pf_likely(pf_load64(&self.state) == key.hash and not self.reads.lazy):
+            return 0
+        return self.note_state(key, <object>args[0])
 
     @cython.final
     cdef inline int add_arguments(self, Key* key, PyObject** args, Py_ssize_t count,
@@ -217,18 +237,18 @@ cdef class Memoized(CacheBase):
         return key_add_argument(key, chosen, "what key= returned")
 
     @cython.final
-    cdef int add_watched(self, Key* key, object instance) except -1:
-        cdef Reads reads = self.reads
-        if reads is None:
-            reads = self.spec.reads_of(instance) if isinstance(instance, type) else None
-            return 0 if reads is None else reads.add(key, instance)
-        reads.add(key, instance)
-        if reads.lazy:
-            if reads.refill(instance, self.filled):
+    cdef int add_class_state(self, Key* key, object first) except -1:
+        cdef Reads reads = self.spec.reads_of(first) if isinstance(first, type) else None
+        return 0 if reads is None else reads.add(key, first)
+
+    @cython.final
+    cdef int note_state(self, Key* key, object instance) except -1:
+        if self.reads.lazy:
+            if self.reads.refill(instance, self.filled):
                 pf_add32(&self.refills, 1)
             key.hash = hash_step(key.hash, pf_load32(&self.refills))
         # A `key` function may mean to keep the results of several states.
-        if pf_likely(pf_load64(&self.state) == key.hash) or self.key_function is not None:
+        if pf_load64(&self.state) == key.hash or self.key_function is not None:
             return 0
         # No key of another state matches now. This only frees the entries, with what they hold.
         write_lock(self.table)
@@ -304,15 +324,14 @@ cdef class Memoized(CacheBase):
     cdef inline object weighed(self, object result, object stored, object instance, Entry* entry,
                                int64_t* weight):
         # Sets the weight of the result's entry, and returns `stored`, which it may seal.
-        cdef uint32_t i, first = 0
+        cdef Py_ssize_t i, first = 0
         weight[0] = 0
         if self.weigher is not None:
             weight[0] = checked_weight(self.weigher(result), "weigh")
         elif self.table.max_bytes < INT64_MAX:
             weight[0] = entry_bytes(self.table, entry.size)
             if self.reads is not None:  # What the method reads is the instance's.
-                while parts_of(entry)[first] != <PyObject*>END_OF_WATCHED:
-                    first += 1
+                first = self.reads.count_parts(parts_of(entry))
             parts = [<object>parts_of(entry)[i] for i in range(first, entry.size)]
             stored = add_weight(stored, parts, instance, CacheBase, weight)
         if not pf_likely(weight[0] <= self.table.max_bytes):

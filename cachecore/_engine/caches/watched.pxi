@@ -14,26 +14,37 @@ cdef class Reads:
     count too, but for those names.
     """
 
+    cdef tuple names  # The paths of one name, which are all that most methods have.
     cdef tuple paths, methods, lazy
     cdef frozenset unread
+    cdef bint has_more
 
     def __cinit__(self, paths, methods, lazy, unread):
-        self.paths, self.methods, self.lazy = tuple(paths), tuple(methods), tuple(lazy)
+        self.names = tuple([sys.intern(path[0]) for path in paths if len(path) == 1])
+        self.paths = tuple([tuple(map(sys.intern, path)) for path in paths if len(path) > 1])
+        self.methods, self.lazy = tuple(map(sys.intern, methods)), tuple(lazy)
         self.unread = None if unread is None else frozenset((*unread, *lazy, INSTANCE_CACHES))
+        self.has_more = bool(self.paths or self.methods or self.lazy) or unread is not None
 
-    cdef int add(self, Key* key, object instance) except -1:
+    cdef inline int add(self, Key* key, object instance) except -1:
+        # An error from an attribute is left to the method, which may not come to read it.
+        cdef Py_ssize_t i
         key_own(key)
         key.has_state = True
+        for i in range(size_of(<PyObject*>self.names)):
+            name = <object>py_tuple_items(<PyObject*>self.names)[i]
+            key_push_watched(key, py_attribute_or(instance, name, ABSENT))
+        return self.add_more(key, instance) if self.has_more else 0
+
+    cdef int add_more(self, Key* key, object instance) except -1:
+        cdef tuple path
+        cdef Py_ssize_t i
         for path in self.paths:
-            value = attribute_or_absent(instance, (<tuple>path)[0])
+            value = py_attribute_or(instance, path[0], ABSENT)
             key_push_watched(key, value)
-            if not pf_likely(size_of(<PyObject*>path) == 1):
-                for name in (<tuple>path)[1:]:
-                    value = py_plain_attribute(value, name, ABSENT)
-                    if value is ABSENT:
-                        break
-                    key_push_watched(key, value)
-                key_push_identity(key, CLOSE)
+            for i in range(1, len(path)):
+                value = py_plain_attribute(value, path[i], ABSENT)
+                key_push_watched(key, value)
         for name in self.methods:
             key_push_identity(key, py_unbound_attribute(instance, name))
         if self.unread is not None:
@@ -42,6 +53,13 @@ cdef class Reads:
                     key_push_watched(key, name)
                     key_push_watched(key, value)
         return key_push_identity(key, END_OF_WATCHED)
+
+    cdef Py_ssize_t count_parts(self, PyObject** parts) noexcept:
+        # How many of a key's first parts are its own.
+        cdef Py_ssize_t count = size_of(<PyObject*>self.names)
+        while self.has_more and parts[count] != <PyObject*>END_OF_WATCHED:
+            count += 1
+        return count
 
     cdef bint refill(self, object instance, dict filled) except -1:
         # Notes the lazy attributes that have been filled. Returns whether one has changed since.
@@ -60,13 +78,6 @@ cdef dict own_attributes(object instance):
     if isinstance(instance, type):
         return {}
     return PyDict_Copy(PyObject_GenericGetDict(instance, NULL))
-
-
-cdef inline object attribute_or_absent(object instance, object name):
-    try:
-        return PyObject_GetAttr(instance, name)
-    except Exception:  # The method meets it too, if it does read this one.
-        return ABSENT
 
 
 cdef inline int key_push_watched(Key* key, object value) except -1:

@@ -145,6 +145,7 @@ cdef extern from "objects.h":
     object py_steal(PyObject*)
     int py_delete_attribute(object, object name) except -1
     bint py_supports_weak_references(object)
+    object py_attribute_or(object, object name, object absent)
     object py_plain_attribute(object, object name, object absent)
     object py_unbound_attribute(object, object name)
     Py_hash_t py_text_hash(object) except? -1

@@ -108,6 +108,15 @@ static inline int py_is_frozenset_of_text(PyObject *object) {
 
 #define py_supports_weak_references(object) (Py_TYPE(object)->tp_weaklistoffset != 0)
 
+/* An attribute, or `absent` if reading it raises an Exception. */
+static inline PyObject *py_attribute_or(PyObject *object, PyObject *name, PyObject *absent) {
+    getattrofunc get = Py_TYPE(object)->tp_getattro;
+    PyObject *found = get ? get(object, name) : PyObject_GetAttr(object, name);
+    if (found || !PyErr_ExceptionMatches(PyExc_Exception)) return found;
+    PyErr_Clear();
+    return Py_NewRef(absent);
+}
+
 /* An attribute that can be read without running anything, or else `absent`. */
 static inline PyObject *py_plain_attribute(PyObject *object, PyObject *name, PyObject *absent) {
     PyObject *found = _PyType_Lookup(Py_TYPE(object), name);

@@ -14,7 +14,7 @@ cdef inline int key_add_argument(Key* key, object value, str argument) except -1
         if plan >= BY_FIELDS:
             if key_add_flat_object(key, value, plan):
                 return 0
-        elif key_add_whole(key, value, plan):
+        elif key_add_whole(key, value, plan) or plan == BY_SLOTS and key_add_flat_slots(key, value):
             return 0
     return key_add_compound(key, value, ARGUMENT, argument, None)
 

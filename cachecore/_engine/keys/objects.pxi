@@ -48,9 +48,11 @@ cdef class AttributeKey:
         return self.traits != traits
 
     cdef Plan plan_for(self, object value) except? GENERAL:
-        if self.slots or self.left_out or self.more is not None or self.names_in_class(value):
+        if self.left_out or self.more is not None or self.names_in_class(value):
             return GENERAL
         if type_of(<PyObject*>value).tp_dictoffset == 0:
+            return BY_SLOTS if self.matching == BY_TYPE and not self.has_state else GENERAL
+        if self.slots:
             return GENERAL
         if self.matching == BY_ITSELF and py_compares_like(value, object):
             return BY_ATTRIBUTES
@@ -112,7 +114,7 @@ cdef class AttributeKey:
         for i in range(0, len(attributes), 2):
             name = attributes[i]
             if not (ignored and name in ignored):
-                key_add_hot(key, name, scheme, argument)
+                key_note_name(key, name)
                 key_add_attribute(key, attributes[i + 1], scheme, argument, depth)
         if self.more is not None:
             key_add_tuple(key, self.more(value), scheme, argument, depth)
@@ -140,6 +142,12 @@ cdef class AttributeKey:
                 found.append(name)
                 found.append(getattr(type(value), name, None))
         return found
+
+
+cdef inline int key_note_name(Key* key, object name) except -1:
+    # A name is no part. Keys match only if their hashes do, and that of a str has 64 secret bits.
+    key.hash = hash_step(key.hash, hash(name))
+    return 0
 
 
 cdef int key_add_attribute(Key* key, object value, Scheme scheme, str argument,
@@ -212,10 +220,29 @@ cdef inline bint key_add_flat_object(Key* key, object value, Plan plan) except -
                 ):
                     position = -1
                     break
-                key_push_text(key, <object>name)
+                key.hash = hash_step(key.hash, text_hash(<object>name))
                 key_push(key, <object>attribute, hash_)
     if not pf_likely(position >= 0):
         key_rewind(key, size, hash_before)
         return False
+    key_push_identity(key, CLOSE)
+    return True
+
+
+cdef bint key_add_flat_slots(Key* key, object value) except -1:
+    # The same for the plan BY_SLOTS.
+    cdef Py_ssize_t size = key.size
+    cdef uint64_t hash_before = key.hash, hash_
+    rule = rules_of(value).key
+    if type(rule) is not AttributeKey:  # Its class has just been changed.
+        return False
+    key_open(key, type(value), "", 0)
+    for name in (<AttributeKey>rule).slots:
+        attribute = py_plain_attribute(value, name, ABSENT)
+        if not pf_likely(atom_hash(attribute, &hash_)):
+            key_rewind(key, size, hash_before)
+            return False
+        key.hash = hash_step(key.hash, text_hash(name))
+        key_push(key, attribute, hash_)
     key_push_identity(key, CLOSE)
     return True

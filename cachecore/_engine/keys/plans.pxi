@@ -7,6 +7,7 @@ cdef enum Plan:
     BY_IDENTITY  # It stands for itself, and is equal to nothing else.
     BY_HASH      # It stands for itself, with its own `hash` and `==`.
     BY_PLAIN_VALUE  # The same for a member of an enum that is an int or a str.
+    BY_SLOTS        # A record that has nothing but slots.
     BY_FIELDS       # A record that has nothing but a `__dict__`.
     BY_ATTRIBUTES   # The same for an instance whose identity counts too.
 

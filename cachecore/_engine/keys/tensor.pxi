@@ -11,7 +11,7 @@ cdef bint has_memory(object tensor, size_t address, size_t size) except -1:
     try:
         storage = tensor.untyped_storage()
         start = storage.data_ptr()
-        return start != 0 and address + size <= start + <size_t>storage.nbytes()
+        return start != 0 and address + size <= start + <size_t>len(storage)
     except RuntimeError:
         return False
 
