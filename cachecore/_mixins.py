@@ -67,13 +67,14 @@ class OnePerProcess:
         return restore, (type(self), self._token, self._stamp()), state
 
     def _stamp(self: Any) -> _registry.Stamp:
-        return _registry.stamp_of(self, self._settings, type(self), getattr(self, "__dict__", None))
+        made_of = self._settings, type(self), getattr(self, "__dict__", None)
+        return _registry.stamp_of(self, getattr(self, "_arrived_with", None), *made_of)
 
     @classmethod
     def _restored(cls, token: str, stamp: _registry.Stamp | None) -> Self:
         def make() -> Any:
             cache: Any = cls.__new__(cls)
-            cache._token = token
+            cache._token, cache._arrived_with = token, stamp
             return cache
 
         restored: Self = _registry.find_or_restore(token, stamp, make, cls._stamp)

@@ -71,7 +71,9 @@ def is_original(token: str, cache: object) -> bool:
     return maker_of(token) == _process and _originals.get(token) is cache
 
 
-def stamp_of(cache: Any, *callbacks: object) -> Stamp:
+def stamp_of(cache: Any, arrived_with: Stamp | None, *callbacks: object) -> Stamp:
+    if arrived_with is not None:  # It is being passed on.
+        return arrived_with[0] + cache._removals(), arrived_with[1]
     return cache._removals(), fingerprint(callbacks)
 
 

@@ -88,7 +88,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
     closing ENCODER
     """
 
-    __slots__ = ("_settings", "_token")
+    __slots__ = ("_arrived_with", "_settings", "_token")
 
     @overload
     def __init__(

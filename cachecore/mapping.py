@@ -79,7 +79,7 @@ class Cache(
     'new'
     """
 
-    __slots__ = ("_settings", "_token")
+    __slots__ = ("_arrived_with", "_settings", "_token")
 
     def __init__(
         self,

@@ -46,6 +46,7 @@ class Spec:
         self.takes_class = self.is_in_class and parameters.first == "cls"
         self.reads_of = MethodReads(function, parameters.ignored_paths.get(parameters.first, ())).of
         self.advisor = Advisor(self.qualname or repr(function), parameters)
+        self.arrived_with: _registry.Stamp | None = None
         self.followed: tuple[str, int] | None = None  # See `_follow`.
 
     def is_defined_in(self, owner: type) -> bool:
@@ -100,7 +101,8 @@ class Spec:
 
 
 def _stamp_of(memoized: Any) -> _registry.Stamp:
-    return _registry.stamp_of(memoized, memoized._spec.function, memoized._spec.settings)
+    spec = memoized._spec
+    return _registry.stamp_of(memoized, spec.arrived_with, spec.function, spec.settings)
 
 
 # Stored pickles name these two functions, in the package, and have these arguments.
@@ -115,6 +117,7 @@ def _restore(
         # It came by name, and this process ran the script too.
         return _follow(module, qualname, stamp and (_registry.maker_of(token), stamp[0]))
     spec = Spec(function, token, _ADDED_SETTINGS | settings)
+    spec.arrived_with = stamp
     memoized = _registry.find_or_restore(token, stamp, spec.make, _stamp_of)
     if memoized._spec.function is function or _registry.is_original(token, memoized):
         return memoized

@@ -133,7 +133,8 @@ def test_a_key_that_unfolds_without_end_is_refused():
 
 
 class Colliding:
-    on_compare = functools.cached_property(id)  # So that memoize doesn't count it as an attribute.
+    # So that memoize doesn't count them as attributes, and has to ask `==` too.
+    number, on_compare = functools.cached_property(id), functools.cached_property(id)
 
     def __init__(self, number, on_compare=lambda: None):
         self.number = number

@@ -1,10 +1,4 @@
 # A lease is one hold on a pool's entry.
-#
-# A kernel may own a lease on another kernel, and so on. Past a depth, a release is put on the
-# thread's `deferred` list, and the outermost release does it, so that the stack stays shallow.
-
-cdef enum:
-    MAX_NESTED_RELEASES = 20
 
 
 @cython.final
@@ -199,7 +193,7 @@ cdef void end_budgeted_lease_locked(Budget* budget, Entry* entry) noexcept nogil
 cdef int release_hold(KernelPool pool, Entry* entry) except -1:
     cdef pf_thread_state* thread = pf_thread()
     if not pf_likely(thread.releases < MAX_NESTED_RELEASES):
-        return defer_release(thread, pool, entry)
+        return defer_release(pool, entry)
     thread.releases += 1
     try:
         write_lock(pool.table)
@@ -210,30 +204,11 @@ cdef int release_hold(KernelPool pool, Entry* entry) except -1:
             end_budgeted_lease_locked(pool.budget, entry)
         return quick_unlock(pool.table)
     finally:
-        thread.releases -= 1
-        if thread.deferred != NULL and thread.releases == 0:
-            release_deferred(thread)
+        end_release(thread)
 
 
-cdef int defer_release(pf_thread_state* thread, KernelPool pool, Entry* entry) except -1:
+cdef int defer_release(KernelPool pool, Entry* entry) except -1:
     cdef Lease lease = Lease.__new__(Lease)
-    waiting = []  # First, because allocating may run a finalizer that comes here too.
-    if thread.deferred == NULL:
-        incref(<PyObject*>waiting)
-        thread.deferred = <PyObject*>waiting
-    (<list>thread.deferred).append(lease)
+    defer(lease.release)
     lease.pool, lease.entry = pool, entry
-    return 0
-
-
-cdef int release_deferred(pf_thread_state* thread) except -1:
-    thread.releases += 1  # So that what these defer comes back to this loop.
-    try:
-        while thread.deferred != NULL:
-            waiting = py_steal(thread.deferred)
-            thread.deferred = NULL
-            for lease in waiting:
-                (<Lease>lease).give_back()
-    finally:
-        thread.releases -= 1
     return 0

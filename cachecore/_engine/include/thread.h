@@ -9,8 +9,8 @@ typedef struct {
     uint32_t serial;     /* 0 until asked for. Unlike an OS id, it is not reused after a fork. */
     uintptr_t stack_end; /* The lowest address of its stack, or 0 until asked for. */
     PyObject *step;      /* The innermost call of a captured function, or NULL. */
-    int releases;        /* How many releases of leases are under way, one inside the other. */
-    PyObject *deferred;  /* A list of the leases that are left to the outermost release, or NULL. */
+    int releases;        /* How many releases of leases and tables are under way, one inside the other. */
+    PyObject *deferred;  /* A list of the calls that are left to the outermost of those, or NULL. */
     void *awaited;       /* The table that it is using on behalf of a task, or NULL. */
 } pf_thread_state;
 

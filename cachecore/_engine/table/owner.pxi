@@ -19,11 +19,21 @@ cdef class TableOwner:
     def __del__(self):
         # In a cycle, this is the last moment at which the values and the disposer are intact.
         if disposes(&self.table):
-            table_close(&self.table, False)
+            self.close()
         elif self.table.is_native and py_is_finalizing():
             # Native threads and static destructors outlive the interpreter, so the table stays.
             incref(<PyObject*>self)
             table_close(&self.table, False)
+
+    def close(self):
+        cdef pf_thread_state* thread = pf_thread()
+        if thread.releases >= MAX_NESTED_RELEASES:
+            return defer(self.close)
+        thread.releases += 1
+        try:
+            table_close(&self.table, False)
+        finally:
+            end_release(thread)
 
     def __dealloc__(self):
         clear_table(self)
