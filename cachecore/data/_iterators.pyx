@@ -5,9 +5,9 @@ Readers, one for each stage. The parts are included below, the basic ones first.
 
 Pulling
     `Reader.pull` returns an element, or END for good, or raises. An Exception stands in an
-    element's place. Any other BaseException may come from an interrupted wait, so a reader lets it
-    through and keeps what it has gathered. One thread at a time pulls a reader: the Iterator lets
-    its callers take turns, and what feeds a threaded reader belongs to that reader's threads.
+    element's place. Any other BaseException is no outcome, but an interrupt or a `Halt`, so a
+    reader lets it through and keeps what it has gathered. One thread at a time pulls a reader: the
+    Iterator lets its callers take turns, and what feeds a threaded reader belongs to its threads.
     Only `Reader.next` calls `pull`. It counts the outcomes, times them, and leaves notes on errors.
 
 Threads
@@ -17,8 +17,8 @@ Threads
 
 States
     `Reader.save` gives a reader's position and what it holds, and `resume` puts that into one that
-    was just opened. `feed.pxi` tells how that works across threads, `ledger.pxi` where seeds come
-    from, and `indexing.pxi` when readers carry indices instead of elements.
+    was just opened. `feed.pxi` and `journal.pxi` tell how that works across threads, `ledger.pxi`
+    where seeds come from, and `indexing.pxi` when readers carry indices instead of elements.
 
 Locking
     Shared fields change inside critical sections that neither block, nor allocate a tracked object,
@@ -31,7 +31,7 @@ cimport numpy as cnp
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_AsUnsignedLongLongMask
 from cpython.object cimport Py_TYPE, PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.pythread cimport (
@@ -71,11 +71,19 @@ from cachecore._core import cancel_all, writable_copy
 from cachecore._libraries import rules_for
 from cachecore._libraries.registry import _found as _rules_by_type_id
 from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
+from cachecore.data._elements.fingerprints import stand_in
 from cachecore.data._elements.generators import with_generator
+from cachecore.data._elements.misfits import find_misfit
 from cachecore.data._elements.precedents import empty_text, is_blank, typed_blank
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.subclasses import rebuild_dict, rebuild_named_tuple
-from cachecore.data._parallel.failures import as_spoiling_all, spoils_all
+from cachecore.data._parallel.failures import (
+    INTERRUPTS,
+    SPOILS_ALL,
+    as_spoiling_all,
+    as_unignorable,
+    is_unignorable,
+)
 from cachecore.data._parallel.threads import (
     LAST_JOINING,
     THIS_THREAD,
@@ -93,7 +101,13 @@ from cachecore.data._state.layout import (
     packed_fields,
     to_dict,
 )
-from cachecore.errors import FailedPreconditionError, InvalidArgumentError, OpError, OutOfRangeError
+from cachecore.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    OpError,
+    OutOfRangeError,
+)
 
 cdef extern from "Python.h":
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
@@ -101,6 +115,8 @@ cdef extern from "Python.h":
     # Takes over a new reference; for NULL, raises the pending exception.
     object result_of "(PyObject*)"(PyObject* result)
     int PyObject_GenericSetDict(object owner, object attributes, void* context) except -1
+    char* PyUnicode_DATA(object text)
+    int PyUnicode_KIND(object text)
     PyObject** tuple_items "PySequence_Fast_ITEMS"(object items)
     PyLockStatus PyThread_acquire_lock_timed(PyThread_type_lock, long long, int) nogil
     unsigned long PyThread_get_thread_ident()
@@ -114,12 +130,14 @@ cnp.import_array()
 include "../_digest.pxi"
 include "_readers/structure.pxi"
 include "_readers/copying.pxi"
+include "_readers/fingerprints.pxi"
 include "_readers/scope.pxi"
 include "_readers/stage.pxi"
 include "_readers/ledger.pxi"
 include "_readers/measuring.pxi"
 include "_readers/reader.pxi"
 include "_readers/resuming.pxi"
+include "_readers/journal.pxi"
 include "_readers/call.pxi"
 include "_readers/python.pxi"
 include "_readers/sources.pxi"

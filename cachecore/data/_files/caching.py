@@ -23,7 +23,6 @@ class _Reader(PythonReader):
         self.source: CacheReader | None = None
         self.writer: CacheWriter | None = None  # None unless this pass may still be kept
         self.has_begun = False
-        self.has_failed = False  # not in the state, which may be loaded when the cause has gone
         # The state:
         self.count = 0  # the outcomes that were delivered
         self.place: Place | None = Place()  # where they end in a file; None if one is not in it
@@ -33,17 +32,9 @@ class _Reader(PythonReader):
         self.ahead: list[tuple[bool, Any]] = []  # whether each failed, and its value
 
     def read(self) -> Any:
-        if self.has_failed:
-            return END_OF_SEQUENCE
-        try:
-            if not self.has_begun:
-                self.begin()
-            if self.source is None:
-                return self.read_input_and_keep()
-            return self.read_file(self.source)
-        except Exception as error:
-            self.has_failed = spoils_all(error)
-            raise
+        if not self.has_begun:
+            self.begin()
+        return self.read_input_and_keep() if self.source is None else self.read_file(self.source)
 
     def begin(self) -> None:
         try:
@@ -83,9 +74,7 @@ class _Reader(PythonReader):
         return None if self.writer is None else self.writer.place
 
     def skip_delivered(self) -> None:
-        failed, value = self.take()
-        if failed and spoils_all(value):
-            raise value
+        _, value = self.take()
         # What came from the input may differ in its bytes, as after a function that adds noise.
         is_compared = self.taken == self.count and self.is_from_file
         if value is END_OF_SEQUENCE or (is_compared and self.written() != self.place):

@@ -271,12 +271,16 @@ class _Group(PythonStage):
         def __init__(self, stage: "_Group") -> None:
             self.size = stage.size
             self.least = stage.size if stage.drop_remainder else 1
+            self.rows: list[Any] = []  # There are some between two reads only after an error.
 
         def read(self) -> Any:
-            rows: list[Any] = []
-            while len(rows) < self.size and (row := self.read_input()) is not END_OF_SEQUENCE:
-                rows.append(row)
+            while len(self.rows) < self.size and (row := self.read_input()) is not END_OF_SEQUENCE:
+                self.rows.append(row)
+            rows, self.rows = self.rows, []
             return rows if len(rows) >= self.least else END_OF_SEQUENCE
 
         def save(self) -> Values:
-            return {}
+            return {"rows": snapshot(self.rows)} if self.rows else {}
+
+        def restore(self, state: Values) -> None:
+            self.rows = state.get("rows", [])

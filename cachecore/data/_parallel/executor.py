@@ -203,7 +203,7 @@ class ChunkSender:
             self.pending.remove(future)
             items, sent = self._sent.pop(future)
             if future.cancelled():
-                error: Any = CancelledError("the executor cancelled the call for this element")
+                error: Any = as_spoiling_all(CancelledError("the executor cancelled its calls"))
             elif (error := future.exception()) is not None and not is_killed_worker(error):
                 # The errors of elements come as outcomes, so this worker can't run any chunk.
                 as_spoiling_all(error)

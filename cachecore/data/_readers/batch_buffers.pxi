@@ -197,7 +197,7 @@ cdef inline object unstored(leaf):
 @cython.internal
 cdef class Unstorer(Visitor):
     cdef object visit(self, leaf, int depth):
-        return unstored(leaf)
+        return (<BatchSlot>leaf).element if type(leaf) is BatchSlot else unstored(leaf)
 
 
 cdef object unstored_element(element):

@@ -2,8 +2,11 @@
 
 
 cdef class GatheringReader(Reader):
+    """An error takes the place of one element, and the rows so far wait for the next."""
+
     cdef list rows
     cdef Py_ssize_t size
+    cdef Py_ssize_t misfits  # rows that were left out of the batch that is being gathered
     cdef bint drop_remainder
     cdef Joiner joiner
     cdef BufferPool pool
@@ -22,8 +25,11 @@ cdef class GatheringReader(Reader):
         return self.joiner.merge(rows, ())
 
     @cython.final
-    cdef Saved save_rows(self, Saved source, bint brief, dict fields):
-        if self.rows:  # only after Ctrl-C
+    cdef Saved save_rows(self, Saved source, bint brief):
+        cdef dict fields = {}
+        if self.misfits:
+            fields["misfits"] = self.misfits
+        if self.rows:  # only after an error or Ctrl-C
             if brief:
                 raise _HoldsValues
             fields["rows"] = [unstored_element(row) for row in self.rows]
@@ -34,6 +40,7 @@ cdef class GatheringReader(Reader):
     @cython.final
     cdef int restore_rows(self, Saved saved, Py_ssize_t buffer_rows) except -1:
         self.joiner.precedents = saved.fields.get("precedents", {})
+        self.misfits = saved.fields.get("misfits", 0)
         self.rows = [self.stored_apart(row, buffer_rows) for row in saved.fields.get("rows", ())]
         return 0
 
@@ -48,15 +55,34 @@ cdef class GatheringReader(Reader):
             return END
         self.pool.expected_rows = max(self.pool.expected_rows, len(rows))
         try:
-            return self.join(rows)
-        except KeyboardInterrupt:
+            batch = self.join(rows)
+        except BaseException as error:
             self.rows = rows
+            if isinstance(error, Exception):
+                self.leave_out_misfit(error)
             raise
+        self.misfits = 0
+        return batch
+
+    @cython.final
+    cdef int leave_out_misfit(self, error) except -1:
+        precedents = self.joiner.precedents.copy()
+        try:
+            place = find_misfit(self.rows, lambda some: self.join(some), self.misfits)
+        finally:
+            self.joiner.precedents = precedents
+        if place is None:
+            as_unignorable(error)
+            self.rows, self.misfits = [], 0
+        else:
+            del self.rows[place]
+            self.misfits += 1
+        return 0
 
 
 @cython.final
 cdef class BatchReader(GatheringReader):
-    """`batch`, and with a padder `padded_batch`. An error costs the rows so far."""
+    """`batch`, and with a padder `padded_batch`."""
 
     cdef dict buffers
     cdef Py_ssize_t buffer_rows
@@ -81,7 +107,15 @@ cdef class BatchReader(GatheringReader):
         return self.source.batch(rows, self.joiner, self.pool, ())
 
     cdef Saved save(self, bint brief):
-        return self.save_rows(self.input.save(brief), brief, {})
+        return self.save_rows(self.input.save(brief), brief)
+
+    cdef Reader journaled(self):
+        # Its rows can be recorded as they are, where a batch would have to be copied.
+        if self.rows or type(self.input) is JournalReader:
+            return new_journal(self)
+        self.input = new_journal(self.input)
+        (<JournalReader>self.input).feeds_batch = True
+        return self
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.restore_rows(saved, self.buffer_rows)
@@ -102,12 +136,9 @@ cdef class BatchReader(GatheringReader):
                     element = slot.walk(element, 0)
                     slot = None
                 self.rows.append(element)
-        except KeyboardInterrupt:
+        except INTERRUPTS:
             if slot is not None:
                 self.input = put_back(self.input, element)
-            raise
-        except Exception:
-            self.rows, self.buffers = [], {}
             raise
         self.buffers = {}
         return self.emit_batch()
@@ -116,7 +147,7 @@ cdef class BatchReader(GatheringReader):
 @cython.final
 @cython.internal
 cdef class SlotReader(Reader):
-    """Gives each element its BatchSlot, before anything can reorder them. An error takes one."""
+    """Gives each element its BatchSlot, before anything can reorder them."""
 
     cdef BufferPool pool
     cdef dict buffers
@@ -139,11 +170,7 @@ cdef class SlotReader(Reader):
         return Reader.restore(self, saved, later)
 
     cdef object pull(self):
-        try:
-            element = self.input.next()
-        except Exception:
-            self.next_slot()
-            raise
+        element = self.input.next()
         if element is END:
             return END
         cdef BatchSlot slot = self.next_slot()
@@ -154,28 +181,22 @@ cdef class SlotReader(Reader):
 @cython.final
 @cython.internal
 cdef class SlotCall(Call):
-    cdef bint is_inline  # on the reading thread, where Ctrl-C may come
-    cdef tuple in_hand  # None, or the result that this kept from being stored
+    cdef BufferPool pool
 
     cdef object transform(self, element):
-        cdef BatchSlot slot = <BatchSlot?>element
+        cdef BatchSlot slot
+        if type(element) is BatchSlot:
+            slot = element
+        else:  # from a state
+            slot = new_slot(self.pool, {}, 0, 1)
+            slot.element = element
         result = Call.transform(self, slot.element)
-        if result is END or is_scalar(result):
-            return result
-        try:
-            return slot.walk(result, 0)
-        except KeyboardInterrupt:
-            if self.is_inline:
-                self.in_hand = (result,)
-            raise
+        slot.position = 0  # It may have been interrupted before.
+        return result if result is END or is_scalar(result) else slot.walk(result, 0)
 
 
 @cython.final
 cdef class MapAndBatchReader(GatheringReader):
-    """Batches keep their boundaries: an error spoils its whole batch and no other."""
-
-    cdef object error
-    cdef SlotCall call
 
     cdef int start(self, StageBase stage) except -1:
         cdef Reader place = self
@@ -193,21 +214,20 @@ cdef class MapAndBatchReader(GatheringReader):
         cdef SlotReader slots = place.helper(SlotReader)
         slots.size, slots.pool, slots.buffers = self.size, self.pool, {}
         slots.input = slots.open(stage.inputs[0])
+        cdef SlotCall call = SlotCall(function, place.scope)
+        call.pool = self.pool
         if queue is None:
             self.input = inline_map = self.helper(MapReader)
-            inline_map.call = self.call = SlotCall(function, self.scope)
-            inline_map.input, self.call.is_inline = slots, True
+            inline_map.call, inline_map.input = call, slots
         else:
             queue.feed.attach(slots)
-            queue.call = SlotCall(function, queue.scope)
+            queue.call = call
         return 0
 
     cdef Saved save(self, bint brief):
-        fields = {} if self.error is None else {"error": self.error}
-        return self.save_rows(self.input.save(brief), brief, fields)
+        return self.save_rows(self.input.save(brief), brief)
 
     cdef int restore(self, Saved saved, list later) except -1:
-        self.error = saved.fields.get("error")
         self.restore_rows(saved, 1)
         Reader.restore(self, saved, later)
         cdef Reader reader = self.input
@@ -217,28 +237,17 @@ cdef class MapAndBatchReader(GatheringReader):
                 for failed, value, variables in (<HoldingReader>reader).held
             ]
             reader = reader.input
+        if "error" in saved.fields:  # In version 1 it waited for the end of its batch.
+            self.rows = [row for row in self.rows if row is not None]
+            self.input = put_back(self.input, saved.fields["error"], True)
         return 0
 
     cdef object pull(self):
         while len(self.rows) < self.size:
             self.check_interrupts()
-            try:
-                row = self.input.next()
-            except KeyboardInterrupt:
-                if self.call is not None and self.call.in_hand is not None:
-                    self.rows.append(self.call.in_hand[0])
-                    self.call.in_hand = None
-                    self.input.position += 1
-                raise
-            except Exception as error:
-                row = None
-                if self.error is None or spoils_all(error):
-                    self.error = error
+            row = self.input.next()
             if row is END:
                 self.finish()
                 break
             self.rows.append(row)
-        if self.error is None:
-            return self.emit_batch()
-        failure, self.error, self.rows = self.error, None, []
-        raise failure
+        return self.emit_batch()

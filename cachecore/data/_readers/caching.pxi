@@ -139,7 +139,7 @@ cdef class FillingReader(Reader):
             return element
         try:
             return snapshot(element)
-        except KeyboardInterrupt:
+        except INTERRUPTS:
             self.input, self.elements = put_back(self.input, element), None
             raise
 
@@ -152,7 +152,7 @@ cdef class FillingReader(Reader):
         except BaseException as error:
             # Later passes would lack this element and show no error for it.
             self.elements = None
-            if element is not END and isinstance(error, KeyboardInterrupt):
+            if element is not END and isinstance(error, INTERRUPTS):
                 self.input = put_back(self.input, element)
             raise
         # A cancelled function may have cut its work short.

@@ -31,7 +31,7 @@ cdef class ConcatenateReader(Reader):
             part = self.next_part()
             try:
                 self.input = self.open(part)
-            except KeyboardInterrupt:
+            except INTERRUPTS:
                 self.waiting.append(part)
                 self.begun -= 1
                 raise
@@ -84,7 +84,7 @@ cdef class ZipReader(Reader):
                 element = (<Reader>self.inputs[len(values)]).next()
             except Exception as error:
                 element = None
-                if self.error is None or spoils_all(error):
+                if self.error is None or is_unignorable(error):
                     self.error = error
             if element is END:
                 self.release()
@@ -95,7 +95,7 @@ cdef class ZipReader(Reader):
             if not self.inputs:
                 return END
             return tuple(values) if self.gives_indices else self.filler.walk(self.layout, 0)
-        except KeyboardInterrupt:
+        except INTERRUPTS:
             values = []  # They stay for the next call.
             raise
         finally:

@@ -2,8 +2,9 @@
 #
 # That thread is ahead, and may be blocked. So after some of the outcomes it saves a brief state, a
 # mark, and sends it along. The consumer's state is the last mark that it got, and the number of
-# outcomes since. If the readers have no brief state, the consumer has to ask the thread for a full
-# one, and add the outcomes that are on their way.
+# outcomes since. An outcome that might not come again in the same place always gets a mark. If the
+# readers have no brief state, the consumer has to ask the thread for a full one, and add the
+# outcomes that are on their way. `journal.pxi` keeps those from being the results of a function.
 
 cdef enum:
     MAX_OUTCOMES_PER_MARK = 1024
@@ -16,6 +17,8 @@ cdef class Mark:
     cdef Saved saved  # None if there was no brief state
     cdef uint64_t position  # of the next outcome
     cdef dict variables  # the values of the thread's ledger
+    cdef bint is_journaled  # so that all the outcomes after it are recorded
+    cdef bint was_wanted  # by a reader, and so is by the consumer's own consumer too
 
 
 @cython.final
@@ -26,11 +29,16 @@ cdef class WorkItem:
 
     cdef object value  # an element, END, or the exception if `failed`
     cdef bint done, failed
+    cdef bint halts  # then it is no outcome, and is never taken
     cdef WorkItem next
     cdef Mark mark
     cdef Inner inner  # what an interleave has made of the element
     cdef uint64_t position
     cdef Py_ssize_t size  # in bytes, as charged to the budget
+
+    cdef int fail(self, error) except -1:
+        self.value, self.failed, self.halts = error, True, halts(error)
+        return 0
 
     cdef inline object outcome(self):
         value, self.value = self.value, None
@@ -49,11 +57,14 @@ cdef class Feed:
     cdef Ledger ledger  # the reader's: that of `place`, or one within it
     cdef bint is_detached
     cdef bint reports  # whether the consumer's ledger is to follow
+    cdef bint feeds_calls  # whether the outcomes are the arguments of a function
+    cdef bint is_unordered  # whether the consumer may take them in any order
     # The thread's:
     cdef Reader reader
     cdef uint64_t position, next_mark, stride
     cdef double marked_at
     cdef dict marked_values
+    cdef bint is_replayed  # whether a state would read again what has come since the last mark
     # The consumer's:
     cdef Mark mark
     cdef uint64_t reached  # one past the furthest position that it took
@@ -95,30 +106,59 @@ cdef class Feed:
         try:
             item.value = self.reader.next()
         except BaseException as error:
-            item.value = error
-            item.failed = True
-            self.next_mark = 0  # It might not fail again.
+            item.fail(error)
         item.position = self.position
         self.position += 1
-        if self.position >= self.next_mark or self.place.ledger.values is not self.marked_values:
+        cdef Ledger ledger = self.place.ledger
+        if (
+            self.position >= self.next_mark
+            or ledger.values is not self.marked_values
+            or (item.failed | ledger.wants_mark | (ledger.forbids_replay & self.is_replayed))
+        ):
             item.mark = self.new_mark()
+            if item.failed:  # A `batch` holds its rows now, and will not after the next outcome.
+                self.next_mark = 0
         return 0
 
     cdef Mark new_mark(self):
         cdef Mark mark = Mark.__new__(Mark)
+        cdef Ledger ledger = self.place.ledger
         cdef double began = perf_counter()
         mark.position = self.position
-        mark.variables = self.marked_values = self.place.ledger.values
-        if not self.place.ledger.is_unrepeatable:
-            try:
-                mark.saved = self.capture(True)
-            except Exception:  # If it is more than _HoldsValues, a full state will raise it too.
-                pass
+        mark.variables = self.marked_values = ledger.values
+        mark.was_wanted, ledger.wants_mark = ledger.wants_mark, False
+        try:
+            mark.saved = self.capture_briefly()
+        except Exception:  # If it is more than _HoldsValues, a full state will raise it too.
+            pass
+        if type(self.reader) is JournalReader:
+            mark.is_journaled = (<JournalReader>self.reader).is_forced
+        self.is_replayed = mark.saved is not None and not mark.is_journaled
         cdef double now = perf_counter()
         cdef double share = (now - began) * TIME_PER_MARK / max(now - self.marked_at, 1e-9)
         self.stride = <uint64_t>min(self.stride * min(share, 2.0), MAX_OUTCOMES_PER_MARK) or 1
         self.marked_at, self.next_mark = now, self.position + self.stride
         return mark
+
+    cdef Saved capture_briefly(self):
+        if self.is_unordered and self.place.ledger.is_unrepeatable:
+            # Its consumer is seldom just at a mark, so only a journal will do.
+            self.force_journal()
+        while True:
+            try:
+                return self.capture(True)
+            except _HoldsValues:
+                if not self.feeds_calls:
+                    raise
+                self.reader = self.reader.journaled()
+                if type(self.reader) is JournalReader and self.place.ledger.forbids_replay:
+                    self.force_journal()  # which spares it a mark for each outcome
+
+    cdef int force_journal(self) except -1:
+        if type(self.reader) is not JournalReader:
+            self.reader = new_journal(self.reader)
+        (<JournalReader>self.reader).is_forced = True
+        return 0
 
     cdef Saved capture(self, bint brief):
         if self.ledger is self.place.ledger and not (self.ledger.is_detached or self.ledger.values):
@@ -144,13 +184,20 @@ cdef class Feed:
     cdef int note_mark(self, Mark mark, bint is_oldest) except -1:
         if is_oldest:
             self.mark = mark
+        if mark.was_wanted:
+            self.place.ledger.outer.ask_for_mark()
         if self.reports and mark.variables is not self.reported_values:
             self.reported_values = mark.variables
             self.place.ledger.outer.catch_up(mark.variables)
         return 0
 
-    cdef bint can_replay(self) noexcept:
-        return self.mark.saved is not None and not self.place.ledger.is_unrepeatable
+    cdef bint can_replay(self) except -1:
+        cdef Ledger ledger = self.place.ledger
+        if self.mark.saved is None:
+            return False
+        if self.is_unordered and ledger.is_unrepeatable:
+            return self.mark.is_journaled or self.reached == self.mark.position
+        return True
 
     cdef Saved replay(self, list waiting):
         # `waiting` has the items that were not taken, or at least those before `reached`.

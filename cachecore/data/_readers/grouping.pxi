@@ -59,19 +59,12 @@ cdef class GroupReader(Reader):
         self.flushed = saved.fields["flushed"]
         return Reader.restore(self, saved, later)
 
-    cdef object integer(self, result, str function_name, element):
-        try:
-            return result if type(result) is int else one_integer(result, function_name)
-        except KeyboardInterrupt:
-            self.input = put_back(self.input, element)
-            raise
-
-    cdef object size_of(self, key, element):
+    cdef object size_of(self, key):
         if self.size_call is None:
             return self.window_size
         size = self.sizes.get(key)
         if size is None:
-            size = self.integer(self.size_call.on_element(key), "window_size_func", element)
+            size = as_integer(self.size_call.on_element(key), "window_size_func")
             if size <= 0:
                 raise InvalidArgumentError(
                     f"window_size_func must return a positive size, not {size} for key {key}"
@@ -80,26 +73,42 @@ cdef class GroupReader(Reader):
         return size
 
     cdef int add(self, element) except -1:
-        key = self.key_call.on_element(element)
-        if self.key_from is None:
-            key = self.integer(key, "key_func", element)
-        else:
-            try:
-                key = self.key_from(key)
-            except KeyboardInterrupt:
+        cdef list window = None
+        cdef bint failed = True
+        try:
+            key = self.key_call.on_element(element)
+            key = as_integer(key, "key_func") if self.key_from is None else self.key_from(key)
+            size = self.size_of(key)
+            window = self.windows.get(key)
+            if window is None:
+                window = self.windows[key] = []
+            window.append(element)
+            if len(window) >= size:
+                self.flush(key)
+            failed = False
+        finally:
+            if failed and self.output is None and is_interrupted():
                 self.input = put_back(self.input, element)
-                raise
-        size = self.size_of(key, element)
-        cdef list window = self.windows.get(key)
-        if window is None:
-            window = self.windows[key] = []
-        window.append(element)
-        if len(window) >= size:
-            self.flush(key)
+                if window is not None:
+                    window.pop()
+                    if not window:
+                        del self.windows[key]
         return 0
 
     cdef int flush(self, key) except -1:
-        return self.reduce(key, self.windows.pop(key))
+        # If it is interrupted before there is an output, the window stays.
+        cdef list elements = self.windows.pop(key)
+        cdef bint failed = True
+        try:
+            self.reduce(key, elements)
+            failed = False
+        finally:
+            if failed and self.output is None and is_interrupted():
+                self.windows[key] = elements
+                self.flushed -= 1
+                if self.last_keys is not None:
+                    self.last_keys.append(key)
+        return 0
 
     cdef int reduce(self, key, list elements) except -1:
         cdef Inner inner = Inner.__new__(Inner)
@@ -141,3 +150,7 @@ cdef class GroupReader(Reader):
                 self.flush(self.last_keys.pop())
             else:
                 return END
+
+
+cdef inline object as_integer(result, str function_name):
+    return result if type(result) is int else one_integer(result, function_name)

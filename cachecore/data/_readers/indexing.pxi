@@ -274,12 +274,12 @@ cdef class FetchReader(Reader):
             return self.finish()
         try:
             return self.call.transform(index)
-        except KeyboardInterrupt:
-            self.input = put_back(self.input, index)
+        except BaseException:
+            self.put_back_if_interrupted(index)
             raise
 
     cdef Saved save(self, bint brief):
-        return indices_saved(self, self.input.save(brief))
+        return indices_saved(self, self.save_arguments(brief))
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.input = resume(self.input, of_indices(saved), later)
@@ -288,7 +288,7 @@ cdef class FetchReader(Reader):
 
 cdef Saved indices_saved(Reader reader, Saved saved):
     # Outcomes that are held beneath the fetching are indices, and must not pass for elements.
-    if saved is None or type(reader.input) is not HoldingReader:
+    if not is_of_elements(saved):
         return saved
     return new_saved(reader.stage, reader.position, [saved], {"indices": True}, True)
 

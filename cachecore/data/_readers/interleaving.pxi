@@ -63,8 +63,7 @@ cdef class InterleaveQueue(WorkQueue):
                 self.open_apart(stream, item.position)
                 self.run_stream(stream)
         except BaseException as error:
-            item.value = error
-            item.failed = True
+            item.fail(error)
             add_note(error, self.feed.place.stage, item.position)
         self.publish(item)
         return 0
@@ -124,6 +123,8 @@ cdef class InterleaveQueue(WorkQueue):
         return 0
 
     cdef inline bint is_full_locked(self, InnerStream stream) noexcept:
+        if stream.tail is not None and stream.tail.halts:
+            return True
         return stream.held >= self.stream_limit or (
             self.cannot_afford((self.busy + 1) * self.stream_bytes)
             and stream.held >= self.stream_minimum
@@ -136,16 +137,19 @@ cdef class InterleaveQueue(WorkQueue):
             item = stream.head
             if item is None:
                 return PENDING
-            stream.head, item.next = item.next, None
-            if stream.head is None:
-                stream.tail = None
-            stream.held -= 1
+            if not item.halts:
+                stream.head, item.next = item.next, None
+                if stream.head is None:
+                    stream.tail = None
+                stream.held -= 1
             woken = stream.paused and not self.is_full_locked(stream)
             if woken:
                 stream.paused = False
                 self.runnable.append(stream)
         if woken:
             self.work.notify()
+        if item.halts:
+            raise item.value
         stream.feed.note_taken(item, True)
         self.resize(item, 0)
         return item.outcome()
@@ -158,13 +162,37 @@ cdef class InterleaveQueue(WorkQueue):
 
     cdef Saved save_stream(self, InnerStream stream, bint brief):
         cdef Feed feed = stream.feed
-        cdef WorkItem item, request = WorkItem()
+        cdef WorkItem item, request
+        cdef Saved saved
         if not feed.is_detached:
             return feed.capture(brief)
         if feed.can_replay():
-            return feed.replay([])
+            saved = feed.replay([])
+            if brief or not saved.has_gaps:
+                return saved
+            try:
+                return without_gaps(saved, self.ask_worker(stream))
+            except _HoldsValues:
+                pass
         if brief:
             raise _HoldsValues
+        request = self.ask_worker(stream)
+        items, outcomes = [], []
+        with cython.critical_section(self):
+            item = stream.head
+            while item is not None and (request is None or item.position < request.position):
+                items.append(item)
+                item = item.next
+        for item in items:
+            if item.value is END:
+                return holding(feed.stage, feed.reached, outcomes, None)
+            if not item.halts:
+                outcomes.append(feed.outcome_to_hold(item, item.value, item.failed, feed.stage))
+        return holding(feed.stage, feed.reached, outcomes, request.outcome())
+
+    cdef WorkItem ask_worker(self, InnerStream stream):
+        # As `ask_producer`, for the feed of a stream.
+        cdef WorkItem request = WorkItem()
         if not self.started:  # Ctrl-C came between this stream's start and the threads'.
             self.start()
         with cython.critical_section(self):
@@ -175,17 +203,7 @@ cdef class InterleaveQueue(WorkQueue):
         self.work.notify()
         while not (self.is_done(request) or stream.ended):
             self.wait()
-        items, outcomes = [], []
-        with cython.critical_section(self):
-            item = stream.head
-            while item is not None and not (request.done and item.position >= request.position):
-                items.append(item)
-                item = item.next
-        for item in items:
-            if item.value is END:
-                return holding(feed.stage, feed.reached, outcomes, None)
-            outcomes.append(feed.outcome_to_hold(item, item.value, item.failed, feed.stage))
-        return holding(feed.stage, feed.reached, outcomes, request.outcome())
+        return request if self.is_done(request) else None
 
 
 @cython.final
@@ -235,7 +253,7 @@ cdef class ParallelInterleaveReader(InterleaveReader):
             try:
                 self.open_in_turn(stream, item.position)
                 self.queue.run_stream(stream)
-            except KeyboardInterrupt:
+            except INTERRUPTS:
                 self.in_hand, stream.feed = item, None
                 raise
         return stream

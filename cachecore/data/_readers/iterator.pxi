@@ -44,6 +44,7 @@ cdef class Iterator:
 
     # Only the thread whose turn it is may touch these:
     cdef Reader root
+    cdef Reader halted  # None, or the root that a Halt has ended, which is kept for its state
     cdef StageBase stage  # None once it is closed
     cdef Ledger ledger
     cdef object epoch
@@ -92,7 +93,7 @@ cdef class Iterator:
             failed = False
         finally:
             if failed:
-                self.end_failed_turn()
+                self.end_failed_turn(True)
         if element is not END:
             self.end_turn()
             return element
@@ -122,12 +123,17 @@ cdef class Iterator:
         self.let_go()
         raise self.refusal()
 
-    cdef int end_failed_turn(self) except -1:
+    cdef int end_failed_turn(self, bint is_reading=False) except -1:
         error = sys.exception()
+        if type(error) is Halt and is_reading:
+            self.root, self.halted = ENDED, self.root
         if self.scope.stopped:
             self.let_go()
         else:
             self.turn.give_back()
+        if type(error) is Halt:
+            error = error.args[0]
+            raise error from error.__cause__
         if isinstance(error, Stopped):
             raise self.refusal() from None
         if isinstance(error, StopIteration):
@@ -137,8 +143,11 @@ cdef class Iterator:
 
     cdef void let_go(self) noexcept:
         # Ends the turn of an iterator that was closed.
-        self.root, self.stage, self.ledger = ENDED, None, None
+        self.root, self.halted, self.stage, self.ledger = ENDED, None, None, None
         self.turn.give_back()
+
+    cdef Reader last_root(self):
+        return self.root if self.halted is None else self.halted
 
     cdef object next_of_deep(self):
         cdef int outer = THIS_THREAD.depth, depth = outer + self.stage.depth
@@ -153,7 +162,9 @@ cdef class Iterator:
     def next(self):
         """Returns the next element, as `next(iterator)` does.
 
-        An exception from the pipeline takes its element's place, and the next call goes on.
+        An exception from the pipeline takes its element's place, and the next call goes on. A
+        failure that is no element's fault, such as a dead worker, ends the pass instead, and its
+        state stays just before that.
 
         Raises
         ------
@@ -207,7 +218,7 @@ cdef class Iterator:
         cdef Saved saved
         self.begin_turn()
         try:
-            saved = new_saved(self.stage, 0, [self.root.save(False)], None, False)
+            saved = new_saved(self.stage, 0, [self.last_root().save(False)], None, False)
             saved.pipeline, saved.variables = self.stage, self.ledger.save(self.stage)
             epoch = self.epoch
         except BaseException:
@@ -262,7 +273,7 @@ cdef class Iterator:
             blame_state(error, self.stage)
             raise
         # No new thread has started yet. The old ones must be out of the sources before one does.
-        root, self.root = self.root, root
+        root, self.root, self.halted = self.last_root(), root, None
         self.ledger, self.epoch = ledger, epoch
         if epoch is None:
             ledger.go_live()
@@ -315,7 +326,7 @@ cdef class Iterator:
         if not wait or not self.turn.take(self.scope):
             return 0
         # With the turn once had, nobody is left to start a producer.
-        root = self.root
+        root = self.last_root()
         self.let_go()
         if self.scope.threads is not None:
             self.scope.threads.wait()

@@ -177,8 +177,11 @@ cdef class Ledger:
     cdef bint is_detached
     cdef bint is_for_threads  # it will be detached when they start
     cdef bint writes_through  # to the Variables' own values
-    cdef bint is_unrepeatable  # reading the same again might give other elements
+    cdef bint is_unrepeatable  # reading the pass again might give other elements
+    cdef bint forbids_replay  # so might reading on again from a state
+    cdef bint wants_mark  # the same, but only of what was just read; see feed.pxi
     cdef bint keeps_order, peeks  # see FirstPassReader
+    cdef uint64_t changes  # how often `put` has changed `values`
 
     cdef Ledger nested(self):
         cdef Ledger ledger = Ledger.__new__(Ledger)
@@ -207,7 +210,11 @@ cdef class Ledger:
                 self.origins.value_of(variable)
             variable.assign(value)
         self.values = {**self.values, variable: value}
+        self.changes += 1
         return 0
+
+    cdef uint64_t count_changes(self) noexcept:
+        return self.changes if self.is_detached else self.changes + self.outer.count_changes()
 
     cdef tuple next_seeds(self, Seeds seeds):
         # The two seeds of a new pass.
@@ -227,12 +234,19 @@ cdef class Ledger:
         passes += holder.head_start
         return philox(key, stream, 2 * passes), philox(key, stream, 2 * passes + 1)
 
-    cdef void forbid_replay(self) noexcept:
+    cdef void forbid_replay(self, bint also_from_state=True) noexcept:
         while self is not None:
             self.is_unrepeatable = True
+            if also_from_state:
+                self.forbids_replay = True
             self = self.outer
 
     # Threads
+
+    cdef void ask_for_mark(self) noexcept:
+        while self is not None:
+            self.wants_mark = True
+            self = None if self.is_detached and self.is_for_threads else self.outer
 
     cdef dict flattened(self):
         return self.values if self.is_detached else {**self.outer.flattened(), **self.values}
@@ -253,6 +267,16 @@ cdef class Ledger:
                     self.put(variable, theirs)
         return 0
 
+    cdef int catch_up_by_name(self, list named) except -1:
+        cdef Ledger shared = self.holder(None)
+        met = {name: variable for variable, name in self.origins.names.copy().items()}
+        self.catch_up({met[name]: value for name, value in named if name in met})
+        unmet = {name: value for name, value in named if name not in met}
+        shared.values = {**shared.values, **unmet}
+        if shared.outer is None:
+            self.origins.loaded = {**self.origins.loaded, **unmet}
+        return 0
+
     # Inner datasets
 
     cdef bint is_private(self, Variable variable) except -1:
@@ -266,7 +290,8 @@ cdef class Ledger:
         inner.values, inner.writes_through = {}, self.origins.is_live
         for variable in stage.variables():
             if type(variable) is Variable or not self.is_private(variable):
-                self.forbid_replay()  # Another process may not come by the same value.
+                # Another process may not come by the same value, unless a state names it.
+                self.forbid_replay(type(variable) is Variable)
             if not self.is_private(variable):
                 if variable.serial <= self.origins.began:
                     self.origins.meet(variable)

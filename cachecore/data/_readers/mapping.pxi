@@ -2,7 +2,7 @@
 
 
 @cython.final
-cdef class MapReader(StatelessReader):
+cdef class MapReader(Reader):
     cdef Call call
     cdef bint is_random
 
@@ -12,22 +12,27 @@ cdef class MapReader(StatelessReader):
         self.input = self.open(stage.inputs[0])
         return 0
 
-    cdef object add_generator(self, seeded):
-        try:
-            return with_generator(seeded)
-        except KeyboardInterrupt:
-            self.input = put_back(self.input, seeded)
-            raise
-
     cdef object pull(self):
         element = self.input.next()
-        if element is not END:
-            if self.is_random:
-                element = self.add_generator(element)
-            element = self.call.transform(element)
-            if element is not END:
-                return element
-        return self.finish()
+        if element is END:
+            return self.finish()
+        cdef PyObject* result = (<UncheckedCall><void*>call_of_map)(self, element)
+        if result == NULL:
+            return self.raise_with_in_hand(element)
+        element = result_of(result)
+        return self.finish() if element is END else element
+
+    cdef Saved save(self, bint brief):
+        return new_saved(self.stage, self.position, [self.save_arguments(brief)], None, brief)
+
+
+ctypedef PyObject* (*UncheckedCall)(MapReader reader, element) noexcept  # as UncheckedPull
+
+
+cdef inline object call_of_map(MapReader reader, element):
+    if reader.is_random:
+        return reader.call.transform(with_generator(element))
+    return reader.call.transform(element)
 
 
 @cython.final
@@ -40,20 +45,22 @@ cdef class FilterReader(StatelessReader):
         return 0
 
     cdef object pull(self):
+        cdef bint failed
         while True:
             element = self.input.next()
             if element is END:
                 return self.finish()
-            verdict = self.call.on_element(element)
-            if verdict is True or verdict is NUMPY_TRUE:
+            failed = True
+            try:
+                verdict = self.call.on_element(element)
+                if verdict is not False and verdict is not NUMPY_FALSE:
+                    verdict = verdict is True or verdict is NUMPY_TRUE or one_bool(verdict)
+                failed = False
+            finally:
+                if failed:
+                    self.put_back_if_interrupted(element)
+            if verdict is True:
                 return element
-            if verdict is not False and verdict is not NUMPY_FALSE:
-                try:
-                    if one_bool(verdict):
-                        return element
-                except KeyboardInterrupt:
-                    self.input = put_back(self.input, element)
-                    raise
             self.check_interrupts()
 
     cdef uint64_t culprit(self) noexcept:
@@ -89,7 +96,13 @@ cdef class ScanReader(StatefulReader):
         element = self.input.next()
         if element is END:
             return self.finish()
-        result = self.call.on_pair(self.state, element, True)
+        cdef bint failed = True
+        try:
+            result = self.call.on_pair(self.state, element, True)
+            failed = False
+        finally:
+            if failed:
+                self.put_back_if_interrupted(element)
         if result is END:
             return self.finish()
         if not isinstance(result, (tuple, list)) or len(result) != 2:
@@ -104,14 +117,15 @@ cdef class ScanReader(StatefulReader):
     cdef object copy(self, output):
         try:
             return snapshot(output)
-        except KeyboardInterrupt:
+        except INTERRUPTS:
             self.in_hand = [output]
             raise
 
     cdef Saved save(self, bint brief):
         if brief and (self.in_hand or not is_scalar(self.state)):
             raise _HoldsValues
-        return self.saved(brief, {"state": self.state, "in_hand": self.in_hand})
+        fields = {"state": self.state, "in_hand": self.in_hand}
+        return new_saved(self.stage, self.position, [self.save_arguments(brief)], fields, brief)
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.state, self.in_hand = saved.fields["state"], saved.fields["in_hand"]

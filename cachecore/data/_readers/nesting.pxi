@@ -12,7 +12,6 @@ cdef class Inner:
     cdef Reader reader
     cdef Ledger ledger
     cdef uint64_t number
-    cdef bint is_calling
     cdef bint is_reread  # whether a state finds the argument by reading the input up to `number`
 
     @cython.final
@@ -27,10 +26,7 @@ cdef class Inner:
     @cython.final
     cdef int make(self, Call call, element) except -1:
         self.argument = element if is_scalar(element) else kept_argument(element)
-        self.is_calling = True
-        result = call.on_element(element)
-        self.is_calling = False
-        return self.take_result(result, "map_func")
+        return self.take_result(call.on_element(element), "map_func")
 
     @cython.final
     cdef int make_again(self, Call call, element, StageBase owner, uint64_t number) except -1:
@@ -129,9 +125,8 @@ cdef class InterleaveReader(Reader):
             inner.open(self, self.seeds, last_of(self.input))
             failed = False
         finally:
-            if failed and not inner.is_calling and is_interrupted():
-                element = element if inner.stage is None else inner.argument
-                self.input = put_back(self.input, element)
+            if failed:
+                self.put_back_if_interrupted(element if inner.argument is None else inner.argument)
         return inner
 
     cdef object read(self, slot):
@@ -189,7 +184,7 @@ cdef class InterleaveReader(Reader):
         return found
 
     cdef Saved save_input(self, bint brief):
-        return self.input.save(brief)
+        return self.save_arguments(brief)
 
     cdef Saved save_slot(self, slot, bint brief):
         return (<Inner>slot).save(brief)

@@ -113,10 +113,12 @@ cdef class ExecutorQueue(WorkQueue):
     cdef int receive(self, list items, list outcomes, list undone) except -1:
         cdef WorkItem item
         for item, (failed, value) in zip(items, outcomes):
-            ends = failed and isinstance(value, OutOfRangeError)
-            item.value = END if ends else value
-            item.failed = failed and not ends
-            if item.failed:
+            if not failed:
+                item.value = value
+            elif isinstance(value, OutOfRangeError):
+                item.value = END
+            else:
+                item.fail(value)
                 add_note(value, self.feed.place.stage, item.position)
             self.publish(item)
         if undone:

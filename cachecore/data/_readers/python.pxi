@@ -141,8 +141,17 @@ cdef class PythonAdapter(Reader):
         if brief and self.holds_values:
             raise _HoldsValues
         fields = {"own": self.run(self.reader, "save", ()), "seeds": self.seeds}
-        inputs = [(<Reader>source).save(brief) for source in self.inputs]
+        inputs = [self.save_input(position, brief) for position in range(len(self.inputs))]
         return new_saved(self.stage, self.position, inputs, fields, brief)
+
+    cdef Saved save_input(self, Py_ssize_t position, bint brief):
+        while True:
+            try:
+                return (<Reader>self.inputs[position]).save(brief)
+            except _HoldsValues:
+                if not self.stage.spec_is_read:  # It calls no function to make its elements.
+                    raise
+                self.inputs[position] = (<Reader>self.inputs[position]).journaled()
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.inputs = resume_all(self.inputs, saved, later)

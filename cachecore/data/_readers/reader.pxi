@@ -9,6 +9,10 @@ class _HoldsValues(Exception):
     """A reader has no brief state now."""
 
 
+class Halt(BaseException):
+    """Carries an error that spoils all to the Iterator, and leaves each reader as it was before."""
+
+
 @cython.final
 @cython.internal
 cdef class Saved:
@@ -20,6 +24,10 @@ cdef class Saved:
     cdef public list inputs, variables
     cdef public dict fields
     cdef public bint is_packed
+    # For `journal.pxi`:
+    cdef Segment segment  # where a gap begins, or the last one of the journal whose input this is
+    cdef Py_ssize_t recorded  # for the second, the outcomes that it had
+    cdef bint has_gaps  # itself or in its inputs
 
 
 cdef Saved new_saved(StageBase stage, uint64_t position, list inputs, dict fields, bint brief):
@@ -28,6 +36,8 @@ cdef Saved new_saved(StageBase stage, uint64_t position, list inputs, dict field
     # Packing copies, and has to be done before the reader goes on.
     saved.is_packed = not brief and fields is not None
     saved.fields = packed_fields(stage, fields) if saved.is_packed else fields
+    for source in inputs:
+        saved.has_gaps |= source is not None and (<Saved>source).has_gaps
     return saved
 
 
@@ -101,11 +111,28 @@ cdef class Reader:
         try:
             result_of(NULL)
         except Exception as error:
+            if halts(error):
+                add_note(error, self.stage, self.culprit())
+                raise Halt(error) from None
             try:
                 add_note(error, self.stage, self.culprit())
             finally:
                 self.position += 1
             raise
+
+    @cython.final
+    cdef object raise_with_in_hand(self, element):
+        # Raises the pending exception. If that is no outcome, the input gives the element again.
+        try:
+            result_of(NULL)
+        finally:
+            self.put_back_if_interrupted(element)
+
+    @cython.final
+    cdef int put_back_if_interrupted(self, element) except -1:
+        if is_interrupted():
+            self.input = put_back(self.input, element)
+        return 0
 
     @cython.final
     cdef Reader helper(self, type kind):
@@ -144,6 +171,19 @@ cdef class Reader:
     cdef Saved saved(self, bint brief, dict fields=None):
         # For the `save` of a reader with one input, or none.
         return new_saved(self.stage, self.position, [self.input.save(brief)], fields, brief)
+
+    @cython.final
+    cdef Saved save_arguments(self, bint brief):
+        # The state of an input whose elements go to a function. See journal.pxi.
+        while True:
+            try:
+                return self.input.save(brief)
+            except _HoldsValues:
+                self.input = self.input.journaled()
+
+    cdef Reader journaled(self):
+        # What to read in this reader's place, to get a step closer to having a brief state.
+        return new_journal(self)
 
     @cython.final
     cdef object finish(self):
@@ -187,9 +227,16 @@ cdef inline uint64_t last_of(Reader source) noexcept:
     return source.position - (source.position > 0)
 
 
+cdef bint halts(error) except -1:
+    # As `spoils_all`, which Ctrl-C could interrupt.
+    return isinstance(error, (Halt, BrokenExecutor)) or SPOILS_ALL in error.__dict__
+
+
 cdef bint is_interrupted() except -1:
-    # For a `finally` block that has to keep an element from being lost.
-    return isinstance(sys.exception(), KeyboardInterrupt)
+    # For a `finally` block that has to keep an element from being lost. No signal comes to our own
+    # threads, so there it is the function that raises, and it would do so again.
+    error = sys.exception()
+    return halts(error) or (isinstance(error, INTERRUPTS) and not THIS_THREAD.groups)
 
 
 cdef list notes_of(error):

@@ -1,7 +1,7 @@
 # Going on from a state whose readers were not where their consumer was.
 #
-# A threaded stage saves its input as it was some outcomes earlier, or else later, together with the
-# outcomes in between. Each is a wrapper around the input's state and says nothing of threads, so a
+# A threaded stage saves its input as it was some outcomes earlier, or later, together with the
+# outcomes in between, or both. Each is a wrapper around the input's state and says nothing of threads, so a
 # stage with more of them, or with none, can load it.
 
 
@@ -19,14 +19,11 @@ cdef class SkippingReader(Reader):
             if self.owed and self.owed[-1] == self.count:
                 return self.pull_owed()
             try:
-                if self.input.next() is END:
-                    self.count = 0
-                    raise ended_early(self.stage)
-            except Exception as error:
-                if spoils_all(error):
-                    self.count = 0
-                    self.finish()
-                    raise
+                has_ended = self.input.next() is END
+            except Exception:
+                has_ended = False
+            if has_ended:
+                raise ended_early(self.stage)
             self.count -= 1
         return self.input.next()
 
@@ -61,18 +58,24 @@ cdef class HoldingReader(Reader):
     """Gives some outcomes that were read before, and then its input's."""
 
     # The next one is last. Each is whether it failed, the value, and what a ledger saved after it.
+    # With None for the first, it is no outcome and has only the third.
     cdef list held
 
     cdef object pull(self):
-        if not self.held:
-            return self.input.next()
-        failed, value, variables = self.held.pop()
-        if variables is not None:
-            pairs = zip(self.stage.variables(), variables)
-            self.ledger.catch_up({key: each for key, each in pairs if each is not None})
-        if failed:
-            raise value
-        return value
+        while self.held:
+            failed, value, variables = self.held.pop()
+            if variables is not None:
+                pairs = zip(self.stage.variables(), variables)
+                self.ledger.catch_up({key: each for key, each in pairs if each is not None})
+                if named := variables[len(self.stage.variables()):]:
+                    self.ledger.catch_up_by_name(named)
+            if failed and halts(value):  # States of version 1 have these in an element's place.
+                raise DataLossError(f"the element was lost before the state was saved: {value!r}")
+            if failed:
+                raise value
+            if failed is not None:
+                return value
+        return self.input.next()
 
     cdef Saved save(self, bint brief):
         if brief and self.held:
@@ -88,22 +91,23 @@ cdef Saved holding(StageBase stage, uint64_t position, list outcomes, Saved sour
     return new_saved(stage, position, [source], {"held": outcomes}, False)
 
 
-cdef Reader put_back(Reader source, element):
+cdef Reader put_back(Reader source, element, bint failed=False):
     # The source, about to give its last element again. For whoever is interrupted with it in hand.
     cdef HoldingReader reader = source if type(source) is HoldingReader else None
     if reader is None:
         reader = source.helper(HoldingReader)
         reader.input, reader.held, reader.position = source, [], source.position
-    reader.held.append((False, element, None))
+    reader.held.append((failed, element, None))
     reader.position -= 1
     return reader
 
 
 cdef bint is_of_elements(Saved saved) except -1:
     # Otherwise what is to be skipped can be skipped as indices, and need not be fetched.
-    while saved is not None and "skip" in saved.fields:
+    while saved is not None and saved.fields and "skip" in saved.fields:
         saved = saved.inputs[0]
-    return saved is not None and ("held" in saved.fields or "indices" in saved.fields)
+    fields = () if saved is None else saved.fields or ()
+    return "held" in fields or "indices" in fields
 
 
 cdef uint64_t end_of_owed(Saved saved) except? 0:
@@ -167,6 +171,6 @@ cdef Saved with_ledger(Saved saved, Ledger ledger, StageBase stage):
     # The state of the readers of `stage`, which is new, together with that of their Variables.
     if saved is None or not stage.has_variables:
         return saved
-    saved = new_saved(stage, saved.position, [saved], {"skip": 0, "owed": []}, True)
+    saved = new_saved(stage, saved.position, [saved], NO_SKIP, True)
     saved.variables = ledger.save(stage)
     return saved

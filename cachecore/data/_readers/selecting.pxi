@@ -87,8 +87,9 @@ cdef class IgnoreErrorsReader(StatelessReader):
             try:
                 return self.input.next()
             except Exception as error:
-                if spoils_all(error):  # Ignoring it would drop all the rest without a word.
+                if is_unignorable(error):
                     raise
+                self.ledger.ask_for_mark()  # It might not fail again.
                 in_a_row += 1
                 if self.log_warning:
                     logger.warning("ignore_errors dropped an element: %s", describe_error(error))
@@ -130,7 +131,7 @@ cdef class RepeatReader(Reader):
             self.pass_is_empty = True
             try:
                 self.input = self.open(self.source)
-            except KeyboardInterrupt:
+            except INTERRUPTS:
                 self.remaining += self.remaining >= 0
                 self.pass_is_empty = False
                 raise

@@ -57,6 +57,7 @@ cdef class SharedQueue:
     cdef Py_ssize_t held, limit, backlog  # items in the queue, their bound, and those unclaimed
     cdef Py_ssize_t workers, busy
     cdef bint has_producer, is_reading, input_over, has_failed
+    cdef bint has_halted  # the input is read no further, but still tells its state
     cdef object __weakref__
 
     def __dealloc__(self):
@@ -175,7 +176,7 @@ cdef class SharedQueue:
         while not self.scope.stopped:
             with cython.critical_section(self):
                 over, request = self.input_over, self.request
-                full = self.held >= self.limit or (
+                full = self.has_halted or self.held >= self.limit or (
                     self.cannot_afford(self.input_bytes) and self.held >= self.minimum
                 )
                 pauses = (full or not (is_producer or self.is_watched)) and not over
@@ -232,7 +233,7 @@ cdef class SharedQueue:
                 self.tail.next = item
             self.tail = item
             self.held += 1
-            self.input_over = last
+            self.input_over, self.has_halted = last, item.halts
             if not done:
                 self.backlog += 1
                 if self.unclaimed is None:
@@ -315,14 +316,11 @@ cdef class SharedQueue:
 
     cdef int do_job(self, job) except -1:
         cdef WorkItem item = job
-        cdef object result
         try:
-            result = self.call.transform(item.value)
+            item.value = self.call.transform(item.value)
         except BaseException as error:
-            result = error
-            item.failed = True
+            item.fail(error)
             add_note(error, self.feed.place.stage, item.position)
-        item.value = result
         self.publish(item)
         return 0
 
@@ -340,7 +338,7 @@ cdef class SharedQueue:
                 self.busy += (job is not None and job is not END) - was_busy
                 needs_worker = self.busy >= self.workers and self.workers < self.max_workers
                 is_watched = self.is_watched
-                is_low = self.workers_may_read and not self.input_over and (
+                is_low = self.workers_may_read and not (self.input_over or self.has_halted) and (
                     self.held < min(self.minimum, self.limit)
                 )
             if is_low and not is_watched:  # The consumer may have woken this thread to read.

@@ -149,7 +149,7 @@ cdef class UnbatchReader(Reader):
                 return self.finish()
             try:
                 self.arrays, self.rows = sliceable(batch)
-            except KeyboardInterrupt:
+            except INTERRUPTS:
                 self.input = put_back(self.input, batch)
                 raise
             self.row = 0

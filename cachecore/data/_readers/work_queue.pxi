@@ -24,6 +24,7 @@ cdef class WorkQueue(SharedQueue):
             workers = self.tuner.threads
         self.max_workers, self.needs_work = workers, workers > 0
         self.extra, self.ordered = extra, ordered
+        self.feed.feeds_calls, self.feed.is_unordered = self.needs_work, not ordered
         self.set_read_ahead(ReadAhead(extra + 2 * workers, True))
         if self.record is not None:
             self.record.threads = max(workers, 1)
@@ -94,7 +95,9 @@ cdef class WorkQueue(SharedQueue):
                 previous, item = item, item.next
             if item is None or not item.done:
                 return None
-            if item.value is not END:
+            if item.halts:
+                pass
+            elif item.value is not END:
                 if previous is None:
                     self.head = item.next
                 else:
@@ -107,6 +110,8 @@ cdef class WorkQueue(SharedQueue):
                 is_throttled, self.is_throttled = self.is_throttled, False
             elif previous is not None:
                 return None
+        if item.halts:
+            raise item.value
         self.feed.note_taken(item, previous is None)
         self.resize(item, 0)
         if self.read_ahead.note_element() and self.read_ahead.size != self.limit:
@@ -190,48 +195,66 @@ cdef class WorkQueue(SharedQueue):
     cdef tuple save(self, bint brief):
         # The outcomes that come first, and the state of the feed from which the others follow.
         cdef WorkItem item, request
+        cdef Saved saved
         self.check_sound()
         if not self.feed.is_detached:
             return [], self.feed.capture(brief)
         if self.feed.can_replay():
-            return [], self.feed.replay([] if self.ordered else self.items())
+            saved = self.feed.replay([] if self.ordered else self.items())
+            if brief or not saved.has_gaps:
+                return [], saved
+            try:
+                return [], without_gaps(saved, self.ask_producer())
+            except _HoldsValues:
+                pass
         if brief:
             raise _HoldsValues
-        request = self.drain()
+        request = self.ask_producer()
         outcomes = []
-        for item in self.items():
-            if request is not None and item.position >= request.position:
-                break
+        for item in self.drain(request):
             if item.value is END:
                 return outcomes, None
-            outcomes.append(self.outcome_to_hold(item))
+            if type(item.value) is not Halt:
+                outcomes.append(self.outcome_to_hold(item))
         return outcomes, request.outcome()
 
     cdef list outcome_to_hold(self, WorkItem item):
+        if item.halts:
+            reason = f"it has lost an element to {item.value!r}"
+            raise cannot_save(self.feed.place.stage, reason)
         return self.feed.outcome_to_hold(item, item.value, item.failed, self.feed.place.stage)
 
     @cython.final
-    cdef WorkItem drain(self):
-        # Gets the producer's answer, or None if the end is queued, and has the items before done.
-        cdef WorkItem item, request = WorkItem()
+    cdef WorkItem ask_producer(self):
+        # Its answer has the full state of the feed. There is none once the end is queued.
+        cdef WorkItem request = WorkItem()
         if not self.started:
             self.start()
         with cython.critical_section(self):
-            self.is_draining = True
             self.request = request = None if self.input_over else request
+        self.room.notify()
+        while request is not None and not self.is_done(request):
+            self.wait()
+        return request
+
+    @cython.final
+    cdef list drain(self, WorkItem request):
+        # The items from before that answer, when they are done.
+        cdef WorkItem item
+        cdef list items = []
+        with cython.critical_section(self):
+            self.is_draining = True
         try:
-            self.room.notify()
             self.work.notify()
-            while request is not None and not self.is_done(request):
-                self.wait()
             for item in self.items():
                 if request is not None and item.position >= request.position:
                     break
                 while not self.is_done(item):
                     self.wait()
+                items.append(item)
                 if item.value is END:
                     break
-            return request
+            return items
         finally:
             with cython.critical_section(self):
                 self.is_draining = False

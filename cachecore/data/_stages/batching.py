@@ -6,6 +6,7 @@ from cachecore.data import _iterators as readers
 from cachecore.data._elements.padding import Padder, check_padding_value
 from cachecore.data._elements.specs import dimensions
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, is_keyed, map_leaves, snapshot
+from cachecore.data._parallel.failures import spoils_all
 from cachecore.data._stages import checks, specs
 from cachecore.data._stages.checks import INT64_MAX, MAX_PARALLEL_CALLS, Function
 from cachecore.data._stages.stage import UNKNOWN, PythonStage, Stage, Values
@@ -88,7 +89,7 @@ class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
 
     operation = "batch"
     fields = ("batch_size", "drop_remainder", "function")
-    holds_values = False  # It has rows between two reads only after Ctrl-C.
+    holds_values = False  # It has rows between two reads only after an error or Ctrl-C.
     rereads = True
     spec_is_read = True
 
@@ -115,19 +116,20 @@ class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
             self.rows: list[Any] = []
 
         def read(self) -> Any:
-            try:
-                while len(self.rows) < self.size:
-                    if (row := self.read_input()) is END_OF_SEQUENCE:
-                        break
-                    self.rows += [snapshot(row)]  # Its maker may write to it again.
-                    self.keep_input()
-            except Exception:
-                self.rows = []
-                raise
+            while len(self.rows) < self.size:
+                if (row := self.read_input()) is END_OF_SEQUENCE:
+                    break
+                self.rows += [snapshot(row)]  # Its maker may write to it again.
+                self.keep_input()
             if len(self.rows) < self.least:
                 return END_OF_SEQUENCE
-            rows, self.rows = self.rows, []
-            return self.collate(rows)
+            try:
+                batch = self.collate(self.rows[:])
+            except Exception as error:
+                self.rows = self.rows if spoils_all(error) else []
+                raise
+            self.rows = []
+            return batch
 
         def save(self) -> Values:
             return {"rows": snapshot(self.rows)}

@@ -7,6 +7,7 @@ from cachecore.data import _iterators as readers
 from cachecore.data._elements.arrays import one_bool
 from cachecore.data._elements.equality import equality_key
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
+from cachecore.data._parallel.failures import INTERRUPTS
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
 from cachecore.data._stages.stage import PythonStage, Stage, Values
@@ -73,7 +74,7 @@ class Unique(PythonStage, tag="unique"):
                     self.seen[equality_key(element)] = None
                     if len(self.seen) > count:
                         return element
-                except KeyboardInterrupt:
+                except INTERRUPTS:
                     if len(self.seen) > count:
                         self.seen.popitem()
                     raise

@@ -22,7 +22,7 @@ from cachecore.data._iterators import (
     sliceable,
     snapshot,
 )
-from cachecore.data._parallel.failures import spoils_all
+from cachecore.data._parallel.failures import as_unignorable
 from cachecore.data._specs import DatasetSpec
 from cachecore.data._stages import batching, checks, inference, nesting, seeds, specs
 from cachecore.data._stages.checks import Function
@@ -96,9 +96,8 @@ class Windows(PythonStage, tag="window"):
             while len(self.buffer) < self.span:
                 try:
                     element = self.read_input()
-                except Exception as error:
-                    if not spoils_all(error):
-                        self.keep(())
+                except Exception:
+                    self.keep(())
                     raise
                 if element is END_OF_SEQUENCE:
                     return
@@ -222,8 +221,9 @@ class Rebatch(PythonStage, tag="rebatch"):
             after = rest, (self.turn + 1) % len(self.sizes)
             try:
                 batch = merge_leaves(_concatenated, parts)
-            except Exception:
+            except Exception as error:
                 self.pieces, self.turn = after
+                as_unignorable(error)
                 raise
             self.pieces, self.turn = after
             return batch

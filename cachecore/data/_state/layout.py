@@ -21,7 +21,7 @@ from typing import Any
 from cachecore.data._state.values import pack, unpack
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
-VERSION = 1
+VERSION = 2
 # Readers are restored by recursion. Each of 1,000 stages may be wrapped in a few more.
 _MAX_DEPTH = 5000
 
@@ -87,7 +87,10 @@ def _spell(label: str, arguments: dict[str, Any]) -> str:
 def _checksum(entry: Mapping[str, Any]) -> int:
     # Objects that only pickle can store are left out: they have no bytes that are sure to last.
     content = _without_objects({key: value for key, value in entry.items() if key != "check"})
-    return zlib.crc32(json.dumps(content, sort_keys=True).encode())
+    checksum = 0
+    for piece in json.JSONEncoder(sort_keys=True).iterencode(content):  # The whole may be large.
+        checksum = zlib.crc32(piece.encode(), checksum)
+    return checksum
 
 
 def _without_objects(value: Any) -> Any:
@@ -149,7 +152,7 @@ def _damaged_stage(state: Mapping[str, Any], whole: str) -> str | None:
             if entry["check"] != _checksum(entry):
                 return suspect
         suspect = whole
-        is_sound = state["version"] == VERSION and state["check"] == _overall_checksum(state)
+        is_sound = state["version"] in (1, VERSION) and state["check"] == _overall_checksum(state)
     except (AttributeError, LookupError, TypeError, ValueError):
         return suspect
     return None if is_sound else whole

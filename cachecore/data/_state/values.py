@@ -7,6 +7,7 @@ object, so a state that has one needs pickle. Both directions copy.
 
 import base64
 import copy
+import json
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,9 @@ _PLAIN = (type(None), bool, int, str)
 # JSON takes a subclass of these, and gives back its base. So it gets bytes too, which it refuses.
 _BASES_IN_JSON = (int, float, str, list, tuple, dict)
 _NOT_JSON = b"needs pickle"
+
+_RUNS = 64  # A long list is packed in at least so many, to need little memory beyond the result.
+_MAX_RUN = 256
 
 
 def pack(value: Any) -> Any:
@@ -30,7 +34,7 @@ def pack(value: Any) -> Any:
     if kind is np.str_ or kind is np.bytes_:  # As an array it would lose the zeros at its end.
         return {"character": pack("".join(value) if kind is np.str_ else b"%b" % value)}
     if kind is list:
-        return [pack(item) for item in value]
+        return _long_list(value) if len(value) >= _RUNS else [pack(item) for item in value]
     if kind is tuple or kind is set or kind is frozenset:
         return {kind.__name__: [pack(item) for item in value]}
     if kind is dict:  # as pairs, which keep their order and the types of their keys
@@ -49,6 +53,33 @@ def pack(value: Any) -> Any:
     if isinstance(value, _BASES_IN_JSON):
         return {"subclass": {"object": [copy.deepcopy(value), _NOT_JSON]}}
     return {"object": copy.deepcopy(value)}
+
+
+def _long_list(items: list[Any]) -> Any:
+    """Packing a small value takes several times its memory, so runs of them become JSON text."""
+    if all(type(item) in _PLAIN for item in items):
+        return items.copy()
+    size = min(len(items) // _RUNS, _MAX_RUN)
+    runs = (items[at : at + size] for at in range(0, len(items), size))
+    return {"runs": [_as_json([pack(item) for item in run]) for run in runs]}
+
+
+def _as_json(packed: list[Any]) -> str | list[Any]:
+    """The list stays as it is if it has objects, or text that would take more memory as JSON."""
+    if _has_objects(packed):
+        return packed
+    text = json.dumps(packed, ensure_ascii=False, separators=(",", ":"))
+    return text if text.isascii() else packed
+
+
+def _has_objects(packed: Any) -> bool:
+    if isinstance(packed, dict):
+        return "object" in packed or any(map(_has_objects, packed.values()))
+    return isinstance(packed, list) and any(map(_has_objects, packed))
+
+
+def _from_runs(runs: list[Any]) -> list[Any]:
+    return [item for run in runs for item in unpack(json.loads(run) if type(run) is str else run)]
 
 
 def unpack(packed: Any) -> Any:
@@ -96,6 +127,7 @@ def _exception(kind: type[BaseException], args: Any, attributes: Any) -> BaseExc
 
 
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {
+    "runs": _from_runs,
     "float": float,
     "complex": lambda parts: complex(*unpack(parts)),
     "character": lambda text: _character(unpack(text)),

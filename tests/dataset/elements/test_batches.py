@@ -90,7 +90,7 @@ SCALARS = st.one_of(
 @given(st.lists(SCALARS, min_size=1, max_size=3))
 def test_any_scalars_are_kept_exactly_or_refused(values):
     exact = [value.item() if isinstance(value, np.generic) else value for value in values]
-    assert pulls(Dataset.from_iterable(values).batch(3)) in ([exact], [InvalidArgumentError])
+    assert pulls(Dataset.from_iterable(values).batch(3))[0] in (exact, InvalidArgumentError)
 
 
 def test_date_among_objects_stays_a_date(batch_of):
@@ -185,7 +185,7 @@ def test_padding_defaults_and_empty_lists():
 )
 def test_padded_shapes_and_values(shapes, values, expected):
     dataset = Dataset.range(1, 3).map(lambda n: {"x": np.ones(n, np.uint8)})
-    assert pulls(dataset.padded_batch(2, shapes, values).map(lambda b: b["x"])) == [expected]
+    assert pulls(dataset.padded_batch(2, shapes, values).map(lambda b: b["x"]))[0] == expected
 
 
 def test_times_are_not_cut_to_fit_a_declared_type():

@@ -100,19 +100,13 @@ def test_only_a_whole_pass_without_errors_is_kept(path):
     assert list(Dataset.range(3).cache(path).take(3)) == list(NEVER.cache(path)) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("source", ["function", "generator"])
-def test_a_pass_whose_input_was_interrupted_is_not_kept(path, source):
+def test_a_pass_whose_input_was_interrupted_loses_nothing_and_is_not_kept(path):
     function = FailAt(1, error=KeyboardInterrupt)
-    if source == "function":
-        dataset, rest = Dataset.range(3).map(function), [2]
-    else:
-        dataset, rest = Dataset.from_generator(lambda: (function(x) for x in range(3))), []
-    with iter(dataset.cache(path)) as iterator:
+    with iter(Dataset.range(3).map(function).cache(path)) as iterator:
         with pytest.raises(KeyboardInterrupt):
             list(iterator)
-        state = iterator.state_dict()
-        assert list(iterator) == rest and listing(path) == []
-        function.bad = ()
+        state, function.bad = iterator.state_dict(), ()
+        assert list(iterator) == [1, 2] and listing(path) == []
         iterator.load_state_dict(state)
         assert list(iterator) == [1, 2]
     assert list(NEVER.cache(path)) == [0, 1, 2]

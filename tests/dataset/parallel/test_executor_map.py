@@ -99,17 +99,15 @@ def test_remote_error_keeps_its_attributes_and_shows_its_traceback(processes):
     assert "in awkward" in str(caught.value.__cause__)
 
 
-def test_dead_worker_is_an_error_for_each_element_even_under_ignore_errors():
+def test_dead_worker_ends_the_pass_even_under_ignore_errors():
     with process_pool() as pool:
-        dataset = Dataset.range(1, 50).map(os._exit, executor=pool)
-        outcomes = pulls(dataset.ignore_errors())
-    assert len(outcomes) == 49
-    assert all(issubclass(outcome, BrokenExecutor) for outcome in outcomes)
+        (outcome,) = pulls(Dataset.range(1, 50).map(os._exit, executor=pool).ignore_errors())
+    assert issubclass(outcome, BrokenExecutor)
 
 
 def test_executor_that_is_shut_down_is_reported(threads):
     threads.shutdown()
-    assert pulls(Dataset.range(2).map(abs, executor=threads)) == [BrokenExecutor] * 2
+    assert pulls(Dataset.range(2).map(abs, executor=threads)) == [BrokenExecutor]
 
 
 class Spy(ThreadPoolExecutor):
@@ -133,7 +131,7 @@ def test_call_that_the_executor_cancels_is_an_error():
             future.cancel()
             return future
 
-    assert pulls(Dataset.range(2).map(abs, executor=Refuser())) == [CancelledError] * 2
+    assert pulls(Dataset.range(2).map(abs, executor=Refuser()).ignore_errors()) == [CancelledError]
 
 
 def test_work_in_flight_is_bounded(threads):

@@ -1,6 +1,7 @@
-"""Ctrl-C may come wherever our own Python code runs, and loses no element there."""
+"""Ctrl-C may come wherever Python code runs, and loses no element there."""
 
 import inspect
+import json
 import operator
 import sys
 
@@ -86,6 +87,51 @@ def test_interrupt_at_any_of_our_calls_loses_nothing(dataset, resumes):
         assert repr(found) == expected, call
         call += 1
     assert call > 1
+
+
+CALLERS = {
+    "map": lambda ds, f: ds.map(f),
+    "random_map": lambda ds, f: ds.random_map(lambda x, rng: f(x) + rng.integers(9), 1),
+    "filter": lambda ds, f: ds.filter(lambda x: f(x) != 1),
+    "scan": lambda ds, f: ds.scan(0, lambda total, x: (total + f(x), total)),
+    "flat_map": lambda ds, f: ds.flat_map(lambda x: Dataset.range(f(x))),
+    "map_and_batch": lambda ds, f: ds.map_and_batch(lambda x: np.full(1, f(x)), 3),
+    "collate_fn": lambda ds, f: ds.batch(2, collate_fn=lambda rows: f(sum(rows))),
+    "take_while": lambda ds, f: ds.take_while(lambda x: f(x) < 4),
+    "key_func": lambda ds, f: ds.group_by_window(lambda x: f(x) % 2, lambda _, w: w, 2),
+    "reduce_func": lambda ds, f: ds.group_by_window(
+        lambda x: x % 2, lambda key, w: w.batch(f(key) + 1), 2
+    ),
+    "sequence": lambda _, f: Dataset.from_sequence(
+        type("Items", (), {"__len__": lambda _: 5, "__getitem__": staticmethod(f)})()
+    ),
+}
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit])
+@pytest.mark.parametrize("resumes", [False, True], ids=["goes on", "resumes"])
+@pytest.mark.parametrize("stage", CALLERS.values(), ids=CALLERS)
+def test_interrupt_inside_a_function_loses_nothing(stage, resumes, error):
+    def pipeline(interrupted_call):
+        def function(x):
+            calls.append(x)
+            if len(calls) == interrupted_call:
+                raise error
+            return x
+
+        calls.clear()
+        return stage(Dataset.range(5), function)
+
+    calls = []
+    expected = repr(list(pipeline(None)))
+    for call in range(1, len(calls) + 1):
+        iterator, found = iter(pipeline(call)), []
+        with pytest.raises(error):
+            found.extend(iterator)
+        if resumes:
+            state, iterator = json.loads(json.dumps(iterator.state_dict())), iter(pipeline(None))
+            iterator.load_state_dict(state)
+        assert repr(found + list(iterator)) == expected
 
 
 def test_state_is_taken_after_an_interrupt_kept_a_resumed_interleave_from_starting(monkeypatch):

@@ -22,7 +22,7 @@ from cachecore.data import Dataset
         (failing(1, 0).repeat(), [KeyError]),
         (failing(3, 1).cache().repeat(2), [0, KeyError, 2] * 2),
         (failing(3, 1).shuffle(1), [0, KeyError, 2]),
-        (failing(6, 1).padded_batch(2), [KeyError, [2, 3], [4, 5]]),
+        (failing(6, 1).padded_batch(2), [KeyError, [0, 2], [3, 4], [5]]),
         (failing(2, 1).concatenate(failing(2, 0)), [0, KeyError, KeyError, 1]),
         (failing(4, 1, 2).ignore_errors(), [0, 3]),
         (Dataset.from_iterable([[1], 2, [3]]).unbatch(), [1, errors.InvalidArgumentError, 3]),

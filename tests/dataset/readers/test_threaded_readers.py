@@ -417,11 +417,14 @@ def test_function_may_run_a_pipeline(stage):
 
 @ordered
 def test_system_exit_from_a_function_reaches_the_reader(stage):
-    iterator = iter(stage(Dataset.range(3), FailAt(1, error=SystemExit)).ignore_errors())
+    function = FailAt(1, error=SystemExit)
+    iterator = iter(stage(Dataset.range(3), function).ignore_errors())
     assert next(iterator) == 0
     with pytest.raises(SystemExit):
         next(iterator)
-    assert list(iterator) == [2]
+    function.bad = ()
+    # On the reading thread it may have come from a signal, so the function gets another try.
+    assert list(iterator) == ([1, 2] if stage is ORDERED["sequential map"] else [2])
 
 
 @pytest.mark.parametrize(

@@ -89,4 +89,4 @@ def test_a_mixture_is_infinite_only_if_it_cannot_end():
 def test_a_counter_does_not_wrap_around():
     assert list(Dataset.counter(2**63 - 1).take(2)) == [2**63 - 1, 2**63]
     counter = Dataset.counter(1, -1, np.uint8).ignore_errors()
-    assert pulls(counter, 4) == [1, 0, InvalidArgumentError, InvalidArgumentError]
+    assert pulls(counter, 4) == [1, 0, InvalidArgumentError]
