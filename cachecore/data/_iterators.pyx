@@ -73,11 +73,12 @@ from cachecore._libraries.registry import _found as _rules_by_type_id
 from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
 from cachecore.data._elements.fingerprints import stand_in
 from cachecore.data._elements.generators import with_generator
+from cachecore.data._elements.labels import check_labels, labels_of
 from cachecore.data._elements.misfits import find_misfit
 from cachecore.data._elements.precedents import empty_text, is_blank, typed_blank
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.subclasses import rebuild_dict, rebuild_named_tuple
-from cachecore.data._parallel.failures import (
+from cachecore.data._failures import (
     INTERRUPTS,
     SPOILS_ALL,
     as_spoiling_all,
@@ -100,7 +101,9 @@ from cachecore.data._state.layout import (
     in_order,
     packed_fields,
     to_dict,
+    unordered_places,
 )
+from cachecore.data._state.sources import OwnState
 from cachecore.errors import (
     DataLossError,
     FailedPreconditionError,
@@ -137,6 +140,7 @@ include "_readers/ledger.pxi"
 include "_readers/measuring.pxi"
 include "_readers/reader.pxi"
 include "_readers/resuming.pxi"
+include "_readers/lending.pxi"
 include "_readers/journal.pxi"
 include "_readers/call.pxi"
 include "_readers/python.pxi"

@@ -13,6 +13,7 @@ from cachecore.data._stages import (
     filtering,
     sampling,
     selecting,
+    sharding,
 )
 from cachecore.data._stages.checks import Function
 
@@ -148,7 +149,7 @@ class OrderMethods(DatasetBase):
         >>> list(Dataset.range(10).shard(3, 1))
         [1, 4, 7]
         """
-        stage = selecting.shard_stage(self._stage, num_shards, index, drop_remainder, name)
+        stage = sharding.shard_stage(self._stage, num_shards, index, drop_remainder, name)
         return Dataset._from_stage(stage)
 
     def unique(self, name: str | None = None) -> Dataset:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cachecore._libraries import rules_for
 from cachecore._libraries._exact import holds
+from cachecore.data._elements.labels import check_labels, labels_of
 from cachecore.errors import InvalidArgumentError
 
 Array = NDArray[Any]
@@ -62,8 +63,11 @@ def is_untyped(leaf: Any, depth: int = 0) -> bool:
 
 def as_arrays(leaves: Sequence[Any], path: KeyPath, depth: int = 0) -> list[Array]:
     arrays: list[Array] = []
+    first = None if type(leaves[0]) in (list, np.ndarray) else labels_of(leaves[0])
     try:
         for leaf in leaves:
+            if first is not None:
+                check_labels(first, labels_of(leaf) or first)
             arrays.append(as_array(leaf, depth))
     except InvalidArgumentError as error:
         if depth:

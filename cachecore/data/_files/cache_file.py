@@ -16,7 +16,7 @@ from typing import BinaryIO, NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from cachecore.data._files.paths import as_status
-from cachecore.data._parallel.failures import as_spoiling_all
+from cachecore.data._failures import as_spoiling_all
 from cachecore.errors import DataLossError, UnimplementedError
 
 if sys.platform != "win32":

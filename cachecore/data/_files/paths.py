@@ -11,7 +11,7 @@ import numpy as np
 
 from cachecore import errors
 from cachecore._checks import wrong_type
-from cachecore.data._parallel.failures import as_spoiling_all
+from cachecore.data._failures import as_spoiling_all
 
 _URL = re.compile(r"[A-Za-z][\w+.:-]+://")  # with colons, for fsspec's chains: simplecache::s3://
 _STATUSES: dict[type[OSError], tuple[type[errors.OpError], str]] = {

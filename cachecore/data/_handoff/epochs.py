@@ -25,6 +25,9 @@ from cachecore.errors import FailedPreconditionError
 # The places in the shared array. After them comes a ring of recent passes: a name, and its epoch.
 _NEXT_EPOCH, _WORKERS_ARE_READING, _PASSES, _RING = range(4)
 _RING_PASSES = 256
+# After that, notes by which the workers compare their passes: a key, and its value.
+_NOTES = _RING + 2 * _RING_PASSES
+_NOTE_SLOTS = 4096
 _LOCK_SECONDS = 60
 # What this context makes can be inherited by a fork as well as be sent to a spawned process.
 _SPAWN = multiprocessing.get_context("spawn")
@@ -38,7 +41,7 @@ class EpochCounter:
     def __init__(self, next_epoch: int = 0, table: Any = None) -> None:
         self.pid = os.getpid()
         if table is None:
-            table = _SPAWN.RawArray("q", _RING + 2 * _RING_PASSES)
+            table = _SPAWN.RawArray("q", _NOTES + 2 * _NOTE_SLOTS)
             table[_NEXT_EPOCH] = next_epoch
         self.table = table
         self.thread_lock = threading.Lock()
@@ -48,6 +51,7 @@ class EpochCounter:
         self.launch = (0, 0)  # in a child: the thread that started it, and its count
         self.epoch_at_launch = next_epoch
         self.passes = 0  # that this copy has begun
+        self.pass_name = 0  # of the last of those, in a worker
         _counters.add(self)
 
     def begin(self, epoch: int | None) -> int:
@@ -58,8 +62,8 @@ class EpochCounter:
         with self.locked() as table:
             if is_shared:
                 thread, launch = self.launch
-                name = hash((thread, launch - worker.id, self.passes))
-                if name in (names := table[_RING::2]):
+                name = self.pass_name = hash((thread, launch - worker.id, self.passes))
+                if name in (names := table[_RING:_NOTES:2]):
                     return int(table[_RING + 2 * names.index(name) + 1]) if epoch is None else epoch
             epoch = int(table[_NEXT_EPOCH]) if epoch is None else epoch
             table[_NEXT_EPOCH], table[_WORKERS_ARE_READING] = epoch + 1, is_shared
@@ -68,6 +72,18 @@ class EpochCounter:
                 table[place : place + 2] = name, epoch
                 table[_PASSES] += 1
             return epoch
+
+    def agrees(self, key: tuple[Any, ...], value: int) -> bool:
+        """Notes a value for the other workers, and tells whether none has lately noted another.
+
+        The key is made of integers, whose hashes are the same in every process.
+        """
+        name, value = hash(key), hash(value)
+        place = _NOTES + 2 * (name % _NOTE_SLOTS)
+        with self.locked() as table:
+            if table[place] != name:
+                table[place : place + 2] = name, value
+            return bool(table[place + 1] == value)
 
     def set_next(self, epoch: int) -> None:
         # A worker that sets it does so for itself: its siblings will do the same.

@@ -80,7 +80,8 @@ class HandOffMethods(DatasetBase):
         """These batches as an input for `fit`, `evaluate` and `predict` of Keras 3.
 
         As with `tf.data`, an element is `x`, `(x, y)` or `(x, y, sample_weight)`, each epoch is a
-        new pass, and an infinite dataset needs `steps_per_epoch`.
+        new pass, and an infinite dataset needs `steps_per_epoch`. A `fit` with an `initial_epoch`
+        gets the batches that an uninterrupted one would have had from there.
 
         Returns
         -------
@@ -96,19 +97,30 @@ class HandOffMethods(DatasetBase):
 
         return KerasDataset(self)
 
-    def as_torch(self) -> TorchDataset:
+    def as_torch(self, *, auto_shard: bool = True) -> TorchDataset:
         """These elements as a torch `IterableDataset`, with tensors for numbers and their arrays.
 
         Pass `n`, counted from 0, gives the elements of `make_iterator(epoch=n)`. The workers of a
-        DataLoader share them out, and with them the work of the last maps and batches. For that,
-        sources and functions have to give the same in every process: draw from `random_map`.
+        DataLoader share them out, and with them the work of the last maps and batches.
+
+        Parameters
+        ----------
+        auto_shard : bool, default True
+            With False, each worker runs the whole pipeline. That is for a source that shards
+            itself by `get_worker_info()`, as a Hugging Face stream does.
 
         Returns
         -------
         torch.utils.data.IterableDataset
             It also has `set_epoch(epoch)`, `state_dict()` and `load_state_dict(state_dict)`. If the
             elements are batches, give the DataLoader `batch_size=None`.
+
+        Raises
+        ------
+        FailedPreconditionError
+            From a worker, if it reads other elements than the others, or if a function's own random
+            generator repeats another worker's draws.
         """
         from cachecore.data._handoff.to_torch import TorchDataset
 
-        return TorchDataset(self)
+        return TorchDataset(self, auto_shard)

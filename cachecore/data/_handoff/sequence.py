@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+import numpy as np
+
 from cachecore._checks import wrong_type
-from cachecore.data._iterators import Indexing, IndexReader, snapshot
+from cachecore.data._iterators import Indexing, IndexReader, fingerprint, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage
 
@@ -44,6 +46,14 @@ class FromSequence(ByIndex, tag="from_sequence"):
             raise TypeError("the items of an Arrow table are its columns: use from_arrow")
         workers = checks.parallel_calls(num_parallel_calls)
         self.define((), name, source=source, length=len(source), workers=workers)
+
+    def content_fingerprint(self) -> int | None:
+        # The items of any other source may be costly, or differ from one call to the next.
+        return fingerprint(self.source) if type(self.source) in (list, tuple, np.ndarray) else None
+
+    def set_epoch(self, epoch: int) -> None:
+        if hasattr(self.source, "set_epoch"):
+            self.source.set_epoch(epoch)
 
     def element_at(self, index: int) -> Any:
         # The item is often a view of the source, or a buffer that the next one will overwrite.

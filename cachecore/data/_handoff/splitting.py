@@ -15,21 +15,23 @@ it. That costs time and never changes a result, which makes it the rule for unkn
 from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from cachecore import CapturedFunction
 from cachecore.data._elements.generators import with_generator
+from cachecore.data._failures import as_spoiling_all
 from cachecore.data._handoff.arrow import ArrowStream
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import (
     END_OF_SEQUENCE,
+    ComparingShardReader,
     DatasetBase,
+    Indexing,
     Iterator,
     PythonReader,
     map_leaves,
     snapshot,
 )
-from cachecore.data._parallel.failures import as_spoiling_all
 from cachecore.data._stages.batching import Batch, CollatedBatch, MapAndBatch, Unbatch
 from cachecore.data._stages.buffering import Prefetch, Shuffle
 from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
@@ -39,7 +41,6 @@ from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
 from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.sampling import Choose, Sample
 from cachecore.data._stages.selecting import EvenShard, Repeat, Shard, Skip, Take
-from cachecore.data._stages.single_pass import SinglePass
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.data._state.layout import in_order
@@ -55,6 +56,9 @@ _SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, *_BATCHING)
 _ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch, WithOptions)
 _MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
 _MAX_STEPS = 100  # Those of all the inputs of a stage become one chain, whose depth is limited.
+
+
+Compare: TypeAlias = Callable[[tuple[int, ...], int], None]
 
 
 class _Step(NamedTuple):
@@ -75,8 +79,23 @@ class _Step(NamedTuple):
         )
 
 
-def share_of(root: Stage, index: int, count: int) -> Stage:
-    """The pipeline of one among `count` processes, which together give the elements of `root`."""
+class _ComparingShard(Shard):
+    """Each process has run the order by itself, and this shows whether they got the same."""
+
+    compiled_reader = ComparingShardReader
+    index_role = Indexing.NONE
+    operation = "shard"
+    spans_machines = False  # The processes have copies of one Dataset, with all its seeds.
+
+    def __init__(self, input: Stage, count: int, index: int, compare: Compare) -> None:
+        self.define((input,), None, first=index, gap=count - 1, compare=compare)
+
+
+def share_of(root: Stage, index: int, count: int, compare: Compare) -> Stage:
+    """The pipeline of one among `count` processes, which together give the elements of `root`.
+
+    `compare(key, digest)` has to raise if another of them has had another digest for that key.
+    """
     if count == 1:
         return root
     if source := next(filter(_is_single_pass, in_order(root)), None):
@@ -86,21 +105,24 @@ def share_of(root: Stage, index: int, count: int) -> Stage:
             "would each read it: use from_generator, or num_workers=0"
         )
     # Last stages that treat each element alone can follow the shard as they are.
-    stage, tail = _with_fixed_order(root), []
+    stage, tail = root, []
     while type(stage) in _ELEMENTWISE and not _must_precede_shard(stage):
         tail.append(stage)
         stage = stage.input
     order, work = _take_apart(stage, any(type(each) is IgnoreErrors for each in tail), 0)
-    stage = _applied(work, Shard(order, count, index, None))
+    if order.indexing:  # No code of the user's has a part in it.
+        stage = _applied(work, Shard(order, count, index, None))
+    else:
+        stage = _applied(work, _ComparingShard(order, count, index, compare))
     for each in reversed(tail):
         changes = {"function": _never_ending(each)} if type(each) in _MAPS else {}
-        stage = _rebuilt(each, stage, **changes)
+        stage = each.rebuilt(stage, **changes)
     return stage
 
 
 def _is_single_pass(stage: Stage) -> bool:
     if isinstance(stage, FromIterable):
-        return isinstance(stage.iterable, SinglePass)
+        return stage.is_single_pass
     return isinstance(stage, ArrowStream) and stage.single_pass
 
 
@@ -158,9 +180,9 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     if kind is Zip or kind in _MIXING:
         return _joined(stage, parts)
     if kind is Seeding:
-        return _rebuilt(stage, order), [step.on_item(0) for step in work]
+        return stage.rebuilt(order), [step.on_item(0) for step in work]
     if kind is Enumerate:
-        return _rebuilt(stage, order), [*(step.on_item(1) for step in work), _Step(tuple)]
+        return stage.rebuilt(order), [*(step.on_item(1) for step in work), _Step(tuple)]
     if kind in (Shuffle, EvenShard, Prefetch, *_BATCHING):
         # Elements now wait here that the first step used to get at once, before the next was made.
         if any(map(_may_reuse_any_object, in_order(order))):
@@ -172,7 +194,7 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     if kind in _BATCHING:
         groups = _Group(order, keywords["batch_size"], keywords["drop_remainder"])
         return groups, [_Step(_batching(stage, work))]
-    return _rebuilt(stage, order), work
+    return stage.rebuilt(order), work
 
 
 def _joined(stage: Stage, parts: list[tuple[Stage, list[_Step]]]) -> tuple[Stage, list[_Step]]:
@@ -194,7 +216,7 @@ def _joined(stage: Stage, parts: list[tuple[Stage, list[_Step]]]) -> tuple[Stage
         return _zipped(*orders), [*work, _Step(lambda items: map_leaves(items.__getitem__, layout))]
     tags = (Repeat(Range((tag, tag + 1), None), None, None) for tag in range(len(orders)))
     inputs = *map(_zipped, tags, orders), *stage.inputs[len(orders) :]
-    return _rebuilt(stage, *inputs), [*work, _Step(itemgetter(1))]
+    return stage.rebuilt(*inputs), [*work, _Step(itemgetter(1))]
 
 
 def _may_reuse_any_object(stage: Stage) -> bool:
@@ -230,28 +252,11 @@ def _batching(stage: Stage, work: list[_Step]) -> Callable[[list[Any]], Any]:
     changes = {"function": _never_ending(stage)} if type(stage) is MapAndBatch else {}
 
     def make_batch(rows: list[Any]) -> Any:
-        batches = _rebuilt(stage, _applied(work, FromIterable(rows, None)), **changes)
+        batches = stage.rebuilt(_applied(work, FromIterable(rows, None)), **changes)
         with Iterator(DatasetBase._from_stage(batches)) as iterator:
             return next(iterator)
 
     return make_batch
-
-
-def _with_fixed_order(root: Stage) -> Stage:
-    """The same without `deterministic=False`. Processes have to agree on which element is whose."""
-    fixed: dict[Stage, Stage] = {}
-    for stage in in_order(root):
-        inputs = tuple(fixed[source] for source in stage.inputs)
-        changes = {"ordered": True} if vars(stage).get("ordered") is False else {}
-        is_same = not changes and inputs == stage.inputs
-        fixed[stage] = stage if is_same else _rebuilt(stage, *inputs, **changes)
-    return fixed[root]
-
-
-def _rebuilt(stage: Stage, *inputs: Stage, **changes: Any) -> Stage:
-    copy = type(stage).__new__(type(stage))
-    copy.define(inputs, stage.name, **{**vars(stage), **changes})
-    return copy
 
 
 class _Group(PythonStage):

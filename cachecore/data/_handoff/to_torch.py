@@ -1,5 +1,6 @@
 """A Dataset as torch's IterableDataset."""
 
+import itertools
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -10,12 +11,17 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from cachecore._checks import wrong_type
+from cachecore.data._failures import as_spoiling_all
 from cachecore.data._handoff.epochs import EpochCounter
 from cachecore.data._handoff.masks import refuse_masked
+from cachecore.data._handoff.sequence import FromSequence
 from cachecore.data._handoff.splitting import share_of
-from cachecore.data._iterators import DatasetBase, Iterator, map_leaves
+from cachecore.data._iterators import DatasetBase, Iterator, Seeds, map_leaves
+from cachecore.data._parallel import draws
 from cachecore.data._stages import checks
-from cachecore.data._stages.mapping import ExecutorMap
+from cachecore.data._stages.iterables import FromGenerator, FromIterable
+from cachecore.data._stages.mapping import ExecutorMap, Seeding
+from cachecore.data._stages.stage import Stage, Values
 from cachecore.data._state.layout import in_order
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
@@ -45,11 +51,45 @@ def _reader() -> list[int]:
     return [0, 1] if worker is None else [worker.id, worker.num_workers]
 
 
+def _compare(epochs: EpochCounter, key: tuple[int, ...], digest: int) -> None:
+    if not epochs.agrees((epochs.pass_name, key), digest):
+        message = (
+            "the DataLoader's workers read different elements, so sharing them out would lose some "
+            "and repeat others. If the source shards itself by get_worker_info(), use "
+            "as_torch(auto_shard=False). Otherwise draw at random only with shuffle and random_map, "
+            "and open files inside the generator, or use num_workers=0"
+        )
+        raise as_spoiling_all(FailedPreconditionError(message))
+
+
+def _generators_of(root: Stage) -> draws.HeldGenerators:
+    # Those of a generator or an iterable decide the order, on which the workers have to agree.
+    stages = [each for each in in_order(root) if not isinstance(each, FromGenerator | FromIterable)]
+    functions = [value for stage in stages for value in vars(stage).values() if callable(value)]
+    sequences = [stage.source for stage in stages if isinstance(stage, FromSequence)]
+    return draws.HeldGenerators([*functions, *sequences])
+
+
+def _with_own_draws(root: Stage, index: int) -> Stage:
+    """The same with other seeds for `random_map`, since each worker counts positions from 0."""
+
+    def changes(stage: Stage) -> Values:
+        if not (index and isinstance(stage, Seeding)):
+            return {}
+        key, stream, _ = stage.seeds.value
+        return {"seeds": Seeds(key ^ index << 32, stream, True)}
+
+    return root.changed(changes)
+
+
 class TorchDataset(IterableDataset):  # type: ignore[misc]
     """What `Dataset.as_torch` returns. Its docstring tells the rules."""
 
-    def __init__(self, dataset: DatasetBase) -> None:
+    _auto_shard = True
+
+    def __init__(self, dataset: DatasetBase, auto_shard: bool) -> None:
         self._dataset = dataset
+        self._auto_shard = checks.flag(auto_shard, "auto_shard")
         self._epochs = EpochCounter()
         self._made_in = os.getpid()
         self._forget_pass()
@@ -67,15 +107,29 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         if not self._is_loaded or self._iterator is None:
             self._iterator = self._open(self._epoch)
         self._is_loaded, self._opened_in = False, os.getpid()
+        self._dataset._stage.announce_epoch(self._epoch)  # A share has its sequences as functions.
+        elements: Any = self._iterator
+        if get_worker_info() is not None and (held := _generators_of(self._dataset._stage)).starts:
+            elements = map(partial(self._check_draws, held), elements, itertools.count(1))
         # Unlike a generator, this goes on after an error.
-        return map(partial(map_leaves, _as_tensor), self._iterator)
+        return map(partial(map_leaves, _as_tensor), elements)
 
     def _open(self, epoch: int) -> Iterator:
-        stage = self._dataset._stage
+        stage, (index, count) = self._dataset._stage, _reader()
         if self._made_in != os.getpid() and ExecutorMap in map(type, in_order(stage)):
             raise FailedPreconditionError("an executor stays in its process: use num_workers=0")
-        share = type(self._dataset)._from_stage(share_of(stage, *_reader()))
-        return Iterator(share, epoch=epoch)
+        if self._auto_shard:
+            stage = share_of(stage, index, count, partial(_compare, self._epochs))
+        else:
+            stage = _with_own_draws(stage, index)
+        return Iterator(type(self._dataset)._from_stage(stage), epoch=epoch)
+
+    def _check_draws(self, held: draws.HeldGenerators, element: Any, count: int) -> Any:
+        if count.bit_count() == 1:  # Looking takes some time, so it is done ever more rarely.
+            drawer = hash((self._epoch, _reader()[0]))
+            if not all(self._epochs.agrees((start,), drawer) for start, _ in held.take_used()):
+                raise draws.repeated_draws()
+        return element
 
     def set_epoch(self, epoch: int) -> None:
         """Makes this the epoch of the next pass, in the workers too. Later passes count on from it.

@@ -17,10 +17,11 @@ from typing import Any
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore.data._elements.generators import with_generator
+from cachecore.data._failures import as_spoiling_all
+from cachecore.data._parallel import draws
 from cachecore.data._parallel.dask import is_killed_worker, submitter
-from cachecore.data._parallel.failures import as_spoiling_all
 from cachecore.data._parallel.lazy_pickle import LazyPickle, Outcome
-from cachecore.data._parallel.picklers import pickler_for, warn_of_generators
+from cachecore.data._parallel.picklers import pickler_for
 from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, shielded, work_for
 from cachecore.errors import CancelledError, OutOfRangeError
 
@@ -30,16 +31,21 @@ _CLUSTER_CHUNK_SECONDS = 0.12
 _CHUNK_BYTES = 4 << 20
 _MAX_CHUNK_SIZE = 256
 
-_Reply = tuple[LazyPickle, float, int]  # the outcomes, and the seconds and bytes that they took
+_MAX_WATCHED_DRAWS = 1000
+
+# The outcomes, the seconds and bytes that they took, and the starts of the function's generators
+# that were drawn from, each with its owner. That is None if it has no generators.
+_Reply = tuple[LazyPickle, float, int, list[tuple[int, Any]] | None]
 _Measure = Callable[[Any], int]
 
 
 class _Chunk:
     """One task. It is opaque, because Dask looks for keys and tasks inside lists and tuples."""
 
-    # These two stay behind when the chunk is pickled: they are for threads of this process.
+    # These stay behind when the chunk is pickled: they are for threads of this process.
     groups: frozenset[ThreadGroup] = frozenset()
     cancellation: CancellationManager | None = None
+    secure: Callable[[list[Any]], Any] | None = None  # for a function that reuses a buffer
 
     def __init__(
         self, function: LazyPickle, elements: LazyPickle, pickler: str, measure: _Measure | None
@@ -49,6 +55,8 @@ class _Chunk:
         self.elements = elements
         self.pickler = pickler
         self.result_bytes = 0
+        self.sender = draws.this_process()
+        self.watches_draws = False
         # An executor may run equal submissions only once, as Dask does.
         self.nonce = uuid.uuid4().hex
 
@@ -56,7 +64,7 @@ class _Chunk:
         return self.nonce
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "groups": frozenset(), "cancellation": None}
+        return {**vars(self), "groups": frozenset(), "cancellation": None, "secure": None}
 
 
 def map_chunk(chunk: _Chunk) -> _Reply:
@@ -70,13 +78,19 @@ def map_chunk(chunk: _Chunk) -> _Reply:
 
 def _run(chunk: _Chunk) -> _Reply:
     [loaded] = chunk.function.outcomes()
+    if (process := draws.this_process()) != chunk.sender:
+        draws.reseed_global_generators()
+    is_remote = chunk.elements.was_unpickled  # Then the reply will be pickled too.
+    held = draws.HeldGenerators([loaded[1]] if is_remote and chunk.watches_draws else [])
     began = time.perf_counter()
     outcomes = _outcomes(chunk, *loaded)
-    if chunk.elements.was_unpickled:  # Then the reply will be pickled too.
+    if is_remote:
         reply = LazyPickle.eager(outcomes, chunk.pickler)
     else:
         reply = LazyPickle(list(outcomes), chunk.pickler)
-    return reply, time.perf_counter() - began, chunk.result_bytes
+    seconds = time.perf_counter() - began
+    drawn = [(start, (process, at)) for start, at in held.take_used()] if held.starts else None
+    return reply, seconds, chunk.result_bytes, drawn
 
 
 def _outcomes(chunk: _Chunk, unusable: bool, function: Any) -> Iterator[Outcome]:
@@ -86,7 +100,7 @@ def _outcomes(chunk: _Chunk, unusable: bool, function: Any) -> Iterator[Outcome]
         if unusable or failed:
             yield True, as_spoiling_all(function) if unusable else element
             continue
-        raised, value = _call(function, element)
+        raised, value = _call(function, element, chunk.secure or list.pop)
         yield raised, value
         if raised and isinstance(value, OutOfRangeError):
             return
@@ -96,10 +110,12 @@ def _outcomes(chunk: _Chunk, unusable: bool, function: Any) -> Iterator[Outcome]
                 return
 
 
-def _call(function: Callable[..., Any], element: Any) -> Outcome:
+def _call(function: Callable[..., Any], element: Any, unbox: Callable[..., Any]) -> Outcome:
     try:
         try:
-            return False, function(*element) if type(element) is tuple else function(element)
+            return False, unbox(
+                [function(*element) if type(element) is tuple else function(element)]
+            )
         except StopIteration as error:
             raise RuntimeError("a function of the pipeline raised StopIteration") from error
     except BaseException as error:
@@ -149,9 +165,11 @@ class ChunkSender:
         workers: int,
         chunk_size: int | None,
         measure: _Measure,
+        secure: Callable[[list[Any]], Any],
     ) -> None:
+        self._secure = secure
         self._pickler = pickler_for(executor)
-        warn_of_generators(function, executor)
+        self._draws: dict[int, Any] | None = {}  # who drew from each start; None once none can
         self._measure = measure if chunk_size is None else None
         self._function = LazyPickle([(False, function)], self._pickler)
         self._executor = executor
@@ -187,7 +205,12 @@ class ChunkSender:
     ) -> None:
         payload = LazyPickle([(False, element) for element in elements], self._pickler)
         chunk = _Chunk(self._function, payload, self._pickler, self._measure)
-        chunk.groups, chunk.cancellation = THIS_THREAD.groups, cancellation
+        chunk.groups, chunk.cancellation, chunk.secure = (
+            THIS_THREAD.groups,
+            cancellation,
+            self._secure,
+        )
+        chunk.watches_draws = self._draws is not None
         try:
             future = self._submit(map_chunk, chunk)
         except Exception as error:
@@ -207,10 +230,12 @@ class ChunkSender:
             elif (error := future.exception()) is not None and not is_killed_worker(error):
                 # The errors of elements come as outcomes, so this worker can't run any chunk.
                 as_spoiling_all(error)
+            if error is None and self._repeats_draws(future.result()[3]):
+                error = draws.repeated_draws()
             if error is not None:
                 yield items, [(True, error)] * len(items), [], 0.0
                 continue
-            reply, seconds, result_bytes = future.result()
+            reply, seconds, result_bytes, _ = future.result()
             outcomes = reply.outcomes()
             if self._measure is not None and outcomes:
                 size = max(sent.pickled_bytes() + reply.pickled_bytes(), result_bytes)
@@ -218,6 +243,13 @@ class ChunkSender:
             is_cut_short = result_bytes > 2 * _CHUNK_BYTES
             undone = sent.outcomes()[len(outcomes) :] if is_cut_short else []
             yield items, outcomes, [element for _, element in undone], seconds
+
+    def _repeats_draws(self, drawn: list[tuple[int, Any]] | None) -> bool:
+        """Whether a generator has drawn from where another did. Threads of a worker share one."""
+        if drawn is None or self._draws is None or len(self._draws) > _MAX_WATCHED_DRAWS:
+            self._draws = None
+            return False
+        return any(self._draws.setdefault(start, owner) != owner for start, owner in drawn)
 
     def _adapt(self, count: int, seconds: float, size: int) -> None:
         load = max(seconds / self._chunk_seconds, size / _CHUNK_BYTES, 1e-9) / count

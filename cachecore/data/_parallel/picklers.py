@@ -1,18 +1,11 @@
-"""Which pickler an executor's chunks need, and what a function loses by being pickled."""
+"""Which pickler an executor's chunks need."""
 
-import concurrent.futures
-import contextlib
 import importlib
 import importlib.util
 import pickle
-import random
-import types
-import warnings
 from collections.abc import Callable
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from typing import Any
-
-import numpy as np
 
 _BY_NAME_FIRST = "pickle, or else cloudpickle"
 
@@ -39,31 +32,3 @@ def _by_name_first(value: Any, protocol: int) -> bytes:
         return pickle.dumps(value, protocol)
     except (pickle.PicklingError, AttributeError):  # a lambda, or a local function
         return dumps_of("cloudpickle")(value, protocol)
-
-
-def warn_of_generators(function: Any, executor: Executor) -> None:
-    """Warns if each chunk would get a copy of a random generator, all in the same state."""
-    interpreters = getattr(concurrent.futures, "InterpreterPoolExecutor", ())
-    if isinstance(executor, ThreadPoolExecutor) and not isinstance(executor, interpreters):
-        return
-    kinds = (np.random.Generator, np.random.BitGenerator, np.random.RandomState, random.Random)
-    found = []
-    module = importlib.import_module(
-        "cloudpickle" if pickler_for(executor) != "pickle" else "pickle"
-    )
-
-    class Finder(module.Pickler):  # type: ignore[misc,name-defined]
-        def persistent_id(self, value: object) -> int | None:
-            if isinstance(value, kinds) and not isinstance(value, random.SystemRandom):
-                found.append(type(value).__name__)
-            return 0 if type(value) is np.ndarray else None  # Arrays are only slow to write.
-
-    with contextlib.suppress(Exception):  # Sending it will report that.
-        Finder(types.SimpleNamespace(write=len), pickle.HIGHEST_PROTOCOL).dump(function)
-    if found:
-        warnings.warn(
-            f"the function carries a random {found[0]}, and the executor's copy of that starts "
-            "over with each chunk, so values will repeat: use random_map and the rng that it gives",
-            RuntimeWarning,
-            stacklevel=5,
-        )

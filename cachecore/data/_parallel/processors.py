@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 import os
 from pathlib import Path, PurePosixPath
@@ -28,8 +29,10 @@ def cpu_quota(root: Path = Path("/")) -> float:
                 continue
             # Inside a container, its own group is often mounted in the place of the root.
             group = PurePosixPath(path.lstrip("/"))
-            for folder in (group, *group.parents):
-                quota = min(quota, _quota_of(root / "sys/fs/cgroup" / controllers / folder))
+            # Version 1 names its mount for the controllers, but not always as they are listed.
+            mounts = {controllers, "cpu", "cpu,cpuacct", "cpuacct,cpu"} if controllers else {""}
+            for mount, folder in itertools.product(mounts, (group, *group.parents)):
+                quota = min(quota, _quota_of(root / "sys/fs/cgroup" / mount / folder))
     return quota
 
 

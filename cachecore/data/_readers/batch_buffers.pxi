@@ -21,11 +21,12 @@ cdef class BufferPool:
     """
 
     cdef object spares
+    cdef dict labels  # by the position of a leaf, the first that the pass has seen
     cdef Py_ssize_t expected_rows  # as many as a batch has had, or the input is known to give
     cdef object __weakref__
 
     def __cinit__(self):
-        self.spares = deque(maxlen=MAX_SPARES)
+        self.spares, self.labels = deque(maxlen=MAX_SPARES), {}
 
     cdef cnp.ndarray new_rows(self, Py_ssize_t rows, cnp.ndarray like, int first_axis):
         # Each row has the shape of `like` from that axis on.
@@ -127,6 +128,8 @@ cdef class BatchSlot(Visitor):
                 return snapshot(leaf)
             if not hasattr(type(leaf), "__array__"):
                 return self.hold(leaf, depth) if isinstance(leaf, Mapping) else snapshot(leaf)
+            if (labels := labels_of(leaf)) is not None:
+                check_labels(self.pool.labels.setdefault(self.position, labels), labels)
             leaf = as_array(leaf)
             if not cnp.PyArray_CheckExact(leaf):
                 return snapshot(leaf)

@@ -220,6 +220,7 @@ cdef class MapAndBatchReader(GatheringReader):
             self.input = inline_map = self.helper(MapReader)
             inline_map.call, inline_map.input = call, slots
         else:
+            slots.input = securing(slots.input)
             queue.feed.attach(slots)
             queue.call = call
         return 0

@@ -1,6 +1,6 @@
-# `cache`. What it holds depends on its origin: the values that its input's Variables had when it
-# was filled. A state keeps the origin, from which another process fills it again alike. Only where
-# the input is unrepeatable does a state hold the elements.
+# `cache`. It holds the first pass of its input, which depends on its origin: the values that the
+# input's Variables have for that pass. A state keeps the origin, from which another process fills
+# it again alike. Only where the input is unrepeatable does a state hold the elements.
 
 
 @cython.final
@@ -8,10 +8,14 @@ cdef class CacheStorage(Variable):
     """Where the iterators of one `cache` leave its elements. The value is the origin in use."""
 
     cdef dict passes  # by origin, the first complete pass; three at most
+    cdef dict fingerprints  # by the id of an element, for those that share objects with their copies
     cdef bint is_unrepeatable
 
     def __cinit__(self):
-        self.passes = {}
+        self.passes, self.fingerprints = {}, {}
+
+    cpdef settle(self, uint64_t number):
+        pass
 
     cdef object first(self):
         return None
@@ -25,17 +29,17 @@ cdef class CacheReader(Reader):
     cdef CacheStorage storage
     cdef tuple origin
     cdef FillingReader filler  # None while it replays
-    cdef bint rejoins  # whether the filler's ledger is detached only until it has caught up
     cdef bint has_ended
 
     cdef int start(self, StageBase stage) except -1:
         self.storage = stage.keyword("storage")
         self.origin = self.ledger.get(self.storage) if stage.has_variables else ()
-        if self.origin is not None:
-            return 0 if self.replay() else self.fill(stage.has_variables)
-        variables = (<StageBase>stage.inputs[0]).variables()
-        self.origin = tuple([self.ledger.get(variable) for variable in variables])
-        return 0 if self.replay() else self.fill(False)
+        if self.origin is None:
+            self.origin = tuple(first_pass_values(self.ledger, stage.inputs[0]).values())
+        for variable in stage.variables():
+            if type(variable) is Seeds and not self.ledger.peeks:
+                (<Seeds>variable).is_relied_on = True
+        return 0 if self.replay() else self.fill()
 
     cdef bint replay(self) except -1:
         cdef ListReader reader
@@ -49,16 +53,18 @@ cdef class CacheReader(Reader):
             self.ledger.forbid_replay()
         return True
 
-    cdef int fill(self, bint from_origin) except -1:
+    cdef int fill(self) except -1:
         cdef StageBase source = self.stage.inputs[0]
         cdef FillingReader filler = self.helper(FillingReader)
         filler.ledger = self.ledger.nested()
         filler.ledger.epoch = 0  # Every epoch shares the one pass.
-        if from_origin:
+        if source.has_variables:
             filler.ledger.values = dict(zip(source.variables(), self.origin, strict=True))
             filler.ledger.is_detached = True
         filler.storage, filler.origin = self.storage, self.origin
-        filler.elements, filler.expected = [], self.stage.cardinality
+        filler.expected = self.stage.cardinality
+        filler.others = self.ledger.origins.fills.setdefault(self.storage, {})
+        filler.keep_in([])
         filler.input = filler.open(source)
         self.input = self.filler = filler
         return 0
@@ -68,27 +74,33 @@ cdef class CacheReader(Reader):
         return Reader.release(self)
 
     cdef object pull(self):
-        cdef Ledger ledger
+        if self.storage.fingerprints and type(self.input) is ListReader:
+            self.check_unchanged((<ListReader>self.input).elements, self.position)
         element = self.input.next()
         self.has_ended = element is END
-        if self.rejoins:
-            ledger, self.rejoins = self.filler.ledger, False
-            self.ledger.catch_up(ledger.values)
-            ledger.values, ledger.is_detached = NO_VALUES, False
         return element
+
+    cdef int check_unchanged(self, list elements, uint64_t position) except -1:
+        if position < <uint64_t>len(elements):
+            element, was = self.storage.fingerprints.get(id(elements[position]), (None, NOTHING))
+            if fingerprint(element) != was:
+                raise as_spoiling_all(FailedPreconditionError(
+                    "an object in a cached element has been changed since it was cached, which "
+                    "cannot be undone: change a copy, or give its class to register_type(copy=...)"
+                ))
+        return 0
 
     cdef Saved save(self, bint brief):
         cdef FillingReader filler = self.filler
         cdef Saved source = None
         if self.has_ended:
             return None
-        is_first = filler is not None and (self.rejoins or not filler.ledger.is_detached)
-        fields = {"origin": self.origin, "is_first": is_first}
+        fields = {"origin": self.origin}
         if filler is None and self.storage.is_unrepeatable:
             fields["complete"] = (<ListReader>self.input).elements
         elif filler is not None and filler.ledger.is_unrepeatable and not self.is_skipping():
             fields["so_far"] = filler.elements
-        if brief and len(fields) > 2:
+        if brief and len(fields) > 1:
             raise _HoldsValues
         if "so_far" in fields:
             source = with_ledger(filler.input.save(brief), filler.ledger, self.stage.inputs[0])
@@ -106,16 +118,23 @@ cdef class CacheReader(Reader):
             self.storage.passes[self.origin] = <list?>fields["complete"]
             self.storage.is_unrepeatable = True
         if "so_far" in fields:
-            self.fill(not fields["is_first"])
+            self.fill()
             self.filler.ledger.forbid_replay()
-            self.filler.elements = fields["so_far"]
+            self.filler.keep_in(fields["so_far"])
             self.filler.restore(saved, later)
         elif not self.replay():
-            self.fill(True)
-            self.rejoins = fields["is_first"]
+            self.fill()
             self.input = skipper = self.helper(SkippingReader)
             skipper.input, skipper.count, skipper.owed = self.filler, saved.position, []
         return 0
+
+
+cdef dict first_pass_values(Ledger ledger, StageBase stage):
+    cdef dict values = {}
+    for variable in stage.variables():
+        value = None if type(variable) is CacheStorage else ledger.get(variable)
+        values[variable] = (*value[:2], 0) if type(variable) is Seeds else value
+    return values
 
 
 cdef int adopt_origin(Ledger ledger, StageBase stage, tuple origin) except -1:
@@ -130,7 +149,20 @@ cdef class FillingReader(Reader):
     cdef CacheStorage storage
     cdef tuple origin
     cdef list elements  # None unless this pass may still be kept
+    cdef dict fingerprints  # of those, as the storage has them
+    cdef dict others  # the lists of all the iterator's readers that are filling this cache
     cdef object expected
+
+    cdef int keep_in(self, list elements) except -1:
+        self.others.pop(id(self.elements), None)
+        self.elements, self.fingerprints = elements, {}
+        if elements is not None:
+            self.others[id(elements)] = elements
+        return 0
+
+    cdef int release(self) except -1:
+        self.keep_in(None)
+        return Reader.release(self)
 
     cdef object pull(self):
         element = self.input.next() if self.elements is None else self.pull_and_keep()
@@ -140,7 +172,8 @@ cdef class FillingReader(Reader):
         try:
             return snapshot(element)
         except INTERRUPTS:
-            self.input, self.elements = put_back(self.input, element), None
+            self.input = put_back(self.input, element)
+            self.keep_in(None)
             raise
 
     cdef object pull_and_keep(self):
@@ -148,10 +181,10 @@ cdef class FillingReader(Reader):
         try:
             element = self.input.next()
             if element is not END:
-                self.elements.append(snapshot(element))
+                self.add(element, snapshot(element))
         except BaseException as error:
             # Later passes would lack this element and show no error for it.
-            self.elements = None
+            self.keep_in(None)
             if element is not END and isinstance(error, INTERRUPTS):
                 self.input = put_back(self.input, element)
             raise
@@ -160,7 +193,7 @@ cdef class FillingReader(Reader):
             raise Stopped
         if element is END:
             self.keep(self.elements)
-            self.elements = None
+            self.keep_in(None)
         elif len(self.elements) == self.expected:
             # A `take` of just this many would never read on to the end.
             self.keep(self.elements.copy())
@@ -169,9 +202,24 @@ cdef class FillingReader(Reader):
             self.storage.passes.pop(self.origin, None)
         return element
 
+    cdef int add(self, element, copy) except -1:
+        cdef Py_ssize_t position = len(self.elements)
+        if shares_objects(element, copy, 0):
+            self.fingerprints.setdefault(id(copy), (copy, fingerprint(copy)))
+        if len(self.others) > 1 and not self.ledger.origins.began_in_version_1:
+            for other in self.others.copy().values():
+                if len(other) > position and fingerprint(other[position]) != fingerprint(copy):
+                    raise as_spoiling_all(FailedPreconditionError(
+                        "a cache that is not yet full is read twice at once, and its input gives "
+                        "other elements each time: read it through once before"
+                    ))
+        self.elements.append(copy)
+        return 0
+
     cdef int keep(self, list elements) except -1:
         self.storage.is_unrepeatable |= self.ledger.is_unrepeatable
-        self.storage.passes.setdefault(self.origin, elements)
+        if self.storage.passes.setdefault(self.origin, elements) is elements:
+            self.storage.fingerprints = self.fingerprints
         # Threads may complete passes that no consumer gets to the end of, and so never adopts.
         spared = (self.origin, self.storage.value)
         for origin in [each for each in self.storage.passes.copy() if each not in spared][:-1]:
@@ -195,12 +243,9 @@ cdef class FirstPassReader(Reader):
         cdef StageBase source = self.stage.inputs[0]
         cdef Reader place = self.helper(Reader)
         cdef Ledger ledger = self.ledger.nested()
-        ledger.values, ledger.epoch = {}, 0
+        ledger.values, ledger.epoch = first_pass_values(self.ledger, source), 0
         ledger.is_detached = ledger.keeps_order = True
         ledger.peeks |= self.stage.keyword("peeks")
-        for variable in source.variables():
-            value = None if type(variable) is CacheStorage else self.ledger.get(variable)
-            ledger.values[variable] = (*value[:2], 0) if type(variable) is Seeds else value
         place.ledger = ledger
         self.input = place.open(source)
         self.has_begun = True

@@ -69,6 +69,10 @@ cdef class ZipReader(Reader):
         self.filler = LayoutFiller()
         self.filler.values = []
         self.inputs = [self.open(source) for source in stage.inputs]
+        # They may have one maker, whose next element must not overwrite the one before.
+        lent = [place for place, source in enumerate(stage.inputs) if (<StageBase>source).is_lent]
+        for place in lent[:-1]:
+            self.inputs[place] = securing(self.inputs[place])
         return 0
 
     cdef int release(self) except -1:

@@ -106,9 +106,7 @@ cdef object copy_other(value, int depth):
         return MappingProxyType(copy_tree(items, depth))
     if type(value) is memoryview:
         return value if type(value.obj) is bytes else view_of_copy(value)
-    if isinstance(value, (tuple, list, set, bytearray)) or rules.is_wrapper:
-        return writable_copy(value)
-    return writable_copy(value) if PyObject_TypeCheck(value, <PyTypeObject*>DEQUE) else value
+    return writable_copy(value)
 
 
 cdef object masked_row_copy(row):
@@ -142,7 +140,7 @@ cdef bint is_unshared(PyObject* value, int depth) except -1:
     # Whether the caller's one reference is the only way to all that could change in the value.
     cdef Py_ssize_t index = 0
     cdef PyObject* item
-    if is_scalar(<object>value) or is_numpy_scalar(<object>value):
+    if is_scalar(<object>value) or value == <PyObject*>None or is_numpy_scalar(<object>value):
         return True
     if reference_count(value) != 1 or depth > MAX_TREE_DEPTH:
         return False
@@ -159,6 +157,8 @@ cdef bint is_unshared(PyObject* value, int depth) except -1:
     if not is_flat_array(<object>value):
         return False
     item = cnp.PyArray_BASE(<cnp.ndarray>value)
+    if item != NULL and type(<object>item) is PooledBuffer:
+        return reference_count(item) == 1
     if item != NULL:
         return cnp.PyArray_CheckExact(<object>item) and is_unshared(item, depth + 1)
     return cnp.PyArray_CHKFLAGS(<cnp.ndarray>value, cnp.NPY_ARRAY_OWNDATA)

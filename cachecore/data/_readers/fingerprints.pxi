@@ -8,11 +8,18 @@ cdef enum:
     MAX_FINGERPRINT_VISITS = 4096  # at each depth: the items of a container share what it may have
     FINGERPRINT_SAMPLES = 256
     BYTES_PER_SAMPLE = 64
+    # Which elements of a pass are worth one: the first few, and then one in so many.
+    FIRST_CHECKED = 8
+    CHECK_STRIDE = 32
 
 
 cpdef uint64_t fingerprint(value) except? 0:
     """A digest of a value's content, which is the same in every process and release."""
     return fold_value(0, value, 0, MAX_FINGERPRINT_VISITS)
+
+
+cdef inline bint is_checked(uint64_t position) noexcept:
+    return position < FIRST_CHECKED or position % CHECK_STRIDE == 0
 
 
 cdef inline uint64_t fold(uint64_t digest, uint64_t word) noexcept nogil:
@@ -78,7 +85,7 @@ cdef uint64_t fold_items(uint64_t digest, items, int depth, Py_ssize_t visits) e
 
 cdef bint shares_objects(value, copy, int depth) except -1:
     # Whether a snapshot has objects in common with its original whose attributes could be changed.
-    if is_scalar(copy) or copy is None or depth > MAX_TREE_DEPTH:
+    if is_scalar(copy) or copy is None or type(value) is not type(copy) or depth > MAX_TREE_DEPTH:
         return False
     if cnp.PyArray_Check(copy):
         if cnp.PyArray_TYPE(copy) != cnp.NPY_OBJECT:
@@ -88,7 +95,9 @@ cdef bint shares_objects(value, copy, int depth) except -1:
         value, copy = value.values(), copy.values()
     elif not isinstance(copy, (tuple, list)):
         has_attributes = hasattr(copy, "__dict__") or hasattr(type(copy), "__slots__")
-        return value is copy and has_attributes and not isinstance(copy, SHARED_KINDS)
+        if value is not copy or not has_attributes or isinstance(copy, SHARED_KINDS):
+            return False
+        return rules_of(copy).copy is None and rules_of(copy).unshare is None
     for part, twin in zip(value, copy):
         if shares_objects(part, twin, depth + 1):
             return True

@@ -23,7 +23,7 @@ cdef class GroupReader(Reader):
         self.windows = {}
         self.sizes = {}
         self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
-        self.input = self.open(stage.inputs[0])
+        self.input = securing(self.open(stage.inputs[0]))
         return 0
 
     cdef int release(self) except -1:
@@ -77,7 +77,7 @@ cdef class GroupReader(Reader):
         cdef bint failed = True
         try:
             key = self.key_call.on_element(element)
-            key = as_integer(key, "key_func") if self.key_from is None else self.key_from(key)
+            key = self.key_from(key, element) if self.key_from else as_integer(key, "key_func")
             size = self.size_of(key)
             window = self.windows.get(key)
             if window is None:

@@ -15,7 +15,7 @@ cdef class InnerStream(Inner):
 
     cdef int open_in_feed(self, tuple seeds, uint64_t number) except -1:
         self.open(self.feed.place, seeds, number)
-        self.feed.attach(self.reader)
+        self.feed.attach(securing(self.reader))
         self.reader = None
         return 0
 
@@ -230,7 +230,7 @@ cdef class ParallelInterleaveReader(InterleaveReader):
         self.queue.outer_ledger, self.queue.seeds = self.ledger, self.seeds
         self.queue.call = Call(stage.keyword("function"), self.queue.scope)
         self.fit_cycle(len(self.slots))
-        return self.queue.feed.attach(self.queue.feed.place.open(stage.inputs[0]))
+        return self.queue.feed.attach(securing(self.queue.feed.place.open(stage.inputs[0])))
 
     cdef int fit_cycle(self, Py_ssize_t cycle_length) except -1:
         self.cycle_length = cycle_length
@@ -328,7 +328,7 @@ cdef class ParallelInterleaveReader(InterleaveReader):
             self.open_in_turn(stream, saved.position)
         else:
             self.queue.open_apart(stream, saved.position)
-        check_pipeline(saved.pipeline, stream.stage)
+        check_pipeline(saved, stream.stage)
         stream.feed.restore(saved.inputs[0], later)
         self.restored.append(stream)
         return stream

@@ -8,13 +8,18 @@ cdef class IterableReader(Reader):
     `load_state_dict`. Either is put off until the first read, and so runs on the source's thread.
     """
 
-    cdef Call function  # None once it has been called
+    cdef Call function  # None once the pass has ended
     cdef tuple args
     cdef object iterator, advance
-    cdef list keepers  # the iterable and the iterator; None for one without a state of its own
-    cdef list states  # to load into those
-    cdef uint64_t to_skip
+    cdef object own  # an OwnState, for a source that has one or `set_epoch`
+    cdef dict own_fields  # for the next of those to load
     cdef object in_hand  # in a tuple: what was read when Ctrl-C came
+    cdef bint is_borrowed  # from a peek on another thread
+    cdef bint may_be_cut_short  # by an interrupt, which ends a generator
+    # To see that skipping passes over the elements that were delivered:
+    cdef uint64_t to_skip, first, digest
+    cdef object last  # the last element if nothing can change it, or else None
+    cdef list expected  # `seen()` as of `position`; None if nothing is to be checked
 
     cdef int start(self, StageBase stage) except -1:
         return self.prepare(ITER, (stage.keyword("iterable"),))
@@ -27,99 +32,233 @@ cdef class IterableReader(Reader):
         return 0
 
     cdef object pull(self):
-        if self.scope.stopped:
-            raise Stopped
-        if self.iterator is None:
-            if self.function is None:
-                return END
-            self.begin()
-        if self.to_skip:
-            self.skip()
-        element = self.advance(self.iterator, END)
-        if element is END:
-            self.release()
+        element = self.read()
+        if element is not END and is_checked(self.position):
+            try:
+                self.note(element, self.position)
+            except INTERRUPTS:
+                self.in_hand = (element,)
+                raise
+        self.last = element if is_scalar(element) else None
         return element
 
     @cython.final
-    cdef int begin(self) except -1:
-        cdef Call function = self.function
-        self.function = None
-        is_iterable = self.stage.reader_class is IterableReader
-        states, self.states = self.states or [None, None], None
+    cdef inline object read(self):
+        if self.scope.stopped:
+            raise Stopped
+        if self.iterator is None or self.to_skip or self.in_hand is not None:
+            return self.get_ready()
+        cdef PyObject* args[3]
+        args[1], args[2] = <PyObject*>self.iterator, <PyObject*>END
+        cdef PyObject* result = PyObject_Vectorcall(
+            self.advance, &args[1], 2 | PY_VECTORCALL_ARGUMENTS_OFFSET, NULL
+        )
+        if result == NULL:
+            return self.recover()
+        element = result_of(result)
+        if element is END:
+            return self.end()
+        self.may_be_cut_short = False
+        return element
+
+    @cython.final
+    cdef object get_ready(self):
+        if self.in_hand is not None:
+            (element,), self.in_hand = self.in_hand, None
+            return element
+        if self.function is None:
+            return END
+        if self.iterator is not None:
+            self.skip()
+        elif self.begin():
+            return self.read_first()
+        return self.read()
+
+    @cython.final
+    cdef object read_first(self):
+        # Of a source with a state of its own.
+        own, element = self.own, self.read()
         try:
-            iterable = self.args[0] if is_iterable else function.on_element(self.args)
-            load_own_state(iterable, states[0], self.stage)
-            iterator = function.on_element(self.args) if is_iterable else iter(iterable)
-            load_own_state(iterator, states[1], self.stage)
+            own.check_start(None if element is END else [element])
+        except INTERRUPTS:
+            self.in_hand = None if element is END else (element,)
+            raise
+        return element
+
+    @cython.final
+    cdef object end(self):
+        if self.may_be_cut_short:
+            self.start_over()
+            return self.read()
+        self.release()
+        return END
+
+    @cython.final
+    cdef object recover(self):
+        # From the pending exception, which the source has raised.
+        try:
+            result_of(NULL)
+        except BaseException as error:
+            self.may_be_cut_short = is_interrupted()
+            if self.may_be_cut_short and self.can_start_over():
+                self.start_over()  # It may have taken an element that it will now never give.
+            if not (self.is_borrowed and isinstance(error, Exception)):
+                self.last = self.last if is_interrupted() else None
+                raise
+        self.start_over()  # Some things, such as SQLite's connections, serve one thread only.
+        return self.read()
+
+    @cython.final
+    cdef bint can_start_over(self) except -1:
+        if self.keeps_state() or type(self.iterator) is CALLABLE_ITERATOR:
+            return False
+        return not getattr(self.stage, "is_single_pass", False)
+
+    @cython.final
+    cdef int start_over(self) except -1:
+        if self.keeps_state():
+            self.own_fields = self.own.save()
+        else:
+            self.expected, self.to_skip = self.seen(), self.position
+            self.own_fields = None if self.own is None else self.own.save()
+        self.iterator, self.is_borrowed, self.may_be_cut_short = None, False, False
+        return 0
+
+    @cython.final
+    cdef bint begin(self) except -1:
+        # Returns whether the source has a state of its own.
+        history = self.stage.keyword("history")
+        try:
+            if history.peeked is None or not self.take_peeked(history):
+                self.open_source(history)
         except Exception as error:
             if self.position:  # Resuming has failed, and all the rest is missing.
                 as_spoiling_all(error)
+            if not halts(error):
+                self.release()
             raise
-        self.iterator = iterator
-        keepers = [iterable, None if iterator is iterable else iterator]
-        keepers = [each if has_own_state(each) else None for each in keepers]
-        if keepers[0] is not None or keepers[1] is not None:
-            self.keepers = keepers
+        self.digest = self.digest if self.keeps_state() else 0
+        if self.to_skip:
+            self.to_skip = self.position
+        return self.keeps_state()
+
+    @cython.final
+    cdef bint take_peeked(self, history) except -1:
+        self.iterator = history.continued(self.ledger.peeks)
+        self.is_borrowed = self.iterator is not None and history.is_of_another_thread()
+        return self.iterator is not None
+
+    @cython.final
+    cdef int open_source(self, history) except -1:
+        is_iterable = self.stage.reader_class is IterableReader
+        iterable = self.args[0] if is_iterable else self.function.on_element(self.args)
+        if self.ledger.peeks:
+            self.iterator = history.peek(iterable)
+            return 0
+        own, fields = None, self.own_fields
+        if fields or hasattr(iterable, "state_dict") or hasattr(iterable, "set_epoch"):
+            own = OwnState(self.stage.label, history, fields, self.position)
+            own.prepare(iterable, self.ledger.epoch_for_sources())
+        iterator = self.function.on_element(self.args) if is_iterable else iter(iterable)
+        if own is None and hasattr(iterator, "state_dict"):
+            own = OwnState(self.stage.label, history, None, self.position)
+        if own is not None:
+            own.adopt(iterable, iterator)
+        self.iterator, self.own, self.own_fields = iterator, own, None
+        if self.keeps_state():
             self.ledger.forbid_replay()
         return 0
 
     @cython.final
-    cdef int skip(self) except -1:
-        while self.to_skip:
-            self.check_interrupts()
-            try:
-                ended = self.advance(self.iterator, END) is END
-            except Exception:  # It was delivered in an element's place.
-                ended = False
-            if ended:
-                self.release()
-                raise ended_early(self.stage)
-            self.to_skip -= 1
+    cdef inline bint keeps_state(self) except -1:
+        return self.own is not None and self.own.is_kept
+
+    @cython.final
+    cdef int note(self, element, uint64_t position) except -1:
+        if not self.keeps_state():
+            self.digest = fold(self.digest, fingerprint(element))
+            self.first = self.first if position else self.digest
         return 0
 
+    @cython.final
+    cdef list seen(self):
+        return self.expected if self.to_skip else [self.first, self.digest, fingerprint(self.last)]
+
+    @cython.final
+    cdef int skip(self) except -1:
+        cdef uint64_t position
+        try:
+            while self.to_skip:
+                self.check_interrupts()
+                position, self.last = self.position - self.to_skip, None
+                try:
+                    element = self.advance(self.iterator, END)
+                except Exception as error:  # It was delivered in an element's place.
+                    if halts(error):
+                        raise
+                    self.to_skip -= 1
+                    continue
+                if element is END:
+                    raise ended_early(self.stage)
+                if is_checked(position):
+                    self.note(element, position)
+                self.last = element if is_scalar(element) else None
+                self.check_skipped(position)
+                self.to_skip -= 1
+        finally:
+            if self.to_skip:  # It was interrupted, and begins again.
+                self.iterator = None
+        return 0
+
+    @cython.final
+    cdef int check_skipped(self, uint64_t position) except -1:
+        # The first comes early, since a source that takes from a queue loses what is skipped.
+        if self.expected is None or not (position == 0 or self.to_skip == 1):
+            return 0
+        first, digest, last = self.expected
+        if self.first == first and (
+            self.to_skip > 1 or (self.digest == digest and last in (NOTHING, fingerprint(self.last)))
+        ):
+            return 0
+        raise as_spoiling_all(InvalidArgumentError(
+            f"{self.stage.label} does not give the elements that it gave before, so its pass cannot "
+            "go on where it was: seed the source, give it state_dict and load_state_dict, or start "
+            "the epoch again"
+        ))
+
     cdef int release(self) except -1:
-        self.function = self.iterator = self.keepers = None
+        self.function = self.iterator = self.own = None
         return 0
 
     cdef Saved save(self, bint brief):
-        if self.function is None and self.iterator is None:
+        if self.function is None:
             return None
-        if self.keepers is None and self.states is None:
-            return self.saved(brief)
-        if brief:
+        fields = self.own_fields or ({} if self.own is None else None)
+        if brief and (self.keeps_state() or (fields and "states" in fields)):
             raise _HoldsValues
-        states = self.states or [
-            None if keeper is None else [keeper.state_dict()] for keeper in self.keepers
-        ]
-        return self.saved(brief, {"states": states, "in_hand": self.in_hand})
+        fields = dict(self.own.save() if fields is None else fields)
+        if "states" in fields:
+            fields["in_hand"] = self.in_hand
+        elif self.position:
+            fields["seen"] = self.seen()
+        return self.saved(brief, fields)
 
     cdef int restore(self, Saved saved, list later) except -1:
-        self.states, self.in_hand = saved.fields.get("states"), saved.fields.get("in_hand")
-        if self.states is None:
-            self.to_skip = saved.position
-        else:
+        fields = saved.fields
+        self.own_fields = {name: fields[name] for name in ("states", "epoch") if name in fields}
+        self.own_fields, self.in_hand = self.own_fields or None, fields.get("in_hand")
+        if "states" in fields:
             self.ledger.forbid_replay()
+        else:
+            self.to_skip, self.expected = saved.position, fields.get("seen")
         return 0
-
-
-cdef bint has_own_state(source) except -1:
-    return hasattr(source, "state_dict") and hasattr(source, "load_state_dict")
-
-
-cdef int load_own_state(source, list state, StageBase stage) except -1:
-    if state is not None:
-        if not has_own_state(source):
-            raise InvalidArgumentError(
-                f"the state of {stage.label} is of a source that has load_state_dict, "
-                f"which a {type(source).__name__} lacks"
-            )
-        source.load_state_dict(state[0])
-    return 0
 
 
 cdef object DEFAULT_CONTEXT = IteratorContext()
 cdef object ITER = iter
 cdef object ADVANCE = CapturedFunction(next)
+cdef object NOTHING = fingerprint(None)
+cdef type CALLABLE_ITERATOR = type(iter(int, None))  # which keeps nothing between two calls
 
 
 @cython.final
@@ -135,18 +274,21 @@ cdef class GeneratorReader(IterableReader):
 
     cdef object pull(self):
         cdef bint failed = True
-        if self.in_hand is None:
-            element = IterableReader.pull(self)
-        else:
-            (element,), self.in_hand = self.in_hand, None
+        cdef uint64_t digest
+        element = self.read()
         if element is END:
             return END
+        digest = self.digest
         try:
+            if is_checked(self.position):
+                self.note(element, self.position)
             result = snapshot(element) if self.conform is None else self.conform(element)
             failed = False
         finally:
             if failed and is_interrupted():
-                self.in_hand = (element,)
+                self.in_hand, self.digest = (element,), digest
+            else:
+                self.last = element if is_scalar(element) else None
         return result
 
 

@@ -74,6 +74,8 @@ cdef class Iterator:
         if epoch is None:
             self.ledger.go_live()
         self.root = self.open_root(self.ledger)
+        if epoch is not None:
+            self.stage.announce_epoch(self.epoch)
 
     cdef Reader open_root(self, Ledger ledger):
         cdef Reader place = Reader.__new__(Reader)
@@ -218,7 +220,10 @@ cdef class Iterator:
         cdef Saved saved
         self.begin_turn()
         try:
-            saved = new_saved(self.stage, 0, [self.last_root().save(False)], None, False)
+            fields = {"began_in_version": 1} if self.ledger.origins.began_in_version_1 else {}
+            if not self.ledger.keeps_order and (unordered := unordered_places(self.stage)):
+                fields["unordered"] = unordered
+            saved = new_saved(self.stage, 0, [self.last_root().save(False)], fields, False)
             saved.pipeline, saved.variables = self.stage, self.ledger.save(self.stage)
             epoch = self.epoch
         except BaseException:
@@ -241,8 +246,8 @@ cdef class Iterator:
         Raises
         ------
         InvalidArgumentError
-            If the state is damaged, or is of other stages or other arguments that decide the order.
-            The iterator then stays where it was.
+            If the state is damaged, or is of other stages, other arguments that decide the order or
+            other arrays. The iterator then stays where it was.
         FailedPreconditionError
             If the iterator is closed.
         """
@@ -261,8 +266,13 @@ cdef class Iterator:
             raise wrong_type("state", "a dict from state_dict()", state)
         try:
             saved, epoch = from_dict(state, Saved, self.stage)
-            check_pipeline(saved.pipeline, self.stage)
+            check_pipeline(saved, self.stage)
             ledger, later = new_ledger(self.stage, 0 if epoch is None else checked_epoch(epoch)), []
+            version = saved.fields.get("began_in_version", state["version"])
+            ledger.origins.began_in_version_1 = version == 1
+            # What a state skips is right only in the order that it was saved with.
+            unordered = set(unordered_places(self.stage))
+            ledger.keeps_order = not unordered.issubset(saved.fields.get("unordered", ()))
             if saved.variables is not None:
                 ledger.origins.loaded = dict(saved.variables[1])
                 later.append((ledger, self.stage, saved.variables))
@@ -280,6 +290,8 @@ cdef class Iterator:
         (<Reader>root).release()
         if self.scope.threads is not None:
             self.scope.threads.wait()
+        if ledger.epoch_for_sources() is not None:
+            self.stage.announce_epoch(epoch)
         return 0
 
     def profile(self):

@@ -72,7 +72,7 @@ cdef class JournalReader(Reader):
 
     cdef int record_copy(self, element) except -1:
         try:
-            copy = kept_argument(element)
+            copy = kept_copy(element)
         except Exception:
             self.segment.outcomes = None
             return 0

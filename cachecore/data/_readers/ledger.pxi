@@ -58,6 +58,10 @@ cdef class Variable:
         with cython.critical_section(self):
             return self.own
 
+    cpdef settle(self, uint64_t number):
+        """Takes a value that is the same in every process. `number` sets it apart from others."""
+        self.assign(SHARDED_CYCLE_LENGTH)
+
     @cython.final
     cdef int assign(self, value) except -1:
         with cython.critical_section(self):
@@ -82,13 +86,26 @@ cdef class Variable:
 cdef class Seeds(Variable):
     """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
 
-    cdef readonly bint reshuffle
-    cdef bint is_settled  # whether the key is the user's, or was derived in `enter`
+    cdef readonly object reshuffle  # None is True, where version 0.1 had False for a default
+    cdef readonly bint is_settled  # whether the key is not random
+    cdef readonly bint is_relied_on  # whether an order was given that has to stay the same
+    cdef public object shards  # see `_stages/sharding.py`
 
-    def __init__(self, uint64_t key, uint64_t stream, bint reshuffle, uint64_t passes=0):
+    def __init__(self, uint64_t key, uint64_t stream, reshuffle, uint64_t passes=0):
         self.own = key, stream, passes
-        self.reshuffle = reshuffle
-        self.is_settled = key == GRAPH_SEED
+        self.reshuffle = None if reshuffle is None else bool(reshuffle)
+        self.is_settled = key == GRAPH_SEED or key == SHARD_SEED
+
+    cpdef settle(self, uint64_t number):
+        if self.is_settled:
+            return
+        if self.is_relied_on:
+            raise as_spoiling_all(FailedPreconditionError(
+                "the ranks of a shard have to agree on the order before it, and an unseeded stage "
+                "there has already given an order of its own that must stay: give that stage a seed"
+            ))
+        self.assign((SHARD_SEED, number, 0))
+        self.is_settled = True
 
     @property
     def seed(self):
@@ -123,6 +140,10 @@ cdef class Seeds(Variable):
 # With this for a key, a seed gives the order that it gives in tf.data when no global seed is set.
 GRAPH_SEED = 87654321
 
+# What takes the place of a random key and of the number of processors, before a `shard`.
+cdef object SHARD_SEED = 12345678
+cdef object SHARDED_CYCLE_LENGTH = 8
+
 
 @cython.final
 @cython.internal
@@ -140,6 +161,8 @@ cdef class Origins:
     cdef dict values  # of each Variable, as the iterator first saw it
     cdef dict names  # of the Variables from outside
     cdef dict loaded  # by name, from a state
+    cdef bint began_in_version_1  # so that the pass goes on with the defaults of that version
+    cdef dict fills  # by CacheStorage, the lists that are being filled for it, by their ids
 
     cdef object value_of(self, Variable variable):
         if variable in self.values:
@@ -181,13 +204,18 @@ cdef class Ledger:
     cdef bint forbids_replay  # so might reading on again from a state
     cdef bint wants_mark  # the same, but only of what was just read; see feed.pxi
     cdef bint keeps_order, peeks  # see FirstPassReader
+    cdef bint is_sharded  # other machines read the same, and have to get the same
     cdef uint64_t changes  # how often `put` has changed `values`
 
     cdef Ledger nested(self):
         cdef Ledger ledger = Ledger.__new__(Ledger)
         ledger.values, ledger.outer, ledger.origins = NO_VALUES, self, self.origins
         ledger.epoch, ledger.keeps_order, ledger.peeks = self.epoch, self.keeps_order, self.peeks
+        ledger.is_sharded = self.is_sharded
         return ledger
+
+    cdef object epoch_for_sources(self):
+        return None if self.origins.is_live or self.origins.began_in_version_1 else self.epoch
 
     cdef Ledger holder(self, Variable variable):
         while not self.is_detached and variable not in self.values:
@@ -220,7 +248,8 @@ cdef class Ledger:
         # The two seeds of a new pass.
         cdef Ledger holder = self.holder(seeds)
         cdef uint64_t key, stream, passes
-        if not seeds.reshuffle:
+        if not seeds.reshuffle and (seeds.reshuffle is False or self.origins.began_in_version_1):
+            seeds.is_relied_on |= not self.peeks and seeds.reshuffle is False
             return holder.get(seeds)[:2]
         if holder.writes_through and holder.outer is None:
             self.origins.value_of(seeds)
@@ -283,12 +312,21 @@ cdef class Ledger:
         # Whether a function made it during the pass, for the inner dataset that is being opened.
         return variable.serial > self.origins.began and variable not in self.holder(variable).values
 
+    cdef int settle_for_shard(self, Variable variable) except -1:
+        # Private Seeds are derived from those of the stage whose function made them.
+        if variable not in self.origins.values and variable not in self.origins.root.variables():
+            if type(variable) is not Seeds or not self.is_private(variable):
+                variable.settle(0)
+        return 0
+
     cdef Ledger enter(self, StageBase stage, tuple seeds, uint64_t number):
         # The ledger for inner dataset `number` of a pass with these seeds.
         cdef Ledger inner = self.nested()
         cdef Variable variable
         inner.values, inner.writes_through = {}, self.origins.is_live
         for variable in stage.variables():
+            if self.is_sharded and not self.origins.began_in_version_1:
+                self.settle_for_shard(variable)
             if type(variable) is Variable or not self.is_private(variable):
                 # Another process may not come by the same value, unless a state names it.
                 self.forbid_replay(type(variable) is Variable)
@@ -357,7 +395,7 @@ cdef Ledger new_ledger(StageBase root, uint64_t epoch):
     cdef Ledger ledger = Ledger.__new__(Ledger)
     cdef Origins origins = Origins.__new__(Origins)
     origins.root, origins.began = root, variables_made
-    origins.values, origins.names, origins.loaded = {}, {}, NO_VALUES
+    origins.values, origins.names, origins.fills, origins.loaded = {}, {}, {}, NO_VALUES
     ledger.values, ledger.origins, ledger.epoch = NO_VALUES, origins, epoch
     ledger.is_detached = True
     return ledger

@@ -25,7 +25,7 @@ cdef class Inner:
 
     @cython.final
     cdef int make(self, Call call, element) except -1:
-        self.argument = element if is_scalar(element) else kept_argument(element)
+        self.argument = element if is_scalar(element) else kept_copy(element)
         return self.take_result(call.on_element(element), "map_func")
 
     @cython.final
@@ -61,26 +61,9 @@ cdef class Inner:
 
     @cython.final
     cdef int restore(self, Saved saved, list later) except -1:
-        check_pipeline(saved.pipeline, self.stage)
+        check_pipeline(saved, self.stage)
         self.reader = resume(self.reader, saved.inputs[0], later)
         return 0
-
-
-cdef object kept_argument(element):
-    # The function may write to its argument. What can't be written to may be larger than memory.
-    if cnp.PyArray_Check(element):
-        if type(element) is NUMPY_MEMMAP or not cnp.PyArray_ISWRITEABLE(element):
-            return element
-    elif type(element) is tuple or type(element) is dict:
-        try:
-            return map_leaves(_kept_leaf, element)
-        except InvalidArgumentError:  # nested too deep
-            pass
-    return snapshot(element)
-
-
-def _kept_leaf(leaf):
-    return kept_argument(leaf)
 
 
 cdef class InterleaveReader(Reader):

@@ -17,7 +17,7 @@ cdef class ThreadedReader(Reader):
     @cython.final
     cdef int attach(self, WorkQueue queue, StageBase stage) except -1:
         self.queue = queue
-        return queue.feed.attach(queue.feed.place.open(stage.inputs[0]))
+        return queue.feed.attach(securing(queue.feed.place.open(stage.inputs[0])))
 
     cdef Saved save(self, bint brief):
         if self.queue is None:
@@ -56,6 +56,7 @@ cdef class ParallelMapReader(ThreadedReader):
         self.attach(WorkQueue(self, stage.keyword("workers"), 0, self.is_ordered()), stage)
         kind = RandomCall if is_random_map(stage) else Call
         self.queue.call = kind(stage.keyword("function"), self.queue.scope)
+        self.queue.secures_results = True
         return 0
 
 

@@ -19,7 +19,7 @@ cdef class Saved:
     """The state of one reader. `_state/layout.py` describes the attributes, and stores them."""
 
     cdef public StageBase stage
-    cdef public object pipeline
+    cdef public object pipeline, contents
     cdef public uint64_t position
     cdef public list inputs, variables
     cdef public dict fields
@@ -158,6 +158,15 @@ cdef class Reader:
             reader.record, reader.is_timed = self.record.beside(stage), True
         reader.start(stage)
         return reader
+
+    @cython.final
+    cdef Reader place_before_shard(self):
+        # From which to open an input that other processes have to read alike.
+        cdef Reader place = self.helper(Reader)
+        place.ledger = self.ledger.nested()
+        place.ledger.keeps_order = True
+        place.ledger.is_sharded |= self.stage.spans_machines
+        return place
 
     @cython.final
     cdef bint is_ordered(self) except -1:

@@ -40,7 +40,6 @@ cdef class TakeReader(Reader):
         return Reader.restore(self, saved, later)
 
 
-@cython.final
 cdef class StrideReader(Reader):
     """`skip` and `shard`: leaves out some elements at the start, and a gap after each one kept."""
 
@@ -49,7 +48,8 @@ cdef class StrideReader(Reader):
     cdef int start(self, StageBase stage) except -1:
         self.to_skip = stage.keyword("first")
         self.gap = stage.keyword("gap")
-        self.input = self.open(stage.inputs[0])
+        cdef Reader place = self.place_before_shard() if self.gap and not stage.indexing else self
+        self.input = place.open(stage.inputs[0])
         if self.to_skip < 0:  # all of them, which takes no reading
             self.finish()
         return 0
@@ -70,6 +70,40 @@ cdef class StrideReader(Reader):
     cdef int restore(self, Saved saved, list later) except -1:
         self.to_skip = saved.fields["to_skip"]
         return Reader.restore(self, saved, later)
+
+
+@cython.final
+cdef class ComparingShardReader(StrideReader):
+    """A `shard` that gives the stage's `compare(key, digest)` a digest of each run of its input."""
+
+    cdef uint64_t run_start, digest
+    cdef bint has_begun  # A resumed pass may begin anywhere.
+
+    cdef int note(self, element) except -1:
+        cdef uint64_t position = last_of(self.input)
+        if position % CHECK_STRIDE == 0 or not self.has_begun:
+            self.run_start, self.digest, self.has_begun = position, 0, True
+        compare = self.stage.keyword("compare")
+        if element is END:
+            compare((), position)
+        else:
+            self.digest = fold(self.digest, fingerprint(element))
+        if element is END or is_checked(position + 1):
+            compare((self.run_start, position), self.digest)
+        return 0
+
+    cdef object pull(self):
+        while self.input is not ENDED:
+            self.check_interrupts()
+            element = self.input.next()
+            self.note(element)
+            if element is END:
+                return self.finish()
+            if self.to_skip <= 0:
+                self.to_skip = self.gap
+                return element
+            self.to_skip -= 1
+        return END
 
 
 @cython.final
@@ -124,7 +158,10 @@ cdef class RepeatReader(Reader):
                 self.pass_is_empty = False
                 return element
             self.finish()
-            if self.remaining == 0 or (self.remaining < 0 and self.pass_is_empty):
+            if self.remaining < 0 and self.pass_is_empty:
+                self.stage.check_may_end()
+                return END
+            if self.remaining == 0:
                 return END
             self.check_interrupts()
             self.remaining -= self.remaining > 0

@@ -39,7 +39,7 @@ cdef class SharedQueue:
     cdef Record record
     cdef Call call
     cdef Wakeup room, work, ready  # wake the producer, a worker and the consumer
-    cdef bint ordered, needs_work, workers_may_read
+    cdef bint ordered, needs_work, workers_may_read, secures_results
     cdef Py_ssize_t minimum  # of the read-ahead, whatever the budget
     # Items are used again, which costs less than freeing one, above all on another thread.
     cdef WorkItem blank  # the producer's next
@@ -316,8 +316,11 @@ cdef class SharedQueue:
 
     cdef int do_job(self, job) except -1:
         cdef WorkItem item = job
+        cdef PyObject* argument = <PyObject*>item.value  # only to compare with
         try:
             item.value = self.call.transform(item.value)
+            if self.secures_results and <PyObject*>item.value != argument and item.value is not END:
+                item.value = secured(<PyObject*>item.value, 0)
         except BaseException as error:
             item.fail(error)
             add_note(error, self.feed.place.stage, item.position)

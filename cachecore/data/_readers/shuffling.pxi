@@ -16,7 +16,7 @@ cdef class ShuffleReader(Reader):
         self.key, self.stream = self.ledger.next_seeds(stage.keyword("seeds"))
         self.buffer = []
         self.is_redrawn = source.indexing and not source.has_variables
-        self.input = self.open(source)
+        self.input = securing(self.open(source))
         return 0
 
     @cython.final

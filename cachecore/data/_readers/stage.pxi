@@ -42,6 +42,7 @@ cdef class StageBase:
     cdef readonly int indexing
     cdef Py_ssize_t ram_budget  # the keyword of the last stage that has one, or 0
     cdef object ordered  # the same of the stages that have `settings`, or None
+    cdef readonly bint is_lent  # `lends`, or where that is None, the same of any input
     cdef bint has_variables  # itself or in its inputs
     cdef dict all_variables  # None until they are needed
 
@@ -78,6 +79,7 @@ cdef class StageBase:
             levels = 0 if type(source) is type(self) and self.joins_runs else self.levels
             self.depth = max(self.depth, (<StageBase?>source).depth + levels)
             self.has_variables |= (<StageBase>source).has_variables
+            self.is_lent |= (<StageBase>source).is_lent
             self.ram_budget = (<StageBase>source).ram_budget or self.ram_budget
             if (<StageBase>source).ordered is not None:
                 self.ordered = (<StageBase>source).ordered
@@ -98,6 +100,8 @@ cdef class StageBase:
             self.ordered = keywords["ordered"]
         PyObject_GenericSetDict(self, keywords, NULL)
         self.reader_class = self.compiled_reader
+        if (lends := self.lends) is not None:
+            self.is_lent = lends
         return 0
 
     @cython.final

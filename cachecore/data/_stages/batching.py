@@ -5,8 +5,8 @@ from typing import Any
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.padding import Padder, check_padding_value
 from cachecore.data._elements.specs import dimensions
+from cachecore.data._failures import spoils_all
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, is_keyed, map_leaves, snapshot
-from cachecore.data._parallel.failures import spoils_all
 from cachecore.data._stages import checks, specs
 from cachecore.data._stages.checks import INT64_MAX, MAX_PARALLEL_CALLS, Function
 from cachecore.data._stages.stage import UNKNOWN, PythonStage, Stage, Values
@@ -46,6 +46,7 @@ class Batch(_Batching, tag="batch"):
     """`batch`, and with the shapes and values of `padding`, `padded_batch`."""
 
     compiled_reader = readers.BatchReader
+    lends = False
     fields = ("batch_size", "drop_remainder", "padding")
 
     padder: Padder | None
@@ -89,6 +90,7 @@ class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
 
     operation = "batch"
     fields = ("batch_size", "drop_remainder", "function")
+    lends = True
     holds_values = False  # It has rows between two reads only after an error or Ctrl-C.
     rereads = True
     spec_is_read = True
@@ -140,6 +142,7 @@ class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
 
 class MapAndBatch(_Batching, tag="map_and_batch"):
     compiled_reader = readers.MapAndBatchReader
+    lends = False
     fields = ("batch_size", "drop_remainder", "function", "workers")
     spec_is_read = True
 
@@ -164,6 +167,7 @@ class MapAndBatch(_Batching, tag="map_and_batch"):
 
 class Unbatch(Stage, tag="unbatch"):
     compiled_reader = readers.UnbatchReader
+    lends = False
 
     def __init__(self, input: Stage, name: str | None) -> None:
         self.define((input,), name)

@@ -16,6 +16,7 @@ class _Buffering(Stage):
 
 class Shuffle(seeds.Reshuffling, _Buffering, tag="shuffle"):
     compiled_reader = readers.ShuffleReader
+    lends = False
     fields = ("buffer_size", *seeds.FIELDS)
     decides_order = ("buffer_size",)
     index_role = Indexing.SELECTS
@@ -42,6 +43,10 @@ class Prefetch(_Buffering, tag="prefetch"):
         self.define((input,), name, buffer_size=2 if grows else size, grows=grows)
 
     @property
+    def lends(self) -> bool | None:  # type: ignore[override]
+        return False if self.buffer_size else None
+
+    @property
     def compiled_reader(self) -> type[readers.Reader]:
         return readers.PrefetchReader if self.buffer_size else readers.PassThroughReader
 
@@ -50,6 +55,7 @@ class Cache(_Buffering, tag="cache"):
     """A pickle of it leaves the elements behind."""
 
     compiled_reader = readers.CacheReader
+    lends = False
 
     def __init__(self, input: Stage, name: str | None) -> None:
         self.define((input,), name, storage=CacheStorage())

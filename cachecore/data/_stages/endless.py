@@ -8,8 +8,8 @@ import numpy as np
 from cachecore._checks import wrong_type
 from cachecore.data._elements.arrays import as_array, cast
 from cachecore.data._elements.specs import numpy_dtype
+from cachecore.data._failures import as_spoiling_all
 from cachecore.data._iterators import PythonReader, philox
-from cachecore.data._parallel.failures import as_spoiling_all
 from cachecore.data._specs import TensorSpec
 from cachecore.data._stages import checks, seeds, specs
 from cachecore.data._stages.stage import INFINITE, PythonStage, Values
@@ -79,8 +79,7 @@ class Random(seeds.Reshuffling, PythonStage, tag="random"):
     holds_values = False
 
     def __init__(self, seed: int | None, rerandomize: bool | None, name: str | None) -> None:
-        rerandomize = checks.flag(rerandomize, "rerandomize_each_iteration")
-        self.define((), name, seeds=seeds.new_seeds(seed, rerandomize))
+        self.define((), name, seeds=seeds.seeds_for_draws(seed, rerandomize))
 
     def compute_cardinality(self) -> int:
         return INFINITE

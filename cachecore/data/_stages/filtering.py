@@ -6,8 +6,8 @@ from typing import Any
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.arrays import one_bool
 from cachecore.data._elements.equality import equality_key
+from cachecore.data._failures import INTERRUPTS
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
-from cachecore.data._parallel.failures import INTERRUPTS
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
 from cachecore.data._stages.stage import PythonStage, Stage, Values

@@ -3,11 +3,8 @@
 import contextlib
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from functools import partial
-from inspect import isgeneratorfunction
 from typing import Any
 
-from cachecore import CapturedFunction
 from cachecore._checks import wrong_type
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.specs import LeafSpec, leaf_spec
@@ -15,9 +12,9 @@ from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, rebuild
 from cachecore.data._specs import tensor_spec
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
-from cachecore.data._stages.single_pass import SinglePass
+from cachecore.data._stages.single_pass import History, SinglePass
 from cachecore.data._stages.stage import UNKNOWN, Stage, Values
-from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+from cachecore.errors import InvalidArgumentError
 
 
 class FromDataset(Stage, tag="dataset"):
@@ -46,7 +43,15 @@ class FromIterable(Stage, tag="iterable"):
             raise wrong_type("iterable", "iterable", iterable)
         if isinstance(iterable, Iterator):
             iterable = SinglePass([iterable])
-        self.define((), name, iterable=iterable)
+        self.define((), name, iterable=iterable, history=History())
+
+    @property
+    def is_single_pass(self) -> bool:
+        return type(self.iterable) is SinglePass
+
+    @property
+    def lends(self) -> bool:  # type: ignore[override]
+        return type(self.iterable) not in (list, tuple, range)
 
     def compute_cardinality(self) -> int:
         source = self.iterable.unused[0] if type(self.iterable) is SinglePass else self.iterable
@@ -64,12 +69,6 @@ class FromIterable(Stage, tag="iterable"):
     def is_rereadable(self) -> bool:
         return type(self.iterable) in (list, tuple)
 
-    def for_peeking(self) -> Stage:
-        if not isinstance(self.iterable, SinglePass):
-            return self
-        keywords = {"iterable": self.iterable.preview()}
-        return self.from_keywords((), self.name, keywords, self.cardinality)
-
     def save(self) -> Values:
         if isinstance(once := self.iterable, SinglePass):
             return {"source": once.unused, "single_pass": True, "previewed": list(once.previewed)}
@@ -78,7 +77,8 @@ class FromIterable(Stage, tag="iterable"):
     @classmethod
     def load(cls, fields: Values) -> Values:
         source, previewed = fields["source"], fields.get("previewed", ())
-        return {"iterable": SinglePass(source, previewed) if fields["single_pass"] else source}
+        iterable = SinglePass(source, previewed) if fields["single_pass"] else source
+        return {"iterable": iterable, "history": History()}
 
 
 def _pair_up(layout: Any, value: Any, on_leaf: Any, what: str) -> Any:
@@ -133,20 +133,10 @@ class DeclaredTypes:
         return _pair_up(self._specs, element, _conform, "what the generator yielded")
 
 
-def _unless_shared(generator: Any, *args: Any) -> Any:
-    """What it returns, unless that is one iterator every time, as from `lambda: iterator`."""
-    result = generator(*args)
-    if isinstance(result, Iterator) and generator(*args) is result:
-        raise FailedPreconditionError(
-            "the generator returns the same iterator each time, so reading would use up an "
-            "element: give the iterator to from_iterable"
-        )
-    return result
-
-
 class FromGenerator(Stage, tag="generator"):
     operation = "from_generator"
     compiled_reader = readers.GeneratorReader
+    lends = True  # the objects that it can't copy
     fields = ("function", "args", "types", "shapes")
 
     function: Function
@@ -167,16 +157,10 @@ class FromGenerator(Stage, tag="generator"):
         untyped = types is None and shapes is None and signature is None
         declared = None if untyped else DeclaredTypes(types, shapes, signature)
         args = () if args is None else tuple(args)
-        self.define((), name, function=generator, args=args, declared=declared)
+        self.define((), name, function=generator, args=args, declared=declared, history=History())
 
     def compute_spec(self, inputs: list[Any]) -> Any:
         return NotImplemented if self.declared is None else self.declared.spec()
-
-    def for_peeking(self) -> Stage:
-        if isinstance(self.function, CapturedFunction) or isgeneratorfunction(self.function):
-            return self
-        keywords = {**vars(self), "function": partial(_unless_shared, self.function)}
-        return self.from_keywords((), self.name, keywords, self.cardinality)
 
     def save(self) -> Values:
         types, shapes = self.declared.types_and_shapes() if self.declared else (None, None)
@@ -185,4 +169,5 @@ class FromGenerator(Stage, tag="generator"):
     @classmethod
     def load(cls, fields: Values) -> Values:
         types, shapes = fields.pop("types"), fields.pop("shapes")
-        return {**fields, "declared": None if types is None else DeclaredTypes(types, shapes, None)}
+        declared = None if types is None else DeclaredTypes(types, shapes, None)
+        return {**fields, "declared": declared, "history": History()}

@@ -6,11 +6,11 @@ from typing import Any
 from cachecore import IteratorContext
 from cachecore._checks import wrong_type
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import size_in_bytes, snapshot
+from cachecore.data._iterators import secured_item, size_in_bytes, snapshot
 from cachecore.data._parallel.executor import ChunkSender, remote_function
-from cachecore.data._parallel.processors import processors, usable_processors
+from cachecore.data._parallel.processors import usable_processors
 from cachecore.data._stages import checks, seeds
-from cachecore.data._stages.checks import AUTOTUNE, Function
+from cachecore.data._stages.checks import Function
 from cachecore.data._stages.stage import Stage, Values
 from cachecore.errors import InvalidArgumentError
 
@@ -73,6 +73,7 @@ class _Mapping(Stage):
 
 class Map(_Mapping, tag="map"):
     compiled_reader = readers.MapReader
+    lends = True
     fields = ("function",)
 
     def __init__(self, input: Stage, function: Function, name: str | None) -> None:
@@ -81,6 +82,7 @@ class Map(_Mapping, tag="map"):
 
 class ParallelMap(_Mapping, tag="parallel_map"):
     compiled_reader = readers.ParallelMapReader
+    lends = False
     fields = ("function", "workers", "ordered")
 
     def __init__(
@@ -91,6 +93,7 @@ class ParallelMap(_Mapping, tag="parallel_map"):
 
 class ExecutorMap(_Mapping):
     compiled_reader = readers.ExecutorMapReader
+    lends = False
 
     function: Function
     executor: Executor
@@ -123,11 +126,13 @@ class ExecutorMap(_Mapping):
         )
 
     def make_sender(self, context: IteratorContext) -> ChunkSender:
-        workers = usable_processors() if self.workers == AUTOTUNE else self.workers or processors()
+        workers = self.workers if self.workers > 0 else usable_processors()
         function = remote_function(
             self.function, context, is_random=isinstance(self.input, Seeding)
         )
-        return ChunkSender(function, self.executor, workers, self.chunk_size, size_in_bytes)
+        return ChunkSender(
+            function, self.executor, workers, self.chunk_size, size_in_bytes, secured_item
+        )
 
     def save(self) -> Values:
         raise TypeError("an executor cannot be pickled: send the Dataset from before that map")
@@ -135,6 +140,7 @@ class ExecutorMap(_Mapping):
 
 class Scan(Stage, tag="scan"):
     compiled_reader = readers.ScanReader
+    lends = False
     fields = ("function", "initial_state")
     spec_is_read = True
 

@@ -13,13 +13,14 @@ from cachecore.errors import InvalidArgumentError
 _MAX_BLOCK_LENGTH = 1 << 40
 
 
-class _Nesting(seeds.Seeded):
+class Nesting(seeds.Seeded):
     """Its seeds are for the unseeded stages of inner datasets, which a state has to make again."""
 
     spec_is_read = True
+    lends: ClassVar[bool | None] = True
 
 
-class _Interleaving(_Nesting):
+class _Interleaving(Nesting):
     cycle_length: int
     block_length: int
     default_cycle: Variable | None  # the length again, if the user left it to this machine
@@ -90,6 +91,7 @@ class Interleave(_Interleaving, tag="interleave"):
 class ParallelInterleave(_Interleaving, tag="parallel_interleave"):
     operation = "interleave"
     compiled_reader = readers.ParallelInterleaveReader
+    lends = False
     fields = (*Interleave.fields[:3], "workers", "ordered", *Interleave.fields[3:])
 
 
@@ -101,7 +103,7 @@ class Window(Stage, tag="list"):
     fields = ("elements", "copies")
 
 
-class GroupByWindow(_Nesting, tag="group"):
+class GroupByWindow(Nesting, tag="group"):
     operation = "group_by_window"
     compiled_reader = readers.GroupReader
     fields: ClassVar[tuple[str, ...]] = (

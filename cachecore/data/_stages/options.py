@@ -45,6 +45,9 @@ class FirstPass(_Unchanged, tag="first_pass"):
     def __init__(self, input: Stage, *, peeks: bool) -> None:
         self.define((input,), None, peeks=peeks)
 
+    def announce_epoch(self, epoch: int) -> None:
+        """It ends a pipeline only to peek, which is no pass."""
+
     @classmethod
     def load(cls, fields: Values) -> Values:
         return {"peeks": False}

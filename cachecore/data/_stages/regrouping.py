@@ -13,6 +13,7 @@ import numpy as np
 from cachecore._checks import wrong_type
 from cachecore.data._elements.arrays import KeyPath, one_integer, stack
 from cachecore.data._elements.padding import Padder
+from cachecore.data._failures import as_spoiling_all, as_unignorable
 from cachecore.data._iterators import (
     END_OF_SEQUENCE,
     DatasetBase,
@@ -22,7 +23,6 @@ from cachecore.data._iterators import (
     sliceable,
     snapshot,
 )
-from cachecore.data._parallel.failures import as_unignorable
 from cachecore.data._specs import DatasetSpec
 from cachecore.data._stages import batching, checks, inference, nesting, seeds, specs
 from cachecore.data._stages.checks import Function
@@ -45,6 +45,7 @@ class WindowElements(nesting.Window, tag="window_elements"):
 
 class Windows(PythonStage, tag="window"):
     fields = decides_order = ("size", "shift", "stride", "drop_remainder")
+    lends = False
     rereads = True
 
     size: int
@@ -169,6 +170,7 @@ def _concatenated(pieces: list[Any], path: KeyPath) -> Any:
 
 class Rebatch(PythonStage, tag="rebatch"):
     fields = decides_order = ("batch_sizes", "drop_remainder")
+    lends = False
     rereads = True
 
     batch_sizes: list[int]  # used in turn
@@ -256,6 +258,7 @@ class BucketByLength(nesting.GroupByWindow, tag="bucket_by_sequence_length"):
     decides_order = ("boundaries", "batch_sizes", "drop_remainder")
     fields = ("key_func", *decides_order, "padding", "pads_to_boundary", *seeds.FIELDS)
     spec_is_read = False
+    lends = False
 
     boundaries: list[int]
     batch_sizes: list[int]
@@ -315,7 +318,7 @@ class BucketByLength(nesting.GroupByWindow, tag="bucket_by_sequence_length"):
     def load(cls, fields: Values) -> Values:
         return cls.with_functions(super().load(fields))
 
-    def key_from(self, result: Any) -> int:
+    def key_from(self, result: Any, element: Any) -> int:
         length = one_integer(result, "element_length_func")
         bucket = bisect_right(self.boundaries, length)
         if self.pads_to_boundary and bucket == len(self.boundaries):
@@ -323,11 +326,27 @@ class BucketByLength(nesting.GroupByWindow, tag="bucket_by_sequence_length"):
                 f"pad_to_bucket_boundary needs a boundary above the length {length}, "
                 f"but bucket_boundaries are {self.boundaries}"
             )
+        if self.pads_to_boundary and self.padding and self.padding[0] is None:
+            _check_are_sequences(element, length)
         return bucket
 
     def compute_spec(self, inputs: list[Any]) -> Any:
         spec = inputs[0] if self.padding is None else specs.padded(inputs[0], Padder(*self.padding))
         return specs.batched(spec, None)
+
+
+def _check_are_sequences(element: Any, length: int) -> None:
+    """Without shapes every leaf is padded along its first axis, which is wrong for a label."""
+    spec = specs.of_value(element, has_sizes=True)
+    shapes = [tuple(leaf.shape) for leaf in leaves_of(spec) if getattr(leaf, "shape", None)]
+    sizes = {shape[0] for shape in shapes} | {length for shape in shapes if len(shape) > 1}
+    if len(sizes) > 1:
+        raise as_spoiling_all(
+            InvalidArgumentError(
+                f"pad_to_bucket_boundary cannot tell which sizes to pad in an element of length "
+                f"{length} with the shapes {shapes}: give padded_shapes, with None for those"
+            )
+        )
 
 
 def _declared_shapes(stage: Stage) -> Any:

@@ -160,7 +160,7 @@ class Sample(seeds.Reshuffling, _Mixing, tag="sample_from_datasets"):
             count=len(sources),
             weights=weights,
             stops_on_empty=checks.flag(stop_on_empty, "stop_on_empty_dataset"),
-            seeds=seeds.new_seeds(seed, checks.flag(rerandomize, "rerandomize_each_iteration")),
+            seeds=seeds.seeds_for_draws(seed, rerandomize),
         )
 
     def compute_cardinality(self) -> int:

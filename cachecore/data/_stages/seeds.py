@@ -10,11 +10,18 @@ FIELDS = ("key", "stream", "reshuffle", "passes")
 _SEED_MODULUS = 2**31 - 1  # tf.data's
 
 
-def new_seeds(seed: int | None = None, reshuffle: bool = True) -> Seeds:
+def new_seeds(seed: int | None = None, reshuffle: bool | None = True) -> Seeds:
     """For the keyword `seeds`. Without `reshuffle`, every pass of every epoch gets the same."""
     if seed is None:
         return Seeds(*divmod(secrets.randbits(128), 2**64), reshuffle)
     return Seeds(GRAPH_SEED, checks.integer(seed, "seed") % _SEED_MODULUS, reshuffle)
+
+
+def seeds_for_draws(seed: int | None, rerandomize: bool | None) -> Seeds:
+    """For a stage that repeats its draws in each pass only if the user asks, or gives a seed."""
+    if seed is None and rerandomize is None:
+        return new_seeds(None, None)
+    return new_seeds(seed, checks.flag(rerandomize, "rerandomize_each_iteration"))
 
 
 class Seeded(Stage):
@@ -38,4 +45,4 @@ class Reshuffling(Seeded):
     """One whose user chooses whether each pass has new seeds."""
 
     def order_arguments(self) -> Values:
-        return {**super().order_arguments(), "reshuffle": self.seeds.reshuffle}
+        return {**super().order_arguments(), "reshuffle": bool(self.seeds.reshuffle)}

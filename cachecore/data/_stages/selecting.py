@@ -1,11 +1,14 @@
 """Stages that choose elements by their position."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from cachecore.data import _iterators as readers
+from cachecore.data._failures import as_spoiling_all
 from cachecore.data._iterators import END_OF_SEQUENCE, Indexing, PythonReader, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, PythonStage, Stage, Values
+from cachecore.data._state.layout import in_order
+from cachecore.errors import FailedPreconditionError
 
 
 class Take(Stage, tag="take"):
@@ -29,6 +32,19 @@ class Take(Stage, tag="take"):
         return self.count if total == INFINITE else min(total, self.count)
 
 
+def _shard_as_written(arguments: Values) -> Values:
+    if "gap" in arguments:
+        return {"num_shards": arguments["gap"] + 1, "index": arguments["first"]}
+    return {**arguments, "drop_remainder": True}
+
+
+def shards_of(root: Stage) -> list[tuple[int, int]]:
+    """The number of shards and the index, for each `shard` of a pipeline."""
+    stages = [stage for stage in in_order(root) if stage.operation == "shard"]
+    arguments = [_shard_as_written(stage.order_arguments()) for stage in stages]
+    return [(each["num_shards"], each["index"]) for each in arguments]
+
+
 class Stride(Stage, tag="stride"):
     """Leaves out `first` elements, and then `gap` after each one that it keeps.
 
@@ -39,13 +55,19 @@ class Stride(Stage, tag="stride"):
     fields = decides_order = ("first", "gap")
     index_role = Indexing.SELECTS
     keeps_shapes = True
-
+    spans_machines: ClassVar[bool] = True
     first: int  # negative for all
     gap: int
 
     @property
     def operation(self) -> str:
         return "shard" if self.gap else "skip"
+
+    def as_written(self, order_arguments: Values) -> Values:
+        is_skip = self.operation == "skip"
+        return (
+            {"count": order_arguments["first"]} if is_skip else _shard_as_written(order_arguments)
+        )
 
     def compute_cardinality(self) -> int:
         total = self.input.cardinality
@@ -69,21 +91,6 @@ class Shard(Stride, tag="shard"):
         self.define((input,), name, first=checks.integer(index, "index", 0, gap), gap=gap)
 
 
-def shard_stage(
-    input: Stage, num_shards: int, index: int, drop_remainder: bool, name: str | None
-) -> Stage:
-    """The kind of shard that the arguments ask for."""
-    if not checks.flag(drop_remainder, "drop_remainder"):
-        return Shard(input, num_shards, index, name)
-    stage = EvenShard(input, num_shards, index, name)
-    if not input.indexing:
-        return stage
-    # On the index path the length is sure, so nothing has to be fetched only to be counted.
-    if input.cardinality >= 0:
-        input = Take(input, min(stage.cardinality * stage.num_shards, checks.INT64_MAX), None)
-    return Shard(input, num_shards, index, name)
-
-
 class EvenShard(PythonStage, tag="even_shard"):
     """Gives its element of a round only when every other shard has one too."""
 
@@ -92,7 +99,8 @@ class EvenShard(PythonStage, tag="even_shard"):
     holds_values = False  # It has one between two reads only after an error or Ctrl-C.
     rereads = True
     keeps_shapes = True
-
+    lends = False
+    spans_machines = True
     num_shards: int
     index: int
 
@@ -104,6 +112,9 @@ class EvenShard(PythonStage, tag="even_shard"):
     def compute_cardinality(self) -> int:
         total = self.input.cardinality
         return total if total < 0 else total // self.num_shards
+
+    def as_written(self, order_arguments: Values) -> Values:
+        return _shard_as_written(order_arguments)
 
     class Reader(PythonReader):
         def __init__(self, stage: "EvenShard") -> None:
@@ -147,3 +158,13 @@ class Repeat(Stage, tag="repeat"):
         if self.count < 0:
             return INFINITE
         return total if total < 0 else total * self.count
+
+    def check_may_end(self) -> None:
+        """Is called when an endless one has had an empty pass."""
+        for num_shards, index in shards_of(self):
+            if num_shards > 1:
+                message = (
+                    f"repeat() has no element after shard({num_shards}, {index}), so this rank would "
+                    "end while the others wait for it: repeat before the shard, or use fewer shards"
+                )
+                raise as_spoiling_all(FailedPreconditionError(message))

@@ -1,11 +1,14 @@
-"""Iterators that are good for one pass, and looking at their first elements before that pass."""
+"""Sources that may be good for one pass only, and looking at their first elements before that."""
 
 import itertools
+import os
+import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any, TypeAlias
 
-from cachecore.data._iterators import snapshot
+from cachecore.data._iterators import fingerprint, snapshot
+from cachecore.data._state.sources import has_own_state
 from cachecore.errors import FailedPreconditionError
 
 Outcome: TypeAlias = tuple[bool, Any]  # whether it failed, and the exception or the element
@@ -37,7 +40,7 @@ class SinglePass:
         if not self.unused:
             raise _used_up()
         source = self.unused[0]
-        if hasattr(source, "state_dict") and hasattr(source, "load_state_dict"):
+        if has_own_state(source):
             return _rewinding(source)
         return map(self._outcome_at, itertools.repeat(source), itertools.count())
 
@@ -76,3 +79,47 @@ class _Continued(Iterator[Any]):
 
     def __next__(self) -> Any:
         return _raise_or_return(*self.first.popleft()) if self.first else next(self.rest)
+
+
+class History:
+    """What the passes over one `from_generator` or `from_iterable` leave for the next."""
+
+    peeked: SinglePass | None = None  # begun by a peek, for the next pass to go on with
+    peeker = (0, 0)  # that process and thread
+    has_resumed = False
+    resumed_start = 0
+
+    def peek(self, iterable: Any) -> Iterator[Any]:
+        """The elements, none of which the next pass will lack, even if they came from a queue."""
+        if isinstance(iterable, SinglePass):
+            return iterable.preview()
+        if isinstance(iterable, Sized) or hasattr(iterable, "set_epoch"):  # They are read anew.
+            return iter(iterable)
+        if has_own_state(iterable):
+            return _rewinding(iterable)
+        peeked = SinglePass([iter(iterable)])
+        if not has_own_state(peeked.unused[0]):
+            self.peeked, self.peeker = peeked, (os.getpid(), threading.get_ident())
+        return peeked.preview()
+
+    def continued(self, peeks: bool) -> Iterator[Any] | None:
+        """What a peek has begun. A forked child would share its files, and so begins anew."""
+        peeked = self.peeked
+        if peeked is None or self.peeker[0] != os.getpid():
+            return None
+        try:
+            return peeked.preview() if peeks else iter(peeked)
+        except FailedPreconditionError:  # Another pass has it.
+            return None
+        finally:
+            self.peeked = peeked if peeks else None
+
+    def is_of_another_thread(self) -> bool:
+        return self.peeker[1] != threading.get_ident()
+
+    def repeats_start(self, start: Any, is_resumed: bool) -> bool:
+        """Notes how a resumed pass starts, or tells whether a whole one starts the same way."""
+        if not is_resumed:
+            return fingerprint(start) == self.resumed_start
+        self.has_resumed, self.resumed_start = True, fingerprint(start)
+        return False

@@ -4,12 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.arrays import as_array, cast, from_library
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.specs import numpy_dtype
-from cachecore.data._iterators import Indexing, is_keyed, map_leaves, sliceable, snapshot
+from cachecore.data._iterators import (
+    Indexing,
+    fingerprint,
+    is_keyed,
+    map_leaves,
+    sliceable,
+    snapshot,
+)
 from cachecore.data._specs import TensorSpec
 from cachecore.data._stages import checks, specs
 from cachecore.data._stages.stage import Stage
@@ -75,13 +83,38 @@ class TypedRange(Stage, tag="typed_range"):
         return TensorSpec((), self.dtype)
 
 
+def _is_view_of_writable(array: Any) -> bool:
+    while array is not None and not isinstance(array, np.memmap):
+        if isinstance(array, bytearray) or (
+            isinstance(array, np.ndarray) and array.flags.writeable
+        ):
+            return True
+        array = array.obj if type(array) is memoryview else getattr(array, "base", None)
+    return False
+
+
+def _compact_copy(array: Any) -> Any:
+    """A broadcast array or sliding windows may have far more items than the memory behind them."""
+    item, strides = array.itemsize, array.strides
+    span = (
+        1 + sum((size - 1) * step for size, step in zip(array.shape, strides, strict=True)) // item
+    )
+    is_simple = type(array) is np.ndarray and not array.dtype.hasobject
+    if not (is_simple and 0 < span < array.size) or any(
+        step < 0 or step % item for step in strides
+    ):
+        return snapshot(array) if array.dtype.hasobject else array.copy()
+    memory = as_strided(array, (span,), (item,)).copy()
+    return as_strided(memory, array.shape, strides, writeable=False)
+
+
 def _private_copy(leaf: Any, convert: Callable[[Any], Any] = as_array) -> Any:
     """A leaf that later writes by the caller don't reach. Lists and tensors become arrays."""
     if type(leaf) in _SCALARS:
         return leaf
     if isinstance(leaf, np.ndarray):
         if not leaf.flags.writeable:
-            return leaf
+            return _compact_copy(leaf) if _is_view_of_writable(leaf) else leaf
         if type(leaf) is not np.ndarray:
             return leaf if isinstance(leaf, np.memmap) else snapshot(leaf)
         array = leaf.copy()  # in C order, which keeps each row together
@@ -160,3 +193,6 @@ class FromTensorSlices(Stage, tag="slices"):
 
     def rows_per_element(self) -> int | None:
         return _size_of_first_leaf(self.arrays, 1)
+
+    def content_fingerprint(self) -> int:
+        return fingerprint(self.arrays)

@@ -1,6 +1,6 @@
 """The base classes of stages."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from cachecore.data._iterators import (
@@ -11,6 +11,7 @@ from cachecore.data._iterators import (
     Seeds,
     StageBase,
 )
+from cachecore.data._state.layout import in_order
 
 INFINITE = -1
 UNKNOWN = -2
@@ -56,6 +57,11 @@ class Stage(StageBase):
     keeps_shapes: ClassVar[bool] = False
     # Whether a user's function makes the elements, so that the inputs' specs tell nothing of them.
     spec_is_read: ClassVar[bool] = False
+    # Whether the maker of an element may write to it again after handing it on. None for as the
+    # inputs. Stages that hold such elements copy them.
+    lends: ClassVar[bool | None] = None
+    # Whether it is a `shard`, whose input processes on other machines have to read alike.
+    spans_machines: ClassVar[bool] = False
     # What the stage adds to the depth of a pipeline, and whether a run of them adds that once.
     levels: ClassVar[int] = 1
     joins_runs: ClassVar[bool] = False
@@ -116,6 +122,37 @@ class Stage(StageBase):
         if isinstance(seeds := vars(self).get("seeds"), Seeds) and seeds.seed is not None:
             arguments["seed"] = seeds.seed
         return arguments
+
+    def as_written(self, order_arguments: Values) -> Values:
+        """Such arguments as the user gave them, for messages."""
+        return order_arguments
+
+    def content_fingerprint(self) -> int | None:
+        """For a source whose data is at hand. A state loads only where this is the same."""
+        return None
+
+    def set_epoch(self, epoch: int) -> None:
+        """Is called before a pass with an epoch."""
+
+    def announce_epoch(self, epoch: int) -> None:
+        """Calls `set_epoch` of the whole pipeline that ends here."""
+        for stage in in_order(self):
+            stage.set_epoch(epoch)
+
+    def rebuilt(self, *inputs: "Stage", **changes: Any) -> "Stage":
+        """The same operation on other inputs, or with other keywords."""
+        copy = type(self).__new__(type(self))
+        copy.define(inputs, self.name, **{**vars(self), **changes})
+        return copy
+
+    def changed(self, changes_to: Callable[["Stage"], Values]) -> "Stage":
+        """The pipeline that ends here, with these other keywords for each of its stages."""
+        new: dict[Stage, Stage] = {}
+        for stage in in_order(self):
+            inputs, changes = tuple(new[source] for source in stage.inputs), changes_to(stage)
+            is_same = not changes and inputs == stage.inputs
+            new[stage] = stage if is_same else stage.rebuilt(*inputs, **changes)
+        return new[self]
 
     def save(self) -> Values:
         """The values of `fields`, by name: built-in ones, NumPy's and the user's, never ours."""

@@ -9,6 +9,7 @@ inputs      the places of its inputs in the list, or None for one that has ended
 fields      what else it needs to go on, each value packed as `values.py` says
 variables   where a ledger was saved: see `_readers/ledger.pxi`
 pipeline    for the iterator and for each inner dataset, the stages that it must have
+contents    beside that, the fingerprints of those stages' data (since version 2)
 check       a CRC-32 of the rest
 """
 
@@ -38,6 +39,12 @@ def in_order(root: Any) -> list[Any]:
     return list(done)
 
 
+def unordered_places(root: Any) -> list[int]:
+    """Those of the stages that may give elements as they are ready, or tell others to."""
+    orders = [vars(stage).get("ordered", True) for stage in in_order(root)]
+    return [place for place, ordered in enumerate(orders) if False in orders and not ordered]
+
+
 def packed_fields(stage: Any, fields: dict[str, Any]) -> dict[str, Any]:
     try:
         return {name: pack(value) for name, value in fields.items()}
@@ -65,22 +72,38 @@ def _describe(root: Any) -> list[list[Any]]:
     ]
 
 
-def check_pipeline(described: list[list[Any]], root: Any) -> None:
-    """Raises unless the stages are those for which a state was saved."""
-    for stage, ours, theirs in zip_longest(in_order(root), _describe(root), described):
-        if ours == theirs:
-            continue
-        here = _spell(stage.label, ours[2]) if ours else "no more stages"
-        there = _spell(theirs[0], theirs[2]) if theirs else "no more stages"
-        if ours and theirs and ours[::2] == theirs[::2]:
-            there += " with other inputs"
+def _contents(root: Any) -> list[int]:
+    found = (stage.content_fingerprint() for stage in in_order(root))
+    return [each for each in found if each is not None]
+
+
+def check_pipeline(saved: Any, root: Any) -> None:
+    """Raises unless the stages and their data are those for which a state was saved."""
+    triples = zip_longest(in_order(root), _describe(root), saved.pipeline)
+    if differing := [(stage, ours, theirs) for stage, ours, theirs in triples if ours != theirs]:
+        # Another shard may come with another `take` before it, which the user never wrote.
+        shards = [each for each in differing if all(it and it[0] == "shard" for it in each[1:])]
+        raise _of_another_pipeline(*(shards or differing)[0])
+    if saved.contents is not None and saved.contents != _contents(root):
         raise InvalidArgumentError(
-            f"the state is of another pipeline: where this one has {here}, that had {there}"
+            "the state is of other data: the arrays or the table of a source differ, or are in "
+            "another order. Build them as they were, or start the epoch again"
         )
 
 
-def _spell(label: str, arguments: dict[str, Any]) -> str:
-    listed = ", ".join(f"{name}={unpack(value)!r}" for name, value in arguments.items())
+def _of_another_pipeline(stage: Any, ours: Any, theirs: Any) -> InvalidArgumentError:
+    here = _spell(stage.label, stage, ours[2]) if ours else "no more stages"
+    there = theirs[0] if theirs else "no more stages"
+    if ours and theirs and ours[0] == theirs[0]:
+        there = _spell(there, stage, theirs[2]) + " with other inputs" * (ours[2] == theirs[2])
+    return InvalidArgumentError(
+        f"the state is of another pipeline: where this one has {here}, that had {there}"
+    )
+
+
+def _spell(label: str, stage: Any, packed: dict[str, Any]) -> str:
+    arguments = stage.as_written({name: unpack(value) for name, value in packed.items()})
+    listed = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
     return f"{label}({listed})" if listed else label
 
 
@@ -119,6 +142,8 @@ def to_dict(root: Any, epoch: int | None) -> dict[str, Any]:
             entry["variables"] = pack(saved.variables)
         if saved.pipeline is not None:
             entry["pipeline"] = _describe(saved.pipeline)
+            if contents := _contents(saved.pipeline):
+                entry["contents"] = contents
         entries.append({**entry, "check": _checksum(entry)})
     state = {"version": VERSION, "epoch": epoch, "readers": entries}
     return {**state, "check": _overall_checksum(state)}
@@ -141,6 +166,7 @@ def from_dict(state: Any, new_saved: Callable[[], Any], root: Any) -> tuple[Any,
         saved.inputs = [None if place is None else readers[place] for place in entry["inputs"]]
         saved.fields = {name: unpack(value) for name, value in entry.get("fields", {}).items()}
         saved.variables, saved.pipeline = unpack(entry.get("variables")), entry.get("pipeline")
+        saved.contents = entry.get("contents")
     return readers[0], state["epoch"]
 
 

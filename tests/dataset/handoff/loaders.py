@@ -3,19 +3,24 @@
 It runs those that its arguments name, and prints as JSON the traceback of each, or null.
 """
 
+import importlib.util
 import io
 import itertools
 import json
 import multiprocessing
+import pathlib
+import random
 import sys
 import tempfile
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
-from torch.utils.data import DataLoader, get_worker_info
+from dataset.resuming.conserving_pipelines import EVERY, Conserving, write_parts
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from cachecore.data import Dataset, TFRecordDataset
 from cachecore.data.io import TFRecordWriter
@@ -217,6 +222,109 @@ def check_an_executor_is_refused_instead_of_hanging():
         assert read(source) == [0, 1, 2]
         with pytest.raises(FailedPreconditionError, match="num_workers=0"):
             read(load(source))
+
+
+class SelfSharding(IterableDataset):
+    def __iter__(self):
+        worker = get_worker_info()
+        return iter(range(worker.id, 100, worker.num_workers))
+
+
+def refused(source, words, **options):
+    """It reads on to the end, since a loader that is dropped after an error takes long to stop."""
+    iterator, errors = iter(load(source, **options)), []
+    while True:
+        try:
+            read(iterator)
+            break
+        except FailedPreconditionError as error:
+            errors.append(str(error))
+    assert errors and all(words in error for error in errors)
+
+
+def check_workers_that_read_different_elements_are_refused():
+    def shuffling():
+        yield from random.sample(range(100), 100)
+
+    with tempfile.TemporaryFile("w+") as shared:
+        shared.write("".join(f"{x}\n" for x in range(100)))
+        shared.seek(0)
+        for dataset in [
+            Dataset.from_iterable(SelfSharding()),
+            Dataset.from_generator(shuffling).batch(8),
+            Dataset.from_generator(lambda: map(int, shared)),
+            Dataset.from_generator(lambda: range(40 + get_worker_info().id)),
+            Dataset.from_generator(lambda: [*range(45), get_worker_info().id, *range(9)]),
+            Dataset.range(100).filter(lambda _: random.random() < 0.5).batch(2),
+        ]:
+            refused(dataset.ignore_errors().as_torch(), "auto_shard=False")
+
+
+def check_a_source_that_shards_itself_is_read_once_with_its_own_draws():
+    dataset = Dataset.from_iterable(SelfSharding()).random_map(lambda x, rng: [x, rng.random()], 0)
+    numbers, draws = zip(
+        *read(map(torch.tensor, load(dataset.as_torch(auto_shard=False)))), strict=True
+    )
+    assert sorted(numbers) == list(range(100)) and len(set(draws)) == 100
+
+
+def check_a_hugging_face_stream_is_read_once_in_each_epoch_and_resumes():
+    if not importlib.util.find_spec("datasets"):
+        return
+    import datasets
+
+    def source(**options):
+        stream = datasets.Dataset.from_dict({"x": list(range(40))}).to_iterable_dataset(8)
+        return Dataset.from_iterable(stream).map(lambda row: row["x"]).as_torch(**options)
+
+    refused(source(), "auto_shard=False")
+    loader, resumed = (load_stateful(source(auto_shard=False)) for _ in range(2))
+    first, iterator = read(loader), iter(loader)
+    second = read(itertools.islice(iterator, 15))
+    resumed.load_state_dict(loader.state_dict())
+    assert (rest := read(resumed)) == read(iterator) and second + rest != first
+    assert sorted(first) == sorted(second + rest) == sorted(read(resumed)) == list(range(40))
+
+
+class Noisy:
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __len__(self):
+        return 20
+
+    def __getitem__(self, index):
+        return self.rng.random()
+
+
+def check_a_generator_that_a_function_holds_is_refused_unless_it_is_reseeded():
+    def reseed(_):
+        noisy.rng = np.random.default_rng(get_worker_info().seed)
+
+    noisy = Noisy()
+    for dataset in [Dataset.range(20).map(noisy.__getitem__), Dataset.from_sequence(noisy)]:
+        refused(dataset.as_torch(), "use random_map")
+        loader = load(dataset.as_torch(), worker_init_fn=reseed)
+        assert len({*read(loader), *read(loader)}) == 40
+    source = dataset.as_torch()
+    assert len(set(read(load(source, 1)))) == 20
+    refused(source, "use random_map", workers=1)
+
+
+def check_random_pipelines_give_each_element_once_across_ranks_workers_and_a_resume():
+    def loader(seed, rank):
+        dataset = Conserving(seed, seed % 2, pathlib.Path(folder)).sharded(2, rank)
+        return load_stateful(dataset.as_torch())
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_parts(pathlib.Path(folder))
+        for seed in range(10):
+            found = read(loader(seed, 0))
+            first, second = loader(seed, 1), loader(seed, 1)
+            found += read(itertools.islice(first, seed + 1))
+            second.load_state_dict(first.state_dict())
+            del first
+            assert sorted(found + read(second)) == EVERY, seed
 
 
 if __name__ == "__main__":

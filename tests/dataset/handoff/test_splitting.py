@@ -16,7 +16,8 @@ from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 
 def shares(dataset, count):
-    return [Dataset._from_stage(share_of(dataset._stage, n, count)) for n in range(count)]
+    stages = [share_of(dataset._stage, n, count, lambda *_: None) for n in range(count)]
+    return list(map(Dataset._from_stage, stages))
 
 
 def read(dataset, epoch=0):
@@ -96,7 +97,12 @@ def test_shares_of_random_pipelines_add_up_and_resume():
         rng = random.Random(number)
         dataset, epoch = random_pipeline(rng, rng.randrange(7)), rng.randrange(3)
         count = rng.randrange(2, 5)
-        whole = read(dataset, epoch)
+        try:
+            whole = read(dataset, epoch)
+        except FailedPreconditionError:  # It repeats an empty shard.
+            with pytest.raises(FailedPreconditionError, match="no element after shard"):
+                read(shares(dataset, count)[0], epoch)
+            continue
         parts = [read(share, epoch) for share in shares(dataset, count)]
         assert sorted(in_turn(parts)) == sorted(whole), number
 

@@ -2,10 +2,8 @@
 
 import functools
 import itertools
-import operator
 import pickle
 import time
-import warnings
 import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
@@ -83,10 +81,10 @@ def test_every_epoch_shares_one_cache_whatever_filled_it_first():
     calls = []
     dataset = shuffled(30, 1).map(lambda x: calls.append(x) or x).cache()
     next(iter(dataset))
-    second_pass = list(dataset)
+    filled = list(dataset)
     calls.clear()
-    assert at(dataset, 3) == at(dataset, 1) == list(shuffled(30, 1)) != second_pass
-    assert list(dataset) == second_pass and len(calls) == 30
+    assert at(dataset, 3) == at(dataset, 1) == list(shuffled(30, 1)) == filled
+    assert list(dataset) == filled and calls == []
 
 
 def test_cache_does_not_pile_up_passes_that_only_its_threads_completed():
@@ -179,13 +177,3 @@ def test_generator_follows_the_items_of_a_tuple_and_precedes_captured_inputs(on_
             [int, str, np.random.Generator, float],
             [list, np.random.Generator, float],
         ]
-
-
-def test_function_that_carries_a_generator_to_another_process_is_warned_of(processes):
-    function = functools.partial(operator.getitem, {0: 1, "rng": np.random.default_rng(0)})
-    with pytest.warns(RuntimeWarning, match="use random_map"):
-        assert list(Dataset.range(1).map(function, executor=processes)) == [1]
-    with warnings.catch_warnings(), ThreadPoolExecutor(1) as threads:
-        warnings.simplefilter("error")
-        assert list(Dataset.range(1).map(function, executor=threads)) == [1]
-        assert list(Dataset.range(1).map(abs, executor=processes)) == [0]

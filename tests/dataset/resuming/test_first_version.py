@@ -48,7 +48,7 @@ def coin():
 
 
 def worker(dataset):
-    return Dataset._from_stage(share_of(dataset._stage, 1, 2))
+    return Dataset._from_stage(share_of(dataset._stage, 1, 2, lambda *_: None))
 
 
 def parquet():

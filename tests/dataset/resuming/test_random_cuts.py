@@ -1,14 +1,39 @@
 """Random pipelines, cut at random points, against their uninterrupted runs."""
 
 import json
+import os
 import pickle
 import subprocess
 import sys
 
 import pytest
-from dataset.resuming import random_pipelines
+from dataset.resuming import conserving_pipelines, random_pipelines
+from dataset.resuming.conserving_pipelines import EVERY
 from dataset.resuming.random_pipelines import LIMIT, build, cuts, outcomes, resumed
 from support import child_environment
+
+
+def test_each_element_comes_once_across_ranks_killed_workers_interrupts_and_resumes(tmp_path):
+    conserving_pipelines.write_parts(tmp_path)
+    seeds = range(120)
+    ranks = [
+        subprocess.Popen(
+            [sys.executable, conserving_pipelines.__file__, tmp_path, *map(str, [2, rank, *seeds])],
+            stdout=subprocess.PIPE,
+            env={**child_environment(), "PYTHONHASHSEED": str(rank)},
+        )
+        for rank in range(2)
+    ]
+    try:
+        outputs = [json.loads(rank.communicate(timeout=100)[0]) for rank in ranks]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    for seed in seeds:
+        assert sorted(x for found, _ in outputs for x in found[seed]) == EVERY, seed
+    faults = {fault for _, some in outputs for fault in some}
+    assert faults >= {"KeyboardInterrupt", "BrokenExecutor"}
+    assert "BrokenProcessPool" in faults or not hasattr(os, "fork")
 
 
 def test_states_resume_in_another_process_with_other_threads():

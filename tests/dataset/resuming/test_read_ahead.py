@@ -181,6 +181,24 @@ def test_arguments_are_not_kept_without_bound_while_a_filter_drops_their_results
     assert most[0] < 60
 
 
+def test_stage_that_gets_threads_keeps_the_order_in_which_a_state_skips():
+    overtaken = threading.Event()
+
+    def pipeline(function, threads):
+        return Dataset.range(3000).map(function, threads, deterministic=False).prefetch(2)
+
+    def late(x):
+        if x == 2501:
+            overtaken.set()
+        assert x != 2499 or overtaken.wait(PATIENCE)
+        return x
+
+    with iter(pipeline(abs, None)) as iterator:
+        assert len(list(itertools.islice(iterator, 2500))) == 2500
+        state = iterator.state_dict()
+    assert rest(pipeline(late, 2), state) == list(range(2500, 3000))
+
+
 def test_state_does_not_wait_for_running_calls():
     release = threading.Event()
 

@@ -1,6 +1,9 @@
 """Specs that TensorFlow can't vouch for, and what it costs to find one."""
 
+import contextlib
+import itertools
 import pickle
+import sqlite3
 
 import numpy as np
 import pytest
@@ -113,13 +116,45 @@ def test_an_iterator_with_a_state_of_its_own_is_rewound():
     assert (dataset.element_spec, source.at, list(dataset)) == (INTEGER, 0, [6, 9])
 
 
-def test_a_generator_that_would_be_used_up_is_refused():
-    numbers = iter([1, 2])
-    dataset = Dataset.from_generator(lambda: numbers)
-    with pytest.raises(FailedPreconditionError, match="same iterator"):
-        _ = dataset.element_spec
-    assert list(dataset) == [1, 2]
-    assert Dataset.from_generator(lambda: iter([1])).element_spec == INTEGER
+def draining(items):
+    while items:
+        yield items.pop(0)
+
+
+class Drain:
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return draining(self.items)
+
+
+@pytest.mark.parametrize(
+    "stage", [lambda ds: ds, lambda ds: ds.prefetch(2).shuffle(3, 1).map(abs, 2)]
+)
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda items: Dataset.from_generator(lambda: draining(items)),
+        lambda items: Dataset.from_generator(itertools.repeat(iter(items)).__next__),
+        lambda items: Dataset.from_iterable(Drain(items)),
+    ],
+    ids=["queue", "one iterator", "iterable"],
+)
+def test_the_next_pass_gets_what_was_taken_from_a_shared_source(source, stage):
+    dataset = stage(source([7, 7, 8, 9]))
+    assert dataset.element_spec == dataset.map(abs).element_spec == INTEGER
+    assert sorted(dataset.prefetch(1)) == [7, 7, 8, 9] and list(dataset) == []
+
+
+def test_a_generator_that_is_tied_to_its_thread_is_started_again():
+    def rows():
+        with contextlib.closing(sqlite3.connect(":memory:")) as database:
+            yield from (x for (x,) in database.execute("values (1), (2), (3)"))
+
+    dataset = Dataset.from_generator(rows)
+    assert dataset.element_spec == INTEGER
+    assert list(dataset.prefetch(1)) == list(dataset) == [1, 2, 3]
 
 
 @pytest.mark.parametrize(

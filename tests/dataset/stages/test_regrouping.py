@@ -100,7 +100,10 @@ def test_only_open_sizes_are_padded_to_the_boundary():
     pairs = Dataset.from_tensor_slices(([np.ones((1, 3)), np.ones((2, 3))], np.eye(2)))
     mapped = pairs.map(lambda *pair: pair)
     assert shapes(pairs) == shapes(mapped, ([None, 3], [2])) == [(2, 5, 3), (2, 2)]
-    assert shapes(mapped) == [(2, 5, 3), (2, 5)]
+    assert shapes(pairs.map(lambda x, _: (x, x[:, 0]))) == [(2, 5, 3), (2, 5)]
+    for unclear in (mapped, pairs.map(lambda x, _: (x[:, 0], np.eye(3)[0]))):
+        with pytest.raises(InvalidArgumentError, match="give padded_shapes"):
+            shapes(unclear)
 
 
 def test_collate_fn_gets_a_list_of_the_elements():

@@ -44,18 +44,18 @@ def test_sampling_gives_every_element_in_order_unless_it_is_to_stop():
 
 
 @pytest.mark.parametrize("seed", [None, 5])
-@pytest.mark.parametrize("again", [None, True])
+@pytest.mark.parametrize("again", [None, False, True])
 @pytest.mark.parametrize(
     "make",
     [Dataset.random, lambda s, a: Dataset.sample_from_datasets(CONSTANTS, None, s, False, a)],
 )
-def test_passes_and_epochs_differ_only_on_request(make, again, seed):
+def test_passes_and_epochs_differ_on_request_or_without_a_seed(make, again, seed):
     dataset, other = make(seed, again).take(40), make(seed, again).take(40)
     first = list(dataset)
     assert list(dataset.make_iterator(epoch=0)) == first
     assert (list(other) == first) is (seed is not None)
     for later in (dataset, dataset.make_iterator(epoch=1)):
-        assert (list(later) != first) is bool(again)
+        assert (list(later) != first) is (seed is None if again is None else again)
 
 
 @pytest.mark.parametrize("initial", [None, [6, 3, 1]])

@@ -4,6 +4,7 @@ import math
 import pickle
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import PATIENCE
@@ -77,6 +78,10 @@ def test_quota_bounds_threads_that_compute_but_not_those_that_wait(monkeypatch):
             3,
         ),
         ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, math.inf),
+        *(
+            (line, {f"{mount}/cpu.cfs_quota_us": "2", f"{mount}/cpu.cfs_period_us": "1"}, 2)
+            for line, mount in [("4:cpuacct,cpu:/", "cpu,cpuacct"), ("4:cpu,cpuacct:/", "cpu")]
+        ),
         ("nonsense", {}, math.inf),
         (None, {}, math.inf),
     ],
@@ -88,6 +93,14 @@ def test_quota_is_read_from_either_version_of_cgroups(tmp_path, groups, files, e
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{text}\n")
     assert processors.cpu_quota(tmp_path) == expected
+
+
+def test_an_executor_is_kept_as_busy_as_the_quota_allows(monkeypatch):
+    monkeypatch.setattr(processors, "processors", lambda: 64)
+    monkeypatch.setattr(processors, "cpu_quota", lambda: 2.5)
+    with ThreadPoolExecutor(1) as pool:
+        iterator = Dataset.range(3).map(abs, executor=pool).make_iterator(profile=True)
+        assert list(iterator) == [0, 1, 2] and iterator.profile().stages[-1].threads == 3
 
 
 def test_quota_changes_no_order(monkeypatch):

@@ -1,0 +1,81 @@
+"""Random generators in worker processes, which start as copies and would all draw the same."""
+
+import os
+import pickle
+import random
+import secrets
+import socket
+import sys
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from cachecore.data._elements.reachable import reachable
+from cachecore.data._failures import as_spoiling_all
+from cachecore.errors import FailedPreconditionError
+
+_reseeded: set[tuple[int, str]] = set()  # the process, and the library
+_recent: deque[object] = deque(maxlen=64)  # kept, so that no new generator gets the id of one
+
+
+def this_process() -> tuple[str, int]:
+    return socket.gethostname(), os.getpid()
+
+
+def reseed_global_generators() -> None:
+    """Gives those of Python, NumPy and torch random seeds, once in each process."""
+    seeders: dict[str, Any] = {"random": random.seed, "numpy": np.random.seed}
+    if generator := _torch_generator():
+        seeders["torch"] = generator.manual_seed
+    for library, seed in seeders.items():
+        if (os.getpid(), library) not in _reseeded:
+            _reseeded.add((os.getpid(), library))
+            seed(secrets.randbits(32 if library == "numpy" else 64))
+
+
+def _torch_generator() -> Any:
+    return getattr(sys.modules.get("torch"), "default_generator", None)
+
+
+class HeldGenerators:
+    """The other generators that some functions can get at, and the states that those start from."""
+
+    def __init__(self, functions: Iterable[object]) -> None:
+        python, torch = random.random.__self__, _torch_generator()  # type: ignore[attr-defined]
+        kinds = np.random.BitGenerator, random.Random, *([type(torch)] if torch else [])
+        reseeded = set(map(id, (python, np.random.get_bit_generator(), torch)))
+        self.starts = [
+            (generator, _state_of(generator))
+            for generator in reachable(functions, kinds)
+            if id(generator) not in reseeded and not isinstance(generator, random.SystemRandom)
+        ]
+
+    def take_used(self) -> list[tuple[int, int]]:
+        """For each that has drawn since: the digest of its start, and its id. They are given once."""
+        used = [pair for pair in self.starts if _state_of(pair[0]) != pair[1]]
+        self.starts = [pair for pair in self.starts if pair not in used]
+        _recent.extend(generator for generator, _ in used)
+        return [(start, id(generator)) for generator, start in used]
+
+
+def _state_of(generator: Any) -> int:
+    if isinstance(generator, np.random.BitGenerator):
+        state = generator.state
+    else:
+        state = (
+            generator.getstate()
+            if hasattr(generator, "getstate")
+            else generator.get_state().numpy()
+        )
+    return xxhash.xxh3_64_intdigest(pickle.dumps(state))
+
+
+def repeated_draws() -> FailedPreconditionError:
+    message = (
+        "a function draws from a random generator of its own, and the workers' copies of that give "
+        "the same numbers: use random_map and the rng that it gives"
+    )
+    return as_spoiling_all(FailedPreconditionError(message))

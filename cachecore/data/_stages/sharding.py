@@ -1,0 +1,68 @@
+"""Making the ranks of a `shard` agree on the order before it, without talking to each other."""
+
+from cachecore.data._iterators import Seeds, Variable
+from cachecore.data._stages import checks
+from cachecore.data._stages.iterables import FromIterable
+from cachecore.data._stages.nesting import Nesting
+from cachecore.data._stages.seeds import Seeded
+from cachecore.data._stages.selecting import EvenShard, Shard, Take, shards_of
+from cachecore.data._stages.stage import Stage
+from cachecore.data._state.layout import in_order
+from cachecore.errors import InvalidArgumentError
+
+
+def shard_stage(
+    input: Stage, num_shards: int, index: int, drop_remainder: bool, name: str | None
+) -> Stage:
+    """The kind of shard that the arguments ask for."""
+    num_shards = checks.integer(num_shards, "num_shards", 1)
+    index = checks.integer(index, "index", 0, num_shards - 1)
+    is_even = checks.flag(drop_remainder, "drop_remainder")
+    _settle_defaults(input)
+    input = _counting_own_passes(input, (*shards_of(input), (num_shards, index)))
+    if is_even and not input.indexing:
+        return EvenShard(input, num_shards, index, name)
+    # On the index path the length is sure, so nothing has to be fetched only to be counted.
+    if is_even and (total := input.cardinality) >= 0:
+        input = Take(input, min(total - total % num_shards, checks.INT64_MAX), None)
+    return Shard(input, num_shards, index, name)
+
+
+def _settle_defaults(root: Stage) -> None:
+    """In place, so that other Datasets from the same stages, such as a held-out part, agree too."""
+    for number, stage in enumerate(in_order(root)):
+        if isinstance(stage, FromIterable) and _has_no_order(stage.iterable):
+            raise InvalidArgumentError("each process has its own order of a set: shard sorted(it)")
+        for variable in vars(stage).values():
+            # The seeds of such a stage seldom matter, and changing them would empty a full `cache`.
+            is_spared = isinstance(stage, Nesting) and getattr(variable, "is_relied_on", False)
+            if isinstance(variable, Variable) and not is_spared:
+                variable.settle(number)
+
+
+def _has_no_order(iterable: object) -> bool:
+    return isinstance(iterable, set | frozenset) and any(type(each) is not int for each in iterable)
+
+
+def _counting_own_passes(root: Stage, shard: tuple[tuple[int, int], ...]) -> Stage:
+    """The same with seeds that no other shard uses, as if it were in a process of its own.
+
+    Otherwise reading two shards of one `shuffle` would make two passes, each in its own order.
+    """
+    seeded = [each for each in in_order(root) if isinstance(each, Seeded)]
+    counting = {stage: stage.seeds for stage in seeded if stage.seeds.reshuffle is not False}
+    if all(isinstance(stage, Nesting) for stage in counting):
+        return root
+    own = {stage: _seeds_for(shard, seeds) for stage, seeds in counting.items()}
+    return root.changed(lambda it: {} if own.get(it) is counting.get(it) else {"seeds": own[it]})
+
+
+def _seeds_for(shard: object, seeds: Seeds) -> Seeds:
+    """The first shard gets the very seeds, and each other a copy of them as they were then."""
+    if seeds.shards is None:
+        seeds.shards = shard, seeds.value, {}
+    first, (key, stream, passes), copies = seeds.shards
+    if shard == first:
+        return seeds
+    copy: Seeds = copies.setdefault(shard, Seeds(key, stream, seeds.reshuffle, passes))
+    return copy

@@ -1,0 +1,95 @@
+"""Sources that have a `state_dict` and a `load_state_dict`, or a `set_epoch`, of their own."""
+
+import sys
+import weakref
+from typing import Any
+
+from cachecore.data._elements.reachable import reachable
+from cachecore.data._failures import as_spoiling_all
+from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+
+# By the id of an iterable. Its `state_dict` tells of the pass that began last, and of no other.
+_LATEST: "weakref.WeakValueDictionary[int, OwnState]" = weakref.WeakValueDictionary()
+
+
+def has_own_state(source: object) -> bool:
+    return hasattr(source, "state_dict") and hasattr(source, "load_state_dict")
+
+
+class OwnState:
+    """One pass over such a source. `fields` are from `save`, when it has given `position`."""
+
+    def __init__(
+        self, label: str, history: Any, fields: dict[str, Any] | None, position: int
+    ) -> None:
+        self.label, self.history, self.fields = label, history, fields or {}
+        self.is_resumed = position > 0
+        self.epoch: int | None = self.fields.get("epoch")
+        self.keepers: list[Any] = [None, None]  # the iterable and the iterator, if they have states
+        self.is_kept = False
+
+    def prepare(self, iterable: Any, epoch: int | None) -> None:
+        """Comes before `iter(iterable)`. Without an epoch, that is left to the source's owner."""
+        if hasattr(iterable, "set_epoch"):
+            self.epoch = epoch if self.epoch is None else self.epoch
+            if self.epoch is not None:
+                iterable.set_epoch(self.epoch)
+            elif type(current := getattr(iterable, "epoch", None)) is int:
+                self.epoch = current
+        self._load(iterable, 0)
+
+    def adopt(self, iterable: Any, iterator: Any) -> None:
+        self._load(iterator, 1)
+        # Skipping takes longer, but loses nothing.
+        if "states" in self.fields or not (self.is_resumed or _leaves_out_a_buffer(iterable)):
+            sources = iterable, None if iterator is iterable else iterator
+            self.keepers = [each if has_own_state(each) else None for each in sources]
+            self.is_kept = any(each is not None for each in self.keepers)
+        if self.keepers[0] is not None:
+            _LATEST[id(iterable)] = self
+
+    def _load(self, source: Any, place: int) -> None:
+        if (state := self.fields.get("states", [None, None])[place]) is None:
+            return
+        if not has_own_state(source):
+            raise InvalidArgumentError(
+                f"the state of {self.label} is of a source that has load_state_dict, "
+                f"which a {type(source).__name__} lacks"
+            )
+        source.load_state_dict(state[0])
+
+    def check_start(self, first: list[Any] | None) -> None:
+        """Sees to it that a loaded state serves one pass only. `first` has the first element."""
+        iterable = self.keepers[0]
+        if _is_of_hugging_face(iterable):
+            iterable.load_state_dict({})  # It keeps a state for all the passes of that epoch.
+        elif iterable is not None and (self.is_resumed or self.history.has_resumed):
+            if self.history.repeats_start([first, iterable.state_dict()], self.is_resumed):
+                raise as_spoiling_all(
+                    FailedPreconditionError(
+                        f"the source of {self.label} starts a new pass where the loaded state was: "
+                        "have its load_state_dict apply to the next pass only"
+                    )
+                )
+
+    def save(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {} if self.epoch is None else {"epoch": self.epoch}
+        if self.keepers[0] is not None and _LATEST.get(id(self.keepers[0])) is not self:
+            raise FailedPreconditionError(
+                f"the state of {self.label} cannot be saved: its source has begun another pass, "
+                "and keeps one state only. Give each pass a source of its own"
+            )
+        if self.is_kept:
+            fields["states"] = [None if it is None else [it.state_dict()] for it in self.keepers]
+        return fields
+
+
+def _is_of_hugging_face(source: object) -> bool:
+    return isinstance(source, getattr(sys.modules.get("datasets"), "IterableDataset", ()))
+
+
+def _leaves_out_a_buffer(source: object) -> bool:
+    """The state of a shuffled Hugging Face stream lacks the rows in its buffer."""
+    module = sys.modules.get("datasets.iterable_dataset")
+    shuffler = getattr(module, "BufferShuffledExamplesIterable", None)
+    return shuffler is not None and bool(reachable([source], (shuffler,)))
