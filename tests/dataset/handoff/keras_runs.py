@@ -103,12 +103,95 @@ def what_keras_would_drop_is_refused():
         new_model().fit(masked.as_keras(), **QUIET)
 
 
+def an_initial_epoch_goes_on_as_the_unbroken_run_did():
+    def rows():
+        return ROWS.shuffle(22, 0).map(lambda x, y: (x, y))
+
+    for batches, steps in [
+        (lambda: rows().batch(4), None),
+        (lambda: rows().repeat().batch(4).prefetch(1), 4),
+        (lambda: rows().batch(4), 3),
+        (lambda: of_unknown_length(rows().repeat(2).take(32)).batch(1), 7),
+    ]:
+        whole, broken = new_model(), new_model()
+        with warnings.catch_warnings(action="ignore"):  # of the batches that run out
+            whole.fit(batches().as_keras(), epochs=4, steps_per_epoch=steps, **QUIET)
+            for first, last in [(0, 1), (1, 4)]:
+                options = {"initial_epoch": first, "epochs": last, "steps_per_epoch": steps}
+                broken.fit(batches().as_keras(), **options, **QUIET)
+        np.testing.assert_allclose(broken.get_weights()[0], whole.get_weights()[0], rtol=1e-5)
+
+
+def the_rest_of_a_pass_is_not_taken_for_the_length_of_all():
+    model, batches = new_model(), of_unknown_length(ROWS).batch(4)
+    model.fit(batches.as_keras(), initial_epoch=1, epochs=4, steps_per_epoch=4, **QUIET)
+    assert_trained_on(model, batches.repeat().skip(4).take(12))
+
+
+def each_fit_from_the_start_gets_new_orders():
+    model, rows = new_model(), ROWS.shuffle(22, 0)
+    for _ in range(2):
+        model.fit(rows.batch(4).as_keras(), **QUIET)
+    epochs = (rows.batch(4).make_iterator(epoch=epoch) for epoch in range(2))
+    assert_trained_on(model, [batch for epoch in epochs for batch in epoch])
+
+
+def a_peek_of_keras_eats_no_batch():
+    def from_queue():
+        queue = list(ROWS.batch(4))
+        return Dataset.from_generator(lambda: (queue.pop(0) for _ in range(len(queue)))).as_keras()
+
+    assert new_model().predict(from_queue(), **QUIET).shape == (22, 1)
+    assert new_model().evaluate(from_queue(), **QUIET) == pytest.approx(np.mean(Y**2), rel=1e-4)
+    model = new_model()
+    model.fit(from_queue(), **QUIET)
+    assert_trained_on(model, ROWS.batch(4))
+
+
+class Tagger(keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.embedding = keras.layers.Embedding(9, 1)
+
+    def call(self, tokens):
+        return self.embedding(tokens)
+
+
+def lengths_may_begin_to_vary_late():
+    pairs = [(np.ones(n, "i4"), np.ones((n, 1), "f4")) for n in (3, 3, 5)]
+    declared = keras.Sequential([keras.Input((None,), dtype="int32"), keras.layers.Embedding(9, 1)])
+    for model, batches in [
+        (declared, Dataset.from_iterable(pairs).batch(1)),
+        (Tagger(), Dataset.from_iterable(pairs).padded_batch(1)),
+    ]:
+        model.compile("sgd", "mse")
+        model.fit(batches.as_keras(), **QUIET)
+        assert int(model.optimizer.iterations) == 3
+    if keras.backend.backend() == "tensorflow":
+        with pytest.raises(Exception, match=r"start the model with keras\.Input"):
+            Tagger().predict(Dataset.from_iterable(pairs).batch(1).as_keras(), **QUIET)
+
+
+def text_reaches_tensorflow():
+    if keras.backend.backend() == "tensorflow":
+        words = keras.layers.TextVectorization(vocabulary=["a", "b"], output_sequence_length=2)
+        model = keras.Sequential([keras.Input((), dtype="string"), words])
+        texts = Dataset.from_tensor_slices(["a b", "b", "b a"]).batch(2)
+        assert model.predict(texts.as_keras(), **QUIET).tolist() == [[2, 3], [3, 0], [3, 2]]
+
+
 warnings.filterwarnings("error", module="keras|__main__", category=UserWarning)
 each_epoch_gets_every_batch()
 an_infinite_dataset_goes_on_between_epochs()
 each_epoch_is_shuffled_anew_and_a_cache_fills()
 dicts_and_sample_weights_arrive()
 what_keras_would_drop_is_refused()
+an_initial_epoch_goes_on_as_the_unbroken_run_did()
+the_rest_of_a_pass_is_not_taken_for_the_length_of_all()
+each_fit_from_the_start_gets_new_orders()
+a_peek_of_keras_eats_no_batch()
+lengths_may_begin_to_vary_late()
+text_reaches_tensorflow()
 # TensorFlow can hang at exit if a traceback still holds its iterator over any Python generator.
 gc.collect()
 print(keras.backend.backend())
