@@ -31,6 +31,7 @@ from cachecore.data._files.features import (
     flat_values,
     kind_of,
 )
+from cachecore.data._failures import spoils_all
 from cachecore.errors import InvalidArgumentError
 
 cnp.import_array()

@@ -1,7 +1,8 @@
 """Cutting a file's content into elements, a block of them at a time.
 
 Each format turns chunks into `(position, elements)`, and can start from any position that it gave
-before. An error comes after the elements before it, and ends the file.
+before. A record that is bad by itself has its error for an element. Any other error comes after the
+elements before it, and ends the file.
 """
 
 import codecs
@@ -10,11 +11,15 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from cachecore.data._failures import as_spoiling_all, as_unignorable
 from cachecore.data._files._formats import split_lines, split_records
 from cachecore.data._files.streams import Stream
+from cachecore.data._iterators import fingerprint
+from cachecore.errors import OpError
 
 MAX_ELEMENT_BYTES = 2**31  # of a line, or of a record with its frame
 _FRAME_BYTES = 16
+_CHECKED_ELEMENTS = 4
 
 
 class Position(NamedTuple):
@@ -24,8 +29,22 @@ class Position(NamedTuple):
     skip: int = 0
     decoder_state: int | None = None  # at `offset`, as in `IncrementalDecoder.getstate`
 
+    checked: int = 0  # how many of the skipped elements, the last ones, `digest` is of
+    digest: int = 0
+
     def after(self, count: int) -> "Position":
         return Position(self.offset, self.skip + count, self.decoder_state)
+
+    def after_reading(self, elements: list[Any], count: int) -> "Position":
+        """The same, with what it takes to notice there that the file has changed."""
+        last = elements[max(count - _CHECKED_ELEMENTS, 0) : count]
+        return Position(
+            self.offset, self.skip + count, self.decoder_state, len(last), _digest(last)
+        )
+
+
+def _digest(elements: list[Any]) -> int:
+    return fingerprint([each for each in elements if not isinstance(each, Exception)])
 
 
 Blocks: TypeAlias = Iterator[tuple[Position, list[Any]]]
@@ -35,15 +54,26 @@ Format: TypeAlias = Callable[[Stream, Chunks, Position], Blocks]
 
 def read_blocks(format: Format, stream: Stream, start: Position) -> Blocks:
     """The elements from `start` on, in blocks that are not empty."""
-    skip = start.skip
-    # An error's traceback would keep the file open.
-    with contextlib.closing(stream.chunks(start.offset, start != Position())) as chunks:
-        for position, elements in format(stream, chunks, start):
-            if skip < len(elements):
-                yield position.after(skip), elements[skip:] if skip else elements
-            skip = max(skip - len(elements), 0)
-    if skip:
-        raise stream.data_loss(start.offset, "the file has become shorter than what was read of it")
+    skip, last = start.skip, []
+    try:
+        # An error's traceback would keep the file open.
+        with contextlib.closing(stream.chunks(start.offset, start != Position())) as chunks:
+            for position, elements in format(stream, chunks, start):
+                if skip and start.checked:
+                    last = (last + elements[:skip])[-start.checked :]
+                    if skip <= len(elements) and _digest(last) != start.digest:
+                        break
+                first, skip = skip, max(skip - len(elements), 0)
+                if first < len(elements):
+                    yield position.after(first), elements[first:] if first else elements
+        if skip:
+            fault = "the file has changed since it was read up to here: restore it, or start over"
+            raise stream.data_loss(start.offset, fault)
+    except Exception as error:
+        # Only a fault that the file has had all along may make the pass go on without its rest.
+        if skip or not isinstance(error, OpError):
+            as_spoiling_all(error)
+        raise
 
 
 def _check_size(stream: Stream, offset: int, size: int, noun: str) -> None:
@@ -57,20 +87,32 @@ def _check_size(stream: Stream, offset: int, size: int, noun: str) -> None:
 def lines(stream: Stream, chunks: Chunks, start: Position, *, encoding: str | None) -> Blocks:
     # Decoding hides where in the file a line starts. So a position names the chunk where the line
     # before it ended. Reading from there starts inside a line, but one that is skipped.
-    position = start._replace(skip=0)
+    position = Position(start.offset, 0, start.decoder_state)
     pieces: list[bytes] = []
-    size = 0
+    size, is_first = 0, start.offset == 0
     for chunk_start, text in _text(stream, chunks, start, encoding):
         pieces.append(text)
         size += len(text)
         if b"\n" in text:
-            found, rest = split_lines(b"".join(pieces), encoding is not None)
+            joined = b"".join(pieces)
+            joined, is_first = _without_mark(stream, joined) if is_first else joined, False
+            found, rest = split_lines(joined, encoding is not None)
             pieces, size = [rest], len(rest)
             yield position, found
             position = chunk_start.after(len(found))
         _check_size(stream, chunk_start.offset, size, "line")
-    if last := b"".join(pieces).replace(b"\r", b""):
-        yield position, split_lines(last + b"\n", encoding is not None)[0]
+    last = b"".join(pieces)
+    if is_first:  # With no line feed in the whole file, carriage returns end its lines.
+        last = _without_mark(stream, last).replace(b"\r", b"\n")
+    if last not in (b"", b"\r"):
+        yield position, split_lines(last.removesuffix(b"\n") + b"\n", encoding is not None)[0]
+
+
+def _without_mark(stream: Stream, head: bytes) -> bytes:
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        codec = "utf-32" if head.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+        raise as_unignorable(stream.data_loss(0, f"the text is {codec}: pass encoding={codec!r}"))
+    return head.removeprefix(codecs.BOM_UTF8)
 
 
 def _text(
@@ -100,12 +142,15 @@ def _text(
             try:
                 text = decoder.decode(chunk[:-bad])
             except UnicodeError as earlier:  # UTF-16 looks for its mark only in sound input.
-                raise stream.data_loss(
-                    position.offset, _not_in(encoding, "text", earlier)
-                ) from None
+                raise _not_text(stream, position.offset, encoding, earlier) from None
             yield position, text.encode("utf-8", "surrogatepass")
-            raise stream.data_loss(offset - bad, _not_in(encoding, "text", error)) from None
+            raise _not_text(stream, offset - bad, encoding, error) from None
         yield position, text.encode("utf-8", "surrogatepass")
+
+
+def _not_text(stream: Stream, offset: int, encoding: str, error: UnicodeError) -> Exception:
+    advice = "pass its encoding, or none and decode each line in a map"
+    return as_unignorable(stream.data_loss(offset, f"{_not_in(encoding, 'text', error)}: {advice}"))
 
 
 def _not_in(encoding: str, noun: str, error: UnicodeError) -> str:
@@ -148,7 +193,11 @@ def tfrecords(stream: Stream, chunks: Chunks, start: Position, *, encoding: str 
             fault = f"the record's {damaged} does not match its checksum"
             if window.offset == 0 and damaged == "length":
                 fault += ", so this may not be a TFRecord file"
-            raise stream.data_loss(window.offset, fault)
+            if damaged == "length":
+                raise stream.data_loss(window.offset, fault)
+            yield Position(window.offset), [stream.data_loss(window.offset, fault)]
+            window.advance(needed)
+            needed = 1
         _check_size(stream, window.offset, needed, "record")
     if window.data:
         fault = f"the record is truncated: {len(window.data)} bytes are left, and it needs {needed}"
@@ -190,12 +239,12 @@ def _decoded(
     if encoding is None:
         yield Position(offset), records
         return
-    texts: list[str] = []
-    try:
-        for record in records:
+    texts: list[str | Exception] = []
+    at = offset
+    for record in records:
+        try:
             texts.append(record.decode(encoding))
-    except UnicodeError as error:
-        yield Position(offset), texts
-        offset += sum(len(record) + frame_bytes for record in records[: len(texts)])
-        raise stream.data_loss(offset, _not_in(encoding, "record", error)) from None
+        except UnicodeError as error:
+            texts.append(stream.data_loss(at, _not_in(encoding, "record", error)))
+        at += len(record) + frame_bytes
     yield Position(offset), texts

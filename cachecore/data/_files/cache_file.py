@@ -8,15 +8,17 @@ import contextlib
 import glob
 import os
 import secrets
+import socket
 import struct
 import sys
+import time
 import weakref
 from typing import BinaryIO, NamedTuple
 
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from cachecore.data._files.paths import as_status
 from cachecore.data._failures import as_spoiling_all
+from cachecore.data._files.paths import as_status
 from cachecore.errors import DataLossError, UnimplementedError
 
 if sys.platform != "win32":
@@ -30,6 +32,7 @@ _WORD = struct.Struct("<Q")
 _HEADER = struct.Struct("<8sQ")  # the magic, and the version
 _FOOTER = struct.Struct("<QQ8s")  # its own offset, the last checksum, and the magic
 _CHUNK_BYTES = 1 << 18
+_IDLE_SECONDS = 24 * 3600
 
 
 class Place(NamedTuple):
@@ -49,12 +52,29 @@ def _lock(file: BinaryIO) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+def _is_unlocked(path: str) -> bool:
+    """False also where locks are refused or do nothing, as on some network file systems."""
+    with contextlib.suppress(OSError), open(path, "r+b") as first, open(path, "r+b") as second:
+        _lock(first)
+        try:
+            _lock(second)
+        except BlockingIOError:
+            return True
+        return sys.platform == "win32"
+    return False
+
+
+def _this_host() -> str:
+    return xxh3_64_hexdigest(os.fsencode(socket.gethostname()))[:8]
+
+
 def _remove_abandoned(path: str) -> None:
+    """Another machine's lock may not show here, so its file has to have been idle for long."""
     for partial in glob.glob(f"{glob.escape(path)}.{'[0-9a-f]' * 16}.partial"):
         with contextlib.suppress(OSError):
-            with open(partial, "r+b") as file:
-                _lock(file)
-            os.remove(partial)
+            is_idle = time.time() - os.path.getmtime(partial) > _IDLE_SECONDS
+            if is_idle or (partial.startswith(f"{path}.{_this_host()}") and _is_unlocked(partial)):
+                os.remove(partial)
 
 
 def _discard(file: BinaryIO, owner: int) -> None:
@@ -71,10 +91,11 @@ class CacheWriter:
         self.path, self.place, self.owner = path, Place(), os.getpid()
         self.pending = bytearray(_HEADER.pack(_MAGIC, VERSION))
         _remove_abandoned(path)
+        partial = f"{path}.{_this_host()}{secrets.token_hex(4)}.partial"
         with as_status(f"cannot write {path}"):
-            self.file = open(f"{path}.{secrets.token_hex(8)}.partial", "xb", 0)  # noqa: SIM115
+            self.file = open(partial, "xb", 0)  # noqa: SIM115
         self.discard = weakref.finalize(self, _discard, self.file, self.owner)
-        with contextlib.suppress(OSError):  # Without locks, nobody takes it for abandoned either.
+        with contextlib.suppress(OSError):  # Without locks, only its age makes it abandoned.
             _lock(self.file)
 
     def append(self, payload: bytes) -> None:
@@ -99,7 +120,7 @@ class CacheWriter:
             # The partial file is gone if another writer saw it in the moment before it was locked.
             with contextlib.suppress(FileExistsError, FileNotFoundError):
                 self._publish()
-            _remove_abandoned(self.path)  # With the file there, no later writer will come.
+            _remove_abandoned(self.path)
         self.discard()
 
     def _publish(self) -> None:
@@ -120,6 +141,7 @@ class CacheReader:
         with as_status(f"cannot read {path}"):
             self.file = open(path, "rb", 0)  # noqa: SIM115
         self.close = weakref.finalize(self, self.file.close)
+        _remove_abandoned(path)  # With the file there, no later writer will come to do it.
         size = os.fstat(self.file.fileno()).st_size
         magic, version = _HEADER.unpack(self._read(0, _HEADER.size))
         if magic == _MAGIC and version > VERSION:

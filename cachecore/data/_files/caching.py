@@ -7,11 +7,11 @@ that pass is run again up to there, and fills the file on its way.
 import os
 from typing import Any
 
+from cachecore.data._failures import as_spoiling_all, spoils_all
 from cachecore.data._files import cache_elements, cache_file
 from cachecore.data._files.cache_file import CacheReader, CacheWriter, Place
 from cachecore.data._files.paths import is_url
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, snapshot
-from cachecore.data._failures import as_spoiling_all, spoils_all
 from cachecore.data._stages.options import FirstPass
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
@@ -157,6 +157,7 @@ class FileCache(PythonStage, tag="file_cache"):
     rereads = True
     keeps_shapes = True
     Reader = _Reader
+    lends = False
 
     path: str
 

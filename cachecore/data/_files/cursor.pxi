@@ -26,11 +26,16 @@ cdef class Cursor:
                 return self.end
             self.next_block()
         self.index += 1
-        return self.elements[self.index - 1]
+        element = self.elements[self.index - 1]
+        if type(element) is not bytes and type(element) is not str:
+            raise element
+        return element
 
     def tell(self):
         """The position of the next element, or None."""
-        return None if self.position is None else self.position.after(self.index)
+        if self.position is None or self.index == 0:
+            return self.position
+        return self.position.after_reading(self.elements, self.index)
 
     def close(self):
         """Closes the file. Nothing more is read."""
@@ -42,8 +47,9 @@ cdef class Cursor:
             blocks, self.process = self.start(self.tell()), getpid()
         try:
             self.position, self.elements = next(blocks, (None, []))
-        except Exception:
-            self.position, self.elements, self.index = None, [], 0
+        except Exception as error:
+            if not spoils_all(error):
+                self.position, self.elements, self.index = None, [], 0
             raise
         self.blocks, self.index = blocks, 0
         return 0

@@ -1,4 +1,4 @@
-# Splitting text into lines, as TensorFlow does: "\n" ends one, and every "\r" is dropped.
+# Splitting text into lines, which end with "\n" or "\r\n".
 
 cdef struct LineEnds:
     Py_ssize_t* offsets
@@ -26,7 +26,6 @@ cdef bint find_line_ends(Span text, LineEnds* ends) noexcept nogil:
 
 def split_lines(bytes data not None, bint as_str):
     """The whole lines in the data, and what follows the last. `as_str` decodes them as UTF-8."""
-    data = data.replace(b"\r", b"")
     cdef Span text = span_of(data)
     cdef LineEnds ends = LineEnds(NULL, 0, 0)
     cdef Py_ssize_t index, size, start = 0
@@ -43,11 +42,13 @@ def split_lines(bytes data not None, bint as_str):
             raise MemoryError
         for index in range(ends.count):
             line, size = <const char*>text.at + start, ends.offsets[index] - start
+            start += size + 1
+            if size and line[size - 1] == c"\r":
+                size -= 1
             if as_str:
                 lines.append(PyUnicode_DecodeUTF8(line, size, "surrogatepass"))
             else:
                 lines.append(PyBytes_FromStringAndSize(line, size))
-            start += size + 1
     finally:
         free(ends.offsets)
     return lines, data[start:]

@@ -1,17 +1,15 @@
-"""Opening local files and URLs."""
+"""Paths and URLs as arguments, and the errors of opening them."""
 
 import contextlib
 import os
 import re
 from collections.abc import Iterator
-from importlib import import_module
-from typing import Any, BinaryIO, Literal
+from typing import Any
 
 import numpy as np
 
 from cachecore import errors
 from cachecore._checks import wrong_type
-from cachecore.data._failures import as_spoiling_all
 
 _URL = re.compile(r"[A-Za-z][\w+.:-]+://")  # with colons, for fsspec's chains: simplecache::s3://
 _STATUSES: dict[type[OSError], tuple[type[errors.OpError], str]] = {
@@ -43,27 +41,6 @@ def as_paths(value: Any, argument: str) -> list[str]:
 
 def is_url(path: str) -> bool:
     return _URL.match(path) is not None
-
-
-def file_system(url: str) -> tuple[Any, str]:
-    """fsspec's file system for a URL, and the path within it."""
-    try:
-        core = import_module("fsspec.core")
-    except ImportError as error:
-        advice = ImportError(f"{url} needs fsspec: pip install fsspec")
-        raise as_spoiling_all(advice) from error
-    system, path = core.url_to_fs(url)
-    return system, path
-
-
-def open_file(path: str, mode: Literal["rb", "wb"]) -> BinaryIO:
-    with as_status(f"cannot open {path}"):
-        if not is_url(path):
-            # Readers ask for large chunks, and from a pipe should get what is there.
-            return open(path, mode, buffering=0 if mode == "rb" else -1)
-        system, inner = file_system(path)
-        file: BinaryIO = system.open(inner, mode)
-        return file
 
 
 @contextlib.contextmanager

@@ -79,9 +79,11 @@ def list_files(
     patterns = as_paths(file_pattern, "file_pattern")
     is_shuffled = checks.flag(shuffle, "shuffle", default=True)
     _checked_encoding(encoding)
-    paths = sorted(os.fsencode(path) for pattern in patterns for path in matching_files(pattern))
-    if not paths:
-        raise InvalidArgumentError(f"no file matches the pattern {', '.join(patterns)}")
+    matches = [matching_files(pattern) for pattern in patterns]
+    if not (matches and all(matches)):
+        unmatched = [each for each, found in zip(patterns, matches, strict=True) if not found]
+        raise InvalidArgumentError(f"no file matches the pattern {', '.join(unmatched)}")
+    paths = sorted(os.fsencode(path) for found in matches for path in found)
     if encoding is None:
         stage = ListFiles(paths, name)
     else:
@@ -121,6 +123,7 @@ class OneFile(_GivesText, PythonStage):
 
 
 class _FileSource(_GivesText, nesting._Interleaving):
+    lends = False
     format: ClassVar[Callable[..., blocks.Blocks]]
     format_arguments: ClassVar[tuple[str, ...]] = ("encoding",)
     fields: ClassVar[tuple[str, ...]] = (

@@ -1,6 +1,7 @@
 """A file's content as chunks of bytes, decompressed if it has to be."""
 
 import contextlib
+import re
 import zlib
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
@@ -8,12 +9,20 @@ from functools import partial
 from typing import Any
 
 from cachecore._checks import check_text
-from cachecore.data._files.paths import open_file
+from cachecore.data._failures import as_unignorable
+from cachecore.data._files import urls
+from cachecore.data._files.paths import as_status, is_url
 from cachecore.errors import DataLossError, FailedPreconditionError, InvalidArgumentError
 
 # What zlib calls `wbits`: the largest window, with the header that each type has.
 WINDOW_BITS = {"GZIP": 16 + zlib.MAX_WBITS, "ZLIB": zlib.MAX_WBITS}
 _SAMPLE_BYTES = 1024
+
+# How the files start that would be misread as plain ones.
+_UNREAD_FORMATS = re.compile(
+    rb"(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\x00)|(?P<zstd>\x28\xb5\x2f\xfd)"
+    rb"|(?P<lz4>\x04\x22\x4d\x18)|(?P<zip>PK\x03\x04)"
+)
 
 
 def checked_compression(value: Any) -> str:
@@ -53,27 +62,32 @@ class Stream:
 
     def chunks(self, offset: int, is_resumed: bool) -> Generator[bytes, None, None]:
         """The content from an offset on. No chunk is empty, or longer than `chunk_bytes`."""
-        with open_file(self.path, "rb") as file:
-            if is_resumed and not file.seekable():
-                raise FailedPreconditionError(
-                    f"cannot go on in the middle of {self.path}: it can be read only once"
-                )
-            chunks: Iterator[bytes] = iter(partial(file.read, self.chunk_bytes), b"")
-            unwanted = offset
-            if self.compression:
-                chunks = self._inflated(chunks)
-            elif offset:
-                # One byte short, to see that the file still reaches the offset.
-                file.seek(offset - 1)
-                unwanted = 1
-            else:
-                chunks = self._plain(chunks)
-            for chunk in chunks:
+        # One byte short, to see that the file still reaches the offset.
+        start = 0 if self.compression else max(offset - 1, 0)
+        unwanted = offset - start
+        with contextlib.closing(self._stored(start, is_resumed)) as stored:
+            chunks = self._inflated(stored) if self.compression else stored
+            for chunk in chunks if self.compression or offset else self._plain(chunks):
                 if len(chunk) > unwanted:
                     yield chunk[unwanted:]
                 unwanted = max(unwanted - len(chunk), 0)
         if unwanted:
             raise self.data_loss(offset, "the file has become shorter than this")
+
+    def _stored(self, start: int, is_resumed: bool) -> Generator[bytes, None, None]:
+        with as_status(f"cannot open {self.path}"):
+            if is_url(self.path):
+                yield from urls.chunks(self.path, start, self.chunk_bytes)
+                return
+            # Unbuffered, so that a pipe gives what is there.
+            with open(self.path, "rb", buffering=0) as file:
+                if is_resumed and not file.seekable():
+                    raise FailedPreconditionError(
+                        f"cannot go on in the middle of {self.path}: it can be read only once"
+                    )
+                if start:
+                    file.seek(start)
+                yield from iter(partial(file.read, self.chunk_bytes), b"")
 
     def data_loss(self, offset: int, fault: str) -> DataLossError:
         content = " of its decompressed content" if self.compression else ""
@@ -89,18 +103,26 @@ class Stream:
     def _check_compression(self, head: bytes) -> None:
         found = compression_of(head)
         if found and found != self.compression:
-            raise DataLossError(
-                f"{self.path} is compressed with {found}: pass compression_type={found!r}"
-            )
+            advice = f"pass compression_type={found!r}"
+        elif unread := _UNREAD_FORMATS.match(head):
+            found = str(unread.lastgroup)
+            advice = "only GZIP and ZLIB are read, so unpack it, or open it in from_generator"
+        else:
+            return
+        raise as_unignorable(DataLossError(f"{self.path} is compressed with {found}: {advice}"))
 
     def _inflated(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         # Compressed files may be joined end to end, so the end of one stream starts the next.
-        inflater, offset = None, 0
+        inflater, offset, is_between = None, 0, False
         for index, data in enumerate(chunks):
             if index == 0:
                 self._check_compression(data)
             content = b""
             while data or (inflater and content):
+                # Tapes and some archivers fill a file up with zeros.
+                if is_between and not (data := data.lstrip(b"\0")):
+                    break
+                is_between = False
                 inflater = inflater or zlib.decompressobj(WINDOW_BITS[self.compression])
                 before = inflater.copy()
                 try:
@@ -114,7 +136,7 @@ class Stream:
                 offset += len(content)
                 data = inflater.unconsumed_tail
                 if inflater.eof:
-                    data, inflater = inflater.unused_data, None
+                    data, inflater, is_between = inflater.unused_data, None, True
         if inflater:
             raise self.data_loss(offset, f"the {self.compression} data is truncated")
 

@@ -1,5 +1,7 @@
 """Writing TFRecord files."""
 
+import contextlib
+import multiprocessing.util
 import os
 import threading
 import weakref
@@ -8,11 +10,13 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Self
 
 from cachecore._checks import wrong_type
-from cachecore.data._files import blocks
+from cachecore.data._files import blocks, urls
 from cachecore.data._files._formats import frame_record
-from cachecore.data._files.paths import as_path, open_file
+from cachecore.data._files.paths import as_path, as_status, is_url
 from cachecore.data._files.streams import WINDOW_BITS, checked_compression
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+
+_IMPORTED_IN = os.getpid()
 
 # The others end the stream, or are for decompression.
 _FLUSH_MODES = (
@@ -77,11 +81,24 @@ def _compressor(options: TFRecordOptions) -> Any:
         raise InvalidArgumentError(f"zlib refuses {options}: {error}") from None
 
 
-def _finish(file: BinaryIO, compressor: Any, pid: int) -> None:
+def _open(path: str) -> tuple[BinaryIO, object]:
+    """The file, and what has to be kept until it is closed."""
+    with as_status(f"cannot open {path}"):
+        if not is_url(path):
+            return open(path, "wb"), None
+        system, inner = urls.file_system(path)
+        return system.open(inner, "wb"), system
+
+
+def _finish(file: Any, system: object, compressor: Any, pid: int) -> None:
     if pid != os.getpid():
-        # What is buffered is the parent's to write. With the raw file closed, it is dropped.
+        # What is buffered is the parent's to write, and an upload the parent's to complete. A file
+        # that takes itself for closed does neither when it is freed.
         if hasattr(file, "raw"):
             file.raw.close()
+        else:
+            with contextlib.suppress(AttributeError):
+                file.closed = True
         return
     with file:
         if compressor:
@@ -92,7 +109,7 @@ class TFRecordWriter:
     """Writes records to a TFRecord file, which it creates or overwrites.
 
     Threads may share it. The file is complete once the writer is closed, which leaving a `with`
-    block, dropping the writer and the end of the program also do.
+    block, dropping the writer and the end of the program or of a worker process also do.
 
     Parameters
     ----------
@@ -117,8 +134,15 @@ class TFRecordWriter:
         self._flush_mode = options.flush_mode
         self._lock = threading.RLock()
         self._pid = os.getpid()
-        self._file = open_file(self._path, "wb")
-        self._finish = weakref.finalize(self, _finish, self._file, self._compressor, self._pid)
+        self._file, system = _open(self._path)
+        self._finish = weakref.finalize(
+            self, _finish, self._file, system, self._compressor, self._pid
+        )
+        # A worker ends without the exit handlers of a program, and a pool may end it by a signal.
+        is_worker = multiprocessing.parent_process() is not None or self._pid != _IMPORTED_IN
+        self._writes_through = is_worker and not is_url(self._path)
+        if is_worker:
+            multiprocessing.util.Finalize(self, self._finish, exitpriority=0)
 
     def write(self, record: bytes | str) -> None:
         """Appends a record.
@@ -152,6 +176,10 @@ class TFRecordWriter:
                 if self._flush_mode:
                     data += self._compressor.flush(self._flush_mode)
             self._file.write(data)
+            if self._writes_through:
+                self.flush()
+                # That would spoil compression. Once it is begun, a cut stream is at least noticed.
+                self._writes_through = not self._compressor
 
     def flush(self) -> None:
         """Hands the records so far to the file system. A reader of a local file then finds them.

@@ -94,7 +94,7 @@ def fuzz_records(rng):
 def fuzz_lines(rng):
     data = bytes(rng.choices(b"\r\n\n\0a", k=rng.choice([0, 1, 9, 60])))
     data *= 2000 if rng.random() < 0.005 else 1
-    *lines, rest = data.replace(b"\r", b"").split(b"\n")
+    *lines, rest = data.replace(b"\r\n", b"\n").split(b"\n")
     assert _formats.split_lines(data, False) == (lines, rest)
     return "split"
 

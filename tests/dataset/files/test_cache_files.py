@@ -4,6 +4,7 @@ import collections
 import errno
 import fractions
 import json
+import os
 import pickle
 import shutil
 import struct
@@ -302,3 +303,25 @@ def test_a_forked_child_reads_on_and_leaves_the_file_to_its_parent(path):
             is_child and sys.exit()
     """
     assert run_script(script, path).splitlines() == ["15 False", *["15 True"] * 3]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there an open file cannot be removed")
+@pytest.mark.parametrize("locks", ["do nothing", "are refused", "stay on their machine"])
+def test_on_a_network_disk_only_a_long_idle_partial_file_is_removed(path, locks, monkeypatch):
+    def flock(file, operation):
+        if locks == "are refused":
+            raise OSError(errno.ENOLCK, "no locks")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("fcntl.flock", flock)
+        if locks == "stay on their machine":
+            patch.setattr("socket.gethostname", lambda: "another node")
+        live = iter(Dataset.range(9).cache(path))
+        next(live)
+    if locks != "stay on their machine":
+        monkeypatch.setattr("fcntl.flock", flock)
+    (partial,) = path.parent.iterdir()
+    assert list(Dataset.range(3).cache(path)) == [0, 1, 2] and partial.exists()
+    os.utime(partial, (0, 0))
+    assert list(NEVER.cache(path)) == [0, 1, 2] and listing(path) == ["kept.cachecore"]
+    assert list(live) == list(range(1, 9))

@@ -47,10 +47,12 @@ def test_damage_to_any_byte_is_found_at_its_record(size, write, tiny_chunks):
     for at in range(len(SOUND)):
         path = write(SOUND[:at] + bytes([SOUND[at] ^ 1]) + SOUND[at + 1 :])
         index = sum(start <= at for start in STARTS) - 1
-        good, message = good_then_loss(TFRecordDataset(path, buffer_size=size))
-        part = "length" if at - STARTS[index] < 12 else "data"
-        assert good == RECORDS[:index]
-        assert f"{path}, at offset {STARTS[index]}: the record's {part} does not match" in message
+        found = outcomes(TFRecordDataset(path, buffer_size=size))
+        part, error = "length" if at - STARTS[index] < 12 else "data", found.pop(index)
+        # Without its length, nothing tells where the next record is.
+        assert found == RECORDS[:index] + (RECORDS[index + 1 :] if part == "data" else [])
+        assert isinstance(error, DataLossError)
+        assert f"{path}, at offset {STARTS[index]}: the record's {part} does not" in str(error)
 
 
 def test_a_cut_inside_any_record_is_found(write):

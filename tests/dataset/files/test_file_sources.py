@@ -161,8 +161,13 @@ def test_no_python_frame_runs_for_each_element(source, content, write):
 @pytest.fixture
 def opened(monkeypatch):
     """Every file that a source opens."""
-    files, open_file = [], streams.open_file
-    monkeypatch.setattr(streams, "open_file", lambda *it: files.append(open_file(*it)) or files[-1])
+    files = []
+
+    def noting(*args, **keywords):
+        files.append(open(*args, **keywords))  # noqa: SIM115
+        return files[-1]
+
+    monkeypatch.setattr(streams, "open", noting, raising=False)
     return files
 
 

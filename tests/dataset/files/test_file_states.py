@@ -4,6 +4,7 @@ import json
 
 import pytest
 from dataset.files.file_support import COMPRESS, framed, list_files, outcomes
+from support import needs_signals, run_script
 
 from cachecore.data import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 from cachecore.errors import DataLossError, InvalidArgumentError
@@ -84,7 +85,7 @@ def test_a_file_that_has_shrunk_is_an_error(done, write):
     dataset = TextLineDataset(path := write(b"line\n" * 3000), buffer_size=4096)
     state = state_after(dataset, done)
     path.write_bytes(b"line\n")
-    with pytest.raises(DataLossError, match="has become shorter"):
+    with pytest.raises(DataLossError, match=r"has (become shorter|changed)"):
         next(resumed(dataset, state))
 
 
@@ -105,3 +106,66 @@ def test_an_unseeded_listing_goes_on_in_its_order(write, tmp_path):
     for _ in range(5):
         next(iterator)
     assert list(resumed(second, iterator.state_dict())) == list(iterator)
+
+
+@pytest.mark.parametrize("done", [1, 700])
+@pytest.mark.parametrize("compression", ["", "GZIP"])
+@pytest.mark.parametrize("is_text", [True, False], ids=["text", "records"])
+def test_a_file_that_has_changed_is_refused_and_one_that_has_grown_is_not(
+    is_text, compression, done, tmp_path
+):
+    def store(numbers, width=6):
+        rows = [b"%0*d" % (width, number) for number in numbers]
+        content = b"\n".join(rows) if is_text else framed(*rows)
+        (tmp_path / "file").write_bytes(COMPRESS[compression](content))
+
+    source = TextLineDataset if is_text else TFRecordDataset
+    dataset = source(tmp_path / "file", compression, 4096).map(int).ignore_errors()
+    store(range(800))
+    state = state_after(dataset, done)
+    for changed in [(range(800, 0, -1),), (range(800), 9), (range(1, 800),)]:
+        store(*changed)
+        iterator = resumed(dataset, state)
+        with pytest.raises(DataLossError):
+            next(iterator)
+    store(range(900))
+    assert list(resumed(dataset, iterator.state_dict())) == list(range(done, 900))
+
+
+@needs_signals
+def test_ctrl_c_at_any_moment_loses_no_record():
+    output = run_script(
+        """
+        import random, signal
+        from cachecore import data
+
+        def interrupt(number, frame):
+            if is_reading:
+                raise KeyboardInterrupt
+
+        names = [f"{index}.tfrecord" for index in range(40)]
+        for index, name in enumerate(names):
+            with data.io.TFRecordWriter(name) as writer:
+                writer.write(f"{2 * index}"), writer.write(f"{2 * index + 1}")
+        dataset = data.TFRecordDataset(names).map(int)
+        signal.signal(signal.SIGALRM, interrupt)
+        choose, interrupts, is_reading = random.Random(0), 0, False
+        while interrupts < 150:
+            iterator, found = iter(dataset), []
+            try:
+                is_reading = True
+                signal.setitimer(signal.ITIMER_REAL, choose.uniform(1e-5, 1e-3))
+                found.extend(iterator)
+                is_reading = False
+            except KeyboardInterrupt:
+                is_reading, interrupts = False, interrupts + 1
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            if interrupts % 2:
+                state, iterator = iterator.state_dict(), iter(dataset)
+                iterator.load_state_dict(state)
+            assert found + list(iterator) == list(range(80))
+        print("whole")
+    """,
+        quiet=False,
+    )
+    assert output.split() == ["whole"]

@@ -8,7 +8,7 @@ import sys
 import pytest
 from dataset.files.file_support import list_files
 
-from cachecore.errors import InvalidArgumentError
+from cachecore.errors import InvalidArgumentError, PermissionDeniedError
 
 
 def touch(folder, *names):
@@ -62,9 +62,55 @@ def test_urls_are_matched_by_the_same_rules(scheme, tmp_path):
         urls = list_files(f"{root}/{pattern}", shuffle=False, encoding="utf-8")
         return [url.removeprefix(f"{root}/") for url in urls]
 
-    assert matches("**/1") == ["a/1", "b/1"]
+    assert matches("**/1") == ["a/1", "b/1", "b/deep/1"]
     assert matches("[^b]/*") == ["a/.2", "a/1"]
     assert matches("*/") == ["a", "b", "c"]
     assert matches("c") == ["c"]
     with pytest.raises(InvalidArgumentError, match="no file matches"):
         matches("none/*")
+
+
+def relative(folder, *patterns):
+    paths = list_files([folder / each for each in patterns], shuffle=False, encoding="utf-8")
+    return [path.removeprefix(f"{folder.as_posix()}/") for path in paths]
+
+
+@pytest.fixture
+def tree(tmp_path):
+    (tmp_path / "x" / "y").mkdir(parents=True)
+    touch(tmp_path, "a.txt", "x/b.txt", "x/y/c.txt", "x/y/d.bin")
+    return tmp_path
+
+
+def test_two_stars_match_any_number_of_folders(tree):
+    texts = ["a.txt", "x/b.txt", "x/y/c.txt"]
+    assert relative(tree, "**/*.txt") == relative(tree, "**/**/*.txt") == texts
+    assert relative(tree, "x/**") == ["x/b.txt", "x/y/c.txt", "x/y/d.bin"]
+    assert relative(tree, "**/y/*.bin") == ["x/y/d.bin"]
+    assert relative(tree, "**.txt") == ["a.txt"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+def test_links_are_followed_but_not_in_circles(tree):
+    (tree / "x" / "y" / "up").symlink_to(tree)
+    (tree / "broken").symlink_to(tree / "gone")
+    (tree / "link").symlink_to(tree / "x" / "y")
+    assert relative(tree, "**/c.txt") == ["link/c.txt", "x/y/c.txt"]
+
+
+@pytest.mark.parametrize("unmatched", ["typo/*.txt", "missing.txt"])
+def test_each_pattern_has_to_match(tree, unmatched):
+    with pytest.raises(InvalidArgumentError, match=f"pattern [^,]*{unmatched[:4]}[^,]*$"):
+        relative(tree, "*.txt", unmatched)
+
+
+@pytest.mark.parametrize("pattern", ["*/*/*.txt", "**/*.txt"])
+def test_a_folder_that_cannot_be_read_is_an_error(tree, pattern, monkeypatch):
+    def listdir(path, real=os.listdir):
+        if path.endswith("y"):  # Permissions would not stop root.
+            raise PermissionError
+        return real(path)
+
+    monkeypatch.setattr(os, "listdir", listdir)
+    with pytest.raises(PermissionDeniedError, match=r"cannot list .*x/y"):
+        relative(tree, pattern)

@@ -8,7 +8,7 @@ import zlib
 import numpy as np
 import pytest
 from dataset.files.file_support import framed, outcomes
-from support import on_threads, run_script
+from support import needs_fork, on_threads, run_script
 
 from cachecore.data import TFRecordDataset, io
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError
@@ -123,3 +123,30 @@ def test_bad_options_leave_an_existing_file_alone(write):
 def test_a_missing_directory_is_named(tmp_path):
     with pytest.raises(NotFoundError, match="absent"):
         io.TFRecordWriter(tmp_path / "absent" / "file")
+
+
+@needs_fork
+def test_a_writer_left_open_in_a_worker_loses_nothing():
+    output = run_script("""
+        import multiprocessing, os
+        from cachecore import data
+        from cachecore.errors import DataLossError
+
+        def leave_open(path, compression):
+            global writer
+            writer = data.io.TFRecordWriter(path, compression)
+            writer.write(b"a"), writer.write(b"b")
+
+        fork = multiprocessing.get_context("fork")
+        for compression in ("", "GZIP"):
+            worker = fork.Process(target=leave_open, args=["ended", compression])
+            worker.start(), worker.join()
+            print(len(list(data.TFRecordDataset("ended", compression))))
+            worker = fork.Process(target=lambda: (leave_open("killed", compression), os._exit(0)))
+            worker.start(), worker.join()
+            try:
+                print(len(list(data.TFRecordDataset("killed", compression))))
+            except DataLossError:
+                print("cut")
+    """)
+    assert output.split() == ["2", "2", "2", "cut"]
