@@ -4,6 +4,7 @@ Loading a pickle needs their tags, so this module is always imported, and pyarro
 """
 
 import bisect
+import contextlib
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,18 +13,28 @@ from typing import Any
 import xxhash
 
 from cachecore._checks import wrong_type
+from cachecore.data._failures import as_spoiling_all, as_unignorable, spoils_all
 from cachecore.data._handoff.sequence import ByIndex
-from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
+from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, fingerprint
 from cachecore.data._stages.single_pass import SinglePass
 from cachecore.data._stages.stage import UNKNOWN, PythonStage, Stage, Values
-from cachecore.errors import DataLossError, FailedPreconditionError, NotFoundError
+from cachecore.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    OpError,
+)
 
 _BATCH_ROWS = 4096
+_CHECKED_ROWS = 8
 
 
 def arrow_stage(source: Any, name: str | None) -> Stage:
     """The kind of source that suits this kind of data."""
     import pyarrow as pa
+
+    from cachecore.data._handoff import arrow_checks
 
     if isinstance(source, pa.RecordBatch):
         source = pa.Table.from_batches([source])
@@ -33,10 +44,15 @@ def arrow_stage(source: Any, name: str | None) -> Stage:
     datasets = sys.modules.get("pyarrow.dataset")
     if datasets and isinstance(source, datasets.Dataset | datasets.Scanner):
         if isinstance(source, datasets.FileSystemDataset):
+            if arrow_checks.is_csv(source.format):
+                arrow_checks.check_csv(source.format, source.schema)
             try:
                 files = list(source.get_fragments())
             except ValueError:  # It has a filter, which its files would not apply.
-                pass
+                paths = source.files if source.filesystem else []
+                files = [source.format.make_fragment(path, source.filesystem) for path in paths]
+                for file in files[1:]:
+                    arrow_checks.check_columns(file, files[0], source.schema)
             else:
                 return ArrowFiles(files, source.schema, name)
         return ArrowStream(source, name)
@@ -55,6 +71,12 @@ def _row_spec(schema: Any) -> Any:
     from cachecore.data._handoff.arrow_specs import row_spec
 
     return row_spec(schema)
+
+
+def _row_fingerprint(row_at: Callable[[int], Any], index: int) -> int:
+    with contextlib.suppress(InvalidArgumentError):  # That error takes the row's place.
+        return fingerprint(row_at(index))
+    return 0
 
 
 class ArrowTable(ByIndex, tag="arrow_table"):
@@ -89,6 +111,10 @@ class ArrowTable(ByIndex, tag="arrow_table"):
     def compute_spec(self, inputs: list[Any]) -> Any:
         return _row_spec(self.table.schema)
 
+    def content_fingerprint(self) -> int:
+        rows = range(0, self.length, self.length // _CHECKED_ROWS + 1)
+        return fingerprint([_row_fingerprint(self.element_at, row) for row in rows])
+
     def element_at(self, index: int) -> Any:
         batch = bisect.bisect(self.starts, index) - 1
         if batch not in self.opened:
@@ -116,6 +142,7 @@ class _ArrowParts(PythonStage):
             self.stage, self.part, self.row = stage, 0, 0
             self.batches: Iterator[Any] | None = None
             self.start = self.stop = 0  # the rows of the part that `row_at` has
+            self.last: int | None = None  # from a state, the fingerprint of the row before `row`
 
         def read(self) -> Any:
             while self.row >= self.stop:
@@ -124,35 +151,57 @@ class _ArrowParts(PythonStage):
                 self.check_interrupts()
                 try:
                     self.next_batch()
-                except Exception:  # Arrow cannot go on after one.
+                except Exception as error:  # Arrow cannot go on after one.
+                    if self.stop < self.row or spoils_all(error) or not isinstance(error, OpError):
+                        raise as_spoiling_all(error) from error.__cause__
                     self.next_part()
                     raise
+            try:
+                element = self.row_at(self.row - self.start)
+            except Exception:
+                self.row += 1
+                raise
             self.row += 1
-            return self.row_at(self.row - 1 - self.start)
+            return element
 
         def next_batch(self) -> None:
             # Ctrl-C may end the generator, so then the part is opened anew and read from `row`.
             batches, self.batches = self.batches, None
             if batches is None:
-                batches, self.stop = self.stage.read_part(self.part, self.row), 0
+                self.last = self.last_fingerprint()
+                batches, self.stop = self.stage.read_part(self.part, max(self.row - 1, 0)), 0
             if (batch := next(batches, None)) is None:
                 if self.stop < self.row:
                     raise DataLossError(f"{self.stage.label} has fewer rows than a state had read")
                 self.next_part()
                 return
             stop = self.stop + (batch if isinstance(batch, int) else batch.num_rows)
-            if stop > self.row:
-                self.row_at = _row_opener(batch.schema)(batch.columns)
-            self.batches, self.start, self.stop = batches, self.stop, stop
+            if stop > self.stop and stop >= self.row:
+                row_at = _row_opener(batch.schema)(batch.columns)
+                is_checked = self.stop < self.row and self.last is not None
+                if is_checked and _row_fingerprint(row_at, self.row - 1 - self.stop) != self.last:
+                    raise DataLossError(
+                        f"{self.stage.label} has other rows than when the state was saved: "
+                        "restore its data, or start over"
+                    )
+                self.last = self.last_fingerprint()
+                self.row_at, self.start = row_at, self.stop
+            self.batches, self.stop = batches, stop
+
+        def last_fingerprint(self) -> int | None:
+            if self.start < self.row <= self.stop:
+                return _row_fingerprint(self.row_at, self.row - 1 - self.start)
+            return self.last
 
         def next_part(self) -> None:
-            self.batches, self.part, self.row, self.stop = None, self.part + 1, 0, 0
+            self.batches, self.part, self.last = None, self.part + 1, None
+            self.row = self.start = self.stop = 0
 
         def save(self) -> Values:
-            return {"part": self.part, "row": self.row}
+            return {"part": self.part, "row": self.row, "last": self.last_fingerprint()}
 
         def restore(self, state: Values) -> None:
-            self.part, self.row = state["part"], state["row"]
+            self.part, self.row, self.last = state["part"], state["row"], state.get("last")
 
         def close(self) -> None:
             self.batches = None
@@ -191,8 +240,14 @@ class ArrowFiles(_ArrowParts, tag="arrow_files"):
         return len(self.files)
 
     def read_part(self, part: int, row: int) -> Iterator[Any]:
+        from cachecore.data._handoff import arrow_checks
+
         file = self.files[part]
         try:
+            if _is_parquet(file):
+                arrow_checks.check_footer(file)
+            if part:
+                arrow_checks.check_columns(file, self.files[0], self.schema)
             # A row group at a time, since a scan reads ahead far more than we want in memory.
             for piece in file.split_by_row_group() if _is_parquet(file) else [file]:
                 count = piece.row_groups[0].num_rows if piece is not file else None
@@ -206,8 +261,11 @@ class ArrowFiles(_ArrowParts, tag="arrow_files"):
         except FileNotFoundError as error:
             raise NotFoundError(f"there is no file {file.path}") from error
         except (OSError, ValueError) as error:  # Arrow reports much damage as an OSError.
-            if getattr(error, "errno", None):
+            if getattr(error, "errno", None) or isinstance(error, OpError):
                 raise
+            if arrow_checks.is_csv(file.format):  # One row's fault costs all those after it.
+                message = f"cannot read {file.path}: {error}: {arrow_checks.advice_for_csv(error)}"
+                raise as_unignorable(DataLossError(message)) from error
             raise DataLossError(f"cannot read {file.path}: {error}") from error
 
 

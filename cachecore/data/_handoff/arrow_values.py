@@ -48,6 +48,8 @@ def row_opener(fields: Iterable[Any], column: str | None = None) -> Opener:
 
 def _opener(kind: Any, column: str) -> Opener:
     open_valid = _opener_of_valid(kind, column)
+    if _has_own_gap(kind):
+        return lambda array: _with_gaps(array).__getitem__
 
     def open_array(array: Any) -> ValueAt:
         value_at = open_valid(array)
@@ -82,7 +84,33 @@ def _opener_of_valid(kind: Any, column: str) -> Opener:
     # A `datetime.time` would drop the nanoseconds without a word.
     if types.is_nested(kind) or types.is_run_end_encoded(kind) or kind == pa.time64("ns"):
         raise InvalidArgumentError(f"the column {column!r} holds {kind}: cast it or leave it out")
-    return lambda array: lambda index: array[index].as_py()
+    return lambda array: _as_python(array, column)
+
+
+def _has_own_gap(kind: Any) -> bool:
+    """Whether NumPy has a value of the same dtype for a null: NaN, or NaT."""
+    return types.is_floating(kind) or (_is_any(_TIMES, kind) and not getattr(kind, "tz", None))
+
+
+def _with_gaps(array: Any) -> Any:
+    values = _as_numpy(array)
+    if array.null_count:
+        values = values.copy()
+        values[_nulls(array)] = np.nan if values.dtype.kind == "f" else "NaT"
+    return values
+
+
+def _as_python(array: Any, column: str) -> ValueAt:
+    def value_at(index: int) -> Any:
+        try:
+            return array[index].as_py()
+        except (OverflowError, ValueError) as error:
+            raise InvalidArgumentError(
+                f"the column {column!r} has a {array.type} that Python cannot hold ({error}): "
+                "cast it, for a timestamp to one without a time zone"
+            ) from error
+
+    return value_at
 
 
 def _nulls(array: Any) -> Any:
@@ -122,8 +150,9 @@ def _lists(array: Any, item_at: ValueAt) -> ValueAt:
 
 
 def _numeric_lists(array: Any) -> ValueAt:
-    span_at, numbers = _spans(array), _as_numpy(array.values)
-    is_null = _nulls(array.values) if array.values.null_count else None
+    span_at, has_gap = _spans(array), _has_own_gap(array.values.type)
+    numbers = _with_gaps(array.values) if has_gap else _as_numpy(array.values)
+    is_null = _nulls(array.values) if array.values.null_count and not has_gap else None
 
     def value_at(index: int) -> Any:
         span = slice(*span_at(index))
