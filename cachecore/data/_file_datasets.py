@@ -12,7 +12,7 @@ from cachecore.data._files import stages
 class TextLineDataset(Dataset):
     """The lines of text files.
 
-    As in TensorFlow, only a line feed ends a line, and every carriage return is dropped.
+    A line ends with LF or CRLF, or in a file without any LF with CR. A byte order mark is dropped.
 
     Parameters
     ----------
@@ -80,8 +80,8 @@ class TFRecordDataset(Dataset):
     NotFoundError
         In the place of a file that is missing.
     DataLossError
-        After the last good record of a file that is truncated, damaged, or in another compression
-        or encoding. The next element is the next file's.
+        In the place of a record that is bad by itself, or else of the rest of a file that is
+        truncated, damaged, or in another compression.
     """
 
     __slots__ = ()
@@ -130,8 +130,8 @@ class FixedLengthRecordDataset(Dataset):
     NotFoundError
         In the place of a file that is missing.
     DataLossError
-        After the last good record of a file that is truncated, damaged, or in another compression
-        or encoding. The next element is the next file's.
+        In the place of a record that is bad by itself, or else of the rest of a file that is
+        truncated, damaged, or in another compression.
     """
 
     __slots__ = ()

@@ -55,7 +55,9 @@ class Iterator:
     def next(self) -> Any:
         """Returns the next element, as `next(iterator)` does.
 
-        An exception from the pipeline takes its element's place, and the next call goes on.
+        An exception from the pipeline takes its element's place, and the next call goes on. A
+        failure that is no element's fault, such as a dead worker, ends the pass instead, and its
+        state stays just before that.
 
         Raises
         ------
@@ -115,8 +117,8 @@ class Iterator:
         Raises
         ------
         InvalidArgumentError
-            If the state is damaged, or is of other stages or other arguments that decide the order.
-            The iterator then stays where it was.
+            If the state is damaged, or is of other stages, other arguments that decide the order or
+            other arrays. The iterator then stays where it was.
         FailedPreconditionError
             If the iterator is closed.
         """
@@ -165,6 +167,8 @@ class StageBase:
     def cardinality(self) -> int: ...
     @property
     def indexing(self) -> int: ...
+    @property
+    def is_lent(self) -> bool: ...
     @classmethod
     def from_keywords(
         cls,
@@ -186,6 +190,8 @@ class DatasetBase:
 END_OF_SEQUENCE: Final[object]
 DEFAULT_RAM_BUDGET: Final[int]
 GRAPH_SEED: Final[int]
+INTERRUPTS: Final[tuple[type[BaseException], ...]]
+SPOILS_ALL: Final[str]
 MAX_CYCLE_LENGTH: Final[int]
 
 class Indexing(enum.IntEnum):
@@ -231,6 +237,8 @@ class Variable:
     def __init__(self, value: Any = None) -> None: ...
     @property
     def value(self) -> Any: ...
+    def settle(self, number: int) -> None:
+        """Takes a value that is the same in every process. `number` sets it apart from others."""
 
 @final
 class CacheStorage(Variable):
@@ -239,12 +247,16 @@ class CacheStorage(Variable):
 @final
 class Seeds(Variable):
     """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
-    def __init__(self, key: int, stream: int, reshuffle: bool, passes: int = 0) -> None: ...
+
+    shards: Any
+    def __init__(self, key: int, stream: int, reshuffle: bool | None, passes: int = 0) -> None: ...
     @property
     def seed(self) -> int | None:
         """What is left of the user's seed, or None if there was none."""
     @property
-    def reshuffle(self) -> bool: ...
+    def reshuffle(self) -> bool | None: ...
+    @property
+    def is_relied_on(self) -> bool: ...
 
 def philox(key: int, stream: int, position: int) -> int:
     """The random 32 bits that tf.data draws at this position for these seeds."""
@@ -254,6 +266,15 @@ def size_in_bytes(value: Any) -> int:
 
 class Stopped(BaseException):
     """Unwinds the readers of a cancelled scope. The Iterator turns it into the user's error."""
+
+class Halt(BaseException):
+    """Carries an error that spoils all to the Iterator, and leaves each reader as it was before."""
+
+def fingerprint(value: Any) -> int:
+    """A digest of a value's content, which is the same in every process and release."""
+
+def secured_item(box: list[Any]) -> Any:
+    """The one item of a list that has the only reference to it, safe from its maker's writes."""
 
 def is_tuple(value: object) -> bool: ...
 def rebuild(template: Any, children: list[Any]) -> Any:
@@ -292,7 +313,8 @@ class ThreadedReader(Reader):
     """The consumer's end of a WorkQueue. Nobody else refers to it, so it dies when that lets go."""
 
 @disjoint_base
-class GatheringReader(Reader): ...
+class GatheringReader(Reader):
+    """An error takes the place of one element, and the rows so far wait for the next."""
 
 @final
 class PythonAdapter(Reader):
@@ -330,7 +352,7 @@ class SlicesReader(StatelessReader): ...
 class UnbatchReader(Reader): ...
 
 @final
-class MapReader(StatelessReader): ...
+class MapReader(Reader): ...
 
 @final
 class FilterReader(StatelessReader): ...
@@ -359,6 +381,10 @@ class PassThroughReader(StatelessReader): ...
 class TakeReader(Reader): ...
 
 @final
+class ComparingShardReader(StrideReader):
+    """A `shard` that gives the stage's `compare(key, digest)` a digest of each run of its input."""
+
+@disjoint_base
 class StrideReader(Reader):
     """`skip` and `shard`: leaves out some elements at the start, and a gap after each one kept."""
 
@@ -406,8 +432,7 @@ class ParallelInterleaveReader(InterleaveReader): ...
 
 @final
 class BatchReader(GatheringReader):
-    """`batch`, and with a padder `padded_batch`. An error costs the rows so far."""
+    """`batch`, and with a padder `padded_batch`."""
 
 @final
-class MapAndBatchReader(GatheringReader):
-    """Batches keep their boundaries: an error spoils its whole batch and no other."""
+class MapAndBatchReader(GatheringReader): ...

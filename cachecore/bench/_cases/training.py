@@ -2,7 +2,9 @@
 
 import itertools
 import json
+import os
 import time
+import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -106,6 +108,31 @@ def _state_size(settings: Settings) -> list[Row]:
     return [Row(_OURS, Role.OURS, [size], "no call of the map was repeated")]
 
 
+def _state_memory(settings: Settings) -> list[Row]:
+    """The peak while a state is taken, beyond what the buffer holds, as a multiple of that."""
+    rows, total = [], 200 * settings.many  # 200 MB
+    kinds: list[tuple[str, int, Callable[[int], Any]]] = [
+        ("images", 150_000, lambda size: np.ones(size, np.uint8)),
+        ("records of 1 KB", 1000, os.urandom),
+    ]
+    for name, size, make in kinds:
+        count = max(total // size, 100)
+        dataset = Dataset.from_tensors(size).repeat(count).map(make)
+        tracemalloc.start()
+        try:
+            iterator = iter(dataset.shuffle(count))
+            next(iterator)
+            held = tracemalloc.get_traced_memory()[0]
+            state = iterator.state_dict()
+            more = tracemalloc.get_traced_memory()[1] - held
+        finally:
+            tracemalloc.stop()
+        iterator.load_state_dict(state)
+        require(sum(1 for _ in iterator) == count - 1, name, "resumed with other elements")
+        rows.append(Row(name, Role.OURS, [more / held]))
+    return rows
+
+
 def _wait(value: int) -> int:
     time.sleep(0.005)
     return value
@@ -152,6 +179,13 @@ CASES = [
         _state_size,
         [Target(Kind.AT_MOST, 4096)],
         Unit.BYTES,
+    ),
+    Case(
+        "state-memory",
+        "memory to save a shuffle buffer of 200 MB, as a multiple of it",
+        _state_memory,
+        [Target(Kind.AT_MOST, 1.7)],
+        Unit.GROWTH,
     ),
     Case(
         "autotune-wait",

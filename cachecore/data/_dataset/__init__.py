@@ -117,7 +117,8 @@ class Dataset(
 
         It is derived from the stages where they tell. After a function, or an iterable without
         declared types, it is read from the first element, once, and sizes are None unless a later
-        stage fixes them. That runs the functions, but uses up no pass and no iterator.
+        stage fixes them. That runs the functions, but counts as no pass, and what it takes
+        from a generator or an iterator goes to the next one.
 
         Raises
         ------
@@ -218,8 +219,8 @@ class Dataset(
             Holds the library in which named functions are found. By default, a new context.
         epoch : int, optional
             Decides every seeded choice, so the pass is the same in any process and whatever was
-            iterated before. Epoch 0 is the first pass of a new Dataset. By default, this is the
-            Dataset's next pass, as with `iter`.
+            iterated before. Epoch 0 is the first pass of a new Dataset. A source's `set_epoch` is
+            called with it. By default, this is the Dataset's next pass, as with `iter`.
         profile : bool, default False
             Whether to time every stage, for the iterator's `profile()`.
 

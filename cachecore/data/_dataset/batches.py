@@ -35,7 +35,7 @@ class BatchMethods(DatasetBase):
 
         Mappings with the same keys give a dict. Tensors of a dtype that NumPy lacks give a tensor.
 
-        An error from the input costs the elements gathered so far: put `ignore_errors` before it.
+        An error takes the place of one element, and those gathered so far stay for the next batch.
 
         Parameters
         ----------
@@ -55,8 +55,8 @@ class BatchMethods(DatasetBase):
         Raises
         ------
         InvalidArgumentError
-            If `batch_size` is not positive. Also in the place of a batch whose elements differ in
-            shape or structure, or have no dtype that holds them all exactly.
+            If `batch_size` is not positive. Also in the place of an element that differs from most
+            in shape, structure, labels or dtype; where none clearly does, of the whole batch.
 
         Examples
         --------
@@ -98,10 +98,10 @@ class BatchMethods(DatasetBase):
         Raises
         ------
         InvalidArgumentError
-            If a size or a padding value is not valid. Also in the place of a batch whose elements
-            differ in rank or structure.
+            If a size or a padding value is not valid. Also as for `batch`, where elements differ in
+            rank or structure.
         DataLossError
-            In the place of a batch with an element larger than `padded_shapes`.
+            In the place of an element that is larger than `padded_shapes`.
 
         Examples
         --------
@@ -123,7 +123,7 @@ class BatchMethods(DatasetBase):
     ) -> Dataset:
         """`map` and `batch` in one: each thread copies its results straight into the batch.
 
-        An error replaces its whole batch, and later batches keep their boundaries.
+        An error takes the place of one element, as in `batch`.
 
         Parameters
         ----------
@@ -141,7 +141,7 @@ class BatchMethods(DatasetBase):
         Raises
         ------
         InvalidArgumentError
-            If a number is out of range. Also in the place of a batch that can't be stacked.
+            If a number is out of range. Also as for `batch`, where elements can't be stacked.
 
         Examples
         --------
@@ -307,8 +307,8 @@ class BatchMethods(DatasetBase):
         padded_shapes, padding_values : optional
             As for `padded_batch`.
         pad_to_bucket_boundary : bool, default False
-            Whether to pad open sizes to one less than the bucket's boundary. Without
-            `padded_shapes`, after a function, the first size of every leaf counts as open.
+            Whether to pad open sizes to one less than the bucket's boundary. After a function,
+            that needs `padded_shapes`, unless all leaves are sequences of one length.
         no_padding : bool, default False
             Whether to stack the elements as `batch` does.
         drop_remainder : bool, default False

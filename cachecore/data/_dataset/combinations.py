@@ -136,7 +136,7 @@ class CombiningMethods(DatasetBase):
         stop_on_empty_dataset : bool, default False
             Whether to end when a dataset is drawn that has ended, or to go on with the others.
         rerandomize_each_iteration : bool, optional
-            Whether each pass has new draws. By default, all have the same.
+            Whether each pass has new draws. By default it has, unless there is a seed.
 
         Raises
         ------

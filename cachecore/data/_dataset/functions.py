@@ -52,7 +52,8 @@ class FunctionMethods(DatasetBase):
         name : str, optional
             A label for the stage.
         executor : concurrent.futures.Executor, optional
-            Runs the calls, in chunks. It is left open.
+            Runs the calls, in chunks. It is left open. In another process, the global random
+            generators of Python, NumPy and torch get new seeds.
         chunk_size : int, optional
             The number of elements in a chunk. By default it adapts to the work.
 
@@ -241,7 +242,7 @@ class FunctionMethods(DatasetBase):
             Returns a Dataset for an element.
         cycle_length : int, optional
             How many of them are open at once. The default is the number of processors, at most
-            `num_parallel_calls`: give one for the same order on every machine.
+            `num_parallel_calls`. Before a `shard` it is 8, on every machine.
         block_length : int, optional
             How many elements to take from one before moving on. By default, 1.
         num_parallel_calls : int, optional

@@ -63,7 +63,8 @@ class OrderMethods(DatasetBase):
         Parameters
         ----------
         count : int, optional
-            The number of passes. With None or -1 they go on until one gives no element.
+            The number of passes. With None or -1 they go on until one gives no element. After a
+            `shard` that is a `FailedPreconditionError`, since other ranks would wait for this one.
         name : str, optional
             A label for the stage.
 
@@ -128,6 +129,9 @@ class OrderMethods(DatasetBase):
     ) -> Dataset:
         """Every `num_shards`-th element, from position `index` on.
 
+        All ranks have to read the same order, so from now on the stages before it have fixed
+        defaults for their seeds and cycle lengths, and `deterministic=False` is ignored there.
+
         Parameters
         ----------
         num_shards : int
@@ -142,7 +146,9 @@ class OrderMethods(DatasetBase):
         Raises
         ------
         InvalidArgumentError
-            Unless `0 <= index < num_shards`.
+            Unless `0 <= index < num_shards`, or if a source is a set.
+        FailedPreconditionError
+            If an unseeded stage before it has given an order that has to stay, as under a `cache`.
 
         Examples
         --------
@@ -227,8 +233,8 @@ class OrderMethods(DatasetBase):
 
         Raises
         ------
-        concurrent.futures.BrokenExecutor
-            From the input. It is passed on, because it would spoil every later element too.
+        Exception
+            Those of the input that would cost good elements too, such as `BrokenExecutor`.
 
         Examples
         --------

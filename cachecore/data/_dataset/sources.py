@@ -55,8 +55,8 @@ class SourceMethods(DatasetBase):
         Parameters
         ----------
         tensors : object
-            The element. Lists in it become arrays. Arrays are copied, unless they are read-only or
-            memory-mapped.
+            The element. Lists in it become arrays. Arrays are copied, unless nothing can write
+            to them or they are memory-mapped.
         name : str, optional
             A label for the stage.
 
@@ -81,8 +81,8 @@ class SourceMethods(DatasetBase):
         Parameters
         ----------
         tensors : array, list, tuple or mapping
-            What to slice along the first axis. Arrays are copied, unless they are read-only or
-            memory-mapped. The rows of a list may differ in length.
+            What to slice along the first axis. Arrays are copied, unless nothing can write
+            to them or they are memory-mapped. The rows of a list may differ in length.
         name : str, optional
             A label for the stage.
 
@@ -149,7 +149,7 @@ class SourceMethods(DatasetBase):
 
     @staticmethod
     def from_iterable(iterable: Iterable[Any], *, name: str | None = None) -> Dataset:
-        """The very objects that an iterable gives, uncopied.
+        """The very objects that an iterable gives. Only a stage that holds some may copy them.
 
         Parameters
         ----------
@@ -188,7 +188,7 @@ class SourceMethods(DatasetBase):
         Parameters
         ----------
         file_pattern : path, or sequence of paths
-            Local paths or URLs, with `*`, `?` and `[...]`. No wildcard matches a slash.
+            Local paths or URLs, with `*`, `?` and `[...]`, and `**` for any number of folders.
         shuffle : bool, optional
             False sorts the names. By default they are shuffled for each pass.
         seed : int, optional
@@ -201,7 +201,9 @@ class SourceMethods(DatasetBase):
         Raises
         ------
         InvalidArgumentError
-            If nothing matches.
+            If a pattern matches nothing.
+        PermissionDeniedError
+            If a folder that may have matches cannot be read.
         """
         return Dataset._from_stage(list_files(file_pattern, shuffle, seed, name, encoding))
 
@@ -245,7 +247,7 @@ class SourceMethods(DatasetBase):
         seed : int, optional
             Gives the numbers that tf.data gives for this seed. By default, the seed is random.
         rerandomize_each_iteration : bool, optional
-            Whether each pass has new numbers. By default, all have the same.
+            Whether each pass has new numbers. By default it has, unless there is a seed.
         name : str, optional
             A label for the stage.
 

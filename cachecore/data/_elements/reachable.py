@@ -38,7 +38,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if kind is dict:
         return list(islice(value.copy().values(), _MAX_ITEMS)) if len(value) < _MAX_OBJECTS else ()
     if kind is list or kind is tuple:
-        return value[:_MAX_ITEMS]
+        return list(value[:_MAX_ITEMS])
     return () if issubclass(kind, ModuleType) else gc.get_referents(value)[:_MAX_ITEMS]
 
 

@@ -54,7 +54,8 @@ Format: TypeAlias = Callable[[Stream, Chunks, Position], Blocks]
 
 def read_blocks(format: Format, stream: Stream, start: Position) -> Blocks:
     """The elements from `start` on, in blocks that are not empty."""
-    skip, last = start.skip, []
+    skip = start.skip
+    last: list[Any] = []
     try:
         # An error's traceback would keep the file open.
         with contextlib.closing(stream.chunks(start.offset, start != Position())) as chunks:

@@ -89,7 +89,7 @@ class _Disk:
         return ((posixpath.join(folder, name), self.plain(name)) for name in names)
 
     def beneath(self, folder: str, ancestors: frozenset[object]) -> Iterator[tuple[str, bool]]:
-        """All paths at any depth, and whether each is a folder. A link to an ancestor is left out."""
+        """All paths at any depth, and whether each is a folder, but for links to an ancestor."""
         for path, _ in self.paths_in(folder):
             identity = self.folder_identity(path)
             if identity is None:
@@ -169,6 +169,6 @@ def matching_files(pattern: str) -> list[str]:
     paths = remote.expand(folder, rest)
     # fsspec drops the URL's start, and with it a host or a chain. The matches get it back.
     before, found, after = pattern.partition(rest)
-    if not found or pattern.startswith("file://") and "%" in before:
+    if not found or (pattern.startswith("file://") and "%" in before):
         return [remote.system.unstrip_protocol(path) for path in paths]
     return [before + path[len(folder) :] + after.lstrip("/") for path in paths]

@@ -76,8 +76,8 @@ def check_shapes(batch: Any, signature: Any) -> Any:
     for leaf, spec in zip(keras.tree.flatten(batch), keras.tree.flatten(signature), strict=False):
         if isinstance(leaf, np.ndarray) and not spec.shape.is_compatible_with(leaf.shape):
             raise InvalidArgumentError(
-                f"a batch has the shape {leaf.shape}, and TensorFlow was told {spec.shape} from the "
-                "first ones: start the model with keras.Input, with None for a size that varies, "
-                "or pad to one size with padded_shapes"
+                f"a batch has the shape {leaf.shape}, and TensorFlow was told {spec.shape} from "
+                "the first ones: start the model with keras.Input, with None for a size that "
+                "varies, or pad to one size with padded_shapes"
             )
     return batch

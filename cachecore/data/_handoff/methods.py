@@ -52,7 +52,8 @@ class HandOffMethods(DatasetBase):
     def from_arrow(cls, source: Any, *, name: str | None = None) -> Self:
         """The rows of Arrow data, as dicts. It needs pyarrow.
 
-        Numbers are NumPy scalars, lists of numbers are arrays, and a null is None.
+        Numbers are NumPy scalars, lists of numbers are arrays, and a null is None, or among
+        floats and times NaN and NaT.
 
         Parameters
         ----------
@@ -68,11 +69,12 @@ class HandOffMethods(DatasetBase):
         TypeError
             If `source` is none of those.
         InvalidArgumentError
-            If two columns have one name, or a column's type has no exact Python value.
+            If two columns have one name, a column's type has no exact Python value, a CSV file
+            needs another delimiter or encoding, or a file has columns that the first lacks.
         NotFoundError, DataLossError
             In the place of the rest of a file that is missing or damaged.
         FailedPreconditionError
-            In a second pass over a reader.
+            In a second pass over a reader, or if a Parquet file has been rewritten.
         """
         return cls._from_stage(arrow_stage(source, name))
 

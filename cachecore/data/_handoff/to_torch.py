@@ -56,8 +56,8 @@ def _compare(epochs: EpochCounter, key: tuple[int, ...], digest: int) -> None:
         message = (
             "the DataLoader's workers read different elements, so sharing them out would lose some "
             "and repeat others. If the source shards itself by get_worker_info(), use "
-            "as_torch(auto_shard=False). Otherwise draw at random only with shuffle and random_map, "
-            "and open files inside the generator, or use num_workers=0"
+            "as_torch(auto_shard=False). Otherwise draw at random only with shuffle and "
+            "random_map, and open files inside the generator, or use num_workers=0"
         )
         raise as_spoiling_all(FailedPreconditionError(message))
 

@@ -45,8 +45,10 @@ class HeldGenerators:
 
     def __init__(self, functions: Iterable[object]) -> None:
         python, torch = random.random.__self__, _torch_generator()  # type: ignore[attr-defined]
-        kinds = np.random.BitGenerator, random.Random, *([type(torch)] if torch else [])
-        reseeded = set(map(id, (python, np.random.get_bit_generator(), torch)))
+        numpy = np.random.get_bit_generator()  # type: ignore[attr-defined]
+        kinds: tuple[type, ...] = np.random.BitGenerator, random.Random
+        kinds += (type(torch),) if torch else ()
+        reseeded = set(map(id, (python, numpy, torch)))
         self.starts = [
             (generator, _state_of(generator))
             for generator in reachable(functions, kinds)
@@ -54,7 +56,7 @@ class HeldGenerators:
         ]
 
     def take_used(self) -> list[tuple[int, int]]:
-        """For each that has drawn since: the digest of its start, and its id. They are given once."""
+        """The digest of the start and the id of each that has drawn since. Each is given once."""
         used = [pair for pair in self.starts if _state_of(pair[0]) != pair[1]]
         self.starts = [pair for pair in self.starts if pair not in used]
         _recent.extend(generator for generator, _ in used)

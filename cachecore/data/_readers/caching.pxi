@@ -8,7 +8,7 @@ cdef class CacheStorage(Variable):
     """Where the iterators of one `cache` leave its elements. The value is the origin in use."""
 
     cdef dict passes  # by origin, the first complete pass; three at most
-    cdef dict fingerprints  # by the id of an element, for those that share objects with their copies
+    cdef dict fingerprints  # by id, each element that shares objects with its copies, and its own
     cdef bint is_unrepeatable
 
     def __cinit__(self):
@@ -219,7 +219,7 @@ cdef class FillingReader(Reader):
     cdef int keep(self, list elements) except -1:
         self.storage.is_unrepeatable |= self.ledger.is_unrepeatable
         if self.storage.passes.setdefault(self.origin, elements) is elements:
-            self.storage.fingerprints = self.fingerprints
+            self.storage.fingerprints.update(self.fingerprints)
         # Threads may complete passes that no consumer gets to the end of, and so never adopts.
         spared = (self.origin, self.storage.value)
         for origin in [each for each in self.storage.passes.copy() if each not in spared][:-1]:

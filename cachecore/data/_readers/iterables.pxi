@@ -216,14 +216,13 @@ cdef class IterableReader(Reader):
         if self.expected is None or not (position == 0 or self.to_skip == 1):
             return 0
         first, digest, last = self.expected
-        if self.first == first and (
-            self.to_skip > 1 or (self.digest == digest and last in (NOTHING, fingerprint(self.last)))
-        ):
+        is_same = self.digest == digest and last in (NOTHING, fingerprint(self.last))
+        if self.first == first and (is_same or self.to_skip > 1):
             return 0
         raise as_spoiling_all(InvalidArgumentError(
-            f"{self.stage.label} does not give the elements that it gave before, so its pass cannot "
-            "go on where it was: seed the source, give it state_dict and load_state_dict, or start "
-            "the epoch again"
+            f"{self.stage.label} does not give the elements that it gave before, so its pass "
+            "cannot go on where it was: seed the source, give it state_dict and load_state_dict, "
+            "or start the epoch again"
         ))
 
     cdef int release(self) except -1:

@@ -17,8 +17,9 @@ cdef enum:
 cdef class Segment:
     """The outcomes from one brief state to the next. It lives as long as an earlier mark does."""
 
-    cdef list outcomes  # as a HoldingReader has them; None if there were too many
+    cdef list outcomes  # as a HoldingReader has them
     cdef list shared  # pairs of a value that could not be copied whole, and its fingerprint
+    cdef bint is_void  # it lacks some outcomes, and so keeps none
     cdef Segment next
     cdef Saved rest  # without a `next`: the input's brief state, or None if it is no longer read
     cdef Budget budget
@@ -30,18 +31,24 @@ cdef class Segment:
 
     cdef int add(self, list outcome) except -1:
         cdef Py_ssize_t size = bytes_in(outcome[1]) + BYTES_PER_OUTCOME
-        if self.outcomes and self.size > self.budget.limit:
-            # A `filter` may drop any number of results before the next mark.
-            self.outcomes, self.shared, size = None, [], -self.size
-        else:
-            self.outcomes.append(outcome)
+        if self.size > self.budget.limit:  # A `filter` may drop any number of results.
+            return self.give_up()
+        self.outcomes.append(outcome)
         self.size += size
         self.budget.charge(size)
         return 0
 
+    cdef int give_up(self) except -1:
+        self.is_void = True
+        self.outcomes.clear()
+        self.shared.clear()
+        self.budget.charge(-self.size)
+        self.size = 0
+        return 0
+
     cdef list intact_outcomes(self):
-        outcomes = self.outcomes
-        if outcomes is None or any([fingerprint(value) != was for value, was in self.shared[:]]):
+        outcomes, shared = self.outcomes.copy(), self.shared.copy()
+        if self.is_void or any([fingerprint(value) != was for value, was in shared]):
             raise _HoldsValues
         return outcomes
 
@@ -55,7 +62,7 @@ cdef class JournalReader(Reader):
     cdef uint64_t changes  # of the ledger, when its values were last recorded
 
     cdef object pull(self):
-        if self.segment is None or self.segment.outcomes is None:
+        if self.segment is None or self.segment.is_void:
             return self.input.next()
         try:
             element = self.input.next()
@@ -66,16 +73,17 @@ cdef class JournalReader(Reader):
             self.record_outcome(None, None)
         elif is_scalar(element) or (self.feeds_batch and is_unshared(<PyObject*>element, 0)):
             self.record_outcome(False, element)
+        elif type(element) is BatchSlot:
+            self.record_copy((<BatchSlot>element).element)
         else:
-            self.record_copy((<BatchSlot>element).element if type(element) is BatchSlot else element)
+            self.record_copy(element)
         return element
 
     cdef int record_copy(self, element) except -1:
         try:
             copy = kept_copy(element)
         except Exception:
-            self.segment.outcomes = None
-            return 0
+            return self.segment.give_up()
         if shares_objects(element, copy, 0):
             self.segment.shared.append((copy, fingerprint(copy)))
         return self.record_outcome(False, copy)
@@ -96,7 +104,7 @@ cdef class JournalReader(Reader):
             saved = self.input.save(False)
             if saved is not None and self.segment is not None:
                 saved = new_saved(self.stage, saved.position, [saved], NO_SKIP, True)
-                saved.segment, saved.recorded = self.segment, len(self.segment.outcomes or ())
+                saved.segment, saved.recorded = self.segment, len(self.segment.outcomes)
             return saved
         if not self.is_forced:
             try:

@@ -87,7 +87,7 @@ cdef class Seeds(Variable):
     """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
 
     cdef readonly object reshuffle  # None is True, where version 0.1 had False for a default
-    cdef readonly bint is_settled  # whether the key is not random
+    cdef bint is_settled  # whether the key is not random
     cdef readonly bint is_relied_on  # whether an order was given that has to stay the same
     cdef public object shards  # see `_stages/sharding.py`
 
@@ -303,7 +303,7 @@ cdef class Ledger:
         unmet = {name: value for name, value in named if name not in met}
         shared.values = {**shared.values, **unmet}
         if shared.outer is None:
-            self.origins.loaded = {**self.origins.loaded, **unmet}
+            self.origins.loaded.update(unmet)
         return 0
 
     # Inner datasets
@@ -395,7 +395,7 @@ cdef Ledger new_ledger(StageBase root, uint64_t epoch):
     cdef Ledger ledger = Ledger.__new__(Ledger)
     cdef Origins origins = Origins.__new__(Origins)
     origins.root, origins.began = root, variables_made
-    origins.values, origins.names, origins.fills, origins.loaded = {}, {}, {}, NO_VALUES
+    origins.values, origins.names, origins.fills, origins.loaded = {}, {}, {}, {}
     ledger.values, ledger.origins, ledger.epoch = NO_VALUES, origins, epoch
     ledger.is_detached = True
     return ledger

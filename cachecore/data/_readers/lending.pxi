@@ -63,7 +63,7 @@ cdef bint may_be_view(value) except -1:
 
 def secured_item(list box not None):
     """The one item of a list that has the only reference to it, safe from its maker's writes."""
-    return secured(tuple_items(box)[0], 0) if box else None
+    return secured(tuple_items(box)[0], 0) if len(box) == 1 else None
 
 
 @cython.final
@@ -95,7 +95,7 @@ cdef class SecuringReader(Reader):
             if fingerprint(self.last[0]) != self.last[1]:
                 raise as_spoiling_all(FailedPreconditionError(
                     f"{self.stage.label} gives one object again and again, and changes it while a "
-                    "later stage holds it: make a new one, or give its class to register_type(copy=...)"
+                    "later stage holds it: make a new one, or see register_type(copy=...)"
                 ))
         is_watched = self.position < FIRST_CHECKED and shares_objects(element, element, 0)
         self.last = (element, fingerprint(element)) if is_watched else None

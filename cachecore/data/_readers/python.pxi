@@ -82,7 +82,9 @@ cdef class PythonAdapter(Reader):
     cdef Py_ssize_t in_hand_from
 
     cdef int start(self, StageBase stage) except -1:
-        cdef Reader place = self.place_before_shard() if stage.spans_machines else self.helper(Reader)
+        cdef Reader place = self.helper(Reader)
+        if stage.spans_machines:
+            place = self.place_before_shard()
         place.depth += stage.levels - 1
         if isinstance(seeds := vars(stage).get("seeds"), Seeds):
             self.seeds = self.ledger.next_seeds(seeds)

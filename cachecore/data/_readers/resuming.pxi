@@ -1,8 +1,8 @@
 # Going on from a state whose readers were not where their consumer was.
 #
 # A threaded stage saves its input as it was some outcomes earlier, or later, together with the
-# outcomes in between, or both. Each is a wrapper around the input's state and says nothing of threads, so a
-# stage with more of them, or with none, can load it.
+# outcomes in between, or both. Each is a wrapper around the input's state and says nothing of
+# threads, so a stage with more of them, or with none, can load it.
 
 
 @cython.final

@@ -164,7 +164,7 @@ class Repeat(Stage, tag="repeat"):
         for num_shards, index in shards_of(self):
             if num_shards > 1:
                 message = (
-                    f"repeat() has no element after shard({num_shards}, {index}), so this rank would "
-                    "end while the others wait for it: repeat before the shard, or use fewer shards"
+                    f"repeat() has no element after shard({num_shards}, {index}), so this rank "
+                    "would end while the others wait: repeat before the shard, or use fewer shards"
                 )
                 raise as_spoiling_all(FailedPreconditionError(message))

@@ -6,7 +6,7 @@ from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.nesting import Nesting
 from cachecore.data._stages.seeds import Seeded
 from cachecore.data._stages.selecting import EvenShard, Shard, Take, shards_of
-from cachecore.data._stages.stage import Stage
+from cachecore.data._stages.stage import Stage, Values
 from cachecore.data._state.layout import in_order
 from cachecore.errors import InvalidArgumentError
 
@@ -53,8 +53,12 @@ def _counting_own_passes(root: Stage, shard: tuple[tuple[int, int], ...]) -> Sta
     counting = {stage: stage.seeds for stage in seeded if stage.seeds.reshuffle is not False}
     if all(isinstance(stage, Nesting) for stage in counting):
         return root
-    own = {stage: _seeds_for(shard, seeds) for stage, seeds in counting.items()}
-    return root.changed(lambda it: {} if own.get(it) is counting.get(it) else {"seeds": own[it]})
+    changes: dict[Stage, Values] = {
+        stage: {"seeds": own}
+        for stage, seeds in counting.items()
+        if (own := _seeds_for(shard, seeds)) is not seeds
+    }
+    return root.changed(lambda stage: changes.get(stage, {}))
 
 
 def _seeds_for(shard: object, seeds: Seeds) -> Seeds:

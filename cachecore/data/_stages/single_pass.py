@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from cachecore.data._iterators import fingerprint, snapshot
 from cachecore.data._state.sources import has_own_state
@@ -94,7 +94,7 @@ class History:
         if isinstance(iterable, SinglePass):
             return iterable.preview()
         if isinstance(iterable, Sized) or hasattr(iterable, "set_epoch"):  # They are read anew.
-            return iter(iterable)
+            return iter(cast(Iterable[Any], iterable))
         if has_own_state(iterable):
             return _rewinding(iterable)
         peeked = SinglePass([iter(iterable)])

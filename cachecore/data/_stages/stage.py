@@ -175,7 +175,8 @@ class PythonStage(Stage):
     `read()`
         Returns the next element, or END_OF_SEQUENCE. After that it is not called again and the
         inputs are released at once, so that is also how to end early. An Exception from it takes
-        an element's place, and `read` is called again. It must let other BaseExceptions through,
+        an element's place, and `read` is called again. One from `as_spoiling_all` ends the pass
+        instead, and has to leave the state as it was. `read` must let other BaseExceptions through,
         and keep what it has gathered, if need be with `rereads`.
     `save()`
         Returns a dict from which `restore` can go on, and changes nothing. The inputs' states and

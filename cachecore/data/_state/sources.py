@@ -63,14 +63,16 @@ class OwnState:
         iterable = self.keepers[0]
         if _is_of_hugging_face(iterable):
             iterable.load_state_dict({})  # It keeps a state for all the passes of that epoch.
-        elif iterable is not None and (self.is_resumed or self.history.has_resumed):
-            if self.history.repeats_start([first, iterable.state_dict()], self.is_resumed):
-                raise as_spoiling_all(
-                    FailedPreconditionError(
-                        f"the source of {self.label} starts a new pass where the loaded state was: "
-                        "have its load_state_dict apply to the next pass only"
-                    )
-                )
+            return
+        is_in_doubt = iterable is not None and (self.is_resumed or self.history.has_resumed)
+        if is_in_doubt and self.history.repeats_start(
+            [first, iterable.state_dict()], self.is_resumed
+        ):
+            message = (
+                f"the source of {self.label} starts a new pass where the loaded state was: "
+                "have its load_state_dict apply to the next pass only"
+            )
+            raise as_spoiling_all(FailedPreconditionError(message))
 
     def save(self) -> dict[str, Any]:
         fields: dict[str, Any] = {} if self.epoch is None else {"epoch": self.epoch}

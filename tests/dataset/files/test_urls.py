@@ -1,4 +1,4 @@
-"""Files through fsspec: in memory, in an archive, and from a server on loopback that has bad days."""
+"""Files through fsspec: in memory, in an archive, and from an unreliable server on loopback."""
 
 import contextlib
 import gzip
