@@ -46,7 +46,10 @@ def advice_for_csv(error: Exception) -> str:
             "types are inferred from the first rows, so give its CsvFileFormat "
             "convert_options=pyarrow.csv.ConvertOptions(column_types=...)"
         )
-    return "see the delimiter and invalid_row_handler of ParseOptions, and ReadOptions' encoding"
+    return (
+        "see delimiter, newlines_in_values and invalid_row_handler of pyarrow.csv.ParseOptions, "
+        "and encoding of ReadOptions"
+    )
 
 
 def check_columns(file: Any, first: Any, schema: Any) -> None:

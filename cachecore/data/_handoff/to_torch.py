@@ -85,7 +85,7 @@ def _with_own_draws(root: Stage, index: int) -> Stage:
 class TorchDataset(IterableDataset):  # type: ignore[misc]
     """What `Dataset.as_torch` returns. Its docstring tells the rules."""
 
-    _auto_shard = True
+    _auto_shard = True  # for pickles of version 0.1
 
     def __init__(self, dataset: DatasetBase, auto_shard: bool) -> None:
         self._dataset = dataset

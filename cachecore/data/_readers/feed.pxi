@@ -200,9 +200,9 @@ cdef class Feed:
         return True
 
     cdef Saved replay(self, list waiting):
-        # `waiting` has the items that were not taken, or at least those before `reached`.
+        # `waiting` has the items before `reached` that were not taken.
         cdef WorkItem item
-        owed = [self.reached - item.position for item in waiting if item.position < self.reached]
+        owed = [self.reached - item.position for item in waiting]
         return skipping(self.mark.saved, self.reached - self.mark.position, owed[::-1])
 
     cdef list outcome_to_hold(self, WorkItem item, value, bint failed, StageBase stage):

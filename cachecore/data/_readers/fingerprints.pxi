@@ -58,10 +58,14 @@ cdef uint64_t fold_value(uint64_t digest, value, int depth, Py_ssize_t visits) e
         # Other kinds of items may have padding, which holds anything.
         if cnp.PyArray_ISNUMBER(value) and cnp.PyArray_ITEMSIZE(value) <= 8:
             return fold_bytes(digest, cnp.PyArray_BYTES(value), cnp.PyArray_NBYTES(value))
-    if value is None or depth > MAX_FINGERPRINT_DEPTH or isinstance(value, SHARED_KINDS):
+    if value is None or depth > MAX_FINGERPRINT_DEPTH:
         return fold(digest, 0)
     if kind is tuple or kind is list or kind is dict or kind is set or kind is frozenset:
         return fold_items(fold(digest, len(value)), value, depth + 1, visits)
+    if is_numpy_scalar(value):
+        return fold_value(digest, value.item(), depth + 1, visits)
+    if isinstance(value, SHARED_KINDS):
+        return fold(digest, 0)
     return fold_value(digest, stand_in(value, FINGERPRINT_SAMPLES), depth + 1, visits)
 
 

@@ -99,7 +99,8 @@ cdef class IterableReader(Reader):
         try:
             result_of(NULL)
         except BaseException as error:
-            self.may_be_cut_short = is_interrupted()
+            is_unharmed = type(self.iterator) is CALLABLE_ITERATOR
+            self.may_be_cut_short = is_interrupted() and not is_unharmed
             if self.may_be_cut_short and self.can_start_over():
                 self.start_over()  # It may have taken an element that it will now never give.
             if not (self.is_borrowed and isinstance(error, Exception)):
@@ -110,9 +111,7 @@ cdef class IterableReader(Reader):
 
     @cython.final
     cdef bint can_start_over(self) except -1:
-        if self.keeps_state() or type(self.iterator) is CALLABLE_ITERATOR:
-            return False
-        return not getattr(self.stage, "is_single_pass", False)
+        return not (self.keeps_state() or getattr(self.stage, "is_single_pass", False))
 
     @cython.final
     cdef int start_over(self) except -1:

@@ -182,11 +182,11 @@ cdef class WorkQueue(SharedQueue):
     # States
 
     @cython.final
-    cdef list items(self):
+    cdef list items_before(self, uint64_t position):
         cdef list items = []
         with cython.critical_section(self):
             item = self.head
-            while item is not None:
+            while item is not None and (<WorkItem>item).position < position:
                 items.append(item)
                 item = (<WorkItem>item).next
         return items
@@ -200,7 +200,7 @@ cdef class WorkQueue(SharedQueue):
         if not self.feed.is_detached:
             return [], self.feed.capture(brief)
         if self.feed.can_replay():
-            saved = self.feed.replay([] if self.ordered else self.items())
+            saved = self.feed.replay(self.items_before(self.feed.reached))
             if brief or not saved.has_gaps:
                 return [], saved
             try:
@@ -246,9 +246,7 @@ cdef class WorkQueue(SharedQueue):
             self.is_draining = True
         try:
             self.work.notify()
-            for item in self.items():
-                if request is not None and item.position >= request.position:
-                    break
+            for item in self.items_before(UINT64_MAX if request is None else request.position):
                 while not self.is_done(item):
                     self.wait()
                 items.append(item)

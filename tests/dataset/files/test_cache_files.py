@@ -3,6 +3,7 @@
 import collections
 import errno
 import fractions
+import itertools
 import json
 import os
 import pickle
@@ -325,3 +326,19 @@ def test_on_a_network_disk_only_a_long_idle_partial_file_is_removed(path, locks,
     os.utime(partial, (0, 0))
     assert list(NEVER.cache(path)) == [0, 1, 2] and listing(path) == ["kept.cachecore"]
     assert list(live) == list(range(1, 9))
+
+
+def test_rows_that_a_batch_had_gathered_outlast_a_full_disk(path, monkeypatch):
+    def append(writer, payload, real=CacheWriter.append):
+        if next(calls) == 6:
+            raise OSError(errno.ENOSPC, "full")
+        real(writer, payload)
+
+    calls, batches = itertools.count(), Dataset.range(9).cache(path).batch(4).ignore_errors()
+    monkeypatch.setattr(CacheWriter, "append", append)
+    iterator, resumed = iter(batches), iter(batches)
+    assert next(iterator).tolist() == [0, 1, 2, 3]
+    with pytest.raises(OSError, match="full"):
+        next(iterator)
+    resumed.load_state_dict(iterator.state_dict())
+    assert [batch.tolist() for batch in resumed] == [[4, 5, 6, 7], [8]]

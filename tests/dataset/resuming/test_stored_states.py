@@ -4,11 +4,14 @@ Each file in `fixtures/states` has, for each of `stored_pipelines()`, a state an
 followed it. Never rewrite one: for a new stage or version, store `record()` in a new file.
 """
 
+import datetime
 import itertools
 import json
 import subprocess
 import sys
 import textwrap
+from pathlib import PurePosixPath
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,6 +26,7 @@ from dataset.resuming.random_pipelines import (
 from support import FIXTURES, child_environment
 
 from cachecore.data import Dataset, Options
+from cachecore.data._iterators import fingerprint
 
 STORED = {
     f"{path.stem}: {name}": entry
@@ -53,6 +57,7 @@ def stored_pipelines():
             Dataset.zip(Dataset.from_generator(Counting, args=[9]), numbers).map(digest_all)
         )
         .ignore_errors(),
+        "long buffer": Dataset.range(140).map(np.atleast_1d).shuffle(130),
         "generator": Dataset.from_generator(range, args=[9]),
         "windows": Dataset.counter(1, 2)
         .take(60)
@@ -144,3 +149,16 @@ def test_trainer_that_is_killed_twice_ends_with_the_same_weight(tmp_path):
     assert train("cut", "4", 41) == whole[:41]
     assert train("cut", "2", 20) == whole[38:58]
     assert train("cut", "3") == whole[53:]
+
+
+def fingerprinted():
+    return [
+        *(None, True, -1, 2**70, 0.5, "é", "x" * 10**5, b"bytes", np.float32(2), np.arange(10**4)),
+        *(np.eye(3)[:, 1], np.array(["a", 1], object), (1, [2]), {"a": {1, 2}}, list(range(999))),
+        *(PurePosixPath("a/b"), datetime.date(2020, 1, 2), SimpleNamespace(x=1, _y=object())),
+    ]
+
+
+def test_fingerprints_stay_the_same_since_states_hold_them():
+    stored = json.loads((FIXTURES / "states" / "parts" / "fingerprints.json").read_text("utf-8"))
+    assert list(map(fingerprint, fingerprinted())) == stored and len(set(stored)) == len(stored)
