@@ -263,8 +263,8 @@ class ArrowFiles(_ArrowParts, tag="arrow_files"):
         except (OSError, ValueError) as error:  # Arrow reports much damage as an OSError.
             if getattr(error, "errno", None) or isinstance(error, OpError):
                 raise
-            if arrow_checks.is_csv(file.format):  # One row's fault costs all those after it.
-                message = f"cannot read {file.path}: {error}: {arrow_checks.advice_for_csv(error)}"
+            if advice := arrow_checks.advice_for(error, file, self.schema):
+                message = f"cannot read {file.path}: {error}: {advice}"
                 raise as_unignorable(DataLossError(message)) from error
             raise DataLossError(f"cannot read {file.path}: {error}") from error
 

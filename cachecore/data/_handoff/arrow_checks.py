@@ -1,5 +1,6 @@
 """Files that pyarrow reads without complaint, but not as they were meant."""
 
+import contextlib
 from typing import Any
 
 import pyarrow as pa
@@ -40,7 +41,16 @@ def _not_utf8(part: str) -> InvalidArgumentError:
     )
 
 
-def advice_for_csv(error: Exception) -> str:
+def advice_for(error: Exception, file: Any, schema: Any) -> str | None:
+    """The way to read a file's remaining rows, or None if it is damaged."""
+    if not is_csv(file.format):
+        with contextlib.suppress(OSError, ValueError):
+            types = dict(zip(schema.names, schema.types, strict=True))
+            if any(
+                types.get(field.name, field.type) != field.type for field in file.physical_schema
+            ):
+                return "its types are not those of the first file, so give the dataset a schema"
+        return None
     if "conversion error" in str(error) and "UTF8" not in str(error):
         return (
             "types are inferred from the first rows, so give its CsvFileFormat "

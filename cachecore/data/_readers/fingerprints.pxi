@@ -12,6 +12,8 @@ cdef enum:
     FIRST_CHECKED = 8
     CHECK_STRIDE = 32
 
+cdef uint64_t NO_CONTENT = <uint64_t>1 << 63  # unlike any usual integer
+
 
 cpdef uint64_t fingerprint(value) except? 0:
     """A digest of a value's content, which is the same in every process and release."""
@@ -59,13 +61,13 @@ cdef uint64_t fold_value(uint64_t digest, value, int depth, Py_ssize_t visits) e
         if cnp.PyArray_ISNUMBER(value) and cnp.PyArray_ITEMSIZE(value) <= 8:
             return fold_bytes(digest, cnp.PyArray_BYTES(value), cnp.PyArray_NBYTES(value))
     if value is None or depth > MAX_FINGERPRINT_DEPTH:
-        return fold(digest, 0)
+        return fold(digest, NO_CONTENT)
     if kind is tuple or kind is list or kind is dict or kind is set or kind is frozenset:
         return fold_items(fold(digest, len(value)), value, depth + 1, visits)
     if is_numpy_scalar(value):
         return fold_value(digest, value.item(), depth + 1, visits)
     if isinstance(value, SHARED_KINDS):
-        return fold(digest, 0)
+        return fold(digest, NO_CONTENT)
     return fold_value(digest, stand_in(value, FINGERPRINT_SAMPLES), depth + 1, visits)
 
 

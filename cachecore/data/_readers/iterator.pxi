@@ -134,7 +134,8 @@ cdef class Iterator:
         else:
             self.turn.give_back()
         if type(error) is Halt:
-            error = error.args[0]
+            halt, error = error, error.args[0]
+            halt.args = ()  # It becomes the error's context, which would make a cycle.
             raise error from error.__cause__
         if isinstance(error, Stopped):
             raise self.refusal() from None

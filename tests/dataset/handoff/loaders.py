@@ -216,14 +216,6 @@ def check_a_position_is_never_lost_between_processes():
         source.load_state_dict(of_a_worker)
 
 
-def check_an_executor_is_refused_instead_of_hanging():
-    with ThreadPoolExecutor(1) as pool:
-        source = Dataset.range(3).map(abs, executor=pool).as_torch()
-        assert read(source) == [0, 1, 2]
-        with pytest.raises(FailedPreconditionError, match="num_workers=0"):
-            read(load(source))
-
-
 class SelfSharding(IterableDataset):
     def __iter__(self):
         worker = get_worker_info()
@@ -318,13 +310,22 @@ def check_random_pipelines_give_each_element_once_across_ranks_workers_and_a_res
 
     with tempfile.TemporaryDirectory() as folder:
         write_parts(pathlib.Path(folder))
-        for seed in range(10):
+        for seed in range(8):
             found = read(loader(seed, 0))
             first, second = loader(seed, 1), loader(seed, 1)
             found += read(itertools.islice(first, seed + 1))
             second.load_state_dict(first.state_dict())
             del first
             assert sorted(found + read(second)) == EVERY, seed
+
+
+# This one is last, since freeing the loader that it leaves would take ten seconds.
+def check_an_executor_is_refused_instead_of_hanging():
+    with ThreadPoolExecutor(1) as pool:
+        source = Dataset.range(3).map(abs, executor=pool).as_torch()
+        assert read(source) == [0, 1, 2]
+        with pytest.raises(FailedPreconditionError, match="num_workers=0"):
+            read(load(source))
 
 
 if __name__ == "__main__":

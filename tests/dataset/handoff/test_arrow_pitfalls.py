@@ -86,6 +86,13 @@ def test_column_that_the_first_file_lacks_is_refused(is_filtered, tmp_path):
         assert [tuple(row.values()) for row in Dataset.from_arrow(chosen)] == expected
 
 
+def test_later_file_of_another_type_is_not_ignored(tmp_path):
+    parquet.write_table(pa.table({"x": [1]}), tmp_path / "a.parquet")
+    parquet.write_table(pa.table({"x": [2.5]}), tmp_path / "b.parquet")
+    with pytest.raises(DataLossError, match="give the dataset a schema"):
+        list(Dataset.from_arrow(datasets.dataset(tmp_path)).ignore_errors())
+
+
 def test_file_that_was_rewritten_is_refused(tmp_path):
     parquet.write_table(pa.table({"x": range(3)}), path := tmp_path / "a.parquet")
     rows = Dataset.from_arrow(datasets.dataset(path))

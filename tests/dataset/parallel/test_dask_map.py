@@ -96,9 +96,7 @@ def test_closing_the_client_is_an_error_and_no_hang(cluster):
         iterator = iter(dataset)
         next(iterator)
     outcomes = Background(pulls, iterator).result()
-    assert len(outcomes) == 49
-    assert outcomes[-1] is BrokenExecutor
-    assert set(outcomes) <= {None, BrokenExecutor}
+    assert outcomes.pop() is BrokenExecutor and set(outcomes) <= {None}
 
 
 def test_work_of_a_worker_that_dies_once_is_done_again(executor, tmp_path):

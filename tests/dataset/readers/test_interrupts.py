@@ -152,8 +152,11 @@ def test_state_is_taken_after_an_interrupt_kept_a_resumed_interleave_from_starti
 @needs_signals
 def test_timer_that_interrupts_the_start_of_threads_loses_nothing():
     output = run_script("""
-        import random, signal
+        import random, signal, sys
         from cachecore.data import Dataset
+
+        # Python drops an interrupt that lands in a finalizer, as of a thread, and would report it.
+        sys.unraisablehook = lambda it: it.exc_type is KeyboardInterrupt or print(it)
 
         def interrupt(number, frame):
             if is_reading:
