@@ -3,6 +3,7 @@
 As a script it is one rank of several: it prints what it got of each pipeline in its arguments.
 """
 
+import contextlib
 import functools
 import itertools
 import json
@@ -91,7 +92,7 @@ class Conserving(Builder):
                 lambda: ds.prefetch(ahead),
                 lambda: ds.map(hazard).prefetch(ahead),
                 lambda: ds.map(hazard, calls, deterministic=n > 2),
-                lambda: ds.map(abs, 2, deterministic=n > 1, executor=self.executor()),
+                lambda: self.on_executor(ds, n > 1),
                 lambda: ds.map(filling_one_buffer(), calls).shuffle(n).map(take_in_place, calls),
                 lambda: ds.random_map(lambda x, rng: hazard(x), None, calls),
                 lambda: ds.filter(lambda x: hazard(x) >= 0),
@@ -111,6 +112,11 @@ class Conserving(Builder):
                 lambda: ds.cache(),
             ]
         )()
+
+    def on_executor(self, ds, is_ordered):
+        # Small chunks leave work undone for when its workers are killed.
+        pool = self.executor()
+        return ds.map(abs, 2, is_ordered, executor=pool, chunk_size=pool and 1)
 
     def sharded(self, world, rank):
         ds = self.source()
@@ -148,6 +154,9 @@ class Job:
         for pool, pid in self.pools:
             if pid != os.getpid():
                 os.kill(pid, signal.SIGKILL)
+                with contextlib.suppress(BrokenExecutor):
+                    while True:  # until the pool has noticed
+                        pool.submit(int).result()
             pool.shutdown()
         self.pools.clear()
 
