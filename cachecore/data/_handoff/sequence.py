@@ -9,6 +9,7 @@ from cachecore._checks import wrong_type
 from cachecore.data._iterators import Indexing, IndexReader, fingerprint, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage
+from cachecore.data._state import sources
 
 
 class ByIndex(Stage):
@@ -53,7 +54,7 @@ class FromSequence(ByIndex, tag="from_sequence"):
 
     def set_epoch(self, epoch: int) -> None:
         if hasattr(self.source, "set_epoch"):
-            self.source.set_epoch(epoch)
+            sources.set_epoch(self.source, epoch)
 
     def element_at(self, index: int) -> Any:
         # The item is often a view of the source, or a buffer that the next one will overwrite.

@@ -22,6 +22,7 @@ from cachecore.data._stages import checks
 from cachecore.data._stages.iterables import FromGenerator, FromIterable
 from cachecore.data._stages.mapping import ExecutorMap, Seeding
 from cachecore.data._stages.stage import Stage, Values
+from cachecore.data._state import sources
 from cachecore.data._state.layout import in_order
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
@@ -118,6 +119,8 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         stage, (index, count) = self._dataset._stage, _reader()
         if self._made_in != os.getpid() and ExecutorMap in map(type, in_order(stage)):
             raise FailedPreconditionError("an executor stays in its process: use num_workers=0")
+        if count > 1:
+            sources.take_turns_with_workers(self._epochs.locked)
         if self._auto_shard:
             stage = share_of(stage, index, count, partial(_compare, self._epochs))
         else:

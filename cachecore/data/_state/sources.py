@@ -2,6 +2,8 @@
 
 import sys
 import weakref
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from cachecore.data._elements.reachable import reachable
@@ -10,6 +12,21 @@ from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 # By the id of an iterable. Its `state_dict` tells of the pass that began last, and of no other.
 _LATEST: "weakref.WeakValueDictionary[int, OwnState]" = weakref.WeakValueDictionary()
+
+
+# In a DataLoader's worker, what gives a lock that its siblings share.
+_workers_lock: Callable[[], AbstractContextManager[Any]] | None = None
+
+
+def take_turns_with_workers(lock: Callable[[], AbstractContextManager[Any]]) -> None:
+    global _workers_lock
+    _workers_lock = _workers_lock or lock
+
+
+def set_epoch(source: Any, epoch: int) -> None:
+    """A Hugging Face stream adds the difference to shared memory, so two at once overshoot."""
+    with _workers_lock() if _workers_lock else nullcontext():
+        source.set_epoch(epoch)
 
 
 def has_own_state(source: object) -> bool:
@@ -33,7 +50,7 @@ class OwnState:
         if hasattr(iterable, "set_epoch"):
             self.epoch = epoch if self.epoch is None else self.epoch
             if self.epoch is not None:
-                iterable.set_epoch(self.epoch)
+                set_epoch(iterable, self.epoch)
             elif type(current := getattr(iterable, "epoch", None)) is int:
                 self.epoch = current
         self._load(iterable, 0)

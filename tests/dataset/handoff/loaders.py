@@ -3,6 +3,7 @@
 It runs those that its arguments name, and prints as JSON the traceback of each, or null.
 """
 
+import contextlib
 import importlib.util
 import io
 import itertools
@@ -12,6 +13,7 @@ import pathlib
 import random
 import sys
 import tempfile
+import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -276,6 +278,29 @@ def check_a_hugging_face_stream_is_read_once_in_each_epoch_and_resumes():
     resumed.load_state_dict(loader.state_dict())
     assert (rest := read(resumed)) == read(iterator) and second + rest != first
     assert sorted(first) == sorted(second + rest) == sorted(read(resumed)) == list(range(40))
+
+
+class AddingEpochs:
+    """Sets its epoch as Hugging Face does, and waits in the middle of that for a second worker."""
+
+    def __init__(self):
+        self.shared, self.barrier = FORK.Value("i"), FORK.Barrier(2)
+
+    def set_epoch(self, epoch):
+        difference = epoch - self.shared.value
+        with contextlib.suppress(threading.BrokenBarrierError):
+            self.barrier.wait(0.3)
+        with self.shared.get_lock():
+            self.shared.value += difference
+
+    def __iter__(self):
+        return iter([self.shared.value])
+
+
+def check_workers_take_turns_to_set_the_epoch_of_a_source():
+    source = Dataset.from_iterable(AddingEpochs()).as_torch(auto_shard=False)
+    source.set_epoch(3)
+    assert read(load(source)) == [3, 3]
 
 
 class Noisy:
