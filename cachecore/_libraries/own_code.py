@@ -42,11 +42,12 @@ def claim_package_of(function: Any) -> None:
             forget()
 
 
+def is_own_package(package: str) -> bool:
+    return not _is_standard(package) and (package in _claimed or not _is_installed(package))
+
+
 def is_own(cls: type) -> bool:
-    package = package_of(cls)
-    if compiled_base(cls) is cls or _is_standard(package):
-        return False
-    return package in _claimed or not _is_installed(package)
+    return compiled_base(cls) is not cls and is_own_package(package_of(cls))
 
 
 def slot_names(cls: type) -> list[str]:

@@ -13,6 +13,7 @@ from cachecore.data._stages import (
     filtering,
     sampling,
     selecting,
+    sharding,
 )
 from cachecore.data._stages.checks import Function
 
@@ -62,7 +63,8 @@ class OrderMethods(DatasetBase):
         Parameters
         ----------
         count : int, optional
-            The number of passes. With None or -1 they go on until one gives no element.
+            The number of passes. With None or -1 they go on until one gives no element. After a
+            `shard` that is a `FailedPreconditionError`, since other ranks would wait for this one.
         name : str, optional
             A label for the stage.
 
@@ -127,6 +129,9 @@ class OrderMethods(DatasetBase):
     ) -> Dataset:
         """Every `num_shards`-th element, from position `index` on.
 
+        All ranks have to read the same order, so from now on the stages before it have fixed
+        defaults for their seeds and cycle lengths, and `deterministic=False` is ignored there.
+
         Parameters
         ----------
         num_shards : int
@@ -141,14 +146,16 @@ class OrderMethods(DatasetBase):
         Raises
         ------
         InvalidArgumentError
-            Unless `0 <= index < num_shards`.
+            Unless `0 <= index < num_shards`, or if a source is a set.
+        FailedPreconditionError
+            If an unseeded stage before it has given an order that has to stay, as under a `cache`.
 
         Examples
         --------
         >>> list(Dataset.range(10).shard(3, 1))
         [1, 4, 7]
         """
-        stage = selecting.shard_stage(self._stage, num_shards, index, drop_remainder, name)
+        stage = sharding.shard_stage(self._stage, num_shards, index, drop_remainder, name)
         return Dataset._from_stage(stage)
 
     def unique(self, name: str | None = None) -> Dataset:
@@ -226,8 +233,8 @@ class OrderMethods(DatasetBase):
 
         Raises
         ------
-        concurrent.futures.BrokenExecutor
-            From the input. It is passed on, because it would spoil every later element too.
+        Exception
+            Those of the input that would cost good elements too, such as `BrokenExecutor`.
 
         Examples
         --------

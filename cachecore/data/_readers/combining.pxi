@@ -31,7 +31,7 @@ cdef class ConcatenateReader(Reader):
             part = self.next_part()
             try:
                 self.input = self.open(part)
-            except KeyboardInterrupt:
+            except INTERRUPTS:
                 self.waiting.append(part)
                 self.begun -= 1
                 raise
@@ -69,6 +69,10 @@ cdef class ZipReader(Reader):
         self.filler = LayoutFiller()
         self.filler.values = []
         self.inputs = [self.open(source) for source in stage.inputs]
+        # They may have one maker, whose next element must not overwrite the one before.
+        lent = [place for place, source in enumerate(stage.inputs) if (<StageBase>source).is_lent]
+        for place in lent[:-1]:
+            self.inputs[place] = securing(self.inputs[place])
         return 0
 
     cdef int release(self) except -1:
@@ -84,7 +88,7 @@ cdef class ZipReader(Reader):
                 element = (<Reader>self.inputs[len(values)]).next()
             except Exception as error:
                 element = None
-                if self.error is None or spoils_all(error):
+                if self.error is None or is_unignorable(error):
                     self.error = error
             if element is END:
                 self.release()
@@ -95,7 +99,7 @@ cdef class ZipReader(Reader):
             if not self.inputs:
                 return END
             return tuple(values) if self.gives_indices else self.filler.walk(self.layout, 0)
-        except KeyboardInterrupt:
+        except INTERRUPTS:
             values = []  # They stay for the next call.
             raise
         finally:

@@ -44,6 +44,7 @@ cdef class Iterator:
 
     # Only the thread whose turn it is may touch these:
     cdef Reader root
+    cdef Reader halted  # None, or the root that a Halt has ended, which is kept for its state
     cdef StageBase stage  # None once it is closed
     cdef Ledger ledger
     cdef object epoch
@@ -73,6 +74,8 @@ cdef class Iterator:
         if epoch is None:
             self.ledger.go_live()
         self.root = self.open_root(self.ledger)
+        if epoch is not None:
+            self.stage.announce_epoch(self.epoch)
 
     cdef Reader open_root(self, Ledger ledger):
         cdef Reader place = Reader.__new__(Reader)
@@ -92,7 +95,7 @@ cdef class Iterator:
             failed = False
         finally:
             if failed:
-                self.end_failed_turn()
+                self.end_failed_turn(True)
         if element is not END:
             self.end_turn()
             return element
@@ -122,12 +125,18 @@ cdef class Iterator:
         self.let_go()
         raise self.refusal()
 
-    cdef int end_failed_turn(self) except -1:
+    cdef int end_failed_turn(self, bint is_reading=False) except -1:
         error = sys.exception()
+        if type(error) is Halt and is_reading:
+            self.root, self.halted = ENDED, self.root
         if self.scope.stopped:
             self.let_go()
         else:
             self.turn.give_back()
+        if type(error) is Halt:
+            halt, error = error, error.args[0]
+            halt.args = ()  # It becomes the error's context, which would make a cycle.
+            raise error from error.__cause__
         if isinstance(error, Stopped):
             raise self.refusal() from None
         if isinstance(error, StopIteration):
@@ -137,8 +146,11 @@ cdef class Iterator:
 
     cdef void let_go(self) noexcept:
         # Ends the turn of an iterator that was closed.
-        self.root, self.stage, self.ledger = ENDED, None, None
+        self.root, self.halted, self.stage, self.ledger = ENDED, None, None, None
         self.turn.give_back()
+
+    cdef Reader last_root(self):
+        return self.root if self.halted is None else self.halted
 
     cdef object next_of_deep(self):
         cdef int outer = THIS_THREAD.depth, depth = outer + self.stage.depth
@@ -153,7 +165,9 @@ cdef class Iterator:
     def next(self):
         """Returns the next element, as `next(iterator)` does.
 
-        An exception from the pipeline takes its element's place, and the next call goes on.
+        An exception from the pipeline takes its element's place, and the next call goes on. A
+        failure that is no element's fault, such as a dead worker, ends the pass instead, and its
+        state stays just before that.
 
         Raises
         ------
@@ -207,7 +221,10 @@ cdef class Iterator:
         cdef Saved saved
         self.begin_turn()
         try:
-            saved = new_saved(self.stage, 0, [self.root.save(False)], None, False)
+            fields = {"began_in_version": 1} if self.ledger.origins.began_in_version_1 else {}
+            if not self.ledger.keeps_order and (unordered := unordered_places(self.stage)):
+                fields["unordered"] = unordered
+            saved = new_saved(self.stage, 0, [self.last_root().save(False)], fields, False)
             saved.pipeline, saved.variables = self.stage, self.ledger.save(self.stage)
             epoch = self.epoch
         except BaseException:
@@ -230,8 +247,8 @@ cdef class Iterator:
         Raises
         ------
         InvalidArgumentError
-            If the state is damaged, or is of other stages or other arguments that decide the order.
-            The iterator then stays where it was.
+            If the state is damaged, or is of other stages, other arguments that decide the order or
+            other arrays. The iterator then stays where it was.
         FailedPreconditionError
             If the iterator is closed.
         """
@@ -250,8 +267,13 @@ cdef class Iterator:
             raise wrong_type("state", "a dict from state_dict()", state)
         try:
             saved, epoch = from_dict(state, Saved, self.stage)
-            check_pipeline(saved.pipeline, self.stage)
+            check_pipeline(saved, self.stage)
             ledger, later = new_ledger(self.stage, 0 if epoch is None else checked_epoch(epoch)), []
+            version = saved.fields.get("began_in_version", state["version"])
+            ledger.origins.began_in_version_1 = version == 1
+            # What a state skips is right only in the order that it was saved with.
+            unordered = set(unordered_places(self.stage))
+            ledger.keeps_order = not unordered.issubset(saved.fields.get("unordered", ()))
             if saved.variables is not None:
                 ledger.origins.loaded = dict(saved.variables[1])
                 later.append((ledger, self.stage, saved.variables))
@@ -262,13 +284,15 @@ cdef class Iterator:
             blame_state(error, self.stage)
             raise
         # No new thread has started yet. The old ones must be out of the sources before one does.
-        root, self.root = self.root, root
+        root, self.root, self.halted = self.last_root(), root, None
         self.ledger, self.epoch = ledger, epoch
         if epoch is None:
             ledger.go_live()
         (<Reader>root).release()
         if self.scope.threads is not None:
             self.scope.threads.wait()
+        if ledger.epoch_for_sources() is not None:
+            self.stage.announce_epoch(epoch)
         return 0
 
     def profile(self):
@@ -315,7 +339,7 @@ cdef class Iterator:
         if not wait or not self.turn.take(self.scope):
             return 0
         # With the turn once had, nobody is left to start a producer.
-        root = self.root
+        root = self.last_root()
         self.let_go()
         if self.scope.threads is not None:
             self.scope.threads.wait()

@@ -12,7 +12,6 @@ cdef class Inner:
     cdef Reader reader
     cdef Ledger ledger
     cdef uint64_t number
-    cdef bint is_calling
     cdef bint is_reread  # whether a state finds the argument by reading the input up to `number`
 
     @cython.final
@@ -26,11 +25,8 @@ cdef class Inner:
 
     @cython.final
     cdef int make(self, Call call, element) except -1:
-        self.argument = element if is_scalar(element) else kept_argument(element)
-        self.is_calling = True
-        result = call.on_element(element)
-        self.is_calling = False
-        return self.take_result(result, "map_func")
+        self.argument = element if is_scalar(element) else kept_copy(element)
+        return self.take_result(call.on_element(element), "map_func")
 
     @cython.final
     cdef int make_again(self, Call call, element, StageBase owner, uint64_t number) except -1:
@@ -65,26 +61,9 @@ cdef class Inner:
 
     @cython.final
     cdef int restore(self, Saved saved, list later) except -1:
-        check_pipeline(saved.pipeline, self.stage)
+        check_pipeline(saved, self.stage)
         self.reader = resume(self.reader, saved.inputs[0], later)
         return 0
-
-
-cdef object kept_argument(element):
-    # The function may write to its argument. What can't be written to may be larger than memory.
-    if cnp.PyArray_Check(element):
-        if type(element) is NUMPY_MEMMAP or not cnp.PyArray_ISWRITEABLE(element):
-            return element
-    elif type(element) is tuple or type(element) is dict:
-        try:
-            return map_leaves(_kept_leaf, element)
-        except InvalidArgumentError:  # nested too deep
-            pass
-    return snapshot(element)
-
-
-def _kept_leaf(leaf):
-    return kept_argument(leaf)
 
 
 cdef class InterleaveReader(Reader):
@@ -129,9 +108,8 @@ cdef class InterleaveReader(Reader):
             inner.open(self, self.seeds, last_of(self.input))
             failed = False
         finally:
-            if failed and not inner.is_calling and is_interrupted():
-                element = element if inner.stage is None else inner.argument
-                self.input = put_back(self.input, element)
+            if failed:
+                self.put_back_if_interrupted(element if inner.argument is None else inner.argument)
         return inner
 
     cdef object read(self, slot):
@@ -189,7 +167,7 @@ cdef class InterleaveReader(Reader):
         return found
 
     cdef Saved save_input(self, bint brief):
-        return self.input.save(brief)
+        return self.save_arguments(brief)
 
     cdef Saved save_slot(self, slot, bint brief):
         return (<Inner>slot).save(brief)

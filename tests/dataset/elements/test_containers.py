@@ -339,10 +339,9 @@ def test_program_can_talk_to_its_generator_through_args():
 
 @pytest.mark.parametrize("copier", COPIERS)
 def test_own_classes_are_shared_until_they_are_registered(copier):
-    @dataclasses.dataclass
     class Sample:
-        values: list
-        lock: object = dataclasses.field(default_factory=threading.Lock)
+        def __init__(self, values):
+            self.values, self.lock = values, threading.Lock()
 
     sample = Sample([0])
     assert next(iter(COPIERS[copier](sample))) is sample

@@ -252,9 +252,11 @@ def test_images_are_copied(copier):
     assert [each.convert("RGB").getpixel((0, 0)) for each in (second, *batch)] == [(9, 8, 7)] * 2
 
 
-def test_pydantic_models_are_single_values_and_shared():
+def test_pydantic_models_are_single_values_and_copied():
     sample = pytest.importorskip("pydantic").create_model("Sample", x=(list, ...))(x=[1])
-    assert batch_of(sample)[0] is next(iter(COPIERS["cache"](sample))) is sample
+    [batched], [cached] = batch_of(sample), COPIERS["cache"](sample)
+    sample.x.append(2)
+    assert batched.x == cached.x == [1]
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,9 @@
 import collections
 import errno
 import fractions
+import itertools
 import json
+import os
 import pickle
 import shutil
 import struct
@@ -100,19 +102,13 @@ def test_only_a_whole_pass_without_errors_is_kept(path):
     assert list(Dataset.range(3).cache(path).take(3)) == list(NEVER.cache(path)) == [0, 1, 2]
 
 
-@pytest.mark.parametrize("source", ["function", "generator"])
-def test_a_pass_whose_input_was_interrupted_is_not_kept(path, source):
+def test_a_pass_whose_input_was_interrupted_loses_nothing_and_is_not_kept(path):
     function = FailAt(1, error=KeyboardInterrupt)
-    if source == "function":
-        dataset, rest = Dataset.range(3).map(function), [2]
-    else:
-        dataset, rest = Dataset.from_generator(lambda: (function(x) for x in range(3))), []
-    with iter(dataset.cache(path)) as iterator:
+    with iter(Dataset.range(3).map(function).cache(path)) as iterator:
         with pytest.raises(KeyboardInterrupt):
             list(iterator)
-        state = iterator.state_dict()
-        assert list(iterator) == rest and listing(path) == []
-        function.bad = ()
+        state, function.bad = iterator.state_dict(), ()
+        assert list(iterator) == [1, 2] and listing(path) == []
         iterator.load_state_dict(state)
         assert list(iterator) == [1, 2]
     assert list(NEVER.cache(path)) == [0, 1, 2]
@@ -308,3 +304,41 @@ def test_a_forked_child_reads_on_and_leaves_the_file_to_its_parent(path):
             is_child and sys.exit()
     """
     assert run_script(script, path).splitlines() == ["15 False", *["15 True"] * 3]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there an open file cannot be removed")
+@pytest.mark.parametrize("locks", ["do nothing", "are refused", "stay on their machine"])
+def test_on_a_network_disk_only_a_long_idle_partial_file_is_removed(path, locks, monkeypatch):
+    def flock(file, operation):
+        if locks == "are refused":
+            raise OSError(errno.ENOLCK, "no locks")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("fcntl.flock", flock)
+        if locks == "stay on their machine":
+            patch.setattr("socket.gethostname", lambda: "another node")
+        live = iter(Dataset.range(9).cache(path))
+        next(live)
+    if locks != "stay on their machine":
+        monkeypatch.setattr("fcntl.flock", flock)
+    (partial,) = path.parent.iterdir()
+    assert list(Dataset.range(3).cache(path)) == [0, 1, 2] and partial.exists()
+    os.utime(partial, (0, 0))
+    assert list(NEVER.cache(path)) == [0, 1, 2] and listing(path) == ["kept.cachecore"]
+    assert list(live) == list(range(1, 9))
+
+
+def test_rows_that_a_batch_had_gathered_outlast_a_full_disk(path, monkeypatch):
+    def append(writer, payload, real=CacheWriter.append):
+        if next(calls) == 6:
+            raise OSError(errno.ENOSPC, "full")
+        real(writer, payload)
+
+    calls, batches = itertools.count(), Dataset.range(9).cache(path).batch(4).ignore_errors()
+    monkeypatch.setattr(CacheWriter, "append", append)
+    iterator, resumed = iter(batches), iter(batches)
+    assert next(iterator).tolist() == [0, 1, 2, 3]
+    with pytest.raises(OSError, match="full"):
+        next(iterator)
+    resumed.load_state_dict(iterator.state_dict())
+    assert [batch.tolist() for batch in resumed] == [[4, 5, 6, 7], [8]]
