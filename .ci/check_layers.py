@@ -13,21 +13,19 @@ import tempfile
 from pathlib import Path
 
 PACKAGE = Path("cachecore")
-LAYERS = ["include", "common.pxi", "keys", "table", "values", "caches", "functions", "api"]
-BELOW_THE_ENGINE = {
-    f"cachecore.{name}"
-    for name in (
-        "_builds",
-        "_checks",
-        "_disposal",
-        "_leasing",
-        "_read_only",
-        "_removal",
-        "_stats",
-        "_threads",
-        "errors",
-    )
-}
+LAYERS = [
+    "include",
+    "common.pxi",
+    "keys",
+    "table",
+    "values",
+    "caches",
+    "pool",
+    "memoize",
+    "functions",
+    "api",
+]
+BELOW_THE_ENGINE = re.compile(r"cachecore\.(_base\..*|_builds\..*|_process\.threads|errors)")
 INCLUDE = re.compile(r'^include "(_engine/.+)"', re.MULTILINE)
 IMPORT = re.compile(r"^\s*(?:from|import) (cachecore[\w.]*)", re.MULTILINE)
 
@@ -52,7 +50,7 @@ def main() -> None:
         sys.exit(f"_core.pyx includes {order}, and should include {LAYERS}")
     for part in parts:
         imported = set(IMPORT.findall((PACKAGE / part).read_text(encoding="utf-8")))
-        if upward := imported - BELOW_THE_ENGINE:
+        if upward := set(itertools.filterfalse(BELOW_THE_ENGINE.fullmatch, imported)):
             sys.exit(f"{part} imports {sorted(upward)}, which is above the engine")
     for count, layer in enumerate(LAYERS[:-1], 1):
         if errors := compile_errors([p for p in parts if layer_of(p) in LAYERS[:count]]):

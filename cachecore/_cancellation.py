@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from cachecore import _core
-from cachecore._checks import check_callable
+from cachecore._base.checks import check_callable
 
 
 class CancellationManager:

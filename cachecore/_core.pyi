@@ -1,7 +1,7 @@
 # The docstrings are copies: edit those in _engine/, build, and run .ci/sync_docstrings.py.
 
 import enum
-from collections.abc import Callable, Coroutine, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from functools import _CacheInfo
 from types import GenericAlias
@@ -19,11 +19,11 @@ from typing import (
 
 from typing_extensions import disjoint_base
 
+from cachecore._base.removal import RemovalCause
+from cachecore._base.stats import Stats
 from cachecore._cancellation import CancellationManager
 from cachecore._libraries import Rules
 from cachecore._libraries.constants import Adapter
-from cachecore._removal import RemovalCause
-from cachecore._stats import Stats
 
 _T = TypeVar("_T")
 _Kernel_co = TypeVar("_Kernel_co", covariant=True)
@@ -95,8 +95,6 @@ class CacheBase:
     ) -> None: ...
     def _removals(self) -> int: ...
     def _check_invariants(self) -> None: ...
-
-Cache = CacheBase
 
 @disjoint_base
 class OpSegment(CacheBase):
@@ -856,8 +854,7 @@ class KernelPool(CacheBase):
         """
     def __contains__(self, key: Hashable, /) -> bool: ...
     async def _alease(self, key: Any) -> Lease[Any]: ...
-    async def _await_kernel(self, key: Any, seconds: float, reloads: bool) -> Lease[Any] | None: ...
-    def _request(self, key: Any, blocks: bool, reloads: bool) -> Any: ...
+    def _await_kernel(self, key: Any, seconds: float, reloads: bool) -> Awaitable[Any]: ...
     def _drop_inherited(self) -> list[object]: ...
     def _unfinished(self) -> tuple[bool, bool]: ...
     def leases(self) -> dict[Any, int]:
@@ -1028,9 +1025,6 @@ class TensorKey:
 
 def use_rules(table: dict[int, Rules], find: Callable[[type], Rules], none: Rules) -> None:
     """`table` has Rules by the id of a class, `find(cls)` adds to it, and `none` says nothing."""
-
-def load_helpers() -> int:
-    """Import what all caches but `lru_cache` need."""
 
 def forget_plans() -> None:
     """Call it after the rules of any class have changed."""

@@ -30,7 +30,7 @@ Locks, in order
 Tasks
     A task waits in the same graph as a thread. Its build is *detached*: it runs in a task or on a
     worker thread of its own, and has its own hold on the placeholder. What a task frees is disposed
-    on a worker thread. The steps between are Python, in _builds.py and _leasing.py.
+    on a worker thread. table/miss.pxi tells the whole story.
 
 The collector
     Only threads attached to the interpreter link and unlink entries or change references, so
@@ -83,7 +83,8 @@ include "_engine/table/build.pxi"
 include "_engine/table/graph.pxi"
 include "_engine/table/wait.pxi"
 include "_engine/table/tasks.pxi"
-include "_engine/table/batches.pxi"
+include "_engine/table/claims.pxi"
+include "_engine/table/miss.pxi"
 include "_engine/table/native.pxi"
 include "_engine/table/native_build.pxi"
 include "_engine/table/background.pxi"
@@ -111,26 +112,31 @@ include "_engine/caches/tensor_handle_cache.pxi"
 include "_engine/caches/native_cache.pxi"
 include "_engine/caches/eager_context.pxi"
 include "_engine/caches/session_state.pxi"
-include "_engine/caches/budget.pxi"
-include "_engine/caches/lines.pxi"
-include "_engine/caches/room.pxi"
-include "_engine/caches/fairness.pxi"
-include "_engine/caches/kernel_pool.pxi"
-include "_engine/caches/lease.pxi"
-include "_engine/caches/request.pxi"
-include "_engine/caches/pool_waits.pxi"
 include "_engine/caches/lru_cache.pxi"
 include "_engine/caches/mapping_table.pxi"
 include "_engine/caches/mapping_builds.pxi"
 include "_engine/caches/mapping.pxi"
-include "_engine/caches/instance_caches.pxi"
-include "_engine/caches/watched.pxi"
-include "_engine/caches/memoize_hits.pxi"
-include "_engine/caches/memoize.pxi"
-include "_engine/caches/memoize_calls.pxi"
-include "_engine/caches/memoize_async.pxi"
-include "_engine/caches/batched.pxi"
-include "_engine/caches/memoized_method.pxi"
+
+# KernelPool
+include "_engine/pool/budget.pxi"
+include "_engine/pool/lines.pxi"
+include "_engine/pool/room.pxi"
+include "_engine/pool/fairness.pxi"
+include "_engine/pool/kernel_pool.pxi"
+include "_engine/pool/lease.pxi"
+include "_engine/pool/claims.pxi"
+include "_engine/pool/loading.pxi"
+include "_engine/pool/waits.pxi"
+
+# memoize
+include "_engine/memoize/instance_caches.pxi"
+include "_engine/memoize/watched.pxi"
+include "_engine/memoize/hits.pxi"
+include "_engine/memoize/memoized.pxi"
+include "_engine/memoize/calls.pxi"
+include "_engine/memoize/awaited.pxi"
+include "_engine/memoize/batched.pxi"
+include "_engine/memoize/method.pxi"
 
 # Functions: their instances, steps and calls
 include "_engine/functions/runtime.pxi"

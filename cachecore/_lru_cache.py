@@ -10,7 +10,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 if TYPE_CHECKING:
-    from cachecore._protocols import LruCached
+    from cachecore._memoize.protocols import LruCached
 
 
 @overload

@@ -10,18 +10,21 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, 
 from concurrent.futures import Executor, Future
 from typing import Any
 
-from cachecore import _core, _exit
+from cachecore import _core
+from cachecore._base.checks import check_callable, check_text, wrong_type
 from cachecore._cancellation import CancellationManager
-from cachecore._checks import check_callable, check_text, wrong_type
+from cachecore._functions.runner import NestingRunner, after_the_call
+from cachecore._functions.step import Step, current_step, step_ids
 from cachecore._mixins import Closing, StaysInProcess
-from cachecore._runner_depth import after_the_call
-from cachecore._step import Step, current_step, step_ids
+from cachecore._process.exit import program_end
+from cachecore._process.fork import load
 from cachecore.function_library_runtime import FunctionLibraryRuntime
 
 __all__ = ["CapturedFunction", "IteratorContext"]
 
 # Made on first use. `setdefault` settles a race without a lock, which a fork could leave held.
 _default_lib: dict[None, FunctionLibraryRuntime] = {}
+_DEFAULT_RUNNER = NestingRunner()
 _logger = logging.getLogger("cachecore")
 
 
@@ -63,17 +66,12 @@ class IteratorContext(_core.IteratorContext, StaysInProcess):
         if lib is None and not _default_lib:
             _default_lib.setdefault(None, FunctionLibraryRuntime())
         self._attach(_default_lib[None] if lib is None else lib, function_library)
-        self._runner = runner
+        self._runner = _DEFAULT_RUNNER if runner is None else runner
 
     @property
     def runner(self) -> Executor:
         """The executor that `run_async` uses."""
-        if self._runner is not None:
-            return self._runner
-        # Not at the top: thread pools can't be imported once the main thread has ended.
-        from cachecore._runner import default_runner
-
-        return default_runner()
+        return self._runner
 
     @property
     def function_library(self) -> Mapping[str, Callable[..., Any]] | None:
@@ -144,9 +142,7 @@ class CapturedFunction(_core.CapturedFunction, Closing):
             raise wrong_type("func", "callable, or the name of a function", func)
         check = None
         if ret_types is not None:
-            from cachecore._return_types import ReturnTypes  # Loads NumPy.
-
-            check = ReturnTypes(ret_types)
+            check = load("cachecore._functions.return_types").ReturnTypes(ret_types)  # With NumPy.
             ret_types = check.dtypes
         self._capture(target, tuple(captured_inputs), attrs, check, CancellationManager(), Step)
         self._func = func
@@ -244,9 +240,8 @@ class _AsyncCall:
 
     def __init__(self, function: CapturedFunction, ctx: IteratorContext, future: "Future[Any]"):
         self.runner = ctx.runner
-        _exit.cancel_ahead_of_executors()
         self.args: list[Any] = []
-        self.scope: tuple[CancellationManager, ...] = (_exit.program_end,)
+        self.scope: tuple[CancellationManager, ...] = (program_end(),)
         if _core.is_in_step():
             self.scope += (current_step().cancellation_manager,)
         # Taken by whichever comes first: the call, or the news that the runner won't make it.

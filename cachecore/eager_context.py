@@ -1,7 +1,7 @@
 """Scalar constants for NumPy, PyTorch and JAX, converted once."""
 
 from cachecore import _core
-from cachecore._checks import as_bound, check_text
+from cachecore._base.checks import as_bound, check_text
 from cachecore._libraries.constants import Adapter, load_adapter
 from cachecore._mixins import Described, StaysInProcess
 from cachecore.tensor_handle_cache import TensorHandleCache

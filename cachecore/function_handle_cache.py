@@ -1,7 +1,7 @@
 """One owner's function instances, with state that no other owner shares."""
 
 from cachecore import _core
-from cachecore._checks import as_int
+from cachecore._base.checks import as_int
 from cachecore._mixins import Closing, Described, StaysInProcess
 from cachecore.errors import InvalidArgumentError
 from cachecore.function_library_runtime import FunctionLibraryRuntime

@@ -1,18 +1,29 @@
 """Models and other costly objects, shared by lease."""
 
+import asyncio
 import contextlib
 import functools
 import math
-import os
-import sys
 import time
 from collections.abc import Callable, Coroutine, Hashable
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from cachecore import _core, _registry
-from cachecore._checks import as_bound, as_int, as_seconds, check_callable, check_flag, check_text
+from cachecore import _core
+from cachecore._base.checks import (
+    as_bound,
+    as_int,
+    as_seconds,
+    check_callable,
+    check_flag,
+    check_text,
+)
+from cachecore._builds.disposal import may_wait_for_loops
+from cachecore._builds.loops import on_thread, running_loop_or_none, start_on_thread
 from cachecore._core import Lease
-from cachecore._mixins import Closing, Described, OnePerProcess
+from cachecore._mixins import Closing, Described
+from cachecore._process import registry
+from cachecore._process.fork import in_forked_child
+from cachecore._process.pickling import OnePerProcess
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 __all__ = ["KernelPool", "Lease"]
@@ -285,8 +296,6 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         >>> asyncio.run(KernelPool(str.upper).arun("encoder", str.count, "E"))
         2
         """
-        from cachecore._loops import start_on_thread
-
         check_callable(fn, "fn")
         lease = await self._alease(key)
         try:
@@ -336,13 +345,12 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         self._wait_until_finished(deadline)
 
     def _unregister(self) -> None:
-        _registry.unregister(getattr(self, "_token", ""), self)
+        registry.unregister(getattr(self, "_token", ""), self)
         self._token = ""
 
     def _wait_until_finished(self, deadline: float) -> None:
         while time.monotonic() < deadline and any(self._unfinished()):
-            asyncio = sys.modules.get("asyncio")
-            if deadline == math.inf and asyncio and asyncio._get_running_loop():
+            if deadline == math.inf and running_loop_or_none():
                 raise FailedPreconditionError(
                     "the pool is closed, but waiting for its leases would block the event loop "
                     "that may have to release them: use aclose"
@@ -357,8 +365,6 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         timeout : float or None, default 0
             For how many seconds to wait for leases, as for `close`.
         """
-        from cachecore._disposal import may_wait_for_loops
-        from cachecore._loops import on_thread
 
         def close() -> None:
             may_wait_for_loops.set(True)
@@ -374,8 +380,6 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         await self._await_finished(deadline)
 
     async def _await_finished(self, deadline: float) -> None:
-        import asyncio
-
         while True:
             in_use, disposing = self._unfinished()
             if not disposing and not (in_use and time.monotonic() < deadline):
@@ -414,7 +418,7 @@ def _run_under(
 
 # Stored pickles name this function and have these arguments.
 def _restore(
-    kind: type[KernelPool[Any, Any]], token: str, stamp: _registry.Stamp | None = None
+    kind: type[KernelPool[Any, Any]], token: str, stamp: registry.Stamp | None = None
 ) -> KernelPool[Any, Any]:
     return kind._restored(token, stamp)
 
@@ -423,13 +427,10 @@ def _restore(
 _inherited: list[object] = []
 
 
+@in_forked_child
 def _leave_kernels_to_parent() -> None:
     for pool in _core.caches():
         settings = getattr(pool, "_settings", {})
         has_own = settings.get("dispose") is not None and not settings.get("share_after_fork")
         if has_own and isinstance(pool, KernelPool):
             _inherited.extend(pool._drop_inherited())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_kernels_to_parent)

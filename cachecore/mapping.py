@@ -11,10 +11,12 @@ from collections.abc import (
 )
 from typing import Any, TypeVar
 
-from cachecore import _core, _registry
-from cachecore._checks import as_bound, as_seconds, check_callable, check_flag, check_text
-from cachecore._mixins import Described, OnePerProcess
-from cachecore._removal import RemovalCause
+from cachecore import _core
+from cachecore._base.checks import as_bound, as_seconds, check_callable, check_flag, check_text
+from cachecore._base.removal import RemovalCause
+from cachecore._mixins import Described
+from cachecore._process import registry
+from cachecore._process.pickling import OnePerProcess
 from cachecore.errors import FailedPreconditionError
 
 __all__ = ["Cache", "RemovalCause"]
@@ -167,6 +169,6 @@ class _Values(ValuesView[_Value]):
 
 # Stored pickles name this function and have these arguments.
 def _restore(
-    kind: type[Cache[Any, Any]], token: str, stamp: _registry.Stamp | None = None
+    kind: type[Cache[Any, Any]], token: str, stamp: registry.Stamp | None = None
 ) -> Cache[Any, Any]:
     return kind._restored(token, stamp)

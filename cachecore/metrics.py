@@ -9,9 +9,9 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import REGISTRY, Collector, CollectorRegistry
 
+from cachecore._base.stats import Stats
 from cachecore._core import caches
-from cachecore._stats import Stats
-from cachecore._threads import call_locked
+from cachecore._process.threads import call_locked
 
 __all__ = ["CacheCollector", "register"]
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cachecore import _core
-from cachecore._checks import as_bound
+from cachecore._base.checks import as_bound
 from cachecore._mixins import Closing, Described, StaysInProcess
 
 __all__ = ["NativeCache", "get_include"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cachecore import _core
-from cachecore._checks import check_callable, check_flag
+from cachecore._base.checks import check_callable, check_flag
 from cachecore._mixins import Closing, Described, StaysInProcess
 
 __all__ = ["OpSegment"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Final, NamedTuple
 
 from cachecore import _core
-from cachecore._checks import as_int, check_text, wrong_type
+from cachecore._base.checks import as_int, check_text, wrong_type
 from cachecore._mixins import Described, StaysInProcess
 
 __all__ = ["SessionState", "TensorAndKey", "TensorId", "TensorStore", "parse_tensor_name"]

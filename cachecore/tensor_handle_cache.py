@@ -1,7 +1,7 @@
 """Handles of scalar constants, by value, dtype, context and device."""
 
 from cachecore import _core
-from cachecore._checks import as_bound
+from cachecore._base.checks import as_bound
 from cachecore._mixins import Described, StaysInProcess
 
 __all__ = ["TensorHandleCache"]

@@ -1,5 +1,6 @@
-# What every layer may use: imports, constants, argument errors, and what is loaded on first need.
+# What every layer may use: imports, constants, argument errors, and NumPy once it is in use.
 
+import asyncio
 import bisect
 import collections.abc
 import contextvars
@@ -7,12 +8,15 @@ import copy
 import enum
 import functools
 import gc
+import inspect
 import io
 import itertools
+import logging
 import marshal
 import numbers
 import operator
 import os
+import pickle
 import sys
 import types
 import weakref
@@ -20,11 +24,15 @@ from collections.abc import Mapping
 
 import xxhash
 
-from cachecore._checks import wrong_type
-from cachecore._leasing import aobtain, obtain
-from cachecore._read_only import ReadOnlyDict, ReadOnlyList, ReadOnlySet
-from cachecore._removal import RemovalCause
-from cachecore._threads import background_thread, worker_threads
+from cachecore._base.checks import wrong_type
+from cachecore._base.read_only import ReadOnlyDict, ReadOnlyList, ReadOnlySet
+from cachecore._base.removal import RemovalCause
+from cachecore._base.stats import Stats
+from cachecore._builds.deadlocks import Verdict, judge
+from cachecore._builds.detached import DetachedBuild, Unstarted, is_async
+from cachecore._builds.disposal import await_disposals, watch_shutdown_of
+from cachecore._builds.loops import Wakeup, on_thread, running_loop_or_none
+from cachecore._process.threads import background_thread, worker_threads
 from cachecore.errors import (
     AlreadyExistsError,
     DeadlineExceededError,
@@ -36,6 +44,7 @@ from cachecore.errors import (
 )
 
 cdef object ABSENT = object()  # For "no value", where None could be one.
+cdef object logger = logging.getLogger("cachecore")
 cdef object CacheInfo = functools._CacheInfo
 cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
 cdef int64_t MAX_WEIGHT = <int64_t>1 << 48  # The most bytes that one entry can count for.
@@ -88,40 +97,10 @@ cdef inline object plain_type(object value):
     return list if kind is READ_ONLY_LIST else set if kind is READ_ONLY_SET else kind
 
 
-# These would double the time of `import cachecore`, and `lru_cache` needs none of them. The other
-# caches' modules load them, since nothing can be imported while the interpreter is finalizing.
-cdef object Stats = None, logger = None
-cdef uint8_t helpers_loaded = False
-cdef uint32_t loading_lock = 0
-
-
-cpdef int load_helpers() except -1:
-    """Import what all caches but `lru_cache` need."""
-    global Stats, logger
-    if pf_load8(&helpers_loaded):
-        return 0
-    import logging
-
-    # Not `from cachecore import`: Cython would drop an interrupt in the package's `__getattr__`.
-    import cachecore._stats
-    loaded = cachecore._stats.Stats, logging.getLogger("cachecore")
-    pf_lock(&loading_lock)
-    if not helpers_loaded:
-        Stats, logger = <tuple>loaded  # This only drops references to None.
-        pf_store8(&helpers_loaded, True)
-    pf_unlock(&loading_lock)
-    return 0
-
-
-cdef int log_error(str message, object error) except -1:
-    load_helpers()
-    logger.error(message, exc_info=error)
-    return 0
-
-
 # We never import NumPy first: until somebody else has, no value can be one of its objects.
 cdef dict loaded_modules = sys.modules
 cdef uint8_t numpy_loaded = False
+cdef uint32_t loading_lock = 0
 cdef object numpy = None
 
 

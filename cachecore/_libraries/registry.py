@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-import importlib
 import itertools
 import sys
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from cachecore._checks import check_callable, wrong_type
+from cachecore._base.checks import check_callable, wrong_type
 from cachecore._core import (
     Identity,
     Matching,
@@ -27,6 +26,7 @@ from cachecore._libraries.rules import (
     compares_by_identity,
     instance_rules,
 )
+from cachecore._process.fork import load
 from cachecore.errors import InvalidArgumentError
 
 T = TypeVar("T")
@@ -161,7 +161,7 @@ def _built_in(cls: type) -> Rules:
     bases = [_LIBRARIES.get(name) for name in dict.fromkeys(map(own_code.package_of, cls.__mro__))]
     for module, needed in filter(None, [_SQLALCHEMY, *bases, _ATTRS]):
         if sys.modules.get(needed) is not None:
-            rules: Rules | None = importlib.import_module(f"{__package__}.{module}").rules(cls)
+            rules: Rules | None = load(f"{__package__}.{module}").rules(cls)
             if rules is not None:
                 return _NO_RULES if rules == _NO_RULES else rules  # The engine knows that one.
     return _stdlib.rules(cls) or _other_rules(cls)

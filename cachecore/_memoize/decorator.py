@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
-from cachecore import _core, _registry
-from cachecore._checks import (
+from cachecore import _core
+from cachecore._base.checks import (
     as_bound,
     as_seconds,
     check_callable,
@@ -16,13 +16,14 @@ from cachecore._checks import (
 )
 from cachecore._memoize.signatures import as_names
 from cachecore._memoize.spec import Spec
+from cachecore._process import registry
 from cachecore.errors import InvalidArgumentError
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 if TYPE_CHECKING:
-    from cachecore._protocols import (
+    from cachecore._memoize.protocols import (
         BatchDecorator,
         ClassMethod,
         Decorator,
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
         TakesClass,
         TakesSelf,
     )
-
-_core.load_helpers()
 
 
 class _Options(TypedDict, total=False):
@@ -181,9 +180,9 @@ def memoize(
         if isinstance(function, functools.partialmethod):
             function = _as_function(function)
         _check_function(function)
-        spec = Spec(function, _registry.new_token(), settings)
+        spec = Spec(function, registry.new_token(), settings)
         memoized = spec.make()
-        _registry.register(spec.token, memoized)
+        registry.register(spec.token, memoized)
         _core.defer_if_global(memoized)
         return memoized
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from inspect import Parameter
 from typing import Any
 
-from cachecore._checks import check_text, wrong_type
+from cachecore._base.checks import check_text, wrong_type
 from cachecore._core import CallSignature
 from cachecore.errors import InvalidArgumentError
 

@@ -7,12 +7,13 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from cachecore import _core, _registry
-from cachecore._coroutines import is_async
+from cachecore import _core
+from cachecore._builds.detached import is_async
 from cachecore._libraries.own_code import claim_package_of
 from cachecore._memoize.advice import Advisor
 from cachecore._memoize.reads import MethodReads
 from cachecore._memoize.signatures import Parameters
+from cachecore._process import registry
 
 _SCRIPTS = ("__main__", "__mp_main__")
 _PORTABLE = "._portable"
@@ -46,7 +47,7 @@ class Spec:
         self.takes_class = self.is_in_class and parameters.first == "cls"
         self.reads_of = MethodReads(function, parameters.ignored_paths.get(parameters.first, ())).of
         self.advisor = Advisor(self.qualname or repr(function), parameters)
-        self.arrived_with: _registry.Stamp | None = None
+        self.arrived_with: registry.Stamp | None = None
         self.followed: tuple[str, int] | None = None  # See `_follow`.
 
     def is_defined_in(self, owner: type) -> bool:
@@ -90,7 +91,7 @@ class Spec:
             if function.__module__ not in _SCRIPTS:
                 if memoized._removals() == 0:
                     return self.qualname
-                sent = _registry.this_process(), memoized._removals()
+                sent = registry.this_process(), memoized._removals()
                 return _follow, (function.__module__, self.qualname, sent)
             # A worker may have no copy of the script, so we send the function and let the pickler
             # choose how. Plain pickle goes by name, and the function's own now leads to `memoized`.
@@ -100,26 +101,26 @@ class Spec:
         return _restore, (self.token, function, settings, _stamp_of(memoized))
 
 
-def _stamp_of(memoized: Any) -> _registry.Stamp:
+def _stamp_of(memoized: Any) -> registry.Stamp:
     spec = memoized._spec
-    return _registry.stamp_of(memoized, spec.arrived_with, spec.function, spec.settings)
+    return registry.stamp_of(memoized, spec.arrived_with, spec.function, spec.settings)
 
 
 # Stored pickles name these two functions, in the package, and have these arguments.
 
 
 def _restore(
-    token: str, function: Any, settings: dict[str, Any], stamp: _registry.Stamp | None = None
+    token: str, function: Any, settings: dict[str, Any], stamp: registry.Stamp | None = None
 ) -> Any:
     module = getattr(function, "__module__", "")
     qualname = getattr(function, "__qualname__", "").removesuffix(_PORTABLE)
     if getattr(_look_up(module, qualname), "_portable", None) is function:
         # It came by name, and this process ran the script too.
-        return _follow(module, qualname, stamp and (_registry.maker_of(token), stamp[0]))
+        return _follow(module, qualname, stamp and (registry.maker_of(token), stamp[0]))
     spec = Spec(function, token, _ADDED_SETTINGS | settings)
     spec.arrived_with = stamp
-    memoized = _registry.find_or_restore(token, stamp, spec.make, _stamp_of)
-    if memoized._spec.function is function or _registry.is_original(token, memoized):
+    memoized = registry.find_or_restore(token, stamp, spec.make, _stamp_of)
+    if memoized._spec.function is function or registry.is_original(token, memoized):
         return memoized
     return spec.make(sharing=memoized)
 
@@ -129,7 +130,7 @@ def _follow(module: str, qualname: str, sent: tuple[str, int] | None) -> Any:
     if module not in sys.modules:
         __import__(module)
     memoized = functools.reduce(getattr, qualname.split("."), sys.modules[module])
-    if sent and sent[0] != _registry.this_process() and isinstance(memoized, _core.Memoized):
+    if sent and sent[0] != registry.this_process() and isinstance(memoized, _core.Memoized):
         spec = memoized._spec
         # A forked worker starts out with its parent's count.
         if sent != (spec.followed or (sent[0], memoized._removals())):

@@ -51,7 +51,6 @@ from libc.string cimport memcmp, memcpy
 import enum
 import gc
 import logging
-import os
 import sys
 import threading
 import weakref
@@ -66,10 +65,11 @@ from types import FunctionType, MappingProxyType, ModuleType
 import numpy as np
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
-from cachecore._checks import check_text, wrong_type
+from cachecore._base.checks import check_text, wrong_type
 from cachecore._core import cancel_all, writable_copy
 from cachecore._libraries import rules_for
 from cachecore._libraries.registry import _found as _rules_by_type_id
+from cachecore._process.fork import in_forked_child
 from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
 from cachecore.data._elements.fingerprints import stand_in
 from cachecore.data._elements.generators import with_generator

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cachecore._checks import check_callable, wrong_type
+from cachecore._base.checks import check_callable, wrong_type
 from cachecore.data._elements.arrays import as_array, cast
 from cachecore.data._elements.specs import numpy_dtype
 from cachecore.errors import InvalidArgumentError

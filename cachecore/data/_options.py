@@ -5,7 +5,7 @@ import functools
 import typing
 from typing import Any, Self
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage
 from cachecore.data._state.layout import in_order

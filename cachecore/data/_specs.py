@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cachecore._checks import check_text
+from cachecore._base.checks import check_text
 from cachecore.data._elements.arrays import as_array
 from cachecore.data._elements.specs import dimensions, numpy_dtype
 

@@ -13,7 +13,7 @@ import warnings
 import pytest
 from support import PATIENCE
 
-from cachecore import _threads
+from cachecore._process import threads as _threads
 
 
 @pytest.fixture(params=["asyncio"] if sys.platform == "win32" else ["asyncio", "uvloop"])

@@ -16,7 +16,8 @@ import time
 import traceback
 import warnings
 
-from cachecore import KernelPool, _core, _threads, errors
+from cachecore import KernelPool, _core, errors
+from cachecore._process import threads as _threads
 
 PATIENCE = 30
 KEYS = range(6)

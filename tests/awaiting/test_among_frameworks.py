@@ -9,7 +9,8 @@ import weakref
 from async_subjects import each
 from pool_support import Models
 
-from cachecore import KernelPool, _loops, memoize
+from cachecore import KernelPool, memoize
+from cachecore._builds import loops
 
 
 async def test_a_lease_entered_by_a_task_that_has_ended_is_not_taken_for_a_later_tasks():
@@ -63,7 +64,7 @@ def test_a_stopped_loop_is_waited_for_once_and_not_for_each_kernel(new_loop, mon
     async def dispose(kernel):
         disposed.append(kernel)
 
-    def is_stalled(watch, is_stalled=_loops.LoopWatch.is_stalled):
+    def is_stalled(watch, is_stalled=loops.LoopWatch.is_stalled):
         watches.add(watch)
         return is_stalled(watch)
 
@@ -71,7 +72,7 @@ def test_a_stopped_loop_is_waited_for_once_and_not_for_each_kernel(new_loop, mon
     with contextlib.closing(new_loop()) as loop:
         for key in "abc":
             loop.run_until_complete(pool.arun(key, len))
-        monkeypatch.setattr(_loops.LoopWatch, "is_stalled", is_stalled)
+        monkeypatch.setattr(loops.LoopWatch, "is_stalled", is_stalled)
         pool.close()
         loop.run_until_complete(loop.shutdown_asyncgens())
     assert (sorted(disposed), len(watches)) == (["a", "b", "c"], 1)

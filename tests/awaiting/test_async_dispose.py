@@ -6,7 +6,7 @@ import pytest
 from async_subjects import each, returning, until
 from support import Background
 
-from cachecore import _threads
+from cachecore._process import threads as _threads
 
 
 @each("disposes")

@@ -24,7 +24,7 @@ from async_subjects import (
 )
 from support import Background, Gate, Thing, await_waiters, on_threads
 
-from cachecore import _threads
+from cachecore._process import threads as _threads
 from cachecore.errors import FailedPreconditionError
 
 

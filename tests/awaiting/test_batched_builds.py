@@ -1,17 +1,16 @@
-"""One build for several keys. A pool's claims stand in for those of a cache with batches."""
+"""One build for several keys."""
 
 import asyncio
 
 import pytest
 from async_subjects import cancel, until, waiters
 
-from cachecore import KernelPool
-from cachecore._builds import build_many
+from cachecore import Cache
 
 
 class Batches:
-    def __init__(self, **options):
-        self.pool = KernelPool(str, max_idle=None, **options)
+    def __init__(self):
+        self.cache = Cache()
         self.asked, self.cancelled, self.opened = [], [], asyncio.Event()
 
     async def create(self, keys):
@@ -25,15 +24,9 @@ class Batches:
             raise KeyError("!")
         return [key.upper() for key in keys]
 
-    def store(self, claims, values):
-        for claim, value in zip(claims, values, strict=True):
-            claim.publish(value)
-        return values
-
     async def start(self, keys):
         count = len(self.asked)
-        claims = [self.pool._request(key, False, False) for key in keys]
-        task = asyncio.create_task(build_many(claims, self.create, self.store))
+        task = asyncio.create_task(self.cache.aget_many(list(keys), self.create))
         await until(lambda: len(self.asked) > count)
         return task
 
@@ -49,7 +42,7 @@ async def test_overlapping_batches_build_each_key_once():
 async def test_a_batch_is_cancelled_only_when_none_of_its_keys_is_wanted():
     batches = Batches()
     first = await batches.start("ab")
-    second = asyncio.create_task(batches.pool.arun("b", str))
+    second = asyncio.create_task(batches.cache.aget_or_create("b", str))
     await waiters(1)
     await cancel(first)
     await asyncio.sleep(0)

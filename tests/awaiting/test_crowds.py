@@ -6,7 +6,8 @@ import pytest
 from async_subjects import HeldBuild, each, returning, waiters
 from pool_support import Models
 
-from cachecore import _leasing, _loops
+from cachecore import _core
+from cachecore._builds import loops
 from cachecore.errors import ResourceExhaustedError
 
 CROWD = 100
@@ -30,7 +31,7 @@ async def test_a_failure_wakes_one_task_to_try_again_and_not_all(kind, monkeypat
     await first.entered.wait()
     tasks += [subject.start("a", fail) for _ in range(CROWD)]
     await waiters(CROWD)
-    wakeups = count_calls(monkeypatch, _loops.Wakeup, "__call__")
+    wakeups = count_calls(monkeypatch, loops.Wakeup, "__call__")
     first.opened.set()
     outcomes = await asyncio.gather(*tasks, return_exceptions=True)
     assert {type(outcome) for outcome in outcomes} == {ValueError}
@@ -39,14 +40,14 @@ async def test_a_failure_wakes_one_task_to_try_again_and_not_all(kind, monkeypat
 
 @each()
 async def test_if_that_task_is_cancelled_the_next_is_woken(kind, monkeypatch):
-    wait, wake = _loops.Wakeup.wait, _loops.Wakeup.__call__
-    monkeypatch.setattr(_loops.Wakeup, "wait", lambda self, seconds=None: wait(self))  # No timer.
+    wake = loops.Wakeup.__call__
+    monkeypatch.setattr(loops, "_POLL_SECONDS", 1e6)
     subject, first = kind(), HeldBuild(ValueError())
     failing = subject.start("a", first)
     await first.entered.wait()
     woken, last = subject.start("a", returning(1)), subject.start("a", returning(2))
     await waiters(2)
-    monkeypatch.setattr(_loops.Wakeup, "__call__", lambda self: (woken.cancel(), wake(self)))
+    monkeypatch.setattr(loops.Wakeup, "__call__", lambda self: (woken.cancel(), wake(self)))
     first.opened.set()
     assert await last == 2
     assert woken.cancelled()
@@ -61,7 +62,7 @@ async def nested(models, outer, inner):
 async def test_waiters_that_hold_a_lease_do_not_each_look_for_a_deadlock(monkeypatch):
     models = Models(max_kernels=2)
     models.use("tokenizer")
-    judgements = count_calls(monkeypatch, _leasing, "judge")
+    judgements = count_calls(monkeypatch, _core, "judge")
     async with models.pool.alease("busy"):
         tasks = [asyncio.create_task(nested(models, "tokenizer", "a")) for _ in range(2 * CROWD)]
         await asyncio.sleep(0)

@@ -9,7 +9,8 @@ import pytest
 from async_subjects import cancel, waiters
 from support import Gate, needs_fork, run_script
 
-from cachecore import Cache, KernelPool, _threads
+from cachecore import Cache, KernelPool
+from cachecore._process import threads as _threads
 
 each_budget = pytest.mark.parametrize("options", [{}, {"max_kernels": 1}, {"copies": 1}], ids=str)
 
@@ -64,7 +65,7 @@ def test_what_a_coroutine_loaded_is_loaded_again_once_its_loop_has_closed(option
     loops = [asyncio.run(use()) for _ in range(2)]
     assert ("db" in pool, pool.keys()) == (False, [])
     _threads.finish_jobs()
-    assert (disposed, pool.stats().misses) == (loops, 2)
+    assert (set(disposed), len(disposed), pool.stats().misses) == (set(loops), 2, 2)
 
 
 def test_what_a_thread_loaded_outlives_the_loop():
@@ -92,7 +93,8 @@ async def test_a_coroutine_whose_caller_has_gone_is_not_started_for_it():
 def test_every_kernel_is_disposed_once_and_quietly_when_loops_end_during_loads():
     run_script("""
         import asyncio, gc, threading
-        from cachecore import KernelPool, _threads
+        from cachecore import KernelPool
+        from cachecore._process import threads as _threads
 
         built, disposed = [], []
 

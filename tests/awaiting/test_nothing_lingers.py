@@ -9,7 +9,8 @@ import pytest
 from async_subjects import HeldBuild, cancel, until, waiters
 from support import Gate, Thing, collector_off, run_script
 
-from cachecore import KernelPool, _threads
+from cachecore import KernelPool
+from cachecore._process import threads as _threads
 
 
 async def idle_workers():
@@ -117,7 +118,8 @@ async def test_without_dispose_a_kernel_is_freed_before_its_room_is_used(ended_b
 def test_a_sleeping_worker_keeps_no_kernel_that_it_loaded():
     script = """
         import asyncio, threading, weakref
-        from cachecore import KernelPool, _threads
+        from cachecore import KernelPool
+        from cachecore._process import threads as _threads
 
         pool, freed = KernelPool(lambda key: {key}), threading.Event()
         kernel = asyncio.run(pool.arun("a", weakref.ref))

@@ -6,7 +6,8 @@ import threading
 from async_subjects import until
 from support import PATIENCE, Gate, needs_signals, run_script
 
-from cachecore import Cache, KernelPool, _threads
+from cachecore import Cache, KernelPool
+from cachecore._process import threads as _threads
 
 
 async def test_blocking_builds_share_a_bounded_number_of_threads(monkeypatch):
@@ -50,7 +51,7 @@ async def test_builds_inside_builds_never_wait_for_the_bound(monkeypatch):
 def test_an_interrupt_leaves_no_lock_held():
     run_script("""
         import contextlib, signal, threading
-        from cachecore._threads import _Lane, background_thread, worker_threads
+        from cachecore._process.threads import _Lane, background_thread, worker_threads
         from support import Background
 
         armed = []
@@ -80,7 +81,7 @@ def test_an_interrupt_leaves_no_lock_held():
 def test_the_background_thread_starts_after_its_start_was_interrupted():
     run_script("""
         import contextlib, threading
-        from cachecore._threads import background_thread
+        from cachecore._process.threads import background_thread
         from support import PATIENCE
 
         def interrupted(thread):

@@ -8,7 +8,8 @@ from async_subjects import cancel, until, waiters
 from pool_support import Models
 from support import Background, await_waiters
 
-from cachecore import _core, _leasing, _loops
+from cachecore import _core
+from cachecore._builds import loops
 from cachecore.errors import DeadlineExceededError
 
 NEVER = 1e9
@@ -118,11 +119,16 @@ def test_threads_take_turns_in_the_same_way(fairness):
     assert (starving.result().version, later.result().version) == (1, 2)
 
 
+def note_waits(monkeypatch, waits):
+    wait = loops.Wakeup.wait_in
+    monkeypatch.setattr(loops.Wakeup, "wait_in", lambda *args: waits.append(1) or wait(*args))
+
+
 @pytest.mark.parametrize(("options", "keys"), [({"copies": 1}, 1), ({"max_kernels": 1}, 300)])
 async def test_a_crowd_is_served_in_order_and_each_looks_a_few_times(options, keys, monkeypatch):
     looks, order, models = [], [], Models(**options)
-    monkeypatch.setattr(_leasing, "_look_around", looks.append)
-    monkeypatch.setattr(_loops, "_LOOK_SECONDS", NEVER)
+    note_waits(monkeypatch, looks)
+    monkeypatch.setattr(loops, "_POLL_SECONDS", NEVER)
 
     async def use(number):
         async with models.pool.alease(number % keys):
@@ -140,7 +146,7 @@ async def test_only_a_few_of_a_crowd_look_up_at_a_time(monkeypatch):
     async with in_use(models, "a"):
         tasks = [models.start("a") for _ in range(500)]
         await waiters(500)
-        monkeypatch.setattr(_leasing, "_look_around", looks.append)
+        note_waits(monkeypatch, looks)
         await until(lambda: looks)
         assert len(looks) <= 16
     await asyncio.gather(*tasks)

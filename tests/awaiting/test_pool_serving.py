@@ -329,7 +329,7 @@ def test_the_background_thread_starts_on_first_need_and_again_in_a_child():
         disposed = threading.Event()
         slow = KernelPool(str, idle_ttl=1000, background=True)
         pool = KernelPool(str, dispose=lambda k: disposed.set(), idle_ttl=0.05, background=True)
-        print(names(), "asyncio" in sys.modules, flush=True)
+        print(names(), flush=True)
         slow.lease("a").release()
         pool.lease("a").release()
         if os.fork() == 0:
@@ -339,7 +339,7 @@ def test_the_background_thread_starts_on_first_need_and_again_in_a_child():
             os._exit(0)
         os.wait()
     """)
-    assert output == "[] False\nTrue ['cachecore-background']\n"
+    assert output == "[]\nTrue ['cachecore-background']\n"
 
 
 def test_at_exit_work_under_way_ends_and_an_async_dispose_runs():

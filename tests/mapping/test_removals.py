@@ -10,7 +10,7 @@ import pytest
 from support import PATIENCE, Background, Gate, Thing, await_waiters, on_threads
 
 from cachecore import Cache, RemovalCause, memoize
-from cachecore._threads import background_thread
+from cachecore._process.threads import background_thread
 
 
 def test_each_way_out_has_its_cause(clock, removals):

@@ -15,7 +15,7 @@ import pytest
 from release import recording
 
 import cachecore
-from cachecore import _protocols
+from cachecore._memoize import protocols
 from cachecore.data import Dataset
 
 pytest.importorskip("prometheus_client")
@@ -31,8 +31,8 @@ PUBLIC = {
 PUBLIC["cachecore:lru_cache().cache_parameters"] = cachecore.lru_cache(abs).cache_parameters
 # To an editor, what a decorator returns is one of these.
 PROTOCOLS = {
-    "cachecore:memoize()": _protocols.Memoized,
-    "cachecore:lru_cache()": _protocols.LruCached,
+    "cachecore:memoize()": protocols.Memoized,
+    "cachecore:lru_cache()": protocols.LruCached,
 }
 STUBS = sorted(recording.PACKAGE.rglob("*.pyi"))
 

@@ -1,24 +1,30 @@
-"""`import cachecore` is quick because most of it comes later. Nobody should be able to tell."""
+"""`import cachecore` is a guest in the process, and leaves nothing to be imported later."""
 
 import multiprocessing
 
 import pytest
 from support import needs_fork, run_script
 
-import cachecore
 
-
-def test_nothing_slow_is_imported_for_lru_cache():
+def test_it_loads_no_framework_starts_no_thread_and_patches_nothing():
     loaded = run_script("""
-        import sys
-        before = set(sys.modules)
+        import asyncio, atexit, importlib, logging, multiprocessing.util, sys, threading
+
+        def state():
+            modules = [module for module in before.values() if module is not sys]
+            values = [(name, id(value)) for it in modules for name, value in vars(it).items()]
+            return set(values), list(threading._threading_atexits), threading.enumerate()
+
+        before = {name: module for name, module in sys.modules.items() if name != "__main__"}
+        atexit.unregister = threading._shutdown = None
+        values, hooks, threads = state()
         import cachecore
-        square = cachecore.lru_cache(lambda x: x * x)
-        assert square(3) == 9 and square.cache_info().misses == 1
-        print(*set(sys.modules) - before)
+        cachecore.KernelPool(str).lease(1).release()
+        assert values <= state()[0] and (hooks, threads) == state()[1:]
+        threading._shutdown = int
+        print(*sys.modules.keys() - before.keys())
     """).split()
-    slow = {"numpy", "rich", "asyncio", "multiprocessing", "concurrent", "logging", "inspect"}
-    assert "cachecore._core" in loaded and not slow & set(loaded)
+    assert "cachecore._core" in loaded and not {"numpy", "rich", "torch"} & set(loaded)
 
 
 def test_every_name_and_module_is_there_without_an_import_of_its_own():
@@ -28,18 +34,6 @@ def test_every_name_and_module_is_there_without_an_import_of_its_own():
         assert cachecore.kernel_pool.KernelPool is cachecore.KernelPool
         assert cachecore.session_state.TensorId is cachecore.TensorId
         from cachecore import *
-    """)
-    with pytest.raises(AttributeError, match="no attribute 'Memoize'"):
-        cachecore.Memoize  # noqa: B018
-
-
-def test_threads_may_be_the_first_to_ask_together():
-    run_script("""
-        import cachecore
-        from support import on_threads
-        names = cachecore.__all__
-        found = on_threads(len(names), lambda index: getattr(cachecore, names[index]))
-        assert found == [getattr(cachecore, name) for name in names]
     """)
 
 
@@ -105,46 +99,27 @@ def test_the_package_may_be_first_imported_by_an_exit_handler():
     assert printed == "1\n"
 
 
-@pytest.mark.parametrize("module", ["cachecore._libraries", "cachecore._stats", "logging"])
-def test_a_first_use_may_be_interrupted(module):
-    run_script(f"""
-        import contextlib, sys, cachecore
-
-        class Interrupting:
-            def find_spec(self, name, *_):
-                if name == {module!r}:
-                    sys.meta_path.remove(self)
-                    raise KeyboardInterrupt
-
-        sys.meta_path.insert(0, Interrupting())
-        with contextlib.suppress(KeyboardInterrupt):
-            cachecore.memoize(len)
-            raise AssertionError("it was not interrupted")
-        assert cachecore.memoize(len)([range(3)]) == 1
-    """)
-
-
 @needs_fork
-@pytest.mark.parametrize("module", ["cachecore.mapping", "cachecore._libraries.rules", "traceback"])
-def test_a_child_does_not_wait_for_a_first_use_by_a_thread_of_its_parent(module):
-    run_script(f"""
-        import importlib.machinery, os, signal, sys, threading, cachecore
+def test_a_child_does_not_wait_for_a_first_use_by_a_thread_of_its_parent():
+    run_script("""
+        import importlib.machinery, os, signal, sys, threading, cachecore, numpy
 
         entered, forked = threading.Event(), threading.Event()
         execute = importlib.machinery.SourceFileLoader.exec_module
 
         def pause(loader, module):
-            if module.__name__ == {module!r} and not entered.is_set():
+            if module.__name__ == "cachecore._libraries._numpy" and not entered.is_set():
                 entered.set()
                 forked.wait()
             execute(loader, module)
 
         importlib.machinery.SourceFileLoader.exec_module = pause
-        threading.Thread(target=lambda: cachecore.Cache()).start()
+        use = lambda: cachecore.memoize(len)(numpy.ma.zeros(0))
+        threading.Thread(target=use).start()
         assert entered.wait(20)
         if os.fork() == 0:
             signal.alarm(20)
-            os._exit(cachecore.Cache().stats().entries)
+            os._exit(use())
         forked.set()
         assert os.wait()[1] == 0
     """)

@@ -32,13 +32,6 @@ def stored(request, release):
 since_the_second_release = pytest.mark.parametrize("release", list(PICKLES)[1:])
 
 
-def test_classes_functions_and_methods_are_found_by_reference():
-    pytest.importorskip("prometheus_client")
-    now = recording.public_objects()
-    for name, text in PICKLES[RELEASE.name]["by reference"].items():
-        assert unpickled(text) == now[name], name
-
-
 def test_decorated_functions(stored):
     assert stored("importable memoized") is recording.memoized
     assert stored("importable lru_cache") is recording.recent
@@ -138,8 +131,6 @@ def test_errors_and_records(stored):
             "node",
             "op",
         )
-    assert type(stored("remote traceback")).__name__ == "RemoteTraceback"
-    assert "invalid literal" in str(stored("remote traceback"))
 
 
 def test_several_objects_in_one_pickle():

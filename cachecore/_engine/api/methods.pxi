@@ -65,7 +65,6 @@ def adopt_methods(*names):
 
 
 def _adopt_methods(names, facade):
-    import inspect
     for name in names:
         method = getattr(facade, name)
         if type(method) is not type(adopt_methods):

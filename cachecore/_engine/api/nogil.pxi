@@ -82,7 +82,8 @@ cdef cc_pin* cc_insert(cc_cache* cache, const cc_key* key, object value) except 
         raise TypeError("value must not be None in a TensorHandleCache")
     claim_init(&claim)
     try:
-        if not claim_key(table, &view, &claim, &session if is_kernel else NULL, NEVER_WAIT):
+        claim.has_value = True
+        if not claim_key(table, &view, &claim, &session if is_kernel else NULL):
             raise no_such_session(<object>session.parts[0])
         if view.owns:  # It has taken the stored key's parts, which only `==` could match.
             PyErr_WarnEx(RuntimeWarning, TWIN_WARNING, 1)

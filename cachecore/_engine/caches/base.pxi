@@ -111,10 +111,6 @@ cdef class CacheBase:
 
     def stats(self):
         """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
-        return self.read_stats()
-
-    cdef object read_stats(self):
-        # For subclasses to override: stored pickles expect their `stats` to be the one above.
         return table_stats(self.table)
 
     def _removals(self):
@@ -125,7 +121,3 @@ cdef class CacheBase:
 
     def _check_invariants(self):
         check_invariants(self.table)
-
-
-# Stored pickles name `Cache.stats` in this module.
-Cache = CacheBase

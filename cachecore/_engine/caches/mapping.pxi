@@ -230,13 +230,10 @@ cdef class MappingCache(CacheBase):
         cdef double lifetime = self.lifetime_from(ttl)
         check_creates(create_fn, "create_fn")
         claims = []
-        found = hit_or_new_claim(self.table, key, claims)
+        found = hit_or_new_claim(self.table, key, 0, claims)
         if not claims:
             return found
-        return await builds().build_one(
-            claims[0], create_fn, functools.partial(self._store_one, lifetime),
-            store_blocks=self.weighs,
-        )
+        return (await MappingMiss(self, create_fn, lifetime, False).arun(claims, [None]))[0]
 
     def get_many(self, keys, create_many):
         """A list of the values for some keys. Those that are missing are built in one call.
@@ -268,8 +265,7 @@ cdef class MappingCache(CacheBase):
         check_creates(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
-            create = functools.partial(_create_values, create_many)
-            fill_gaps(values, build_many_here(claims, create, self._store_many))
+            MappingMiss(self, create_many, self.lifetime, True).run(claims, values)
         return values
 
     async def aget_many(self, keys, create_many):
@@ -286,37 +282,8 @@ cdef class MappingCache(CacheBase):
         check_creates(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
-            on_loop = builds().is_async(create_many)
-            create = _create_values_on_loop if on_loop else _create_values_on_worker
-            built = await builds().build_many(
-                claims, functools.partial(create, create_many), self._store_many,
-                store_blocks=self.weighs,
-            )
-            fill_gaps(values, built)
+            await MappingMiss(self, create_many, self.lifetime, True).arun(claims, values)
         return values
-
-    def _store_one(self, double lifetime, KeyClaim claim not None, value):
-        return self.store([claim], [value], lifetime)[0]
-
-    def _store_many(self, list claims not None, list values not None):
-        return self.store(claims, values, self.lifetime)
-
-    @cython.final
-    cdef list store(self, list claims, list values, double lifetime):
-        cdef KeyClaim claim
-        cdef list stored = [], weights = [
-            self.weight_of(claim.item, value, claim.claim.entry.size)
-            for claim, value in zip(claims, values)
-        ]
-        cdef void* outer = (<KeyClaim>claims[0]).begin()
-        try:
-            for claim, value, weight in zip(claims, values, weights):
-                stored.append(mapping_publish(
-                    self.table, &claim.claim, claim.item, value, weight, lifetime, claim.origin
-                ))
-        finally:
-            end_awaited(outer)
-        return stored
 
     @cython.final
     cdef inline object put(self, object key, object value, double lifetime, bint replaces):

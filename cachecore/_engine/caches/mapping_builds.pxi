@@ -26,7 +26,7 @@ cdef list values_in_batch(object batch, list keys, list given):
     # Call it as soon as `create_many` has returned, since its next call may reuse the batch.
     if not is_ordered_batch(batch):
         raise wrong_type("what create_many returns", "a list of values in order", batch)
-    cdef list rows = rows_of(batch, len(keys), "create_many")
+    cdef list rows = split_batch(batch, len(keys), "create_many")
     check_order(keys, given, "create_many")
     # A view would keep the whole batch alive.
     if is_object_array(batch):
@@ -36,15 +36,9 @@ cdef list values_in_batch(object batch, list keys, list given):
 
 def _create_values(create_many, list keys not None):
     given = keys.copy()
-    batch = refuse_coroutine(create_many(given), "create_many", "aget_many")
-    return values_in_batch(batch, keys, given)
-
-
-def _create_values_on_worker(create_many, list keys not None):
-    given = keys.copy()
     batch = create_many(given)
     if is_coroutine(batch):
-        return _await_values(builds()._Unstarted(batch), keys, given)
+        return _await_values(Unstarted(batch), keys, given)
     return values_in_batch(batch, keys, given)
 
 
@@ -67,7 +61,7 @@ cdef object find_or_claim_value(Table* table, object given, Claim* claim):
         found = try_fresh_hit(table, &key)
         if pf_likely(found != NULL):
             return py_steal(found)
-        claim_key(table, &key, claim, NULL, FOREVER)
+        claim_key(table, &key, claim, NULL)
         return ABSENT
     finally:
         key_free(&key)
@@ -83,36 +77,52 @@ cdef MappingSteps mapping_steps
 mapping_steps.find_or_claim = find_or_claim_value
 
 
-cdef inline object hit_or_new_claim(Table* table, object given, list claims):
+cdef inline object hit_or_new_claim(Table* table, object given, Py_ssize_t slot, list claims):
     cdef Key key
     key_init(&key)
     try:
         key_add_hashable(&key, given)
-        return value_or_gap(try_fresh_hit(table, &key), table, &key, given, claims)
+        return value_or_gap(try_fresh_hit(table, &key), table, &key, given, slot, claims)
     finally:
         key_free(&key)
-
-
-cdef inline object value_or_gap(PyObject* found, Table* table, Key* key, object item, list claims):
-    # What a hit has found. Or else ABSENT, and `claims` has one more, which holds nothing yet.
-    if pf_likely(found != NULL):
-        return py_steal(found)
-    cdef KeyClaim claim = new_claim(table, key)
-    claim.item = item
-    claims.append(claim)
-    return ABSENT
 
 
 cdef list hits_or_new_claims(Table* table, object keys, list claims):
     if type(keys) is not list and isinstance(keys, (str, bytes)):
         raise wrong_type("keys", "a list of keys", keys)
-    return [hit_or_new_claim(table, key, claims) for key in keys]
+    return [hit_or_new_claim(table, key, slot, claims) for slot, key in enumerate(keys)]
 
 
-cdef int fill_gaps(list values, list built) except -1:
-    cdef Py_ssize_t i, used = 0
-    for i in range(len(values)):
-        if values[i] is ABSENT:
-            values[i] = built[used]
-            used += 1
-    return 0
+@cython.final
+@cython.internal
+cdef class MappingMiss(Miss):
+    cdef MappingCache cache
+    cdef double lifetime
+    cdef bint is_batch
+
+    def __cinit__(self, MappingCache cache not None, function, double lifetime, bint is_batch):
+        self.cache, self.function = cache, function
+        self.lifetime, self.is_batch = lifetime, is_batch
+        self.refusal, self.stores_slowly = ("create_many", "aget_many"), cache.weighs
+
+    cdef object creator(self, list claims):
+        if not self.is_batch:
+            return self.function
+        on_loop = not self.blocks and is_async(self.function)
+        return functools.partial(
+            _create_values_on_loop if on_loop else _create_values, self.function,
+            [(<KeyClaim>claim).item for claim in claims],
+        )
+
+    cdef list store(self, list claims, object result):
+        cdef KeyClaim claim
+        cdef list values = result if self.is_batch else [result], weights = [
+            self.cache.weight_of(claim.item, value, claim.claim.entry.size)
+            for claim, value in zip(claims, values)
+        ]
+        return [
+            mapping_publish(
+                self.table, &claim.claim, claim.item, value, weight, self.lifetime, claim.origin
+            )
+            for claim, value, weight in zip(claims, values, weights)
+        ]

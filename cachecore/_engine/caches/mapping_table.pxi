@@ -4,7 +4,7 @@
 
 cdef object attachment_for(Table* table, object given, Origin built):
     # `built` is the origin of a detached build, which may end on another thread than its loop's.
-    if not table.reports_removals or built is None and running_loop() is None:
+    if not table.reports_removals or built is None and get_running_loop() is None:
         return given
     cdef KeyOrigin origin = KeyOrigin.__new__(KeyOrigin)
     origin.key = given

@@ -92,7 +92,8 @@ cdef class OpSegment(CacheBase):
         self.notice_lapses()
         return list_entries(self.table, handle_of_session)
 
-    cdef object read_stats(self):
+    def stats(self):
+        """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""
         self.notice_lapses()
         return table_stats(self.table)
 
@@ -181,11 +182,9 @@ cdef class OpSegment(CacheBase):
         cdef PyObject* found = try_kernel_hit(self, session_handle, node_name, create_fn)
         if found != NULL:
             return py_steal(found)
-        claim = claim_kernel(self, session_handle, node_name, create_fn)
-        kernel = await builds().build_one(claim, create_fn)
-        if not claim.stored:
-            raise not_open(CLOSED) if self.table.status == CLOSED else no_such_session(claim.parent)
-        return kernel
+        cdef KernelMiss miss = KernelMiss.__new__(KernelMiss)
+        miss.function = create_fn
+        return await miss.arun([claim_kernel(self, session_handle, node_name, create_fn)], [None])
 
     def close(self):
         """End all holds, dispose all kernels, and refuse new ones with `FailedPreconditionError`.
@@ -230,6 +229,20 @@ cdef inline PyObject* try_kernel_hit(OpSegment segment, object handle, object na
     return try_short_hit(segment.table, hash_, 2, <PyObject*>handle, <PyObject*>name, NULL, NULL)
 
 
+@cython.final
+@cython.internal
+cdef class KernelMiss(Miss):
+    cdef object outcome(self):
+        cdef KeyClaim claim = self.claims[0]
+        lock_all(self.table)
+        cdef bint is_stored = claim.claim.entry != NULL and claim.claim.entry.state >= READY
+        unlock_all(self.table)
+        if not is_stored:
+            check_open(self.table)
+            raise no_such_session(claim.parent)
+        return self.values[0]
+
+
 cdef KeyClaim claim_kernel(OpSegment segment, object session_handle, object node_name,
                            object create_fn):
     cdef Key key
@@ -261,7 +274,7 @@ cdef object create_kernel(Table* table, object session_handle, object node_name,
     claim_init(&claim)
     try:
         if not try_claim_new(table, &key, &claim, &session):
-            claim_key(table, &key, &claim, &session, FOREVER)
+            claim_key(table, &key, &claim, &session)
         if claim.builds:
             kernel = refuse_coroutine(create_fn(), "create_fn", "afind_or_create")
             if try_publish_and_drop(table, &claim, kernel):

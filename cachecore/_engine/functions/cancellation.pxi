@@ -47,7 +47,7 @@ cdef int report_callbacks(list errors) except -1:
         if raised is None and not isinstance(error, Exception):
             raised = error
         else:
-            log_error("a cancellation callback failed", error)
+            logger.error("a cancellation callback failed", exc_info=error)
     if raised is not None:
         raise raised
     return 0

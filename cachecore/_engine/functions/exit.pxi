@@ -1,4 +1,4 @@
-# Disposing what is still stored when the program ends. _exit.py says when.
+# Disposing what is still stored when the program ends. _process/exit.py says when.
 
 def disposes_values(cache):
     """Whether the cache has more to do with its values than to drop them."""
@@ -17,7 +17,7 @@ def dispose_remaining(caches):
         try:
             write_unlock(table, INTENDED)
         except BaseException as error:  # Even an exit has no caller left to reach.
-            log_error("dispose failed", error)
+            logger.error("dispose failed", exc_info=error)
 
 
 def unfinished_calls():
@@ -33,4 +33,4 @@ def end_calls(calls, other_threads):
             if call.thread not in other_threads:
                 call.end()
         except BaseException as error:
-            log_error("closing a generator or coroutine failed", error)
+            logger.error("closing a generator or coroutine failed", exc_info=error)

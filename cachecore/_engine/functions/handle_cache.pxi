@@ -202,7 +202,7 @@ cdef class FunctionHandleCache(CacheBase):
         claim_init(&claim)
         while own_clears < MAX_OWN_CLEARS:
             try:
-                claim_key(self.table, key, &claim, NULL, FOREVER)
+                claim_key(self.table, key, &claim, NULL)
                 if claim.builds:
                     own = self.own_options(options)
                     handle = self.lib.instantiate_for(name, attrs, own, claim.is_impatient)

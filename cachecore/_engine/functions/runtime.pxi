@@ -134,7 +134,7 @@ cdef class FunctionLibraryRuntime(CacheBase):
             hold_if_ready(self.table, &key, &claim.entry)
             if claim.entry == NULL:
                 attrs = key_of_snapshot(&key, name, attrs, options)
-                claim_key(self.table, &key, &claim, NULL, FOREVER)
+                claim_key(self.table, &key, &claim, NULL)
             if claim.builds:
                 self.build(&claim, as_text(name, "name"), attrs, as_options(options).overlay_lib)
             return self.add_reference(claim.entry)

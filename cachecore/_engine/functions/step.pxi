@@ -134,7 +134,7 @@ cdef class ScopedStepContainer(CacheBase):
         key_of_text(&key, text)
         claim_init(&claim)
         try:
-            claim_key(self.table, &key, &claim, NULL, FOREVER)
+            claim_key(self.table, &key, &claim, NULL)
             if claim.builds:
                 publish(self.table, &claim, create_fn(), (dispose,), 0)
             if not claim.stored:

@@ -155,7 +155,6 @@ cdef int key_add_attributes(Key* key, object value, str argument, int depth) exc
         key_add(key, state, ATTR, argument, depth + 1)
     except TypeError as refusal:
         # The numbers of a parsed configuration file, say, carry objects that describe their layout.
-        import pickle
         key_rewind(key, size, hash_)
         try:
             pickled = pickle.dumps(state)

@@ -1,4 +1,4 @@
-# The table's side of the shared background thread, which is in _threads.py.
+# The table's side of the shared background thread, which is in _process/threads.py.
 
 cdef void use_background(Table* table) noexcept nogil:
     lock_all(table)

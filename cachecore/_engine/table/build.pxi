@@ -2,7 +2,7 @@
 #
 #     claim_init(&claim)
 #     try:
-#         claim_key(table, &key, &claim, NULL, FOREVER)
+#         claim_key(table, &key, &claim, NULL)
 #         if claim.builds:
 #             publish(table, &claim, build(), None, 0)
 #         value = <object>claim.entry.value
@@ -14,13 +14,12 @@
 #     return value  # Cython would leak it, if it were returned before the `finally` raised.
 #
 # Builders and waiters all hold the one placeholder, so the first value published reaches them all,
-# even if it is evicted before they wake. A task does the same through a KeyClaim: see tasks.pxi.
+# even if it is evicted before they wake. Tasks, batches and pools do the same: see miss.pxi.
 #
 # When a build fails, one waiter takes it over. When that fails too, all who still wait build at
 # once, as they would with no cache. In a pool, where that would cost the most, they get its error.
 
 cdef double FOREVER = INFINITY
-cdef double NEVER_WAIT = -1  # For a caller that has its value already. It counts no hit or miss.
 
 # Reading the clock twice would make a trivial build half as slow again. So after a run of those,
 # builds are timed by the coarse clock, which is right on average, until one is seen to take time.
@@ -34,6 +33,7 @@ cdef struct Claim:
     bint found   # Somebody else's value is there.
     bint stored  # The value was in the table when the caller got it, and not about to be disposed.
     bint waited
+    bint has_value  # Its caller has built already, so it never waits, and counts no hit or miss.
     bint is_impatient  # It has sat through a second failure, and waits for no other build.
     uint8_t failures  # Its entry's, when it took its hold.
     uint64_t batch    # Stands for all the keys that its caller is missing, if there are others.
@@ -104,17 +104,16 @@ cdef inline bint try_publish_and_drop(Table* table, Claim* claim, object value) 
     return True
 
 
-cdef bint claim_key(Table* table, Key* key, Claim* claim, Key* parent, double timeout) except -1:
+cdef bint claim_key(Table* table, Key* key, Claim* claim, Key* parent) except -1:
     # A new entry joins the anchor with the key `parent`, if one is given.
     # Returns False if nobody holds that.
-    cdef double deadline = py_monotonic() + timeout if 0 <= timeout < FOREVER else timeout
     cdef uint32_t caller = caller_id()
     cdef bint settled
     while lock_and_hold(table, key, claim, parent):
-        settled = settle_locked(table, claim, caller, deadline)
+        settled = settle_locked(table, claim, caller)
         write_unlock(table)
         if not settled:
-            await_build(table, claim, deadline)
+            await_build(table, claim)
         if claim.builds or claim.found:
             return True
         claim_retry(table, claim)
@@ -142,8 +141,7 @@ cdef inline void join_entry_locked(Table* table, Claim* claim, Entry* entry) noe
     claim.failures = entry.failures if entry.state == BUILDING else 0
 
 
-cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
-                        double deadline) noexcept nogil:
+cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder) noexcept nogil:
     # Decides what the claimant does next. Returns False if that is to wait. If it neither builds
     # nor has found a value, it calls claim_retry. With 0 for `builder`, it never builds.
     cdef Entry* entry = claim.entry
@@ -154,7 +152,7 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
     if entry.state != BUILDING:
         claim.found = True
         claim.stored = entry.state >= READY
-        if deadline != NEVER_WAIT:
+        if not claim.has_value:
             count_hit_locked(&table.home, entry)
             note_use_locked(table, entry)
         return True
@@ -164,14 +162,14 @@ cdef bint settle_locked(Table* table, Claim* claim, uint32_t builder,
             return True
         entry.builder = builder
         claim.owns = True
-    elif deadline != NEVER_WAIT:
+    elif not claim.has_value:
         if entry.builder == builder:  # Its own batch has the key twice.
             return False
         if not claim.is_impatient:
             count_wait_locked(table, claim)
             return False
     claim.builds = True
-    if deadline != NEVER_WAIT:
+    if not claim.has_value:
         start_build_locked(table, claim)
     return True
 
@@ -294,7 +292,7 @@ cdef int claim_retry(Table* table, Claim* claim) except -1:
         table, claim.entry.value if claim.entry.state == FAILED else NULL, None
     )
     claim_drop(table, claim)
-    claim.waited, claim.batch = before.waited, before.batch
+    claim.waited, claim.has_value, claim.batch = before.waited, before.has_value, before.batch
     if failure is not None and failure[2] == claim.batch:
         raise_shared(failure)
     return 0

@@ -30,7 +30,6 @@ cdef object table_stats(Table* table):
 
 
 cdef object stats_of(Counts* counts):
-    load_helpers()
     return Stats(
         counts.hits, counts.misses, counts.totals.evictions, counts.entries, counts.bytes,
         build_seconds=counts.totals.build_seconds, build_failures=counts.totals.build_failures,

@@ -2,7 +2,7 @@
 #
 # That happens at once and on this thread, with three exceptions. What a task frees goes to a worker
 # thread. What a bystander frees goes to the background thread, if the table uses it. And where
-# `dispose` returns a coroutine, a worker thread sees that through: see _disposal.py.
+# `dispose` returns a coroutine, a worker thread sees that through: see _builds/disposal.py.
 
 cdef object Coroutine = collections.abc.Coroutine
 cdef tuple REMOVAL_CAUSES = tuple(RemovalCause)
@@ -15,9 +15,8 @@ cdef class Origin:
     cdef uint32_t loop_thread
 
     cdef int note_loop(self) except -1:
-        loop = running_loop()
+        loop = get_running_loop()
         if loop is not None:
-            from cachecore._disposal import watch_shutdown_of
             watch_shutdown_of(loop)
             self.loop, self.loop_thread = weakref.ref(loop), pf_thread_serial()
         return 0
@@ -219,7 +218,6 @@ cdef class Outcomes:
 
     cdef int conclude(self, Table* table, int purpose) except -1:
         if self.coroutines:
-            from cachecore._disposal import await_disposals
             pf_add32(&table.disposing, 1)
             self.errors += await_disposals(
                 self.coroutines, new_disposal(table, NULL), purpose != INCIDENTAL
@@ -295,7 +293,7 @@ cdef int report(list errors, bint raising) except -1:
             break
     for error in errors:
         if error is not raised:
-            log_error("dispose failed", error)
+            logger.error("dispose failed", exc_info=error)
     if raised is not None:
         raise raised
     return 0

@@ -41,11 +41,11 @@ cdef struct Waiter:
     pf_event* event            # In its place, for a thread that waits in a native table.
     PyObject* wakeup           # For a task: a weak reference to what is called to wake it.
 
-cdef struct DetachedBuild:
+cdef struct BuildNode:
     Node node
     uint32_t host     # The thread that it runs on, be it a worker or a loop's, or 0.
     uint32_t generation
-    PyObject* driver  # A weak reference to the _builds.Build.
+    PyObject* driver  # A weak reference to the DetachedBuild, once it has begun.
 
 cdef struct Graph:
     uint32_t lock
@@ -168,7 +168,7 @@ cdef bint would_deadlock_locked(Waiter* waiter, uint32_t builder) noexcept nogil
             push_unsearched_locked(RUNS_ON, builder, &to_search)
         else:
             build = first_node_locked(IS_BUILD, builder)
-            host = 0 if build == NULL else (<DetachedBuild*>build.item).host
+            host = 0 if build == NULL else (<BuildNode*>build.item).host
             if host == waiter.thread and is_thread(waiter):
                 return True
             push_unsearched_locked(HOLDS_UP, host, &to_search)
@@ -199,12 +199,13 @@ cdef bint builder_is_gone(uint32_t builder) noexcept nogil:
 
 
 cdef object build_with_id(uint32_t builder):
-    # The _builds.Build, or None for a thread and for a build that has ended.
+    # The DetachedBuild, or None for a thread and for a build that has ended.
     cdef PyObject* driver = NULL
     pf_lock(&graph.lock)
     cdef Node* node = first_node_locked(IS_BUILD, builder)
     if node != NULL:
-        driver = (<DetachedBuild*>node.item).driver
+        driver = (<BuildNode*>node.item).driver
+    if driver != NULL:
         incref(driver)
     pf_unlock(&graph.lock)
     return None if driver == NULL else py_steal(driver)()

@@ -66,7 +66,7 @@ cdef inline int native_lock_and_claim(Table* table, RawKey* key, Claim* claim) n
         if claim.entry == NULL:
             return NATIVE_NO_MEMORY if table.status == OPENED else NATIVE_CLOSED
         join_entry_locked(table, claim, claim.entry)
-        if not settle_locked(table, claim, thread, FOREVER):
+        if not settle_locked(table, claim, thread):
             code = native_await_build_locked(table, claim)
         if code != 0 or claim.builds or claim.found:
             return code
@@ -85,10 +85,10 @@ cdef int native_await_build_locked(Table* table, Claim* claim) noexcept nogil:
     own.waiter.thread = pf_thread_serial()
     own.waiter.held = claim.entry
     own.waiter.event = &own.event
-    while not settle_or_wait_locked(table, claim, &own.waiter, FOREVER):
+    while not settle_or_wait_locked(table, claim, &own.waiter):
         native_unlock(table)
         # Nothing announces that the interpreter is ending, which may stop the builder for good.
-        pf_event_wait(&own.event, look_interval())
+        pf_event_wait(&own.event, poll_interval())
         native_lock(table)
     unlist_waiter(&own.waiter)
     pf_event_free(&own.event)

@@ -4,15 +4,15 @@
 # Signals can't interrupt a wait on every platform, so we also look for them this often, in seconds.
 cdef double SIGNAL_INTERVAL = 0.05
 
-# Nothing announces that a loop has stopped, so a waiting thread looks up about this often.
-# Tasks take turns at that: see _loops.py.
-cdef double LOOK_INTERVAL = 0.25
+# Nothing announces that a loop has stopped, so a waiting thread polls about this often.
+# Tasks take turns at that: see _builds/loops.py.
+cdef double POLL_INTERVAL = 0.25
 
 
-cdef double look_interval() noexcept nogil:
-    # Longer in a crowd, so that looking takes a bounded share of the time.
+cdef double poll_interval() noexcept nogil:
+    # Longer in a crowd, so that polling takes a bounded share of the time.
     pf_lock(&graph.lock)
-    cdef double seconds = LOOK_INTERVAL * max(1.0, graph.waiters * 0.002)
+    cdef double seconds = POLL_INTERVAL * max(1.0, graph.waiters * 0.002)
     pf_unlock(&graph.lock)
     return seconds
 
@@ -39,7 +39,7 @@ cdef void wake_waiters_locked(Table* table, void* cause, bint all_tasks=True) no
         # Its other nodes may be next in the chain, but this one's successor is another waiter's.
         node = from_node_locked(node.next, node.name)
         if not all_tasks and not is_thread(waiter) and node != NULL:  # The oldest comes last.
-            waiter.target = 0  # It learns of the next builder when it looks up.
+            waiter.target = 0  # It learns of the next builder when it polls.
             continue
         unlist_waiter_locked(waiter)
         if waiter.signal != NULL:
@@ -54,7 +54,7 @@ cdef void wake_waiters_locked(Table* table, void* cause, bint all_tasks=True) no
 
 
 cdef int notify_woken(Table* table) except -1:
-    # A task that this misses, because of an interrupt, finds out when it next looks up.
+    # A task that this misses, because of an interrupt, finds out when it next polls.
     cdef Node* node
     cdef PyObject* reference
     while True:
@@ -84,10 +84,9 @@ cdef bint start_waiting_locked(Waiter* waiter, Entry* entry) noexcept nogil:
     return waits
 
 
-cdef bint settle_or_wait_locked(Table* table, Claim* claim, Waiter* waiter,
-                                double deadline) noexcept nogil:
+cdef bint settle_or_wait_locked(Table* table, Claim* claim, Waiter* waiter) noexcept nogil:
     # Returns False if the thread is now listed, and is to sleep.
-    if settle_locked(table, claim, waiter.thread, deadline):
+    if settle_locked(table, claim, waiter.thread):
         return True
     if start_waiting_locked(waiter, claim.entry):
         return False
@@ -121,7 +120,7 @@ cdef void waiter_free(Waiter* waiter) noexcept:
     free(waiter)
 
 
-cdef int await_build(Table* table, Claim* claim, double deadline) except -1:
+cdef int await_build(Table* table, Claim* claim) except -1:
     # Returns once the claim is settled.
     cdef Waiter* waiter = waiter_new(True)
     cdef bint settled
@@ -129,27 +128,21 @@ cdef int await_build(Table* table, Claim* claim, double deadline) except -1:
     try:
         while True:
             write_lock(table)
-            settled = settle_or_wait_locked(table, claim, waiter, deadline)
+            settled = settle_or_wait_locked(table, claim, waiter)
             write_unlock(table)
             if settled:
                 return 0
             build = build_with_id(waiter.target)
-            if build is not None and build.give_up_if_stalled():
-                continue
-            if not sleep_until_woken(waiter, deadline):
-                raise timed_out()
+            if build is None or not build.give_up_if_stalled():
+                sleep_until_woken(waiter, FOREVER)
     finally:
         waiter_free(waiter)
 
 
-cdef object timed_out():
-    return DeadlineExceededError("timeout: another caller is still building this key")
-
-
 cdef bint sleep_until_woken(Waiter* waiter, double deadline) except -1:
-    # Or until it is time to look up. Returns False if the deadline came first.
+    # Or until it is time to poll. Returns False if the deadline came first.
     cdef uint32_t generation = pf_generation
-    cdef double until = min(deadline, py_monotonic() + look_interval()), left
+    cdef double until = min(deadline, py_monotonic() + poll_interval()), left
     cdef long long microseconds
     cdef int outcome = 0
     cdef double nap = LONGEST_NAP / 32

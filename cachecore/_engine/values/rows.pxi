@@ -6,7 +6,7 @@ cdef bint is_tensor(object value) except -1:
     return py_type_defines(value, "__dlpack__") and py_type_defines(value, "ndim")
 
 
-cdef list rows_of(object batch, Py_ssize_t expected, str source):
+cdef list split_batch(object batch, Py_ssize_t expected, str source):
     # An array's or a tensor's rows are views of it.
     if is_tensor(batch) and batch.ndim == 0:
         raise InvalidArgumentError(f"{source} returned a single value for {expected} items")

@@ -1,10 +1,10 @@
 """What EagerContext has to know about each framework. A module here imports its own."""
 
 import dataclasses
-import importlib
 from collections.abc import Callable
 from typing import Any
 
+from cachecore._process.fork import load
 from cachecore.errors import InvalidArgumentError
 
 FRAMEWORKS = ("numpy", "torch", "jax")
@@ -33,5 +33,5 @@ def load_adapter(framework: str) -> Adapter:
     if framework not in FRAMEWORKS:
         raise InvalidArgumentError(f"framework must be one of {FRAMEWORKS}, not {framework!r}")
     module = FRAMEWORKS[FRAMEWORKS.index(framework)]
-    adapter: Adapter = importlib.import_module(f"{__name__}._{module}").ADAPTER
+    adapter: Adapter = load(f"{__name__}._{module}").ADAPTER
     return adapter

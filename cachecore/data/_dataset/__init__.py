@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cachecore import IteratorContext
-from cachecore._checks import check_callable, check_text
+from cachecore._base.checks import check_callable, check_text
 from cachecore.data._dataset.batches import BatchMethods
 from cachecore.data._dataset.combinations import CombiningMethods
 from cachecore.data._dataset.functions import FunctionMethods

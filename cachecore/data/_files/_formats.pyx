@@ -21,7 +21,7 @@ from os import getpid
 
 import numpy as np
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._files.features import (
     DTYPES,
     FixedLenFeature,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cachecore import errors
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 
 _URL = re.compile(r"[A-Za-z][\w+.:-]+://")  # with colons, for fsspec's chains: simplecache::s3://
 _STATUSES: dict[type[OSError], tuple[type[errors.OpError], str]] = {

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import xxhash
 
-from cachecore._checks import check_text
+from cachecore._base.checks import check_text
 from cachecore.data import _iterators as readers
 from cachecore.data._files import blocks
 from cachecore.data._files._formats import Cursor

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cachecore._checks import check_text
+from cachecore._base.checks import check_text
 from cachecore.data._failures import as_unignorable
 from cachecore.data._files import urls
 from cachecore.data._files.paths import as_status, is_url

@@ -9,7 +9,7 @@ import zlib
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Self
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._files import blocks, urls
 from cachecore.data._files._formats import frame_record
 from cachecore.data._files.paths import as_path, as_status, is_url

@@ -12,7 +12,7 @@ from typing import Any
 
 import xxhash
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._failures import as_spoiling_all, as_unignorable, spoils_all
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, fingerprint

@@ -20,6 +20,7 @@ from typing import Any
 
 from torch.utils.data import get_worker_info
 
+from cachecore._process.fork import before_fork, in_forked_child
 from cachecore.errors import FailedPreconditionError
 
 # The places in the shared array. After them comes a ring of recent passes: a name, and its epoch.
@@ -137,16 +138,14 @@ class EpochCounter:
         return EpochCounter, arguments, {**inherited, "launch": self.last_launch()}
 
 
+@before_fork
 def _before_fork() -> None:
     for counter in list(_counters):
         counter.count_launch()
 
 
+@in_forked_child
 def _after_fork() -> None:
     for counter in _counters:
         counter.launch, counter.passes = counter.last_launch(), 0
         counter.thread_lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._iterators import Indexing, IndexReader, fingerprint, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage

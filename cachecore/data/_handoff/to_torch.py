@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._failures import as_spoiling_all
 from cachecore.data._handoff.epochs import EpochCounter
 from cachecore.data._handoff.masks import refuse_masked

@@ -11,12 +11,15 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from cachecore.data._parallel.picklers import dumps_of
-from cachecore.data._parcels import RemoteTraceback
 from cachecore.errors import UnknownError
 
 Outcome = tuple[bool, Any]  # whether it failed, and the exception or the value
 _Pickled = tuple[bytes, str | None]  # a pickle, and the text of the traceback if it is of a failure
 _Dumps = Callable[[Any, int], bytes]
+
+
+class RemoteTraceback(Exception):
+    """The `__cause__` of an exception from another process: where it was raised there."""
 
 
 class LazyPickle:

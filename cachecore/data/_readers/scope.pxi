@@ -10,16 +10,13 @@ cdef size_t forker = 0  # the `thread_id` of the thread that made every fork sin
 cdef unsigned long forker_since = 0
 
 
+@in_forked_child
 def _note_fork():
     global fork_generation, main_thread, forker, forker_since
     main_thread = PyThread_get_thread_ident()
     if forker != thread_id():
         forker, forker_since = thread_id(), fork_generation
     fork_generation += 1
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
 
 
 class Stopped(BaseException):

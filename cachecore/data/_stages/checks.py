@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cachecore import CapturedFunction
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._iterators import DatasetBase
 from cachecore.errors import InvalidArgumentError
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._elements.arrays import as_array, cast
 from cachecore.data._elements.specs import numpy_dtype
 from cachecore.data._failures import as_spoiling_all

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from typing import Any
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.specs import LeafSpec, leaf_spec
 from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, rebuild, snapshot

@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from typing import Any
 
 from cachecore import IteratorContext
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data import _iterators as readers
 from cachecore.data._iterators import secured_item, size_in_bytes, snapshot
 from cachecore.data._parallel.executor import ChunkSender, remote_function

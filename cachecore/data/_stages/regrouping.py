@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._elements.arrays import KeyPath, one_integer, stack
 from cachecore.data._elements.padding import Padder
 from cachecore.data._failures import as_spoiling_all, as_unignorable

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
-from cachecore._checks import wrong_type
+from cachecore._base.checks import wrong_type
 from cachecore.data._elements.arrays import as_array, one_integer
 from cachecore.data._iterators import END_OF_SEQUENCE, DatasetBase, PythonReader, philox
 from cachecore.data._stages import checks, seeds, specs

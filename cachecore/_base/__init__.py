@@ -1,0 +1,1 @@
+"""Small things that the engine and all above it may use."""

@@ -1,0 +1,73 @@
+# Finding a stored result that this caller may have. A spoiled one is removed. One that was made in
+# another mode stays for its own callers, and this caller's key gets its mode for one more part.
+# That part leaves the hash alone, so that `invalidate` finds both.
+
+
+cdef inline PyObject* try_usable_hit(Table* table, Key* key) except? NULL:
+    # A new reference to what is stored, or NULL.
+    cdef PyObject* found = try_any_hit(table, key)
+    if pf_likely(found == NULL or is_plainly_usable(<object>found)):
+        return found
+    return vet_hit(table, key, py_steal(found))
+
+
+cdef inline PyObject* try_any_hit(Table* table, Key* key) except? NULL:
+    cdef PyObject* found
+    if pf_likely(table.ttl == INFINITY):
+        found = try_hit(table, key)
+    else:
+        found = try_fresh_hit(table, key)
+    return found if pf_likely(found != NULL or not key.unsure) else try_equal_hit(table, key)
+
+
+cdef PyObject* vet_hit(Table* table, Key* key, object stored) except? NULL:
+    if not pass_over(table, key, stored):
+        incref(<PyObject*>stored)
+        return <PyObject*>stored
+    cdef PyObject* found = try_any_hit(table, key)
+    return NULL if found == NULL else vet_hit(table, key, py_steal(found))
+
+
+cdef bint pass_over(Table* table, Key* key, object stored) except -1:
+    # For what a lookup of the key has found. Returns False if it is usable. Otherwise it takes the
+    # hit back, and the key is to be looked up again.
+    cdef Entry* entry
+    cdef bint is_gone = is_spoiled(stored)
+    mode = None if is_gone else other_mode(stored)
+    if not is_gone and mode is None:
+        return False
+    lock_and_find(table, key, &entry)
+    table.home.hits -= 1
+    if is_gone and entry != NULL and entry.value == <PyObject*>stored:
+        unlink_locked(table, entry)
+    write_unlock(table)
+    if not is_gone:
+        key_own(key)
+        key_append(key, <PyObject*>mode)
+        key.compared = key.unsure = False
+    return True
+
+
+@cython.internal
+cdef class MemoizedMiss(Miss):
+    cdef Memoized cache
+
+    cdef KeyClaim take(self, KeyClaim claim):
+        Miss.take(self, claim)
+        return claim_instead(claim, self.values[claim.slot])
+
+
+cdef KeyClaim claim_instead(KeyClaim claim, object stored):
+    # For a claim that was given another's result: None if that is usable, or else the next claim.
+    cdef Key key
+    if is_plainly_usable(stored):
+        return None
+    key_init(&key)
+    try:
+        for part in claim.parts:
+            key_append(&key, <PyObject*>part)
+        key.hash = claim.hash
+        if pass_over(claim.table, &key, stored):
+            return new_claim(claim.table, &key, claim.item, claim.slot)
+    finally:
+        key_free(&key)

@@ -1,0 +1,1 @@
+"""The cold side of `CapturedFunction`."""
