@@ -894,6 +894,7 @@ class KernelPool(CacheBase):
         copies: int | None = None,
         share_errors: bool = False,
         background: bool = False,
+        share_after_fork: bool = False,
     ) -> None: ...
     def _close(self, raising: bool) -> None: ...
 
@@ -1040,6 +1041,7 @@ def ask_about_natives() -> None: ...
 def attributes_of(value: object) -> dict[str, Any]:
     """A new dict of what is in the value's `__dict__` and slots, whatever its class pickles."""
 
+def says_how_to_copy(kind: type) -> bool: ...
 def compiled_base(kind: type) -> type:
     """The class written in C that lays out these instances. All that they add is attributes."""
 

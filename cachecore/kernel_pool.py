@@ -300,7 +300,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
         lease = await self._alease(key)
         try:
             outcome = start_on_thread(
-                functools.partial(_run_under, lease, fn, args, kwargs), "runs"
+                functools.partial(_run_under, lease, fn, args, kwargs), "runs", id(self)
             )
         except RuntimeError:  # There is no thread to be had.
             lease.release()

@@ -24,6 +24,7 @@ class Build(Protocol):
 
     create: Callable[[], Any]
     context: contextvars.Context  # The caller's, in which whatever waits is a part of this build.
+    cache_id: int
     depth: int  # How many unfinished builds it is inside.
     starts_eagerly: bool
     stores_slowly: bool
@@ -117,7 +118,7 @@ class DetachedBuild:
             else:
                 # A build that others are waiting inside must not queue behind them.
                 lane = f"builds at depth {min(self.build.depth, 8)}"
-                worker_threads.submit(self._call_on_worker, lane)
+                worker_threads.submit(self._call_on_worker, lane, self.build.cache_id)
         except BaseException as failure:  # An interrupt, or there is no thread to be had.
             is_taskless = self._task is None and self._fail(State.ON_LOOP, failure)
             if not (is_taskless or self._fail(State.QUEUED, failure)):

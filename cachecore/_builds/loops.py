@@ -128,7 +128,9 @@ class LoopWatch:
         return self._loop.is_closed() or now - self._stopped_since >= STALL_SECONDS
 
 
-def start_on_thread(function: Callable[[], T], lane: str = CHORES) -> Callable[[], Any]:
+def start_on_thread(
+    function: Callable[[], T], lane: str = CHORES, cache_id: int | None = None
+) -> Callable[[], Any]:
     """Start `function()` on a worker, in the caller's context. Returns what awaits its outcome."""
     wakeup = Wakeup()
     context = contextvars.copy_context()
@@ -163,7 +165,7 @@ def start_on_thread(function: Callable[[], T], lane: str = CHORES) -> Callable[[
         finally:
             discard()
 
-    worker_threads.submit(job, lane)
+    worker_threads.submit(job, lane, cache_id)
     return outcome
 
 

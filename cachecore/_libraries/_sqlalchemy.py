@@ -11,6 +11,15 @@ from cachecore._libraries.rules import Rules, by_attributes
 
 
 def rules(cls: type) -> Rules | None:
+    if issubclass(cls, list | set | dict) and _tracks_changes(cls):
+        return Rules(
+            key=lambda items: (
+                Identity(items),
+                [*items.items()] if isinstance(items, dict) else [*items],
+            ),
+            is_tied=lambda _: True,
+            unstorable=lambda _: "belongs to a session",
+        )
     if package_of(cls) == "sqlalchemy":
         # Rows and objects refer to a description of the whole schema, and of their engine.
         return None if issubclass(cls, Collection | BaseException) else Rules(weigh=lambda _: 0)
@@ -30,6 +39,12 @@ def rules(cls: type) -> Rules | None:
         ),
         has_members=True,
     )
+
+
+def _tracks_changes(cls: type) -> bool:
+    """Whether it is the collection of a relationship, or the value of a mutable column."""
+    modules = {str(vars(base).get("__module__")) for base in cls.__mro__}
+    return any(name.startswith(("sqlalchemy.orm", "sqlalchemy.ext")) for name in modules)
 
 
 def _objects_in(related: Any) -> Collection[Any]:

@@ -15,7 +15,9 @@ from cachecore._core import (
     Identity,
     MemoizedMethod,
     OwnEquality,
+    attributes_of,
     digest_of_bytes,
+    says_how_to_copy,
     writable_copy,
 )
 from cachecore._libraries.own_code import is_own, package_of
@@ -25,6 +27,7 @@ from cachecore._libraries.rules import (
     as_class_of,
     attribute_reader,
     by_attributes,
+    compares_by_identity,
     generator_rules,
     record_rules,
 )
@@ -141,8 +144,25 @@ def _container_rules(cls: type, base: type) -> Rules | None:
         falls_back=is_hashable and base not in _NATIVE,
         is_immutable=base in _IMMUTABLE and base not in (tuple, frozenset),
         is_wrapper=base in _WRAPPERS,
+        is_tied=_has_live_attribute if _handles_writes(cls) else None,
         copy=_COPIERS.get(base),
         lender=_proxy_lender if base is types.MappingProxyType else None,
+    )
+
+
+def _handles_writes(cls: type) -> bool:
+    """Whether it has writing methods of its own, and no word on what they mean for a copy."""
+    others = [base for base in cls.__mro__ if package_of(base) not in ("builtins", "collections")]
+    names = {name for base in others for name in vars(base)}
+    return not (names.isdisjoint(("__setitem__", "append", "add")) or says_how_to_copy(cls))
+
+
+def _has_live_attribute(container: Any) -> bool:
+    """Such as a connection that it writes to, or a callback."""
+    return any(
+        callable(attribute) or compares_by_identity(type(attribute))
+        for attribute in attributes_of(container).values()
+        if not isinstance(attribute, type | enum.Enum | None)
     )
 
 

@@ -73,6 +73,7 @@ def rules(cls: type) -> Rules | None:
         copy=_copy,
         lender=_lender,
         unstorable=_unstorable,
+        unstorable_inside=lambda tensor: None if tensor.is_leaf else "needs a gradient",
         in_mode=_in_mode,
         buffers=_buffers,
         as_array=_as_array,

@@ -1,11 +1,13 @@
 """Which classes are the user's own, and so are looked into, and what their instances hold.
 
 *Own code* is any module outside the standard library and the installed packages, and any package
-that has a memoized function.
+that memoizes a function of its own.
 """
 
+import inspect
 import os
 import sys
+import traceback
 import types
 from collections.abc import Callable
 from typing import Any
@@ -35,8 +37,14 @@ def _is_standard(package: str) -> bool:
 
 
 def claim_package_of(function: Any) -> None:
+    """Not for `memoize(requests.get)`: only where the package's own code is decorating."""
     package = package_of(function)
-    if isinstance(function, types.FunctionType) and package not in _claimed:
+    if not isinstance(function, types.FunctionType) or package in _claimed:
+        return
+    modules = (
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    if any(str(module).partition(".")[0] == package for module in modules):
         _claimed.add(package)
         for forget in when_claimed if _is_installed(package) else ():
             forget()

@@ -58,12 +58,16 @@ class Rules:
     """Whether nothing about the value can change but the content of its members."""
     is_wrapper: bool = False
     """Whether it is a container that keeps all it has in attributes, and is copied by those."""
+    is_tied: Callable[[Any], bool] | None = None
+    """For a container: whether its writes go on to something else, so that it can't be copied."""
     fields: Callable[[Any], list[Any] | None] | None = None
     """For a record: the values of its fields, or None if it has other state and can't be copied."""
 
     # Storing
     unstorable: Callable[[Any], str | None] | None = None
     """Says why a result that holds the value is not to be stored: the rest of a sentence."""
+    unstorable_inside: Callable[[Any], str | None] | None = None
+    """The same for a value inside an object that callers share."""
     is_alive: Callable[[Any], bool] | None = None
     """Whether a stored value can still be used."""
     in_mode: Callable[[Any], Callable[[], object] | None] | None = None
@@ -133,8 +137,8 @@ def record_rules(
     rules = Rules(key=by_attributes(cls, without=also), has_members=True)
     if compares_by_identity(cls):
         rules = instance_rules(cls)
-    # A copy of one that closes something as it is freed would close the original's.
-    can_copy = not hasattr(cls, "__del__")
+    # A copy would not equal the original, or would close what that has as it is freed.
+    can_copy = not (compares_by_identity(cls) or hasattr(cls, "__del__"))
     return dataclasses.replace(rules, fields=fields if can_copy else None, is_immutable=is_frozen)
 
 

@@ -1,7 +1,9 @@
 """Tells a user, once, why a memoized function saves nothing. The engine says when to look."""
 
+import itertools
 import logging
 import time
+import types
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +13,7 @@ from cachecore._libraries import rules_for
 from cachecore._memoize.signatures import Parameters
 
 _CHANGES_IN_A_ROW = 4
-_MOST_REASONS = 32
+_MOST_REASONS = _MOST_MEMBERS = 32
 _logger = logging.getLogger("cachecore")
 
 
@@ -66,20 +68,19 @@ class Advisor:
     ) -> Iterator[tuple[str, object, object]]:
         """The path, the object and the value of each attribute that counts."""
         for name, argument in self._parameters.by_name(args, kwargs).items():
-            rules = rules_for(type(argument))
-            is_read = rules.is_instance and not rules.registration and name != "self"
-            if is_read and isinstance(rules.key, AttributeKey):
-                ignored = self._parameters.ignored_paths.get(name, ())
-                parts = rules.key.attributes(argument)
-                for attribute, value in zip(parts[::2], parts[1::2], strict=True):
-                    if (attribute,) not in ignored:
-                        yield f"{name}.{attribute}", argument, value
+            ignored = [".".join((name, *p)) for p in self._parameters.ignored_paths.get(name, ())]
+            for path, instance in () if name == "self" else _instances_in(name, argument):
+                for inner, value in _members(path, instance):
+                    if inner not in ignored and path not in ignored:
+                        yield inner, instance, value
 
     def _warn_of_argument(self, trouble: str, paths: list[str]) -> None:
+        can_be_ignored = not any("[" in path for path in paths)
+        option = f"use memoize(ignore={paths!r}), or " if can_be_ignored else ""
         self._warn(
             "argument",
-            f"{trouble}. If that makes no difference to its result, use memoize(ignore={paths!r}), "
-            f"or match the whole object by identity with register_type(cls, key=id)",
+            f"{trouble}. If that makes no difference to its result, {option}match the whole "
+            f"object by identity with register_type(cls, key=id)",
             level=4,
         )
 
@@ -87,3 +88,27 @@ class Advisor:
         if topic not in self._said:
             self._said.add(topic)
             warnings.warn(f"{self._name} {message}", RuntimeWarning, stacklevel=level)
+
+
+def _instances_in(path: str, value: object, depth: int = 2) -> Iterator[tuple[str, object]]:
+    """The value if it is an instance, or else those among its first few members."""
+    rules = rules_for(type(value))
+    if rules.is_instance and not rules.registration:
+        yield path, value
+    elif depth > 0 and not rules.registration:
+        for inner, member in itertools.islice(_members(path, value), _MOST_MEMBERS):
+            yield from _instances_in(inner, member, depth - 1)
+
+
+def _members(path: str, value: Any) -> Iterator[tuple[str, object]]:
+    """Each with its path."""
+    key = rules_for(type(value)).key
+    if isinstance(key, AttributeKey):
+        parts = key.attributes(value)
+        yield from zip([f"{path}.{name}" for name in parts[::2]], parts[1::2], strict=True)
+    elif isinstance(value, types.MethodType):
+        yield f"{path}.__self__", value.__self__
+    elif isinstance(value, dict | list | tuple):
+        pairs = value.items() if isinstance(value, dict) else enumerate(value)
+        first = list(itertools.islice(pairs, _MOST_MEMBERS))
+        yield from ((f"{path}[{place!r}]", item) for place, item in first)

@@ -7,6 +7,7 @@ that we can't follow, all its attributes count.
 import contextlib
 import dis
 import functools
+import itertools
 import types
 import weakref
 from collections.abc import Iterable, Iterator
@@ -21,6 +22,7 @@ _LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _STORES = ("STORE_ATTR", "DELETE_ATTR")
 # What `self(x)`, `self[i]`, `len(self)` and the like call.
 _OPERATORS = ("__call__", "__contains__", "__getitem__", "__iter__", "__len__")
+_MOST_PROPERTIES = 4  # That lead to each other.
 _ABSENT = object()
 
 
@@ -50,8 +52,11 @@ class _Search:
         self._lazy: dict[str, None] = {}
         self._reads_all = False
         self._followed: set[types.CodeType] = set()
+        self._is_sure = True  # That the method runs the code which is being followed.
 
     def reads(self, instance: Any) -> Reads | None:
+        if self._reads_all:
+            self._read_all()
         paths = {self._up_to_left_out(path): None for path in self._paths}
         steady = [path for path in paths if path and _is_steady(instance, path[0])]
         longer = {path[:length] for path in steady for length in range(1, len(path))}
@@ -80,9 +85,9 @@ class _Search:
             if code is not None and code.co_argcount:
                 # A wrapper hands the instance to what it wraps.
                 if self._follow_code(code, code.co_varnames[0]) and is_innermost:
-                    self._read_all()
+                    self._reads_all = True
             elif is_innermost:
-                self._read_all()
+                self._reads_all = True
 
     def _follow_code(self, code: types.CodeType, variable: str) -> bool:
         """Returns whether it uses the instance in another way than for an attribute."""
@@ -93,14 +98,13 @@ class _Search:
         for path, is_assigned in _uses(code, variable):
             if is_assigned:
                 self._assign(path)
-            elif path and path[0] not in ("__dict__", "__class__"):
+            elif path and path[0] != "__dict__":
                 self._read(path)
             else:
                 escapes = True
-        if "super" in code.co_names:
-            for name in code.co_names:
-                for member in self._definitions(name):
-                    self._follow_member(member)
+        for name in _names_after_super(code):
+            for member in self._definitions(name):
+                self._follow_member(member)
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType) and variable in inner.co_freevars:
                 escapes |= self._follow_code(inner, variable)
@@ -109,7 +113,7 @@ class _Search:
     def _definitions(self, name: str) -> list[Any]:
         return [vars(base)[name] for base in self._cls.__mro__ if name in vars(base)]
 
-    def _read(self, path: Path) -> None:
+    def _read(self, path: Path, depth: int = 0) -> None:
         if path[:1] in self._ignored:
             return
         member = next(iter(self._definitions(path[0])), _ABSENT)
@@ -119,6 +123,16 @@ class _Search:
             self._lazy[path[0]] = None  # A cached property, of functools or of a framework.
         elif not isinstance(member, property):
             self._methods[path[0]] = None
+        elif (
+            len(path) > 1
+            and depth < _MOST_PROPERTIES
+            and isinstance(member.fget, types.FunctionType)
+        ):
+            # `self.options.rate`, where the property gives `self._options`.
+            code = member.fget.__code__
+            for source, is_assigned in _uses(code, code.co_varnames[0]):
+                if source and not is_assigned and source[0] != path[0]:
+                    self._read(source + path[1:], depth + 1)
 
     def _follow_member(self, member: Any) -> bool:
         """Returns False if it is a value, or a descriptor that keeps one."""
@@ -131,6 +145,8 @@ class _Search:
         return True
 
     def _assign(self, path: Path) -> None:
+        if not self._is_sure:
+            return
         self._left_out.add(path)
         member = next(iter(self._definitions(path[0])), None)
         if len(path) > 1:
@@ -139,16 +155,15 @@ class _Search:
             self.follow(member.fset)
 
     def _read_all(self) -> None:
-        if not self._reads_all:
-            self._reads_all = True
-            for name in (*slot_names(self._cls), *class_data(self._cls)):
-                self._read((name,))
-            for base in self._cls.__mro__:
-                for name, member in vars(base).items():
-                    if isinstance(member, functools.cached_property):
-                        self._lazy[name] = None
-                    elif name in _OPERATORS and isinstance(member, types.FunctionType):
-                        self.follow(member)
+        self._is_sure = False
+        for name in (*slot_names(self._cls), *class_data(self._cls)):
+            self._read((name,))
+        for base in self._cls.__mro__:
+            for name, member in vars(base).items():
+                if isinstance(member, functools.cached_property):
+                    self._lazy[name] = None
+                elif name in _OPERATORS and isinstance(member, types.FunctionType):
+                    self.follow(member)
 
 
 def _wrapped_by(function: Any) -> Any:
@@ -161,6 +176,20 @@ def _is_steady(instance: Any, name: str) -> bool:
         first, second = getattr(instance, name), getattr(instance, name)
         return first is second or (type(first) in (int, float, str) and first == second)
     return True
+
+
+def _names_after_super(code: types.CodeType) -> Iterator[str]:
+    """The `f` of each `super().f`, and all names if `super()` is used in another way."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for position, step in enumerate(steps):
+        if step.opname == "LOAD_GLOBAL" and step.argval == "super":
+            for later, following in itertools.pairwise(steps[position:]):
+                if later.opname == "LOAD_SUPER_ATTR":
+                    yield later.argval
+                    break
+                if later.opname == "CALL":
+                    yield from [following.argval] if following.opname in _LOADS else code.co_names
+                    break
 
 
 def _uses(code: types.CodeType, variable: str) -> Iterator[tuple[Path, bool]]:

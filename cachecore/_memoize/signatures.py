@@ -60,9 +60,11 @@ class Parameters:
             self._own.bind(*args, **kwargs)
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """A call's named arguments that are not ignored."""
+        """A call's arguments that are not ignored."""
         names = [p.name for p in _listed(self._own) if p.kind < Parameter.VAR_POSITIONAL]
         given = dict(zip(names, args, strict=False)) | kwargs
+        if "*" not in self.ignored:
+            given.setdefault("*args", args[len(names) :])
         return {name: value for name, value in given.items() if name not in self.ignored}
 
     def _checked_name(self, name: str) -> str:

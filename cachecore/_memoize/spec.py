@@ -9,7 +9,7 @@ from typing import Any
 
 from cachecore import _core
 from cachecore._builds.detached import is_async
-from cachecore._libraries.own_code import claim_package_of
+from cachecore._libraries.own_code import claim_package_of, is_own
 from cachecore._memoize.advice import Advisor
 from cachecore._memoize.reads import MethodReads
 from cachecore._memoize.signatures import Parameters
@@ -45,7 +45,9 @@ class Spec:
         self.is_in_class = self.qualname.split(".")[-2:-1] not in ([], ["<locals>"])
         self.is_method = self.is_in_class and parameters.first == "self"
         self.takes_class = self.is_in_class and parameters.first == "cls"
-        self.reads_of = MethodReads(function, parameters.ignored_paths.get(parameters.first, ())).of
+        self.bound_to = _own_instance_of(function)
+        method = function if self.bound_to is None else function.__func__
+        self.reads_of = MethodReads(method, parameters.ignored_paths.get(parameters.first, ())).of
         self.advisor = Advisor(self.qualname or repr(function), parameters)
         self.arrived_with: registry.Stamp | None = None
         self.followed: tuple[str, int] | None = None  # See `_follow`.
@@ -99,6 +101,13 @@ class Spec:
             for option in _FUNCTION_OPTIONS:
                 settings[option] = getattr(memoized, f"_portable_{option}", settings[option])
         return _restore, (self.token, function, settings, _stamp_of(memoized))
+
+
+def _own_instance_of(function: Any) -> Any:
+    """For `memoize(self.f)`, which follows what `f` reads as a method would. Otherwise None."""
+    instance = function.__self__ if type(function) is types.MethodType else None
+    can_follow = is_own(type(instance)) and type(instance).__dictoffset__ != 0
+    return instance if can_follow and not isinstance(instance, type) else None
 
 
 def _stamp_of(memoized: Any) -> registry.Stamp:

@@ -5,6 +5,7 @@ names. Large ones go by identity, since it is taken for each task.
 """
 
 import functools
+import math
 import types
 from collections.abc import Iterable
 from typing import Any
@@ -57,7 +58,9 @@ def _members(value: Any) -> list[Any] | None:
     if issubclass(kind, property):
         return [value.fget]
     if hasattr(kind, "__array__"):
-        return [held_hash(value)] if getattr(value, "nbytes", _MOST_BYTES) < _MOST_BYTES else None
+        # A frame has no `nbytes`.
+        items = math.prod(length or 0 for length in getattr(value, "shape", [_MOST_BYTES]))
+        return [held_hash(value)] if getattr(value, "nbytes", 8 * items) < _MOST_BYTES else None
     if rules_for(kind).key is not None or hasattr(value, "__wrapped__"):
         attributes = attributes_of(value)
         return [kind, *attributes.values()] if attributes else [held_hash(value)]

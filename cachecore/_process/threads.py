@@ -27,6 +27,7 @@ Job = Callable[[], object]
 CHORES = "chores"  # The lane of disposals and other jobs that are no build or run.
 
 _MOST_THREADS = 64  # In one lane, as long as its jobs keep ending.
+_MOST_SHARED_JOBS = 16  # In a lane that all caches use.
 _STALL_SECONDS = 1.0
 _FEW_ALARMS = 64
 _IDLE_SECONDS = 10.0  # A worker that has had no job for so long ends.
@@ -84,8 +85,8 @@ class _Threads:
         finally:
             self._unfinished.discard(id(job))
 
-    def is_busy(self) -> bool:
-        return bool(self._unfinished)
+    def count_jobs(self) -> int:
+        return len(self._unfinished)
 
 
 # By name. Each is made on first need, since until then gevent may replace the class of its queue.
@@ -180,9 +181,16 @@ def _next_job(jobs: queue.SimpleQueue[Job]) -> Job:
 class WorkerThreads:
     """Jobs of one kind share a *lane*, so that loads can't hold up the runs of loaded models."""
 
-    def submit(self, job: Job, lane: str = CHORES) -> None:
-        """Run `job()` soon. Raises `RuntimeError`, and does not, if no thread can be had."""
-        _threads_called(lane, _Lane).submit(job)
+    def submit(self, job: Job, lane: str = CHORES, cache_id: int | None = None) -> None:
+        """Run `job()` soon. Raises `RuntimeError`, and does not, if no thread can be had.
+
+        Where the lane is crowded, a cache's jobs go to one of its own. So one whose upstream hangs
+        holds up no other.
+        """
+        threads = _threads_called(lane, _Lane)
+        if cache_id is not None and threads.count_jobs() >= _MOST_SHARED_JOBS:
+            threads = _threads_called(f"{lane} of {cache_id}", _Lane)
+        threads.submit(job)
 
 
 class BackgroundThread(_Threads):
@@ -254,7 +262,7 @@ def background_thread() -> BackgroundThread:
 
 def is_busy() -> bool:
     # Twice over, since a job may hand one to threads that have just been found idle.
-    return any(threads.is_busy() for _ in range(2) for threads in list(_in_use.values()))
+    return any(threads.count_jobs() for _ in range(2) for threads in list(_in_use.values()))
 
 
 @atexit.register

@@ -47,6 +47,24 @@ def test_a_forked_child_loads_its_own_unless_told_to_share(options, shares):
     assert output == f"{shares} True\n['k']\n"
 
 
+@needs_fork
+@each_budget
+def test_a_child_that_was_forked_inside_a_lease_has_room_for_its_own(options):
+    output = run_script(f"""
+        import os
+        from cachecore import KernelPool
+
+        pool = KernelPool(lambda key: os.getpid(), dispose=str, **{options})
+        with pool.lease("k"):
+            if os.fork() == 0:
+                with pool.lease("k", 5) as owner:
+                    print(owner == os.getpid(), flush=True)
+                os._exit(0)
+            os.wait()
+    """)
+    assert output == "True\n"
+
+
 @each_budget
 @pytest.mark.parametrize("wrap", [lambda load: load, lambda load: lambda key: load(key)])
 def test_what_a_coroutine_loaded_is_loaded_again_once_its_loop_has_closed(options, wrap):

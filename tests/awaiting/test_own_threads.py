@@ -27,6 +27,19 @@ async def test_blocking_builds_share_a_bounded_number_of_threads(monkeypatch):
     assert await misses == [None] * 600
 
 
+async def test_a_cache_whose_upstream_hangs_holds_up_no_other(monkeypatch):
+    monkeypatch.setattr(_threads, "_STALL_SECONDS", 5 * PATIENCE)
+    sick, cache, pool, gate = KernelPool(str), Cache(), KernelPool(str), Gate()
+    await sick.arun("k", id)
+    calls = [sick.arun("k", gate.pass_through) for _ in range(200)]
+    calls += [cache.aget_or_create(key, gate.pass_through) for key in range(200)]
+    stuck = asyncio.gather(*calls)
+    await until(lambda: sick.leases() == {"k": 200})
+    assert await asyncio.wait_for(pool.arun("cold", str.upper), PATIENCE / 2) == "COLD"
+    gate.open()
+    await stuck
+
+
 async def test_the_bound_gives_way_to_builds_that_wait_for_each_other(monkeypatch):
     monkeypatch.setattr(_threads, "_STALL_SECONDS", 0.01)
     cache, together = Cache(), threading.Barrier(150, timeout=PATIENCE)

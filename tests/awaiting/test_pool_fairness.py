@@ -6,11 +6,10 @@ import contextlib
 import pytest
 from async_subjects import cancel, until, waiters
 from pool_support import Models
-from support import Background, await_waiters
+from support import PATIENCE, Background, await_waiters
 
 from cachecore import _core
 from cachecore._builds import loops
-from cachecore.errors import DeadlineExceededError
 
 NEVER = 1e9
 
@@ -40,11 +39,12 @@ async def in_use(models, key):
 
 
 async def is_held_back(models, key):
-    try:
-        await asyncio.create_task(models.ause(key, timeout=0))
-    except DeadlineExceededError:
-        return True
-    return False
+    task = models.start(key)
+    await asyncio.sleep(0)  # One that need not wait ends in its first step.
+    waits = not task.done()
+    if waits:
+        await cancel(task)
+    return waits
 
 
 @pytest.mark.parametrize("options", [{}, {"copies": 1}])
@@ -105,6 +105,28 @@ async def test_one_that_a_holder_waits_for_goes_ahead_and_then_there_is_a_pause(
         fairness(0, NEVER, NEVER)
         assert not await is_held_back(models, "a")
     await starving
+
+
+async def test_one_that_is_held_back_goes_ahead_rather_than_time_out(fairness):
+    models = Models(max_kernels=1)
+    async with in_use(models, "a"):
+        starving = models.start("b")
+        await waiters(1)
+        calls = [models.ause("a", timeout) for timeout in (0.02, 0.01, 0)]
+        calls.append(asyncio.to_thread(models.use, "a", 0.01))
+        assert [model.version for model in await asyncio.gather(*calls)] == [0] * 4
+    await starving
+
+
+async def test_the_longest_hold_ends_although_each_caller_gave_up_sooner(fairness):
+    models = Models(max_kernels=1)
+    fairness(0, 0.05, NEVER)
+    async with in_use(models, "a"), asyncio.timeout(PATIENCE):
+        starving = models.start("b")
+        await waiters(1)
+        while await is_held_back(models, "a"):
+            pass
+    assert (await starving).key == "b"
 
 
 def test_threads_take_turns_in_the_same_way(fairness):

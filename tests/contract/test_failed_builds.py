@@ -1,12 +1,13 @@
 """Nobody sits through more than two failures of others."""
 
 import threading
+import types
 
 import pytest
 from subjects import BudgetedPool, Pool, each
 from support import PATIENCE, Background, Gate, Thing, await_waiters
 
-from cachecore import memoize
+from cachecore import KernelPool, memoize
 
 CROWD = 6
 
@@ -74,3 +75,31 @@ def test_those_who_waited_for_a_result_that_is_not_stored_all_run_at_once():
     await_waiters(CROWD)
     gate.open()
     assert {next(call.result()) for call in [first, *crowd]} == {None, *range(CROWD)}
+
+
+def test_a_failing_estimate_is_a_failed_load():
+    builds = []
+    pool = KernelPool(str, max_bytes=10, estimate=lambda _: builds[-1]())
+    subject = types.SimpleNamespace(get=lambda key, build: builds.append(build) or pool.lease(key))
+    errors = outcomes(fail_twice(subject, lambda: 1))
+    assert [type(error) for error in errors] == [KeyError] * CROWD
+
+
+def test_batches_that_share_no_error_also_stop_waiting_after_two():
+    gates, together = [Gate(), Gate()], threading.Barrier(CROWD - 1)
+    unused = gates.copy()
+
+    @memoize(batched=True, share_errors=True)
+    def fetch(items):
+        if 0 in items:
+            raise KeyError(unused.pop(0).pass_through() if unused else together.wait(PATIENCE))
+        return items
+
+    calls = [Background(fetch, [0])]
+    gates[0].await_entry()
+    calls += [Background(fetch, [0, 1 + other]) for other in range(CROWD)]
+    for gate, waiting in zip(gates, (CROWD, CROWD - 1), strict=True):
+        gate.await_entry()
+        await_waiters(waiting)
+        gate.open()
+    assert [type(error) for error in outcomes(calls)] == [KeyError] * len(calls)

@@ -61,6 +61,20 @@ def test_a_function_or_pool_of_a_notebook():
     run_script(NOTEBOOK)
 
 
+def test_a_small_frame_that_was_edited_in_place():
+    pytest.importorskip("joblib")
+    pytest.importorskip("pandas")
+    run_script("""
+        import joblib, pandas, cachecore
+
+        PRICES = pandas.DataFrame({"price": [1]})
+        price = cachecore.memoize(lambda row: PRICES.price[row])
+        with joblib.externals.loky.get_reusable_executor(1) as workers:
+            for PRICES.loc[0, "price"] in 1, 1, 2:
+                assert workers.submit(price, 0).result() == PRICES.price[0]
+    """)
+
+
 @cachecore.memoize
 def read(path):
     return path.read_text()

@@ -236,3 +236,44 @@ def test_a_result_that_is_not_stored_leaves_a_trace(function, reason, caplog):
         assert cached() == cached()
     [record] = caplog.records
     assert reason in record.getMessage() and cached.stats().uncached == 2
+
+
+@pytest.mark.parametrize("base", [dict, collections.UserDict])
+def test_a_container_that_writes_through_is_shared_whole(base):
+    class Settings(base):
+        def __setitem__(self, name, value):
+            super().__setitem__(name, value)
+            self.save(dict(self))
+
+    saved, settings = [], Settings()
+    settings.save = saved.append
+    cached = memoize(lambda: settings)
+    cached()["a"], cached()["b"] = 1, 2
+    assert saved[-1] == {"a": 1, "b": 2}
+
+
+@pytest.mark.parametrize("copy", [None, True])
+def test_an_ordered_dict_keeps_its_attributes(copy):
+    weights = collections.OrderedDict(w=[1])
+    weights.versions = {"w": 2}
+    cached = memoize(copy=copy)(lambda: weights)
+    cached().versions.clear()
+    assert (cached(), cached().versions) == (weights, {"w": 2})
+
+
+def test_a_record_that_compares_by_identity_stays_itself():
+    @dataclasses.dataclass(eq=False)
+    class Node:
+        name: str
+
+    a, b = Node("a"), Node("b")
+    path = memoize(lambda start: [start, b])
+    assert path(a) == path(a) == [a, b] and path.stats().hits == 1
+
+
+def test_a_tree_of_arrays_stays_plain_unless_it_is_huge():
+    cached = memoize(lambda layers: {n: {"w": np.ones(1), "b": np.ones(1)} for n in range(layers)})
+    for _ in range(2):
+        tree = cached(500)
+        assert type(tree) is type(tree.pop(0)) is dict
+    assert cached(7000) is cached(7000)

@@ -12,12 +12,14 @@ import types
 import warnings
 import weakref
 
+import hypothesis
 import numpy as np
 import pytest
 from libraries.library_support import assert_keyed_apart, assert_one_entry, assert_refused, numbered
 from support import Thing
 
 from cachecore import memoize, register_type
+from cachecore._libraries.own_code import is_own
 from cachecore.errors import InvalidArgumentError
 
 
@@ -90,6 +92,7 @@ def test_an_own_equality_does_not_hide_an_attribute():
     assert_keyed_apart(lambda: [User(name="a", plan=plan) for plan in ("free", "pro")])
 
 
+@pytest.mark.filterwarnings("ignore:.*takes longer to read")
 def test_cycles_and_long_chains_are_followed():
     nodes = [Config(value=0) for _ in range(5000)]
     for node, following in zip(nodes, nodes[1:] + nodes[:1], strict=True):
@@ -353,3 +356,56 @@ def test_an_option_cannot_be_set_afterwards():
     cached.note = "mine"
     del cached.note
     assert not hasattr(cached, "note")
+
+
+@pytest.mark.parametrize("batched", [False, True])
+@pytest.mark.parametrize("states", [(1, 2), ([1], [2])], ids=["flat", "nested"])
+def test_invalidate_forgets_a_call_whatever_the_attributes_were(states, batched):
+    runs = []
+    cached = memoize(batched=batched)(lambda users, page: runs.append(page) or [0])
+    user, other = Config(state=states[0]), Config(state=states[0])
+    calls = [([one] if batched else one, page) for one, page in [(user, 1), (user, 2), (other, 3)]]
+    for call in calls:
+        cached(*call)
+    user.state = states[1]
+    assert (cached.invalidate(*calls[0]), cached.invalidate(*calls[0])) == (True, False)
+    user.state = states[0]
+    for call in calls:
+        cached(*call)
+    assert runs == [1, 2, 3, 1]
+
+
+@dataclasses.dataclass
+class Request:
+    service: object
+
+
+@pytest.mark.parametrize(
+    ("wrap", "path"),
+    [
+        (Request, "first.service.requests"),
+        (lambda service: [service], "first[0].requests"),
+        (lambda service: service.__init__, "first.__self__.requests"),
+        (None, "*args[0].requests"),
+    ],
+)
+def test_a_changing_object_inside_an_argument_is_named(wrap, path):
+    cached, service = memoize(lambda first, *rest: 1), Config(requests=0)
+    with pytest.warns(RuntimeWarning) as caught:
+        for service.requests in range(100):
+            cached(wrap(service)) if wrap else cached(0, service)
+    assert f"{path} keeps changing" in str(caught[0].message)
+    assert ("ignore=" in str(caught[0].message)) == ("[" not in path)
+
+
+def test_slow_keys_get_their_warning_although_nothing_hits():
+    service = Config(index={str(number): number for number in range(200_000)})
+    look_up = memoize(lambda service, name: service.index[name])
+    with pytest.warns(RuntimeWarning, match="longer to read service.index"):
+        for number in range(60):
+            look_up(service, str(number))
+
+
+def test_memoizing_a_librarys_function_does_not_make_its_classes_ones_own():
+    memoize(hypothesis.note)
+    assert not is_own(hypothesis.settings)

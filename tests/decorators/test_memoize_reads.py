@@ -279,3 +279,66 @@ def test_a_partial_method_can_be_memoized():
     assert (power.square(), power.square(), power.square(plus=1), power.calls) == (4, 4, 5, 2)
     power.base = 3
     assert (power.square(), power.square.invalidate()) == (9, True)
+
+
+class Options(dict):
+    __getattr__ = dict.__getitem__
+    __setattr__ = dict.__setitem__
+
+
+@pytest.mark.parametrize("kind", [Options, types.SimpleNamespace])
+def test_a_nested_attribute_counts_behind_a_property_and_as_an_item(kind):
+    class Trainer:
+        options = property(lambda self: self._options)
+        rate = memoize(lambda self: self.options.rate)
+
+    trainer = Trainer()
+    trainer._options = kind(rate=1)
+    for trainer.options.rate in 1, 2:
+        assert trainer.rate() == trainer.rate() == trainer.options.rate
+    assert trainer.rate.stats().hits == 2
+
+
+def test_what_other_code_of_the_class_assigns_counts():
+    class Sub(Base):
+        def __call__(self, k):
+            self.k = k
+
+        def reset(self):
+            self.k = 0
+
+        escaping = memoize(lambda self: helper(self))
+
+        @memoize
+        def inherited(self):
+            return super().inherited(), types.SimpleNamespace(reset=1).reset
+
+    model = Sub()
+    for k in 1, 2:
+        model(k)
+        assert (model.escaping(), model.inherited()) == (k, (k, 1))
+
+
+def test_naming_its_class_does_not_make_all_attributes_count():
+    class Sub(Base):
+        label = memoize(lambda self: f"{self.__class__.__name__}{self.__class__.k}")
+
+    model = Sub()
+    assert [model.label() for model.calls in range(2)] == ["Sub1"] * 2
+    Sub.k = 2
+    assert (model.label(), model.label.stats().hits) == ("Sub2", 1)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_bound_method_that_is_memoized_follows_its_instance(batched):
+    class Scaler:
+        def __init__(self):
+            self.scale = memoize(self._scale, batched=batched, max_bytes=10**6)
+
+        def _scale(self, xs):
+            return [self.k * x for x in xs]
+
+    scaler = Scaler()
+    for scaler.k in 1, 2:
+        assert scaler.scale([3]) == scaler.scale([3]) == [3 * scaler.k]
+    assert scaler.scale.stats().hits == 2 and scaler.scale.invalidate([3])

@@ -70,7 +70,10 @@ def test_gradients_and_frozen_weights_count():
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
-@pytest.mark.parametrize("hold", [Thing, torch.jit.script, lambda model: Thing([model[0].weight])])
+SCRIPTING = [torch.jit.script] if hasattr(torch.jit, "script") else []  # torch 2.16 has none.
+
+
+@pytest.mark.parametrize("hold", [Thing, *SCRIPTING, lambda model: Thing([model[0].weight])])
 def test_weights_count_wherever_they_are_held(hold):
     model, cached = network(), numbered()
     holder = hold(model)
@@ -202,3 +205,31 @@ def test_a_keras_model_gives_its_new_result_after_training():
         print(predict.stats().hits)
     """
     assert run_script(source, quiet=False).split() == ["1.0", "1.0", "2.0", "1"]
+
+
+@pytest.mark.parametrize("way", range(3))
+def test_a_result_that_keeps_its_model_is_not_served_to_a_twin(way):
+    optimizer_for = three_ways(lambda model: torch.optim.SGD(model.parameters()))[way]
+    models = network(), network()
+    for model in 3 * models:
+        assert optimizer_for(model).param_groups[0]["params"][0] is model[0].weight
+    assert optimizer_for(models[0]) is optimizer_for(models[0])
+
+
+@pytest.mark.parametrize("wrap", [Thing, lambda x: Thing([Thing(x)])])
+def test_gradients_count_inside_an_object_that_is_shared(wrap):
+    weight = torch.ones(1, requires_grad=True)
+    policy = memoize(lambda: wrap(weight * weight))
+    with torch.no_grad():
+        assert policy() is policy()
+    for _ in range(2):
+        inner = policy().label
+        (inner[0].label if isinstance(inner, list) else inner).backward()
+    assert weight.grad.item() == 4
+
+
+def test_an_object_with_a_model_is_loaded_once_for_all_modes():
+    load = memoize(lambda: Thing((network(), torch.ones(1))))
+    with torch.no_grad():
+        first = load()
+    assert load() is first

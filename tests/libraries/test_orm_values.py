@@ -68,3 +68,30 @@ def test_a_row_or_an_object_does_not_weigh_as_much_as_its_schema(database):
     session, User, _ = database
     for result in session.execute(sa.select(User.id, User.plan)).one(), session.get(User, 1):
         assert 300 < weight_of(result, None) < 2000
+
+
+@pytest.mark.parametrize("copy", [None, True])
+def test_a_write_to_a_returned_collection_reaches_the_database(copy):
+    mutable = pytest.importorskip("sqlalchemy.ext.mutable")
+
+    class Base(orm.DeclarativeBase):
+        pass
+
+    class Node(Base):
+        __tablename__ = "node"
+        id = orm.mapped_column(sa.Integer, primary_key=True)
+        parent = orm.mapped_column(sa.ForeignKey("node.id"))
+        options = orm.mapped_column(mutable.MutableDict.as_mutable(sa.JSON))
+        children = orm.relationship("Node")
+
+    engine = sa.create_engine("sqlite://")
+    Base.metadata.create_all(engine)
+    with orm.Session(engine) as session:
+        session.add(root := Node(id=1, options={}))
+        part = memoize(copy=copy)(lambda name: getattr(root, name))
+        for number in 2, 3:
+            part("children").append(Node(id=number))
+            part("options")[f"n{number}"] = number
+            session.commit()
+        assert (len(root.children), root.options) == (2, {"n2": 2, "n3": 3})
+    engine.dispose()

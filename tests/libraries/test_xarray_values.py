@@ -45,4 +45,7 @@ def test_each_caller_gets_a_copy(copy):
 
 
 def test_they_weigh_what_their_data_and_coordinates_do():
-    assert 1.6e6 < weight_of(array(np.zeros(10**5), np.arange(10**5))) < 1.7e6
+    labelled = xr.DataArray(np.zeros(10**5), {"label": ("x", np.arange(10**5))}, ["x"])
+    assert 1.6e6 < weight_of(labelled) < 1.7e6
+    # An index may have its own copy of the coordinate.
+    assert 1.6e6 < weight_of(array(np.zeros(10**5), np.arange(10**5))) < 2.5e6

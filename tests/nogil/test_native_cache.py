@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import pickle
+import struct
 import threading
 
 import native_api
@@ -13,7 +14,7 @@ from native_api import CLOSED, KEY_TOO_LONG, Native, Refused
 from support import PATIENCE, Background, Gate, await_waiters, needs_fork, on_threads, run_script
 
 import cachecore
-from cachecore import NativeCache
+from cachecore import NativeCache, _core
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 
@@ -39,16 +40,16 @@ def test_keys_match_by_every_byte_and_by_length(key, data):
 
 
 def words_with_one_hash(words):
-    """Two keys that differ only in their first two words, and hash alike."""
-    factor, mask = 0x9E3779B97F4A7C15, 2**64 - 1
+    """Two keys that differ only in their second word, and hash alike."""
+    first = _core._raw_hash(b"")[1]
+    a, b = (struct.pack(f"={2 + words}Q", first, second, *[0] * words) for second in (1, 2))
+    assert _core._raw_hash(a) == _core._raw_hash(b)
+    return a, b
 
-    def unfolded(word):
-        return word ^ word >> 29 ^ word >> 58
 
-    return [
-        b"".join(unfolded(w).to_bytes(8, "little") for w in (a, -a * factor & mask, *[0] * words))
-        for a in (1, 2)
-    ]
+def test_each_process_has_a_hash_of_its_own():
+    theirs = run_script("from cachecore import _core; print(_core._raw_hash(b'key')[0])")
+    assert int(theirs) != _core._raw_hash(b"key")[0]
 
 
 @pytest.mark.parametrize("more_words", [0, 3, 20])

@@ -56,6 +56,7 @@ def held_hash(value):
     key_init(&key)
     try:
         key_add_compound(&key, value, HELD, "a value", None)
+        key_finish(&key)
         return key.hash
     finally:
         key_free(&key)

@@ -17,6 +17,8 @@ cdef object marker
 for marker in MARKERS:
     py_make_immortal(marker)
 
+cdef uint64_t CALL_BITS = (1 << 24) - 1
+
 cdef enum Match:
     DIFFERENT
     SAME
@@ -44,6 +46,8 @@ cdef struct Key:
     bint compared         # Entries linked up to `compared_to` have been found to differ.
     uint32_t compared_to
     bint has_state        # It describes an object that a call may well change, such as a model.
+    bint pins_models      # A model counts by its identity too.
+    uint64_t attributes   # The hash of the attributes of instances, until `key_finish`. Or 0.
     double seconds        # What reading the attributes of instances took, if it `has_state`.
     Walk* walk            # While one of memoize's arguments is being added.
     PyObject* inline[INLINE_PARTS]
@@ -72,9 +76,16 @@ cdef inline void key_view(Key* key, PyObject** parts, Py_ssize_t size,
 cdef inline void key_init(Key* key) noexcept nogil:
     key_view(key, key.inline, 0, 0)
     key.room = INLINE_PARTS
-    key.has_state = False
-    key.seconds = 0
+    key.has_state = key.pins_models = False
+    key.attributes, key.seconds = 0, 0
     key.walk = NULL
+
+
+cdef inline void key_finish(Key* key) noexcept nogil:
+    # For a key of memoize's. The bits of CALL_BITS don't depend on the attributes of instances, so
+    # that `invalidate` finds a call whatever those were.
+    if key.attributes != 0:
+        key.hash = hash_step(key.hash, key.attributes) & ~CALL_BITS | key.hash >> 40
 
 
 cdef inline void key_free(Key* key) noexcept:

@@ -40,6 +40,9 @@ cdef class AttributeKey:
         self.left_out = frozenset(left_out)
         self.more, self.check, self.class_data, self.class_names = more, check, class_data, (0,)
 
+    cdef inline bint is_model(self) noexcept:
+        return self.has_state and self.matching == BY_TYPE
+
     cdef bint is_outdated(self, object value) except -1:
         # Whether the class has gained or lost an `==`, a hash or a `__next__` since.
         cdef uint8_t traits = 1 | py_compares_like(value, object) << 1 | PyIter_Check(value) << 2
@@ -82,6 +85,8 @@ cdef class AttributeKey:
             if py_compares_like(value, object):
                 return key_push_identity(key, value)
             return key_push_address(key, value)
+        if key.pins_models and self.is_model() and scheme != HELD:
+            key_push_address(key, value)
         scheme = HELD if self.has_state or scheme == HELD else FIELD
         if walk.as_graph:
             number = enqueue(walk, value, self, scheme)
@@ -183,11 +188,14 @@ cdef int key_add_queued(Key* key, str argument) except -1:
     cdef AttributeKey rule
     cdef int scheme
     cdef double started = py_monotonic()
+    cdef uint64_t of_call = key.hash
+    key.hash = key.attributes + 1
     for value, rule, scheme in <list>key.walk.queue:  # It grows meanwhile.
         if rule.matching == BY_ITSELF:
             rule.add_attributes(key, value, HELD, argument, 0)
         else:
             rule.add_record(key, value, <Scheme>scheme, argument, 0)
+    key.hash, key.attributes = of_call, key.hash
     key.seconds += py_monotonic() - started
     return 0
 
@@ -202,7 +210,7 @@ cdef inline bint key_add_flat_object(Key* key, object value, Plan plan) except -
     # The short way for an argument with that plan. Returns False, with nothing added, unless all
     # its attributes are atoms.
     cdef Py_ssize_t size = key.size, position = 0
-    cdef uint64_t hash_before = key.hash, hash_
+    cdef uint64_t hash_before = key.hash, of_call = 0, hash_
     cdef PyObject* name
     cdef PyObject* attribute
     attributes = PyObject_GenericGetDict(value, NULL)
@@ -210,7 +218,7 @@ cdef inline bint key_add_flat_object(Key* key, object value, Plan plan) except -
         key_open(key, type(value), "", 0)
     else:
         key_push_identity(key, value)
-        key.has_state = True
+        key.has_state, of_call, key.hash = True, key.hash, key.attributes + 1
     if len(<dict>attributes) > 0:
         key_own(key)
         with cython.critical_section(attributes):
@@ -226,6 +234,8 @@ cdef inline bint key_add_flat_object(Key* key, object value, Plan plan) except -
         key_rewind(key, size, hash_before)
         return False
     key_push_identity(key, CLOSE)
+    if plan != BY_FIELDS:
+        key.hash, key.attributes = of_call, key.hash
     return True
 
 
@@ -246,3 +256,8 @@ cdef bint key_add_flat_slots(Key* key, object value) except -1:
         key_push(key, attribute, hash_)
     key_push_identity(key, CLOSE)
     return True
+
+
+cdef inline bint is_model(object value) except -1:
+    rule = rules_of(value).key
+    return type(rule) is AttributeKey and (<AttributeKey>rule).is_model()

@@ -60,3 +60,8 @@ cdef inline bint raw_key_is(RawKey* key, const char* data, size_t size) noexcept
             return False
         at += WORD
     return last_word(key.data, size) == last_word(data, size)
+
+
+def _raw_hash(bytes key not None):
+    """For tests. Also gives the first word with which a key's second doesn't count."""
+    return raw_key(<const char*>key, len(key)).hash, raw_secrets[0]

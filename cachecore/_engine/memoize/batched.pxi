@@ -14,6 +14,7 @@ cdef class BatchedCall(MemoizedMiss):
     cdef object tensor  # The batch if it is an array or a tensor, or else None.
     cdef list items
     cdef bint may_change  # The keys describe something that may change during the call.
+    cdef bint has_instances
 
     def __cinit__(self, Memoized cache not None, tuple args not None, dict kwargs not None):
         cdef CallSignature signature = cache.signature
@@ -56,7 +57,7 @@ cdef class BatchedCall(MemoizedMiss):
         # looks at no entry, and gives each item's key as a claim that holds nothing.
         cdef Key key
         cdef Py_ssize_t size, i
-        cdef uint64_t hash_
+        cdef uint64_t hash_, attributes
         cdef PyObject** args
         cdef PyObject* keywords
         cdef list found = []
@@ -71,14 +72,17 @@ cdef class BatchedCall(MemoizedMiss):
                 self.cache.add_arguments(&key, args, len(self.args), keywords)
                 if key.size - size > WORTH_SHARING:
                     key_compact(&key, size)
-            size, hash_ = key.size, key.hash
+            size, hash_, attributes = key.size, key.hash, key.attributes
             for i, item in enumerate(self.items):
                 key_rewind(&key, size, hash_)
+                key.attributes = attributes
                 if self.cache.key_function is None:
                     key_add_argument(&key, item, "an item of the batch")
                 else:
                     chosen = self.call_with(self.cache.key_function, item)
                     key_add_argument(&key, chosen, "what key= returned")
+                key_finish(&key)
+                self.has_instances |= key.attributes != 0
                 if keys_only:
                     found.append(new_claim(self.cache.table, &key))
                 else:
@@ -182,7 +186,7 @@ cdef class BatchedCall(MemoizedMiss):
         if is_atom(row):
             return row
         arguments = others if is_atom(item) else [item, *others]
-        return protected(row, arguments, self.instance(), self.cache.copying, True)
+        return self.cache.protected_from(row, arguments, self.instance(), True)
 
     cdef inline object instance(self):
         return ABSENT if self.cache.method is None else self.args[0]
@@ -195,7 +199,7 @@ cdef class BatchedCall(MemoizedMiss):
         cdef KeyClaim claim
         cdef bint had_any = False
         for claim in self.look_up(True):
-            had_any |= table_remove_by_hash(self.cache.table, claim.hash)
+            had_any |= table_remove_by_hash(self.cache.table, claim.hash, self.has_instances)
         return had_any
 
 

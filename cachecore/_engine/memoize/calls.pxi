@@ -135,7 +135,7 @@ cdef int enable_calls(type kind, unsigned long flags) except -1:
     cdef Memoized sample = kind(
         types.SimpleNamespace(
             function=id, signature=CallSignature((), {}, 0, 0), is_method=False, is_async=False,
-            takes_class=False,
+            takes_class=False, bound_to=None,
             settings=collections.defaultdict(type(None)),
         )
     )

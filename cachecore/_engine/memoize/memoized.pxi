@@ -38,6 +38,8 @@ cdef class Memoized(CacheBase):
     cdef uint32_t refills         # How often one of those has changed.
     cdef uint64_t state           # Atomic: the hash of what the method last read.
     cdef bint reads_class         # It is a class method that reads attributes of its class.
+    cdef object bound_to          # For `memoize(self.f)`: the instance that it reads, or None.
+    cdef bint pins_models         # A result has kept a part of a model, which a twin must not get.
     cdef dict __dict__
 
     def __cinit__(self, spec, Memoized method=None, Memoized sharing=None):
@@ -58,6 +60,8 @@ cdef class Memoized(CacheBase):
         self.is_method = method is None and spec.is_method
         self.method = method
         self.instance_caches = {}
+        if method is None and spec.bound_to is not None:
+            self.bound_to, self.reads, self.filled = spec.bound_to, spec.reads_of(spec.bound_to), {}
         if sharing is not None:
             self.owner, self.table, self.name = sharing.owner, sharing.table, sharing.name
             return
@@ -204,7 +208,7 @@ cdef class Memoized(CacheBase):
         key_init(&key)
         try:
             self.add_call(&key, py_tuple_items(<PyObject*>values), len(args), <PyObject*>names)
-            return table_remove_by_hash(self.table, key.hash)
+            return table_remove_by_hash(self.table, key.hash, key.attributes != 0)
         finally:
             key_free(&key)
 
@@ -212,19 +216,27 @@ cdef class Memoized(CacheBase):
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
         self.add_state(key, args, count)
-        return self.add_arguments(key, args, count, keywords)
+        self.add_arguments(key, args, count, keywords)
+        key_finish(key)
+        return 0
 
     @cython.final
     cdef inline int add_state(self, Key* key, PyObject** args, Py_ssize_t count) except -1:
         key.hash = 1  # From 0, a run of zeros would have the same hash at any length.
-        if pf_likely(self.reads is None and not self.reads_class) or count == 0:
+        key.pins_models = self.pins_models
+        if pf_likely(self.reads is None and not self.reads_class):
             return 0
+        cdef PyObject* instance = <PyObject*>self.bound_to
+        if pf_likely(self.bound_to is None):
+            if count == 0:
+                return 0
+            instance = args[0]
         if self.reads is None:
-            return self.add_class_state(key, <object>args[0])
-        self.reads.add(key, <object>args[0])
+            return self.add_class_state(key, <object>instance)
+        self.reads.add(key, <object>instance)
         if pf_likely(pf_load64(&self.state) == key.hash and not self.reads.lazy):
             return 0
-        return self.note_state(key, <object>args[0])
+        return self.note_state(key, <object>instance)
 
     @cython.final
     cdef inline int add_arguments(self, Key* key, PyObject** args, Py_ssize_t count,
@@ -292,9 +304,10 @@ cdef class Memoized(CacheBase):
         if seconds >= SLOW_KEY_SECONDS:
             overhead.slow_keys += 1
             overhead.key_seconds += seconds
-            if hit and overhead.slow_keys > 2 and overhead.key_seconds > COSTLY_KEYS_SECONDS:
+            if overhead.slow_keys > 2 and overhead.key_seconds > COSTLY_KEYS_SECONDS:
                 read_counts(self.table, &counts)
-                if overhead.key_seconds * counts.misses > (
+                ended = counts.entries + counts.totals.evictions + counts.totals.uncached
+                if overhead.key_seconds * (counts.misses if hit else ended) > (
                     (counts.totals.build_seconds - overhead.recheck_seconds) * overhead.slow_keys
                 ):
                     self.spec.advisor.warn_of_slow_keys(*unpack_call(args, count, keywords))
@@ -310,10 +323,19 @@ cdef class Memoized(CacheBase):
     @cython.final
     cdef inline object protected(self, object result, PyObject** args, Py_ssize_t count,
                                  PyObject* keywords):
-        return protected(
-            result, self.arguments_in(args, count, keywords), self.instance_in(args), self.copying,
+        return self.protected_from(
+            result, self.arguments_in(args, count, keywords), self.instance_in(args),
             self.copying != SHARE,
         )
+
+    @cython.final
+    cdef inline object protected_from(self, object result, list arguments, object instance,
+                                      bint copies):
+        stored = protected(result, arguments, instance, self.copying, copies)
+        if type(stored) is Stored and (<Stored>stored).borrows_model and not self.pins_models:
+            self.pins_models = True
+            return Unstored("its result keeps a part of a model, so models now go by identity")
+        return stored
 
     @cython.final
     cdef inline list arguments_in(self, PyObject** args, Py_ssize_t count, PyObject* keywords):

@@ -43,7 +43,11 @@ cdef class Reads:
             value = py_attribute_or(instance, path[0], ABSENT)
             key_push_watched(key, value)
             for i in range(1, len(path)):
-                value = py_plain_attribute(value, path[i], ABSENT)
+                owner, value = value, py_plain_attribute(value, path[i], ABSENT)
+                if value is ABSENT and isinstance(owner, dict):  # Its items may be its attributes.
+                    value = dict.get(owner, path[i], ABSENT)
+                elif value is ABSENT and isinstance(owner, type):  # One that a base has.
+                    value = py_unbound_attribute(owner, path[i])
                 key_push_watched(key, value)
         for name in self.methods:
             key_push_identity(key, py_unbound_attribute(instance, name))

@@ -42,7 +42,7 @@ cdef struct Place:
     Claim* claim
     Standing standing
     uint64_t arrival
-    double since        # When it began to wait for room, or to be held back.
+    double since        # When it began to wait for room.
     double due          # Once it is told: when it must have looked.
     int64_t bytes       # The estimate, or -1 while there is none.
     uint32_t thread
@@ -79,9 +79,10 @@ cdef struct Budget:
     uint32_t generation
     bint unchanged      # The write under way can't have helped any waiter.
     int64_t overtakers
+    int64_t granted     # How many places have room.
     Link queue          # Places, in order of arrival.
     Link told           # Places, in order of `due`.
-    Link held_back      # Places, in order of `since`.
+    Link held_back      # Places.
     Link joined         # Places.
     Link leases         # Holders, oldest first.
     Link at_work        # Holders: loads and disposals.
@@ -93,6 +94,7 @@ cdef struct Budget:
     uint64_t turn       # A new number for each starving place.
     uint64_t searches
     double next_choice
+    double holding_since  # When this turn first held a caller back, or INFINITY.
     double paused_until
 
 cdef struct Usage:
@@ -179,7 +181,7 @@ cdef Budget* budget_new(Table* table, object max_kernels, object max_bytes,
     if budget == NULL:
         raise MemoryError
     budget.table, budget.limit, budget.copies = table, limit, most_copies
-    budget.generation = pf_generation
+    budget.generation, budget.holding_since = pf_generation, INFINITY
     cdef int i
     for i in range(BUCKETS):
         list_init(&budget.heads[i])

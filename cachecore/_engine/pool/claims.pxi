@@ -14,6 +14,7 @@ cdef class QueuedClaim(KeyClaim):
     cdef Place place
     cdef double gives_up_at
     cdef bint makes_own_room  # It waits only for the disposal of what it evicted.
+    cdef bint is_overdue
 
     def __cinit__(self):
         list_init(&self.place.link)
@@ -241,7 +242,12 @@ cdef class QueuedClaim(KeyClaim):
     cdef double deadline(self) noexcept:
         return FOREVER if self.makes_own_room else self.gives_up_at
 
-    cdef object timed_out(self):
-        if is_waiting(&self.place):
-            return DeadlineExceededError(f"timeout: no room or copy came free for {self.item!r}")
-        return KeyClaim.timed_out(self)
+    cdef int time_out(self) except -1:
+        if not is_waiting(&self.place):
+            return KeyClaim.time_out(self)
+        if self.is_overdue:
+            raise DeadlineExceededError(f"timeout: no room or copy came free for {self.item!r}")
+        lock_all(self.table)
+        self.is_overdue = self.place.invited = True  # It may only have been held back.
+        unlock_all(self.table)
+        return 0

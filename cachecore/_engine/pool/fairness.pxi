@@ -3,7 +3,7 @@
 # they become idle. A caller that has the use of a kernel already is never held back.
 #
 # A lease may be waiting for a task that is held back, which we can't see. So after some time all go
-# ahead, and there is a pause.
+# ahead, and there is a pause. So does a caller whose own `timeout` runs out.
 
 cdef double STARVING_SECONDS = 1, LONGEST_HOLD_SECONDS = 5, PAUSE_SECONDS = 5
 
@@ -29,15 +29,14 @@ cdef inline bint is_held_back(Budget* budget, Place* place, Entry* entry) noexce
 
 
 cdef void hold_back_locked(Budget* budget, Place* place) noexcept nogil:
-    place.since = budget.last_pass
+    budget.holding_since = min(budget.holding_since, budget.last_pass)
     move_to_locked(&budget.held_back, place, HELD_BACK)
 
 
 cdef void give_turn_locked(Budget* budget, Place* place, Amount* wanted) noexcept nogil:
     # For the first place in a pass that lacks room.
     cdef double now = budget.last_pass
-    cdef Place* first_held = <Place*>budget.held_back.next
-    if not list_is_empty(&budget.held_back) and now - first_held.since >= LONGEST_HOLD_SECONDS:
+    if now - budget.holding_since >= LONGEST_HOLD_SECONDS:
         budget.paused_until = now + PAUSE_SECONDS
     if budget.starving != NULL and (budget.starving != place or now < budget.paused_until):
         end_turn_locked(budget)
@@ -83,7 +82,7 @@ cdef bint choose_one_to_go_locked(Budget* budget, Amount* wanted, Entry* kept) n
 
 cdef void end_turn_locked(Budget* budget) noexcept nogil:
     cdef Place* place
-    budget.starving = NULL
+    budget.starving, budget.holding_since = NULL, INFINITY
     while not list_is_empty(&budget.held_back):
         place = <Place*>budget.held_back.next
         place.since = py_monotonic()

@@ -280,10 +280,15 @@ cdef class KernelPool(CacheBase):
 
     def _drop_inherited(self):
         # For a forked child. Returns the kernels, whose finalizers might harm the parent's.
+        cdef Link* link
         kernels = list_entries(self.table, kernel_of)
         write_lock(self.table)
         if self.budget != NULL:
             adopt_budget_locked(self.budget)
+            link = self.budget.leases.next
+            while link != &self.budget.leases:  # A forked worker never ends its parent's `with`.
+                uncount_locked(self.budget, usage_of((<Holder*>link).entry))
+                link = link.next
         unlink_foreign_locked(self.table, NULL)
         write_unlock(self.table, INTENDED)
         return kernels

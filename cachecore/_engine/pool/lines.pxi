@@ -148,6 +148,7 @@ cdef void set_aside_among_locked(Budget* budget, Link* places, uint32_t thread) 
 cdef void take_back_locked(Budget* budget, Place* place) noexcept nogil:
     if place.has_room:
         place.has_room = False
+        budget.granted -= 1
         add_to(&budget.used, -1, place.bytes)
     if place.copy != NULL:
         drop_hold_locked(budget.table, place.copy)

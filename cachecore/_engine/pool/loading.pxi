@@ -40,7 +40,18 @@ cdef class PoolClaim(QueuedClaim):
     cdef object estimated  # What `estimate` has found, until the queue is told.
 
     def estimate(self):
-        self.estimated = checked_weight(self.pool.estimator(self.item), "estimate")
+        try:
+            self.estimated = checked_weight(self.pool.estimator(self.item), "estimate")
+        except Exception as error:  # To those who wait for the figure, it is a load that failed.
+            failure = (error, error.__traceback__)
+            lock_budget(self.budget)
+            if self.place.estimating:
+                share_failure_locked(
+                    self.budget, &self.place, <PyObject*>failure, self.table.shares_errors
+                )
+            write_unlock(self.table)
+            failure = None
+            raise
 
     cdef int advance(self, uint32_t builder) except -1:
         cdef int step = AGAIN

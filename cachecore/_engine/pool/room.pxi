@@ -75,9 +75,10 @@ cdef int64_t offer_locked(Budget* budget, Place* place) noexcept nogil:
     if not place.reloads:
         if budget.copies and grant_idle_copy_locked(budget, place, first):
             return -1
-        copies = count_granted_locked(budget, place)
         if budget.copies:
-            copies += count_copies_locked(budget.table, first, &place.key)
+            copies = count_copies_locked(budget.table, first, &place.key)
+        if budget.granted > 0 and not has_enough(budget, place, copies):
+            copies += count_granted_locked(budget, place)
         if has_enough(budget, place, copies):
             return -1
     if place.bytes >= 0 and not never_fits(budget, place, kept_for_locked(budget, place)):
@@ -118,6 +119,7 @@ cdef void find_room_locked(Budget* budget, Place* place, Pass* seen, bint evicts
         budget.used.bytes + wanted.bytes <= budget.limit.bytes
     ):
         place.has_room = True
+        budget.granted += 1
         add_to(&budget.used, 1, place.bytes)
         tell_locked(budget, place)
         if budget.copies:

@@ -35,6 +35,7 @@ cdef struct Claim:
     bint waited
     bint has_value  # Its caller has built already, so it never waits, and counts no hit or miss.
     bint is_impatient  # It has sat through a second failure, and waits for no other build.
+    bint saw_failure   # Of another batch, whose error it didn't get.
     uint8_t failures  # Its entry's, when it took its hold.
     uint64_t batch    # Stands for all the keys that its caller is missing, if there are others.
     bint roughly    # Its build is timed by the coarse clock.
@@ -295,6 +296,8 @@ cdef int claim_retry(Table* table, Claim* claim) except -1:
     claim.waited, claim.has_value, claim.batch = before.waited, before.has_value, before.batch
     if failure is not None and failure[2] == claim.batch:
         raise_shared(failure)
+    claim.is_impatient = before.saw_failure and failure is not None
+    claim.saw_failure = before.saw_failure or failure is not None
     return 0
 
 

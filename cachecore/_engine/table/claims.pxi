@@ -96,8 +96,9 @@ cdef class KeyClaim:
     cdef double deadline(self) noexcept:
         return FOREVER
 
-    cdef object timed_out(self):
-        return DeadlineExceededError("timeout: another caller is still building this key")
+    cdef int time_out(self) except -1:
+        # Its deadline has come. It returns if there is one more thing to try.
+        raise DeadlineExceededError("timeout: another caller is still building this key")
 
     cdef size_t crowd(self) noexcept:
         # The same number for waiting tasks that can poll for one another.

@@ -65,7 +65,7 @@ cdef class Miss:
                     self.estimator()()
                 elif (claim := self.listen(None)) is not None:
                     if not sleep_until_woken(claim.waiter, claim.deadline()):
-                        raise claim.timed_out()
+                        claim.time_out()
             outcome = self.outcome()
         finally:
             drop_all(self.claims)
@@ -89,9 +89,11 @@ cdef class Miss:
                     await on_thread(self.estimator())
                 elif step == WAIT:
                     wakeup = Wakeup(self.drop)
-                    if (claim := self.listen(wakeup)) is not None:
-                        if claim.deadline() <= py_monotonic():
-                            raise claim.timed_out()
+                    if (claim := self.listen(wakeup)) is None:
+                        continue
+                    if claim.deadline() <= py_monotonic():
+                        claim.time_out()
+                    else:
                         await wakeup.wait_in(claim.crowd(), claim.deadline() - py_monotonic())
             outcome = self.outcome()
         finally:
@@ -192,10 +194,12 @@ cdef class Build:
     cdef list claims  # Its own, which outlast the caller's.
     cdef readonly object create, context
     cdef readonly int depth
+    cdef readonly size_t cache_id
     cdef readonly bint starts_eagerly, stores_slowly
 
     def __cinit__(self, Miss miss not None, Builder builder not None):
         self.miss, self.builder, self.claims, self.depth = miss, builder, [], builder.depth
+        self.cache_id = <size_t>miss.table
         self.create, self.context = miss.creator(miss.own), contextvars.copy_context()
         self.context.run(enclosing_build.set, builder)
         self.starts_eagerly, self.stores_slowly = miss.starts_eagerly(), miss.stores_slowly

@@ -160,16 +160,22 @@ cdef bint table_remove(Table* table, Key* key) except -1:
     return had_value
 
 
-cdef bint table_remove_by_hash(Table* table, uint64_t hash_) except -1:
-    # table_remove for all keys with that hash.
+cdef bint table_remove_by_hash(Table* table, uint64_t hash_, bint in_any_state) except -1:
+    # table_remove for all keys with that hash, or with its CALL_BITS, which means a search of all.
     cdef bint had_value = False
+    cdef uint64_t bits = CALL_BITS if in_any_state else UINT64_MAX
     write_lock_open(table)
     table.removals += 1
-    cdef Entry* entry = first_with_hash_locked(table, hash_)
+    cdef Entry* following
+    cdef Entry* entry = (
+        next_entry(table, NULL) if in_any_state else first_with_hash_locked(table, hash_)
+    )
     while entry != NULL:
-        had_value |= entry.state >= READY
-        unlink_locked(table, entry)
-        entry = first_with_hash_locked(table, hash_)
+        following = next_entry(table, entry) if in_any_state else entry.next_in_bucket
+        if (entry.hash ^ hash_) & bits == 0:
+            had_value |= entry.state >= READY
+            unlink_locked(table, entry)
+        entry = following
     write_unlock(table, INTENDED)
     return had_value
 

@@ -99,7 +99,7 @@ cdef object empty_twin(object value):
     return twin
 
 
-cdef bint says_how_to_copy(object kind) except -1:
+cpdef bint says_how_to_copy(object kind) except -1:
     for base in kind.__mro__:
         if getattr(base, "__module__", None) not in ("builtins", "collections", "types"):
             if not vars(base).keys().isdisjoint(COPY_METHODS):
@@ -168,7 +168,7 @@ cdef int fill_twin(object twin, object value, dict twins) except -1:
         set.update(twin, set.__iter__(value))
     elif base is bytearray:
         bytearray.__init__(twin, memoryview(value))
-    if plain_type(value) is base:
+    if plain_type(value) is base and base is not OrderedDict:
         return 0
     if is_its_own_dict(value):
         return PyObject_GenericSetAttr(twin, "__dict__", twin)

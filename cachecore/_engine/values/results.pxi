@@ -3,7 +3,10 @@
 
 cdef enum:
     MOST_COPIED_ITEMS = 1000  # Beyond so many, lists, dicts and sets are shared read-only.
+    # But for a tree of arrays, such as a model's parameters: JAX takes a subclass for a leaf.
+    MOST_COPIED_TREE_ITEMS = 20_000
     MOST_CHECKED_ARRAYS = 100
+    MOST_SEARCHED_ATTRIBUTES = 100
 
 # These work only once, or look into something that may change. So do iterators.
 cdef tuple UNSHAREABLE = (types.CoroutineType, types.AsyncGeneratorType, memoryview, *DICT_VIEWS)
@@ -93,6 +96,10 @@ cdef class Protection:
         for value in leaves:
             if (reason := why_unshareable(value)) is not None:
                 return unstored_for(value, reason)
+        cdef list held = held_by_shared(leaves, instance)
+        for value in held:
+            if (ask := rules_of(value).unstorable_inside) and (reason := ask(value)) is not None:
+                return unstored_for(value, reason)
         self.frozen = {
             identity for identity, value in structure.values.items()
             if is_array(value) and identity not in structure.sealed
@@ -113,7 +120,10 @@ cdef class Protection:
         cdef Stored stored = new_stored(
             result, plan_copies(result, instance, copying) if lends else None
         )
-        self.set_conditions(stored, [twin_of(value, twins) for value in leaves], copying)
+        stored.borrows_model = bool(self.borrowed) and any(
+            [is_model(value) for value in exposure.found.values()]
+        )
+        self.set_conditions(stored, [twin_of(value, twins) for value in leaves], held, copying)
         if stored.recipe is not None:
             return stored
         if stored.checks is None and stored.in_mode is None:
@@ -163,7 +173,9 @@ cdef class Protection:
         return total
 
     cdef Py_ssize_t count_items(self, object top, set inside) except -1:
-        # Adds the ids of the lists, dicts and sets in it to `inside`.
+        # Adds the ids of the lists, dicts and sets in it to `inside`. A tree of arrays that is
+        # small enough to copy counts for nothing.
+        cdef bint has_arrays = False
         cdef list pending = [top]
         cdef set seen = {id(top)}
         cdef Stored earlier
@@ -173,7 +185,9 @@ cdef class Protection:
             if id(value) in self.structure.sealed:
                 earlier = seal_of(id(value))
                 items += 0 if earlier is None else earlier.items
-            elif id(value) not in self.structure.closed and id(value) in self.structure.values:
+            elif id(value) in self.structure.closed:
+                has_arrays |= py_type_defines(value, "__dlpack__")
+            elif id(value) in self.structure.values:
                 if can_freeze(value):
                     inside.add(id(value))
                     items += len(value)
@@ -181,7 +195,7 @@ cdef class Protection:
                     if not is_atom(member) and id(member) not in seen:
                         seen.add(id(member))
                         pending.append(member)
-        return items
+        return 0 if has_arrays and len(inside) > 1 and items <= MOST_COPIED_TREE_ITEMS else items
 
     cdef object part_from(self, Exposure exposure, object result):
         # Has all copied that an argument reaches. Returns ABSENT, or a part for which that fails.
@@ -204,14 +218,16 @@ cdef class Protection:
         self.borrowed = exposure.borrowed_by(opaque) if opaque else None
         return ABSENT
 
-    cdef int set_conditions(self, Stored stored, list leaves, Copying copying) except -1:
+    cdef int set_conditions(self, Stored stored, list leaves, list held,
+                            Copying copying) except -1:
         cdef list arrays = [], checks = []
+        for value in leaves + held:
+            if stored.in_mode is None and rules_of(value).in_mode is not None:
+                stored.in_mode = rules_of(value).in_mode(value)
         for value in leaves:
             rules = rules_of(value)
             if rules.is_alive is not None:
                 checks.append(functools.partial(rules.is_alive, value))
-            if rules.in_mode is not None and stored.in_mode is None:
-                stored.in_mode = rules.in_mode(value)
             if copying != WRITABLE and is_array(value) and np_is_plain_array(value):
                 if np_mirrors_base(value):
                     arrays.append(value)
@@ -221,6 +237,35 @@ cdef class Protection:
         stored.checks = checks or None
         stored.has_conditions = bool(stored.arrays or checks) or stored.in_mode is not None
         return 0
+
+
+cdef list held_by_shared(list leaves, object instance):
+    # What the objects that callers will share have near the surface, as a distribution has its
+    # tensors. Nothing for one that is or has a model, which is meant to be used in any mode.
+    cdef list held = [], level, found
+    for leaf in leaves[:MOST_SEARCHED_ATTRIBUTES]:
+        if type_of(<PyObject*>leaf).tp_dictoffset == 0 or can_be_copied(leaf):
+            continue
+        found, level = [leaf], [leaf]
+        for _ in range(3):
+            level = [
+                member for value in level for member in surface_of(value)
+                if not is_atom(member) and member is not instance
+            ][:MOST_SEARCHED_ATTRIBUTES]
+            found += level
+        if not any([is_model(value) for value in found]):
+            held += found[1:]
+    return held
+
+
+cdef list surface_of(object value):
+    if issubclass(type(value), SHARED_BY_ALL) or can_be_copied(value) or is_model(value):
+        return []
+    base = container_base(value)
+    if base is None:
+        return list(attributes_of(value).values())[:MOST_SEARCHED_ATTRIBUTES]
+    items = dict.values(value) if isinstance(value, dict) else base.__iter__(value)
+    return list(itertools.islice(items, MOST_SEARCHED_ATTRIBUTES))
 
 
 def _is_unchanged(values, hash_before):

@@ -37,6 +37,7 @@ cdef class Stored:
     cdef list arrays       # Read-only ones, whose shape or dtype a caller could still assign to.
     cdef list checks       # Functions that are true as long as it is whole.
     cdef object in_mode    # Gives None if it suits the caller's mode, and otherwise that mode.
+    cdef bint borrows_model  # It has kept a part of an argument that has a model.
 
     # For a sealed one.
     cdef bint is_frozen    # Nothing that we can see in it is writable.

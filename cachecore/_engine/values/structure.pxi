@@ -29,6 +29,8 @@ cdef list members_of(object value, Reach reach):
     rules = rules_of(value)
     if rules.copy is not None and reach < INSIDE:
         return None
+    if reach < KEYED and rules.is_tied is not None and rules.is_tied(value):
+        return None
     if reach >= INSIDE and rules.cells is not None:
         return rules.cells(value)
     if reach >= COPIED and rules.fields is not None:
@@ -46,7 +48,7 @@ cdef list members_of(object value, Reach reach):
         members = [*dict.keys(value), *dict.values(value)]
     else:
         members = [] if base is bytearray else list(base.__iter__(value))
-    if plain_type(value) is not base:
+    if plain_type(value) is not base or base is OrderedDict:
         members += attributes_of(value).values()
     return members
 
