@@ -2,14 +2,15 @@
 
     python bench/soak.py [OPERATIONS]
 
-It reads resident memory from /proc, so it needs Linux.
+It counts Python's blocks and what malloc has handed out, so it needs glibc. Resident memory won't
+do: on free-threaded Python it wanders by 12 MiB with the allocator's spare pages.
 """
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
-import mmap
 import random
 import runpy
 import sys
@@ -23,7 +24,7 @@ import numpy as np
 import cachecore
 from cachecore.data import Dataset
 
-ALLOWED_GROWTH = 2**20
+ALLOWED_BLOCKS, ALLOWED_BYTES = 5000, 2**20
 READINGS = 10
 EXPECTED = (ArithmeticError, TypeError, cachecore.errors.OpError)
 
@@ -215,9 +216,17 @@ def dataset_operations() -> list[Operation]:
     return [lambda n: list(pipeline(n).take(1)), resumed]
 
 
-def resident_bytes() -> int:
+class MallocCounts(ctypes.Structure):
+    _fields_ = (("counts", ctypes.c_size_t * 10),)
+
+
+def memory_in_use() -> tuple[int, int]:
+    """The number of Python's blocks, and malloc's bytes."""
     gc.collect()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = MallocCounts
+    counts = mallinfo().counts
+    return sys.getallocatedblocks(), counts[4] + counts[7]  # Mapped, and in the arenas.
 
 
 def main(total: int = 10_000_000) -> int:
@@ -231,14 +240,18 @@ def main(total: int = 10_000_000) -> int:
         for _ in range(total // READINGS):
             with contextlib.suppress(*EXPECTED):
                 random.choice(mix)(random.randrange(3000))
-        readings.append(resident_bytes())
-        print(f"{done * total // READINGS:>12,} operations: {readings[-1] / 2**20:.2f} MiB")
+        readings.append(memory_in_use())
+        print(
+            "{:>12,} operations: {:,} blocks, {:,} bytes".format(
+                done * total // READINGS, *readings[-1]
+            )
+        )
     loop.run_until_complete(loop.shutdown_asyncgens())
     loop.close()
     # The first reading comes after the caches have filled.
-    growth = readings[-1] - readings[0]
-    print(f"growth: {growth / 2**10:.0f} KiB")
-    return growth > ALLOWED_GROWTH
+    blocks, size = np.subtract(readings[-1], readings[0])
+    print(f"growth: {blocks:,} blocks, {size:,} bytes")
+    return int(blocks > ALLOWED_BLOCKS or size > ALLOWED_BYTES)
 
 
 if __name__ == "__main__":

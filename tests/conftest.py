@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -9,8 +11,32 @@ settings.load_profile("seeded")
 _core._check_tables_on_close()
 
 
+def pytest_collection_finish():
+    # Many tests run the collector, which would go through every test and library each time.
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def invariants_hold():
     yield
     for cache in cachecore.caches():
         cache._check_invariants()
+
+
+class Clock:
+    """The time by which entries expire, which stands still until it is moved."""
+
+    def __init__(self):
+        self.now = 0
+        self.advance(1000)
+
+    def advance(self, seconds):
+        self.now += seconds
+        _core._stop_expiry_clock(self.now)
+
+
+@pytest.fixture
+def clock():
+    yield Clock()
+    _core._stop_expiry_clock(0)

@@ -80,8 +80,10 @@ def _values(column: Any) -> Any:
 
 def _frame_key(frame: Any) -> tuple[Any, ...]:
     # Column by column, so that it doesn't matter how pandas has grouped them. The public `items()`
-    # makes a Series of each, which costs as much as digesting 50,000 numbers.
-    return frame.columns, *frame._iter_column_arrays()
+    # makes a Series of each, which costs as much as digesting 50,000 numbers, so it comes second.
+    if hasattr(frame, "_iter_column_arrays"):
+        return frame.columns, *frame._iter_column_arrays()
+    return frame.columns, *[_values(column) for _, column in frame.items()]
 
 
 def _series_key(series: Any) -> tuple[Any, ...]:

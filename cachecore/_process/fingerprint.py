@@ -17,6 +17,7 @@ _MOST_VALUES = 10_000
 _MOST_ITEMS = 1000
 _MOST_BYTES = 1 << 20
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
+_FUNCTOOLS_WRAPPER = type(functools.cache(id))
 _NOTED_BY_PICKLE = ("__slotnames__", "__annotations__")
 
 
@@ -38,7 +39,7 @@ def fingerprint(values: Iterable[object]) -> int:
 def _members(value: Any) -> list[Any] | None:
     """What stands for the value, or None for its identity."""
     kind = type(value)
-    if issubclass(kind, CacheBase) or isinstance(value, functools._lru_cache_wrapper):
+    if issubclass(kind, CacheBase) or isinstance(value, _FUNCTOOLS_WRAPPER):
         return [getattr(value, "__wrapped__", None) or id(value)]
     if kind is types.FunctionType:
         return _function_members(value) if _goes_by_value(value) else None

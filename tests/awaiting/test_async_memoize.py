@@ -107,11 +107,11 @@ async def test_a_result_that_works_once_goes_to_one_caller_and_is_no_failure():
     assert numbers.stats().build_failures == plain.stats().build_failures == 0
 
 
-async def test_expiry_key_and_weigh_apply():
+async def test_expiry_key_and_weigh_apply(clock):
     threads = []
 
     @memoize(
-        ttl=0.05,
+        ttl=5,
         key=lambda text, log: text,
         weigh=lambda result: threads.append(threading.current_thread().name) or 7,
     )
@@ -121,7 +121,7 @@ async def test_expiry_key_and_weigh_apply():
 
     log = []
     await shout("a", log)
-    await asyncio.sleep(0.06)
+    clock.advance(6)
     assert await shout("a", log=log) == "A"
     assert (log, threads, shout.stats().expirations > 0) == (
         ["a"] * 2,

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 
 import pytest
 from async_subjects import HeldBuild, until
@@ -22,7 +21,7 @@ from cachecore.errors import FailedPreconditionError, InvalidArgumentError, NotF
     ],
     ids=["sessions", "stats", "hit", "add_hold"],
 )
-def test_a_lapse_is_noticed_on_the_next_use(use):
+def test_a_lapse_is_noticed_on_the_next_use(use, clock):
     disposed = []
     segment = OpSegment(dispose=disposed.append)
     segment.add_hold("held")
@@ -30,19 +29,19 @@ def test_a_lapse_is_noticed_on_the_next_use(use):
     segment.keep_alive("client", 1000)
     segment.find_or_create("client", "kernel", lambda: "client's")
     segment.keep_alive("patient", 1000)
-    segment.keep_alive("client", 0.01)
-    time.sleep(0.02)
+    segment.keep_alive("client", 1)
+    clock.advance(2)
     use(segment)
     assert (disposed, segment.sessions()) == (["client's"], ["held", "patient"])
 
 
-async def test_a_lapsed_session_has_no_hits_and_a_task_does_not_dispose_it_on_the_loop():
+async def test_a_lapsed_session_has_no_hits_and_a_task_does_not_dispose_it_on_the_loop(clock):
     threads = []
     segment = OpSegment(dispose=lambda kernel: threads.append(threading.current_thread().name))
     segment.keep_alive("client", 1000)
     await segment.afind_or_create("client", "kernel", list)
-    segment.keep_alive("client", 0.05)
-    await asyncio.sleep(0.06)
+    segment.keep_alive("client", 5)
+    clock.advance(6)
     with pytest.raises(NotFoundError):
         await segment.afind_or_create("client", "kernel", list)
     await until(lambda: threads)

@@ -71,11 +71,11 @@ def test_a_kernel_that_cannot_be_weighed_is_disposed(weight, error):
     assert (disposed, pool.stats().entries) == (["a"], 0)
 
 
-def test_only_idle_kernels_expire_and_on_use_of_the_pool():
-    pool, disposed = pool_and_log(idle_ttl=0.02)
+def test_only_idle_kernels_expire_and_on_use_of_the_pool(clock):
+    pool, disposed = pool_and_log(idle_ttl=2)
     with pool.lease("held"):
         use(pool, "idle")
-        time.sleep(0.03)
+        clock.advance(3)
         assert disposed == []
         with pool.lease("other"):
             assert disposed == ["idle"]

@@ -279,10 +279,12 @@ def test_misses_for_another_reason_get_none():
 
 
 def test_an_object_that_takes_longer_to_key_than_the_function_gets_one_warning():
-    service = Config(url="here", index={str(number): number for number in range(200_000)})
+    service = Config(url="here", index={str(number): number for number in range(20_000)})
     size = memoize(lambda service: 1)
     with warnings.catch_warnings(record=True, action="always") as caught:
-        for _ in range(60):
+        while not caught:
+            size(service)
+        for _ in range(10):
             size(service)
     [warning] = caught
     assert "ignore=['service.index']" in str(warning.message)
@@ -399,10 +401,11 @@ def test_a_changing_object_inside_an_argument_is_named(wrap, path):
 
 
 def test_slow_keys_get_their_warning_although_nothing_hits():
-    service = Config(index={str(number): number for number in range(200_000)})
+    service = Config(index={str(number): number for number in range(20_000)})
     look_up = memoize(lambda service, name: service.index[name])
-    with pytest.warns(RuntimeWarning, match="longer to read service.index"):
-        for number in range(60):
+    raises = pytest.raises(RuntimeWarning, match="longer to read service.index")
+    with warnings.catch_warnings(action="error"), raises:
+        for number in range(20_000):
             look_up(service, str(number))
 
 

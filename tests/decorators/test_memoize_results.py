@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import random
 import threading
-import time
 
 import numpy as np
 import pytest
@@ -213,12 +212,13 @@ def test_keys_are_weighed_too():
     assert cached.stats().bytes > 10**6
 
 
-def test_a_result_expires_from_when_it_was_stored_however_often_it_is_hit():
-    cached = memoize(ttl=0.05)(Thing)
+def test_a_result_expires_from_when_it_was_stored_however_often_it_is_hit(clock):
+    cached = memoize(ttl=50)(Thing)
     cached("never asked for again")
-    start = time.monotonic()
     first = cached("a")
-    while cached("a") is first:
-        assert time.monotonic() - start < 20
-    assert time.monotonic() - start >= 0.05
+    for _ in range(7):
+        clock.advance(7)
+        assert cached("a") is first
+    clock.advance(2)
+    assert cached("a") is not first
     assert cached.stats().evictions >= 2

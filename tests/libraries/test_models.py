@@ -69,10 +69,10 @@ def test_gradients_and_frozen_weights_count():
     assert_keyed_apart(make)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 SCRIPTING = [torch.jit.script] if hasattr(torch.jit, "script") else []  # torch 2.16 has none.
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("hold", [Thing, *SCRIPTING, lambda model: Thing([model[0].weight])])
 def test_weights_count_wherever_they_are_held(hold):
     model, cached = network(), numbered()

@@ -216,3 +216,10 @@ def test_by_default_no_write_reaches_the_next_caller(write):
         exec(write, {"frame": cached(), "source": source})
     pd.testing.assert_frame_equal(cached(), make(np.arange(2.0)))
     assert (cached().attrs, cached.stats().misses) == ({"notes": []}, 1)
+
+
+def test_a_frame_is_keyed_without_the_private_shortcut():
+    class Public(pd.DataFrame):
+        _iter_column_arrays = property()  # Reading it raises AttributeError.
+
+    assert_keyed_apart(lambda: [Public({"x": [1], "y": [y]}) for y in (1, 2, "a")])

@@ -3,7 +3,7 @@
 
 # pydantic and torch.compile know a cached function by this class, and refuse any other. So our
 # wrappers give it as their `__class__`, as a proxy does.
-cdef object FUNCTOOLS_WRAPPER = functools._lru_cache_wrapper
+cdef object FUNCTOOLS_WRAPPER = type(functools.cache(id))
 cdef tuple DECORATORS_PACKAGES = ("cachecore", "cachecore._memoize")
 
 

@@ -278,7 +278,7 @@ cdef void recount_after_fork_locked(Budget* budget) noexcept nogil:
     link = budget.leases.next
     while link != &budget.leases:
         if pf_thread_was_left_in_parent((<Holder*>link).thread):
-            write_off_locked(budget, (<Holder*>link).entry)
+            forget_lost_lease_locked(budget, (<Holder*>link).entry)
         link = link.next
     budget.generation = pf_generation
     budget.used = budget.leaving = Amount(0, 0)
@@ -305,7 +305,7 @@ cdef void recount_after_fork_locked(Budget* budget) noexcept nogil:
         link = link.next
 
 
-cdef void write_off_locked(Budget* budget, Entry* entry) noexcept nogil:
+cdef void forget_lost_lease_locked(Budget* budget, Entry* entry) noexcept nogil:
     usage_of(entry).generation = 0
     if budget.copies and entry.state >= READY:
         unlink_locked(budget.table, entry)
