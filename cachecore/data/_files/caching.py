@@ -4,17 +4,22 @@ The file always holds the first pass of the input. So a state is only a position
 that pass is run again up to there, and fills the file on its way.
 """
 
+import functools
 import os
+import pickle
 from typing import Any
 
+from cachecore._codec.payload import decode, encode
 from cachecore.data._failures import as_spoiling_all, spoils_all
-from cachecore.data._files import cache_elements, cache_file
+from cachecore.data._files import cache_file
 from cachecore.data._files.cache_file import CacheReader, CacheWriter, Place
 from cachecore.data._files.paths import is_url
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, snapshot
 from cachecore.data._stages.options import FirstPass
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, UnimplementedError
+
+_dumps = functools.partial(pickle.dumps, protocol=5)
 
 
 class _Reader(PythonReader):
@@ -54,7 +59,7 @@ class _Reader(PythonReader):
             return END_OF_SEQUENCE
         try:
             payload, after = source.record_at(self.place)
-            element = cache_elements.decode(payload)
+            element = decode(payload, pickle.loads)
         except Exception as error:
             if not spoils_all(error):  # such as a pickle whose class has gone
                 error.add_note(f"while reading {self.path} at offset {self.place.offset}")
@@ -117,7 +122,7 @@ class _Reader(PythonReader):
             return self.abandon()
         if value is not END_OF_SEQUENCE:
             try:
-                payload = cache_elements.encode(value)
+                payload = b"".join(encode(value, _dumps))
             except Exception as error:
                 raise InvalidArgumentError(f"cannot store an element: {error!r}") from error
             writer.append(payload)

@@ -2,6 +2,9 @@
 
 Left to the executor, a single value that fails to pickle fails its whole chunk, and one that fails
 to unpickle breaks a process pool for good, or leaves a Dask future waiting for ever.
+
+They go by pickle and not by the codec. Nothing here is stored, both ends run the same program, and
+only pickle keeps functions, cycles and shared parts.
 """
 
 import contextlib
@@ -10,6 +13,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+from cachecore._codec.exceptions import rebuild_exception
 from cachecore.data._parallel.picklers import dumps_of
 from cachecore.errors import UnknownError
 
@@ -102,10 +106,4 @@ class _WithoutInit:
         self._error = error
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _new_exception, (type(self._error), self._error.args), vars(self._error)
-
-
-def _new_exception(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
-    error = kind.__new__(kind)
-    error.args = args
-    return error
+        return rebuild_exception, (type(self._error), self._error.args), vars(self._error)

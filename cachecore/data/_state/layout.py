@@ -20,7 +20,7 @@ from itertools import zip_longest
 from typing import Any
 
 from cachecore.data._state.values import pack, unpack
-from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+from cachecore.errors import DataLossError, FailedPreconditionError, InvalidArgumentError
 
 VERSION = 2
 # Readers are restored by recursion. Each of 1,000 stages may be wrapped in a few more.
@@ -79,7 +79,12 @@ def _contents(root: Any) -> list[int]:
 
 def check_pipeline(saved: Any, root: Any) -> None:
     """Raises unless the stages and their data are those for which a state was saved."""
-    triples = zip_longest(in_order(root), _describe(root), saved.pipeline)
+    # Version 1 packed integers of 64 bits in another way.
+    stored = [
+        [operation, inputs, {name: pack(unpack(value)) for name, value in arguments.items()}]
+        for operation, inputs, arguments in saved.pipeline
+    ]
+    triples = zip_longest(in_order(root), _describe(root), stored)
     if differing := [(stage, ours, theirs) for stage, ours, theirs in triples if ours != theirs]:
         # Another shard may come with another `take` before it, which the user never wrote.
         shards = [each for each in differing if all(it and it[0] == "shard" for it in each[1:])]
@@ -164,9 +169,12 @@ def from_dict(state: Any, new_saved: Callable[[], Any], root: Any) -> tuple[Any,
     for saved, entry in zip(readers, state["readers"], strict=True):
         saved.position = entry["position"]
         saved.inputs = [None if place is None else readers[place] for place in entry["inputs"]]
-        saved.fields = {name: unpack(value) for name, value in entry.get("fields", {}).items()}
-        saved.variables, saved.pipeline = unpack(entry.get("variables")), entry.get("pipeline")
-        saved.contents = entry.get("contents")
+        saved.pipeline, saved.contents = entry.get("pipeline"), entry.get("contents")
+        try:
+            saved.fields = {name: unpack(value) for name, value in entry.get("fields", {}).items()}
+            saved.variables = unpack(entry.get("variables"))
+        except DataLossError as error:
+            raise damaged(entry["stage"]) from error
     return readers[0], state["epoch"]
 
 

@@ -20,6 +20,7 @@ from support import PATIENCE, run_script
 
 from cachecore.data import AUTOTUNE, Dataset
 from cachecore.data._stages import nesting
+from cachecore.data._state import layout
 from cachecore.data._state.values import pack, unpack
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
@@ -303,6 +304,15 @@ def test_state_of_another_pipeline_is_refused_and_the_pass_goes_on(other, named)
     with pytest.raises(InvalidArgumentError, match=named):
         iterator.load_state_dict(state_after(pipeline(), 1))
     assert repr(list(iterator)) == repr(list(other.make_iterator(epoch=1))[1:])
+
+
+def test_argument_of_64_bits_matches_as_version_1_packed_it(monkeypatch):
+    dataset = Dataset.range(-(2**63), 0).take(9)
+    with monkeypatch.context() as patch:
+        patch.setattr(layout, "pack", lambda value: value if type(value) is int else pack(value))
+        state = state_after(dataset, 2)
+    assert str(2**63) in json.dumps(state["readers"][0]["pipeline"])
+    assert len(list(resume(dataset, state))) == 7
 
 
 def damaged_copies(value):
