@@ -4,6 +4,7 @@ They start on first need. Finalizers and signal handlers hand them work too, so 
 takes no lock that the same thread could be holding already.
 """
 
+import _thread
 import atexit
 import contextlib
 import contextvars
@@ -45,6 +46,33 @@ def call_locked(lock: "threading.RLock", function: Callable[[], _Result]) -> _Re
             lock.release()
         except RuntimeError:
             pass  # The interrupt came first.
+
+
+def shielded(function: Callable[[], object]) -> None:
+    """Calls a function that Ctrl-C must not interrupt. The wait for it may be interrupted.
+
+    `Thread.start` is one: it may be left holding a lock that the new thread needs. Python runs
+    signal handlers on the main thread alone, so that leaves the call to a bare thread.
+    """
+    if threading.get_ident() != threading.main_thread().ident:
+        function()
+        return
+    errors: list[BaseException] = []
+    returned = _thread.allocate_lock()
+    returned.acquire()
+
+    def call() -> None:
+        try:
+            function()
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            returned.release()
+
+    _thread.start_new_thread(contextvars.copy_context().run, (call,))
+    returned.acquire()
+    if errors:
+        raise errors.pop()
 
 
 class _Expiring(Protocol):

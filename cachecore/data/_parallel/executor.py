@@ -16,13 +16,14 @@ from concurrent.futures import (
 from typing import Any
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
+from cachecore._process.threads import shielded
 from cachecore.data._elements.generators import with_generator
 from cachecore.data._failures import as_spoiling_all
 from cachecore.data._parallel import draws
 from cachecore.data._parallel.dask import is_killed_worker, submitter
 from cachecore.data._parallel.lazy_pickle import LazyPickle, Outcome
 from cachecore.data._parallel.picklers import pickler_for
-from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, shielded, work_for
+from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, work_for
 from cachecore.errors import CancelledError, OutOfRangeError
 
 # A chunk should dwarf the executor's cost for a task, and still leave the load easy to balance.

@@ -1,13 +1,17 @@
-"""Starting the threads of an iterator, waiting for them, and stopping them at exit."""
+"""The threads of an iterator, as a group to wait for, and to stop at exit.
 
-import _thread
+They are not among cachecore's shared workers, whose jobs a program waits for at its end: a
+pipeline may be endless, and `close` promises that its threads have ended.
+"""
+
 import atexit
-import contextvars
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from typing import Protocol
+
+from cachecore._process.threads import shielded
 
 # Python ends a daemon thread wherever it stands, which can abort a process whose C++ library or
 # standard output the thread was in. So running calls get this long to return by themselves.
@@ -41,33 +45,6 @@ LAST_JOINING = [object()]
 def work_for(groups: "frozenset[ThreadGroup]") -> None:
     THIS_THREAD.groups = groups
     LAST_JOINING[0] = object()
-
-
-def shielded(function: Callable[[], object]) -> None:
-    """Calls a function that Ctrl-C must not interrupt. The wait for it may be interrupted.
-
-    `Thread.start` is one: it may be left holding a lock that the new thread needs. Python runs
-    signal handlers on the main thread alone, so that leaves the call to a bare thread.
-    """
-    if threading.get_ident() != threading.main_thread().ident:
-        function()
-        return
-    errors: list[BaseException] = []
-    returned = _thread.allocate_lock()
-    returned.acquire()
-
-    def call() -> None:
-        try:
-            function()
-        except BaseException as error:
-            errors.append(error)
-        finally:
-            returned.release()
-
-    _thread.start_new_thread(contextvars.copy_context().run, (call,))
-    returned.acquire()
-    if errors:
-        raise errors.pop()
 
 
 class _Worker(threading.Thread):
