@@ -6,6 +6,7 @@ from typing import Any, Final, Self, final
 from typing_extensions import disjoint_base
 
 from cachecore import CapturedFunction, IteratorContext
+from cachecore.data._dataset import Dataset
 from cachecore.data._profile import Profile
 
 @final
@@ -185,7 +186,7 @@ class DatasetBase:
     @property
     def _stage(self) -> Any: ...
     @classmethod
-    def _from_stage(cls, stage: StageBase) -> Self: ...
+    def _from_stage(cls, stage: StageBase) -> Dataset: ...
 
 END_OF_SEQUENCE: Final[object]
 DEFAULT_RAM_BUDGET: Final[int]

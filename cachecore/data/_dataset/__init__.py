@@ -5,7 +5,6 @@ Those that add a stage, which checks the arguments, are in base classes: one fam
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -289,22 +288,7 @@ class Dataset(
         return {INFINITE: "infinite", UNKNOWN: "unknown"}.get(count) or str(count)
 
 
-def _adopt_methods(base: type) -> None:
-    """Makes them Dataset's own, for `help`, for messages, and for pickles, which name them."""
-    # Its module could not import the class that is built on it.
-    vars(sys.modules[base.__module__])["Dataset"] = Dataset
-    for name, member in vars(base).items():
-        if not name.startswith("_"):
-            function = getattr(base, name)
-            function.__module__, function.__qualname__ = __name__, f"Dataset.{name}"
-            setattr(Dataset, name, member)
-
-
-for _base in (SourceMethods, FunctionMethods, BatchMethods, OrderMethods, CombiningMethods):
-    _adopt_methods(_base)
-
-
 # Stored pickles name this function and have this argument. Where a method of Dataset is a stage's
-# function, as in `flat_map(Dataset.range)`, they name the class in this module too.
+# function, as in `flat_map(Dataset.range)`, those of version 0.1 name the class in this module too.
 def _restore(nodes: list[pickling.Node]) -> Dataset:
     return Dataset._from_stage(pickling.load(nodes))

@@ -66,11 +66,9 @@ class BatchMethods(DatasetBase):
         checks.parallel_calls(num_parallel_calls)
         checks.deterministic(deterministic)
         if collate_fn is None:
-            return Dataset._from_stage(
-                batching.Batch(self._stage, batch_size, drop_remainder, name)
-            )
+            return self._from_stage(batching.Batch(self._stage, batch_size, drop_remainder, name))
         stage = batching.CollatedBatch(self._stage, batch_size, drop_remainder, collate_fn, name)
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def padded_batch(
         self,
@@ -110,7 +108,7 @@ class BatchMethods(DatasetBase):
         """
         padding = padded_shapes, padding_values
         stage = batching.Batch(self._stage, batch_size, drop_remainder, name, padding=padding)
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def map_and_batch(
         self,
@@ -151,7 +149,7 @@ class BatchMethods(DatasetBase):
         stage = batching.MapAndBatch(
             self._stage, map_func, batch_size, drop_remainder, num_parallel_calls, name
         )
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The rows of each element, as copies.
@@ -172,7 +170,7 @@ class BatchMethods(DatasetBase):
         >>> [int(x) for x in Dataset.from_iterable([[1, 2], [3]]).unbatch()]
         [1, 2, 3]
         """
-        return Dataset._from_stage(batching.Unbatch(self._stage, name))
+        return self._from_stage(batching.Unbatch(self._stage, name))
 
     def rebatch(
         self, batch_size: int | Sequence[int], drop_remainder: bool = False, name: str | None = None
@@ -200,7 +198,7 @@ class BatchMethods(DatasetBase):
         [array([0, 1, 2]), array([3, 4])]
         """
         stage = regrouping.Rebatch(self._stage, batch_size, drop_remainder, name)
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def window(
         self,
@@ -239,7 +237,7 @@ class BatchMethods(DatasetBase):
         [[0, 1, 2], [1, 2, 3]]
         """
         stage = regrouping.Windows(self._stage, size, shift, stride, drop_remainder, name)
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def group_by_window(
         self,
@@ -280,7 +278,7 @@ class BatchMethods(DatasetBase):
         stage = nesting.GroupByWindow(
             self._stage, key_func, reduce_func, window_size, window_size_func, name
         )
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def bucket_by_sequence_length(
         self,
@@ -338,4 +336,4 @@ class BatchMethods(DatasetBase):
             drop_remainder,
             name,
         )
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)

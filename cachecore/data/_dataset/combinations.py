@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 class CombiningMethods(DatasetBase):
     __slots__ = ()
 
-    @staticmethod
-    def zip(*args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
+    @classmethod
+    def zip(cls, *args: Any, datasets: Any = None, name: str | None = None) -> Dataset:
         """Elements of several datasets side by side, up to the end of the shortest.
 
         Parameters
@@ -41,7 +41,7 @@ class CombiningMethods(DatasetBase):
         >>> list(Dataset.zip(Dataset.range(5), Dataset.from_iterable("ab")))
         [(0, 'a'), (1, 'b')]
         """
-        return Dataset._from_stage(combining.Zip(args, datasets, name))
+        return cls._from_stage(combining.Zip(args, datasets, name))
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs of an index and an element. An error uses up an index.
@@ -63,7 +63,7 @@ class CombiningMethods(DatasetBase):
         >>> list(Dataset.from_iterable("ab").enumerate(1))
         [(1, 'a'), (2, 'b')]
         """
-        return Dataset._from_stage(combining.Enumerate(self._stage, start, name))
+        return self._from_stage(combining.Enumerate(self._stage, start, name))
 
     def concatenate(self, dataset: Dataset, name: str | None = None) -> Dataset:
         """This dataset's elements, then another's.
@@ -85,11 +85,14 @@ class CombiningMethods(DatasetBase):
         >>> list(Dataset.range(2).concatenate(Dataset.range(7, 9)))
         [0, 1, 7, 8]
         """
-        return Dataset._from_stage(combining.Concatenate(self._stage, dataset, name))
+        return self._from_stage(combining.Concatenate(self._stage, dataset, name))
 
-    @staticmethod
+    @classmethod
     def choose_from_datasets(
-        datasets: Iterable[Dataset], choice_dataset: Dataset, stop_on_empty_dataset: bool = True
+        cls,
+        datasets: Iterable[Dataset],
+        choice_dataset: Dataset,
+        stop_on_empty_dataset: bool = True,
     ) -> Dataset:
         """For each number that `choice_dataset` gives, the next element of that dataset.
 
@@ -113,10 +116,11 @@ class CombiningMethods(DatasetBase):
         >>> "".join(Dataset.choose_from_datasets(letters, Dataset.from_iterable([1, 0, 0, 1])))
         'XabY'
         """
-        return Dataset._from_stage(sampling.Choose(datasets, choice_dataset, stop_on_empty_dataset))
+        return cls._from_stage(sampling.Choose(datasets, choice_dataset, stop_on_empty_dataset))
 
-    @staticmethod
+    @classmethod
     def sample_from_datasets(
+        cls,
         datasets: Iterable[Dataset],
         weights: Any = None,
         seed: int | None = None,
@@ -151,4 +155,4 @@ class CombiningMethods(DatasetBase):
         stage = sampling.Sample(
             datasets, weights, seed, stop_on_empty_dataset, rerandomize_each_iteration
         )
-        return Dataset._from_stage(stage)
+        return cls._from_stage(stage)

@@ -81,7 +81,7 @@ class FunctionMethods(DatasetBase):
             chunk_size=chunk_size,
             name=name,
         )
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def random_map(
         self,
@@ -121,7 +121,7 @@ class FunctionMethods(DatasetBase):
         >>> list(noisy.make_iterator(epoch=1)) == list(noisy.make_iterator(epoch=1))
         True
         """
-        seeded = Dataset._from_stage(mapping.Seeding(self._stage, seed))
+        seeded = self._from_stage(mapping.Seeding(self._stage, seed))
         return seeded.map(map_func, num_parallel_calls, name=name, executor=executor)
 
     def scan(self, initial_state: Any, scan_func: Function, name: str | None = None) -> Dataset:
@@ -149,7 +149,7 @@ class FunctionMethods(DatasetBase):
         >>> list(Dataset.range(1, 5).scan(0, lambda total, x: (total + x, total + x)))
         [1, 3, 6, 10]
         """
-        return Dataset._from_stage(mapping.Scan(self._stage, initial_state, scan_func, name))
+        return self._from_stage(mapping.Scan(self._stage, initial_state, scan_func, name))
 
     def filter(self, predicate: Function, name: str | None = None) -> Dataset:
         """The elements for which `predicate` is true.
@@ -173,7 +173,7 @@ class FunctionMethods(DatasetBase):
         >>> list(Dataset.range(6).filter(lambda x: x % 2 == 1))
         [1, 3, 5]
         """
-        return Dataset._from_stage(filtering.Filter(self._stage, predicate, name))
+        return self._from_stage(filtering.Filter(self._stage, predicate, name))
 
     def take_while(self, predicate: Function, name: str | None = None) -> Dataset:
         """The elements before the first for which `predicate` is false.
@@ -199,7 +199,7 @@ class FunctionMethods(DatasetBase):
         >>> list(Dataset.from_iterable([1, 2, 9, 3]).take_while(lambda x: x < 5))
         [1, 2]
         """
-        return Dataset._from_stage(filtering.TakeWhile(self._stage, predicate, name))
+        return self._from_stage(filtering.TakeWhile(self._stage, predicate, name))
 
     def flat_map(self, map_func: Function, name: str | None = None) -> Dataset:
         """The elements of each Dataset that `map_func` returns, in turn.
@@ -223,7 +223,7 @@ class FunctionMethods(DatasetBase):
         >>> list(Dataset.range(1, 4).flat_map(Dataset.range))
         [0, 0, 1, 0, 1, 2]
         """
-        return Dataset._from_stage(nesting.FlatMap(self._stage, map_func, name))
+        return self._from_stage(nesting.FlatMap(self._stage, map_func, name))
 
     def interleave(
         self,
@@ -274,4 +274,4 @@ class FunctionMethods(DatasetBase):
             deterministic=deterministic,
             name=name,
         )
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)

@@ -55,7 +55,7 @@ class OrderMethods(DatasetBase):
         [5, 9, 6, 4, 7, 1, 2, 8, 3, 0]
         """
         stage = buffering.Shuffle(self._stage, buffer_size, seed, reshuffle_each_iteration, name)
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
         """Several passes over this dataset, one after the other.
@@ -78,7 +78,7 @@ class OrderMethods(DatasetBase):
         >>> list(Dataset.range(2).repeat(3))
         [0, 1, 0, 1, 0, 1]
         """
-        return Dataset._from_stage(selecting.Repeat(self._stage, count, name))
+        return self._from_stage(selecting.Repeat(self._stage, count, name))
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements. Errors are passed on, and not counted.
@@ -100,7 +100,7 @@ class OrderMethods(DatasetBase):
         >>> list(Dataset.range(10).take(3))
         [0, 1, 2]
         """
-        return Dataset._from_stage(selecting.Take(self._stage, count, name))
+        return self._from_stage(selecting.Take(self._stage, count, name))
 
     def skip(self, count: int, name: str | None = None) -> Dataset:
         """All but the first `count` elements. Errors are passed on, and not counted.
@@ -122,7 +122,7 @@ class OrderMethods(DatasetBase):
         >>> list(Dataset.range(5).skip(3))
         [3, 4]
         """
-        return Dataset._from_stage(selecting.Skip(self._stage, count, name))
+        return self._from_stage(selecting.Skip(self._stage, count, name))
 
     def shard(
         self, num_shards: int, index: int, name: str | None = None, *, drop_remainder: bool = False
@@ -156,7 +156,7 @@ class OrderMethods(DatasetBase):
         [1, 4, 7]
         """
         stage = sharding.shard_stage(self._stage, num_shards, index, drop_remainder, name)
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def unique(self, name: str | None = None) -> Dataset:
         """The first of each set of equal elements.
@@ -180,7 +180,7 @@ class OrderMethods(DatasetBase):
         >>> list(Dataset.from_iterable([3, 1, 3, np.int64(1), "a", "a"]).unique())
         [3, 1, 'a']
         """
-        return Dataset._from_stage(filtering.Unique(self._stage, name))
+        return self._from_stage(filtering.Unique(self._stage, name))
 
     def rejection_resample(
         self,
@@ -219,7 +219,7 @@ class OrderMethods(DatasetBase):
         stage = sampling.RejectionResample(
             self._stage, class_func, target_dist, initial_dist, seed, name
         )
-        return Dataset._from_stage(stage)
+        return self._from_stage(stage)
 
     def ignore_errors(self, log_warning: bool = False, name: str | None = None) -> Dataset:
         """Leaves out each element in whose place there is an Exception.
@@ -241,7 +241,7 @@ class OrderMethods(DatasetBase):
         >>> list(Dataset.from_iterable(["1", "x", "3"]).map(int).ignore_errors())
         [1, 3]
         """
-        return Dataset._from_stage(filtering.IgnoreErrors(self._stage, log_warning, name))
+        return self._from_stage(filtering.IgnoreErrors(self._stage, log_warning, name))
 
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
         """The same elements, read ahead on a thread.
@@ -264,7 +264,7 @@ class OrderMethods(DatasetBase):
         >>> list(Dataset.range(3).prefetch(2))
         [0, 1, 2]
         """
-        return Dataset._from_stage(buffering.Prefetch(self._stage, buffer_size, name))
+        return self._from_stage(buffering.Prefetch(self._stage, buffer_size, name))
 
     def cache(
         self, filename: str | bytes | os.PathLike[Any] = "", name: str | None = None
@@ -294,5 +294,5 @@ class OrderMethods(DatasetBase):
         ([0, 1], [0, 1], [0, 1])
         """
         if path := as_path(filename, "filename"):
-            return Dataset._from_stage(FileCache(self._stage, path, name))
-        return Dataset._from_stage(buffering.Cache(self._stage, name))
+            return self._from_stage(FileCache(self._stage, path, name))
+        return self._from_stage(buffering.Cache(self._stage, name))

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class SourceMethods(DatasetBase):
     __slots__ = ()
 
-    @staticmethod
-    def range(*args: int, output_type: Any = None, name: str | None = None) -> Dataset:
+    @classmethod
+    def range(cls, *args: int, output_type: Any = None, name: str | None = None) -> Dataset:
         """The integers of the built-in `range`.
 
         Parameters
@@ -45,11 +45,11 @@ class SourceMethods(DatasetBase):
         [1, 4, 7]
         """
         if output_type is None:
-            return Dataset._from_stage(sources.Range(args, name))
-        return Dataset._from_stage(sources.TypedRange(args, output_type, name))
+            return cls._from_stage(sources.Range(args, name))
+        return cls._from_stage(sources.TypedRange(args, output_type, name))
 
-    @staticmethod
-    def from_tensors(tensors: Any, name: str | None = None) -> Dataset:
+    @classmethod
+    def from_tensors(cls, tensors: Any, name: str | None = None) -> Dataset:
         """A dataset of one element.
 
         Parameters
@@ -70,10 +70,10 @@ class SourceMethods(DatasetBase):
         >>> list(Dataset.from_tensors([1, 2]))
         [array([1, 2])]
         """
-        return Dataset._from_stage(sources.FromTensors(tensors, name))
+        return cls._from_stage(sources.FromTensors(tensors, name))
 
-    @staticmethod
-    def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
+    @classmethod
+    def from_tensor_slices(cls, tensors: Any, name: str | None = None) -> Dataset:
         """The rows of an array or list, or of several in nested tuples and dicts.
 
         Each row is handed out as a copy, so a function may write to it.
@@ -97,10 +97,11 @@ class SourceMethods(DatasetBase):
         >>> list(Dataset.from_tensor_slices({"x": [1, 2], "label": ["a", "b"]}))
         [{'x': 1, 'label': 'a'}, {'x': 2, 'label': 'b'}]
         """
-        return Dataset._from_stage(sources.FromTensorSlices(tensors, name))
+        return cls._from_stage(sources.FromTensorSlices(tensors, name))
 
-    @staticmethod
+    @classmethod
     def from_generator(
+        cls,
         generator: Function,
         output_types: Any = None,
         output_shapes: Any = None,
@@ -145,10 +146,10 @@ class SourceMethods(DatasetBase):
         stage = iterables.FromGenerator(
             generator, output_types, output_shapes, args, output_signature, name
         )
-        return Dataset._from_stage(stage)
+        return cls._from_stage(stage)
 
-    @staticmethod
-    def from_iterable(iterable: Iterable[Any], *, name: str | None = None) -> Dataset:
+    @classmethod
+    def from_iterable(cls, iterable: Iterable[Any], *, name: str | None = None) -> Dataset:
         """The very objects that an iterable gives. Only a stage that holds some may copy them.
 
         Parameters
@@ -170,12 +171,13 @@ class SourceMethods(DatasetBase):
         >>> list(Dataset.from_iterable(["a", None, 3]))
         ['a', None, 3]
         """
-        if isinstance(iterable, Dataset):
-            return Dataset._from_stage(iterables.FromDataset(iterable, name))
-        return Dataset._from_stage(iterables.FromIterable(iterable, name))
+        if isinstance(iterable, DatasetBase):
+            return cls._from_stage(iterables.FromDataset(iterable, name))
+        return cls._from_stage(iterables.FromIterable(iterable, name))
 
-    @staticmethod
+    @classmethod
     def list_files(
+        cls,
         file_pattern: Any,
         shuffle: bool | None = None,
         seed: int | None = None,
@@ -205,11 +207,11 @@ class SourceMethods(DatasetBase):
         PermissionDeniedError
             If a folder that may have matches cannot be read.
         """
-        return Dataset._from_stage(list_files(file_pattern, shuffle, seed, name, encoding))
+        return cls._from_stage(list_files(file_pattern, shuffle, seed, name, encoding))
 
-    @staticmethod
+    @classmethod
     def counter(
-        start: float = 0, step: float = 1, dtype: Any = None, name: str | None = None
+        cls, start: float = 0, step: float = 1, dtype: Any = None, name: str | None = None
     ) -> Dataset:
         """Counts for ever.
 
@@ -232,10 +234,11 @@ class SourceMethods(DatasetBase):
         >>> list(Dataset.counter(10, -3).take(3))
         [10, 7, 4]
         """
-        return Dataset._from_stage(endless.Counter(start, step, dtype, name))
+        return cls._from_stage(endless.Counter(start, step, dtype, name))
 
-    @staticmethod
+    @classmethod
     def random(
+        cls,
         seed: int | None = None,
         rerandomize_each_iteration: bool | None = None,
         name: str | None = None,
@@ -256,4 +259,4 @@ class SourceMethods(DatasetBase):
         >>> list(Dataset.random(seed=4).take(2))
         [3128586565, 2023892699]
         """
-        return Dataset._from_stage(endless.Random(seed, rerandomize_each_iteration, name))
+        return cls._from_stage(endless.Random(seed, rerandomize_each_iteration, name))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from cachecore.data._handoff.arrow import arrow_stage
 from cachecore.data._handoff.sequence import FromSequence
 from cachecore.data._iterators import DatasetBase
 
 if TYPE_CHECKING:
+    from cachecore.data import Dataset
     from cachecore.data._handoff.to_keras import KerasDataset
     from cachecore.data._handoff.to_torch import TorchDataset
 
@@ -21,7 +22,7 @@ class HandOffMethods(DatasetBase):
     @classmethod
     def from_sequence(
         cls, source: Any, *, num_parallel_calls: int | None = None, name: str | None = None
-    ) -> Self:
+    ) -> Dataset:
         """The items of anything with `len` and `[i]`, such as a torch dataset.
 
         An item is fetched only when it is needed. A `shuffle`, `shard`, `skip` or `take` that
@@ -49,7 +50,7 @@ class HandOffMethods(DatasetBase):
         return cls._from_stage(FromSequence(source, num_parallel_calls, name))
 
     @classmethod
-    def from_arrow(cls, source: Any, *, name: str | None = None) -> Self:
+    def from_arrow(cls, source: Any, *, name: str | None = None) -> Dataset:
         """The rows of Arrow data, as dicts. It needs pyarrow.
 
         Numbers are NumPy scalars, lists of numbers are arrays, and a null is None, or among

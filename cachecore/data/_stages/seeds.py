@@ -6,7 +6,7 @@ from cachecore.data._iterators import GRAPH_SEED, Seeds
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import Stage, Values
 
-FIELDS = ("key", "stream", "reshuffle", "passes")
+FIELDS: tuple[str, ...] = ("key", "stream", "reshuffle", "passes")
 _SEED_MODULUS = 2**31 - 1  # tf.data's
 
 

@@ -20,7 +20,7 @@ def parameters(value):
     """[name, kind, default] for each; the members of an enum; or None for anything else."""
     if isinstance(value, enum.EnumType):
         return [[member.name, member.value] for member in value]
-    if not inspect.isfunction(value):
+    if not inspect.isfunction(value) and not inspect.ismethod(value):
         return None
     listed = inspect.signature(value).parameters.values()
     return [[p.name, p.kind.name, repr(p.default)] for p in listed]

@@ -9,6 +9,7 @@ import pytest
 from support import run_script
 
 from cachecore.data import Dataset, Options
+from cachecore.data._handoff.methods import HandOffMethods
 from cachecore.errors import InvalidArgumentError, OpError, UnimplementedError
 
 DS = Dataset.range(3)
@@ -104,7 +105,11 @@ GOOD_VALUES = {
     **{"size": 2, "datasets": [DS], "choice_dataset": DS, "class_func": abs, "target_dist": [1]},
     **{"element_length_func": abs, "bucket_boundaries": [1], "bucket_batch_sizes": [1, 2]},
 }
-METHODS = [name for name in vars(Dataset) if name[0] != "_" and callable(getattr(Dataset, name, 0))]
+METHODS = [
+    name
+    for name in dir(Dataset)
+    if name[0] != "_" and callable(getattr(Dataset, name, 0)) and not hasattr(HandOffMethods, name)
+]
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -277,7 +277,7 @@ def test_pickle_names_only_what_is_promised():
     Recorder(io.BytesIO(pickle.dumps([every_stage(), later_stages()]))).load()
     assert {name for name in named if name.startswith("cachecore.data")} == {
         "cachecore.data._dataset:_restore",
-        "cachecore.data._dataset:Dataset.range",
+        "cachecore.data:Dataset",
     }
 
 
