@@ -1056,6 +1056,16 @@ def digest_of_array(array: Any) -> bytes:
 def chunks_of(array: Any, most: int) -> Iterable[Any]:
     """Views of at most that many items, which cover the array in C order."""
 
+def estimate_weight(value: Any, left_out: tuple[type, ...]) -> float:
+    """About how many bytes one more value like this would take, found in bounded time.
+
+    A view counts for what it shows, and not for all that it keeps alive. Instances of the classes
+    in `left_out` count for nothing.
+    """
+
+def shallow_copy(container: Any) -> Any:
+    """A new container of the same class, with the same items and attributes."""
+
 def writable_copy(value: Any) -> Any:
     """A copy in which every container, record, array, tensor, frame and image is new."""
 

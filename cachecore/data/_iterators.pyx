@@ -49,7 +49,6 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 import enum
-import gc
 import logging
 import sys
 import threading
@@ -57,16 +56,15 @@ import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor
-from itertools import islice
 from operator import itemgetter
 from time import monotonic, perf_counter
-from types import FunctionType, MappingProxyType, ModuleType
+from types import FunctionType, ModuleType
 
 import numpy as np
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore._base.checks import check_text, wrong_type
-from cachecore._core import cancel_all, writable_copy
+from cachecore._core import cancel_all, estimate_weight, writable_copy
 from cachecore._libraries import rules_for
 from cachecore._libraries.registry import _found as _rules_by_type_id
 from cachecore._process.fork import in_forked_child
@@ -77,7 +75,7 @@ from cachecore.data._elements.labels import check_labels, labels_of
 from cachecore.data._elements.misfits import find_misfit
 from cachecore.data._elements.precedents import empty_text, is_blank, typed_blank
 from cachecore.data._elements.rows import as_rows
-from cachecore.data._elements.subclasses import rebuild_dict, rebuild_named_tuple
+from cachecore.data._elements.subclasses import rebuild_subclass
 from cachecore.data._failures import (
     INTERRUPTS,
     SPOILS_ALL,
@@ -137,7 +135,8 @@ include "_readers/fingerprints.pxi"
 include "_readers/scope.pxi"
 include "_readers/stage.pxi"
 include "_readers/ledger.pxi"
-include "_readers/measuring.pxi"
+include "_readers/budget.pxi"
+include "_readers/profiling.pxi"
 include "_readers/reader.pxi"
 include "_readers/resuming.pxi"
 include "_readers/lending.pxi"

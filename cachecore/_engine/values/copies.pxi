@@ -15,6 +15,13 @@ def writable_copy(value):
     return twin_of(value, make_twins(structure, writable_values(structure, True), set()))
 
 
+def shallow_copy(container):
+    """A new container of the same class, with the same items and attributes."""
+    twin = empty_twin(container)
+    fill_twin(twin, container, {})
+    return twin
+
+
 cdef list writable_values(Structure structure, bint with_arrays):
     # The ids of those that we can copy, and through which a caller could change something.
     cdef list found = []

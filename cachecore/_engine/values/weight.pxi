@@ -2,6 +2,11 @@
 
 cdef enum:
     LINKS_OF_A_CHAIN = 8  # From here on a result keeps its Tally, which takes room, for the next.
+    # The limits of an estimate. A value may refer to anything, itself included.
+    DEEPEST_ESTIMATE = 10
+    MOST_VISITS = 4096  # At each depth: the items of a container share what it may have.
+    SEQUENCE_SAMPLES = 32  # Of a longer container, the other items are taken to be like these.
+    FIELD_SAMPLES = 512
 
 cdef tuple SHARED_BY_ALL = (type, types.ModuleType, types.BuiltinFunctionType, types.FrameType)
 cdef object size_of_object = object.__sizeof__
@@ -127,3 +132,57 @@ cdef object declared_bytes(object value):
         return max(0, operator.index(value.nbytes)) if py_type_defines(value, "nbytes") else None
     except Exception:  # Elsewhere `nbytes` may mean something else.
         return None
+
+
+def estimate_weight(value, tuple left_out not None):
+    """About how many bytes one more value like this would take, found in bounded time.
+
+    A view counts for what it shows, and not for all that it keeps alive. Instances of the classes
+    in `left_out` count for nothing.
+    """
+    return estimate(value, left_out, 0, MOST_VISITS)
+
+
+cdef double estimate(object value, tuple left_out, int depth, Py_ssize_t visits) noexcept:
+    if is_atom(value):
+        return len(value) if type(value) is str or type(value) is bytes else 0
+    if depth > DEEPEST_ESTIMATE:
+        return 0
+    try:
+        return estimate_inside(value, left_out, depth + 1, visits)
+    except Exception:  # A value's own methods may do anything.
+        return 0
+
+
+cdef double estimate_inside(object value, tuple left_out, int depth, Py_ssize_t visits) except -1:
+    cdef Py_ssize_t samples = SEQUENCE_SAMPLES
+    cdef double own = 0, sampled = 0
+    cdef Tally buffers
+    kind = type(value)
+    if kind is tuple or kind is list:
+        items = value
+    elif isinstance(value, dict):
+        items, samples = value.values(), FIELD_SAMPLES
+    elif numpy_in_use() and np_is_number(value):
+        return 0
+    elif numpy_in_use() and np_is_plain_array(value):
+        if np_has_dense_dtype(value) or not value.dtype.hasobject:
+            return np_nbytes(value)
+        items = value.flat
+    elif isinstance(value, (tuple, list, set, frozenset)) or kind is deque:
+        items = value
+    elif (declared := declared_bytes(value)) is not None and rules_of(value).weigh is None:
+        return declared
+    elif issubclass(kind, left_out) or issubclass(kind, SHARED_BY_ALL):
+        return 0
+    else:
+        buffers, items, opaque, samples = new_tally({}), [], [], FIELD_SAMPLES
+        own = buffers.look_inside(value, items, opaque)
+        own += buffers.total
+        if opaque:
+            items += gc.get_referents(*opaque)
+    cdef Py_ssize_t count = len(items)
+    samples = min(samples, visits, count)
+    for item in items if samples == count else itertools.islice(items, samples):
+        sampled += sizeof(PyObject*) + estimate(item, left_out, depth, visits // samples)
+    return own + sampled * count / samples if samples else own

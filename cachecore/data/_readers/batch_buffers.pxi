@@ -79,6 +79,10 @@ cdef class StoredRow:
     cdef cnp.ndarray buffer
     cdef Py_ssize_t row
 
+    @property
+    def nbytes(self):
+        return cnp.PyArray_NBYTES(self.buffer) // len(self.buffer)
+
 
 @cython.final
 @cython.internal
@@ -90,6 +94,10 @@ cdef class HeldMapping:
 
     cdef object whole
     cdef object items  # a dict, or None if they can't be batched
+
+    @property
+    def nbytes(self):
+        return bytes_in(self.whole)
 
 
 cdef object NUMPY_EMPTY = np.empty

@@ -1,4 +1,6 @@
-# Copies of elements, so that writing to one changes no other.
+# Copies of elements, so that writing to one changes no other. Tuples, lists, dicts and plain arrays
+# take a quick path. The rest goes to the engine's `writable_copy` and the libraries' rules, but for
+# a few kinds of array and view that those would leave shared.
 
 cdef enum:
     # Walking as a tree repeats what is shared, and never gets out of a cycle.
@@ -8,7 +10,6 @@ cdef enum:
 cdef type NUMPY_SCALAR = np.generic
 cdef type NUMPY_RECORD = np.void  # a row of a structured array, and a view of it
 cdef object MASKED = np.ma.masked
-cdef type DEQUE = deque
 
 
 class _TooDeep(Exception):
@@ -17,12 +18,6 @@ class _TooDeep(Exception):
 
 cpdef snapshot(value):
     """A copy that writes to the value don't reach. Objects of unknown classes stay shared."""
-    if is_scalar(value):
-        return value
-    if is_flat_array(value):
-        return cnp.PyArray_NewCopy(value, cnp.NPY_KEEPORDER)
-    if is_numpy_scalar(value):
-        return value
     try:
         return copy_tree(value, 0)
     except _TooDeep:
@@ -60,9 +55,7 @@ cdef object copy_tree(value, int depth):
         return {key: copy_tree(item, depth) for key, item in (<dict>value).items()}
     if cnp.PyArray_CheckExact(value):
         value = cnp.PyArray_NewCopy(value, cnp.NPY_KEEPORDER)
-        if not holds_only_scalars(value):
-            copy_objects_within(value, depth)
-        return value
+        return value if holds_only_scalars(value) else copy_objects_within(value, depth)
     return copy_other(value, depth)
 
 
@@ -96,14 +89,9 @@ cdef object copy_other(value, int depth):
         return rebuild(value, [copy_tree(item, depth) for item in value])
     if cnp.PyArray_Check(value):
         value = masked_row_copy(value) if type(value) is np.ma.mvoid else writable_copy(value)
-        copy_objects_within(np.asarray(value), depth)
-        return value
+        return copy_objects_within(value, depth)
     if PyObject_TypeCheck(value, <PyTypeObject*>NUMPY_RECORD):
         return copy_tree(np.asarray(value), depth)[()] if value.dtype.hasobject else value.copy()
-    if type(value) is MappingProxyType:
-        # Its `copy` is that of the mapping behind it.
-        items = value.copy() if hasattr(value, "copy") else dict(value)
-        return MappingProxyType(copy_tree(items, depth))
     if type(value) is memoryview:
         return value if type(value.obj) is bytes else view_of_copy(value)
     return writable_copy(value)
@@ -123,7 +111,8 @@ cdef object view_of_copy(view):
     return twin.toreadonly() if view.readonly else twin
 
 
-cdef int copy_objects_within(array, int depth) except -1:
+cdef object copy_objects_within(new_array, int depth):
+    array = np.asarray(new_array)
     if cnp.PyArray_TYPE(array) == cnp.NPY_OBJECT:
         items = array.flatten()
         for index, item in enumerate(items.tolist()):
@@ -133,7 +122,7 @@ cdef int copy_objects_within(array, int depth) except -1:
     elif array.dtype.hasobject:
         for name in array.dtype.names or ():
             copy_objects_within(array[name], depth)
-    return 0
+    return new_array
 
 
 cdef bint is_unshared(PyObject* value, int depth) except -1:

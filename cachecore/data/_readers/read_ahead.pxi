@@ -1,4 +1,4 @@
-# How many elements a threaded reader reads ahead. `measuring.pxi` has the limit on their bytes.
+# How many elements a threaded reader reads ahead. `budget.pxi` has the limit on their bytes.
 
 cdef enum:
     MAX_READ_AHEAD = 256

@@ -19,14 +19,14 @@ cpdef rebuild(template, list children):
         return tuple(children)
     if isinstance(template, tuple):
         if type(template).__dictoffset__:
-            return rebuild_named_tuple(template, children)
+            return rebuild_subclass(template, children)
         return tuple.__new__(type(template), children)
     if type(template) is dict:
         result = {}
     elif type(template) is defaultdict or (type(template) is OrderedDict and not vars(template)):
         result = template.copy()
     else:
-        return rebuild_dict(template, children)
+        return rebuild_subclass(template, children)
     for key, child in zip(template, children):
         result[key] = child
     return result

@@ -92,6 +92,19 @@ def test_size_is_found_in_any_container(element):
     assert size_in_bytes(element) == pytest.approx(8 * MIB, rel=0.001)
 
 
+def test_size_of_a_librarys_value_is_what_it_shows():
+    pd, pa, torch, image = map(pytest.importorskip, ["pandas", "pyarrow", "torch", "PIL.Image"])
+    numbers = np.zeros(4 * MIB)
+    for element in [
+        pd.DataFrame({"x": numbers}).iloc[:MIB],
+        pa.table({"x": numbers}).slice(0, MIB),
+        pa.py_buffer(numbers[:MIB]),
+        torch.from_numpy(numbers)[:MIB],
+        image.new("RGB", (2048, 1024)),
+    ]:
+        assert size_in_bytes({"x": (1, element)}) == pytest.approx(8 * MIB, rel=0.01)
+
+
 def test_sizing_looks_at_a_bounded_part_of_what_an_element_refers_to():
     class Counted:
         @property
