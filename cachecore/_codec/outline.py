@@ -26,6 +26,8 @@ _STRINGS: Any = np.dtypes.StringDType() if hasattr(np.dtypes, "StringDType") els
 class Encoder(ABC):
     """Makes outlines. A subclass says where buffers go, and what becomes of other values."""
 
+    takes_sets_and_dtypes = True  # or else leaves them to `encode_other`
+
     @abstractmethod
     def put_buffer(self, buffer: Buffer) -> Any:
         """Returns what stands for it in the outline. It may be a view of the value's memory."""
@@ -52,7 +54,7 @@ class Encoder(ABC):
             return {"bytes": self.put_buffer(value)}
         if kind is list:
             return self.encode_list(value)
-        if kind is tuple or kind is set or kind is frozenset:
+        if kind is tuple or ((kind is set or kind is frozenset) and self.takes_sets_and_dtypes):
             return {kind.__name__: [self.encode(item) for item in value]}
         if kind is dict:  # as pairs, which keep their order and the types of their keys
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
@@ -60,7 +62,8 @@ class Encoder(ABC):
             return {"character": self.encode("".join(value) if kind is np.str_ else b"%b" % value)}
         if kind is np.ndarray or kind is np.memmap or isinstance(value, np.generic):
             return self._encode_array(value)
-        if isinstance(value, np.dtype) and (description := describe_dtype(value)):
+        is_dtype = isinstance(value, np.dtype) and self.takes_sets_and_dtypes
+        if is_dtype and (description := describe_dtype(value)):
             return {"dtype": description}
         return self.encode_other(value)
 

@@ -19,15 +19,20 @@ _from_json = json.JSONDecoder().raw_decode  # quicker than `loads`, which search
 
 
 def encode(
-    value: Any, dumps: Callable[[Any], bytes] | None = None, *, aligned: bool = False
+    value: Any,
+    dumps: Callable[[Any], bytes] | None = None,
+    *,
+    aligned: bool = False,
+    version: int = 2,
 ) -> list[Buffer]:
     """The pieces of the payload, to be written in order before the value changes.
 
     Large ones are views of the value's own memory, if that is contiguous. With `aligned`, they
     start at multiples of `ALIGNMENT` in the payload. `dumps` pickles what is not plain data, which
-    otherwise gives TypeError.
+    otherwise gives TypeError. In version 1 it pickles sets and dtypes too.
     """
     writer = _Writer(dumps, aligned)
+    writer.takes_sets_and_dtypes = version > 1
     outline = _to_json(writer.encode(value)).encode("utf-8", "surrogatepass")
     if aligned and writer.size >= LARGE_BUFFER_BYTES:  # JSON ignores spaces at its end.
         outline += b" " * (-(_SIZE.size + len(outline)) % ALIGNMENT)

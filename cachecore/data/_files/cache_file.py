@@ -25,7 +25,7 @@ if sys.platform != "win32":
     import fcntl
 
 SUFFIX = ".cachecore"
-VERSION = 2
+VERSION = 1
 
 _MAGIC = b"CCCACHE\n"
 _WORD = struct.Struct("<Q")
@@ -147,7 +147,7 @@ class CacheReader:
         if magic == _MAGIC and version > VERSION:
             message = f"{path} is of version {version}, which needs a later cachecore"
             raise as_spoiling_all(UnimplementedError(message))
-        if magic != _MAGIC or version < 1:
+        if (magic, version) != (_MAGIC, VERSION):
             raise self.damaged("it does not begin as a cache file does")
         end = max(size - _FOOTER.size, _HEADER.size)
         offset, checksum, magic = _FOOTER.unpack(self._read(end, _FOOTER.size))

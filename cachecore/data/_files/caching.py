@@ -122,7 +122,8 @@ class _Reader(PythonReader):
             return self.abandon()
         if value is not END_OF_SEQUENCE:
             try:
-                payload = b"".join(encode(value, _dumps))
+                # States hold the checksums of records, so the same element keeps the same bytes.
+                payload = b"".join(encode(value, _dumps, version=1))
             except Exception as error:
                 raise InvalidArgumentError(f"cannot store an element: {error!r}") from error
             writer.append(payload)

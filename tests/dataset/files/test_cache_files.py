@@ -38,7 +38,6 @@ UNPICKLED = [
     *(np.empty((0, 2)), np.array(1.5), np.datetime64("2020-02-29")),
     *(np.str_(""), np.bytes_(b"a")),
 ]
-SINCE_VERSION_2 = [{1, 2}, frozenset([(3,)]), np.dtype(">f4")]
 PICKLED = [fractions.Fraction(1, 3), collections.OrderedDict(a=1)]
 NEVER = Dataset.from_generator(pytest.fail)
 
@@ -82,21 +81,20 @@ def test_a_file_of_version_1_loads(path):
     assert repr(list(NEVER.cache(path))) == repr(UNPICKLED + PICKLED)
 
 
-def test_a_file_of_version_2_loads_without_pickle(path, monkeypatch):
-    shutil.copy(FIXTURES / "caches" / "version-2.cachecore", file_of(path))
-    monkeypatch.setattr(pickle, "loads", pytest.fail)
-    assert repr(list(NEVER.cache(path))) == repr(UNPICKLED + SINCE_VERSION_2)
-
-
-def test_records_are_as_in_version_1_since_states_hold_their_checksums(path):
+def test_records_stay_as_they_were_since_states_hold_their_checksums(path):
+    older = [{1, 2}, frozenset([(3,)]), np.dtype(">f4")]
+    list(Dataset.from_iterable(UNPICKLED + older).cache(path))
+    written = file_of(path).read_bytes()
+    assert all(pickle.dumps(value, 5) in written for value in older)
+    file_of(path).unlink()
     list(Dataset.from_iterable(UNPICKLED).cache(path))
-    records = file_of(path).read_bytes()[16:-24]
-    assert (FIXTURES / "caches" / "version-1.cachecore").read_bytes()[16:].startswith(records)
+    records = file_of(path).read_bytes()[:-24]
+    assert (FIXTURES / "caches" / "version-1.cachecore").read_bytes().startswith(records)
 
 
 def test_the_bytes_are_as_documented(path):
     list(Dataset.from_iterable([(1, b"ab"), "c"]).cache(path))
-    expected, checksum = b"CCCACHE\n" + struct.pack("<Q", 2), 0
+    expected, checksum = b"CCCACHE\n" + struct.pack("<Q", 1), 0
     for outline, parts in [(b'{"tuple":[1,{"bytes":2}]}', b"ab"), (b'"c"', b"")]:
         payload = struct.pack("<Q", len(outline)) + outline + parts
         checksum = xxhash.xxh3_64_intdigest(payload, checksum)
