@@ -312,5 +312,18 @@ class ArrowStream(_ArrowParts, tag="arrow_stream"):
         elif hasattr(source, "__arrow_c_stream__"):
             batches = pa.RecordBatchReader.from_stream(source)
         else:
-            batches = source.to_batches()
+            batches = _scanned(source.scanner() if hasattr(source, "scanner") else source)
         return iter(batches)
+
+
+def _scanned(scanner: Any) -> Iterator[Any]:
+    """A scanner tells the format of its files only with their rows."""
+    from cachecore.data._handoff import arrow_checks
+
+    for number, (batch, file) in enumerate(scanner.scan_batches()):
+        if not number and arrow_checks.is_csv(getattr(file, "format", None)):
+            try:
+                arrow_checks.check_csv(file.format, batch.schema)
+            except InvalidArgumentError as error:
+                raise as_spoiling_all(error) from None
+        yield batch

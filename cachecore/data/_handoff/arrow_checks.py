@@ -9,6 +9,7 @@ from cachecore.data._failures import as_spoiling_all
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 _DELIMITERS = ",;\t|"
+_PANDAS_INDEX = "__index_level_"  # pandas writes it to some files and not to others
 
 
 def is_csv(format: Any) -> bool:
@@ -65,7 +66,8 @@ def advice_for(error: Exception, file: Any, schema: Any) -> str | None:
 def check_columns(file: Any, first: Any, schema: Any) -> None:
     """A dataset takes its columns from its first file, unless the user has chosen among those."""
     try:
-        extra = [name for name in file.physical_schema.names if name not in schema.names]
+        names = [name for name in file.physical_schema.names if not name.startswith(_PANDAS_INDEX)]
+        extra = [name for name in names if name not in schema.names]
         is_chosen = extra and not set(first.physical_schema.names) <= set(schema.names)
     except (OSError, ValueError):  # The error comes again, in its place among the rows.
         return
@@ -80,9 +82,16 @@ def check_columns(file: Any, first: Any, schema: Any) -> None:
 def check_footer(file: Any) -> None:
     """A Parquet fragment keeps the footer that it first read, and the length was taken from it."""
     if file.filesystem is not None:
-        now = file.format.make_fragment(file.path, file.filesystem).metadata
-        if not now.equals(file.metadata):
+        now = file.format.make_fragment(file.path, file.filesystem)
+        # One from a `_metadata` file has the footer of all the files.
+        if not (now.metadata.equals(file.metadata) or _row_groups(file) <= _row_groups(now)):
             message = (
                 f"{file.path} has been rewritten: make the pyarrow dataset and from_arrow anew"
             )
             raise as_spoiling_all(FailedPreconditionError(message))
+
+
+def _row_groups(file: Any) -> set[str]:
+    groups = [group.metadata for group in file.row_groups]
+    columns = [group.column(place) for group in groups for place in range(group.num_columns)]
+    return {repr({**column.to_dict(), "file_path": None}) for column in columns}

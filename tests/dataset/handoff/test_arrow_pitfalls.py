@@ -57,6 +57,8 @@ def test_another_encoding_is_refused_with_its_option(text, tmp_path):
     (path := tmp_path / "a.csv").write_text(text, "cp1252")
     with pytest.raises(InvalidArgumentError, match=r"ReadOptions\(encoding="):
         rows_of(path)
+    with pytest.raises(InvalidArgumentError, match=r"ReadOptions\(encoding="):
+        list(Dataset.from_arrow(datasets.dataset(path, format="csv").scanner()).ignore_errors())
     (row,) = rows_of(path, read_options=csv.ReadOptions(encoding="cp1252"))
     assert "café" in (*row, *row.values())
 
@@ -118,3 +120,23 @@ def test_state_is_refused_on_other_rows(format, done, tmp_path):
     same = rows(range(9))
     same.load_state_dict(other.state_dict())
     assert [row["x"] for row in same] == list(range(done, 9))
+
+
+def test_folder_is_read_through_its_metadata_file(tmp_path):
+    table, footers = pa.table({"x": range(6), "part": [0, 1] * 3}), []
+    parquet.write_to_dataset(table, tmp_path, ["part"], metadata_collector=footers)
+    parquet.write_metadata(table.drop(["part"]).schema, tmp_path / "_metadata", footers)
+    for source in (datasets.parquet_dataset(tmp_path / "_metadata"), datasets.dataset(tmp_path)):
+        assert sorted(row["x"] for row in Dataset.from_arrow(source)) == list(range(6))
+    parquet.write_table(pa.table({"x": [7, 8, 9]}), source.files[0])
+    with pytest.raises(FailedPreconditionError, match="has been rewritten"):
+        list(Dataset.from_arrow(datasets.parquet_dataset(tmp_path / "_metadata")))
+
+
+@pytest.mark.parametrize("schema", [None, pa.schema([("x", pa.int64())])])
+def test_index_that_pandas_wrote_to_a_later_file_is_no_missing_column(schema, tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame({"x": range(4)})
+    frame.to_parquet(tmp_path / "a.parquet")
+    frame.iloc[[3, 0, 1]].to_parquet(tmp_path / "b.parquet")
+    rows = Dataset.from_arrow(datasets.dataset(tmp_path, schema))
+    assert [row["x"] for row in rows] == [0, 1, 2, 3, 3, 0, 1]
