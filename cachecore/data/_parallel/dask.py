@@ -12,11 +12,14 @@ from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
 
 _STATUS_CHECK_SECONDS = 0.5
+_OF_THE_EXECUTOR = ("_client", "_shutdown", "_kwargs")
 
 
 def submitter(executor: Executor) -> Callable[..., Future[Any]]:
     """The executor's `submit`, or for Dask's a stand-in."""
-    if type(executor) is getattr(sys.modules.get("distributed.cfexecutor"), "ClientExecutor", None):
+    kind = getattr(sys.modules.get("distributed.cfexecutor"), "ClientExecutor", None)
+    # These are not public. Without them its own `submit` works, but for the cases above.
+    if type(executor) is kind and all(hasattr(executor, name) for name in _OF_THE_EXECUTOR):
         return functools.partial(_submit, executor)
     return executor.submit
 
