@@ -18,6 +18,7 @@ from cachecore.data._stages.seeds import Seeded
 from cachecore.data._stages.selecting import Skip
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, Stage
 from cachecore.data._state.layout import in_order
+from cachecore.errors import InvalidArgumentError
 
 # So that another `fit` from epoch 0 gets new orders, also through other batches of one `shuffle`.
 _UNUSED_EPOCH: weakref.WeakKeyDictionary[Stage, int] = weakref.WeakKeyDictionary()
@@ -52,12 +53,19 @@ def batches_from(dataset: DatasetBase, start: Start) -> Iterator[Any]:
         for count, batch in enumerate(_pass(dataset, root, epoch - done), 1):
             if count > done * steps:
                 yield batch
+        if count > done * steps:
+            return
+        count += 1  # Keras takes one more step to find the end.
     epochs_per_pass = INT64_MAX if count == INFINITE else max(-(-count // steps), 1)
-    if not (root.cardinality == UNKNOWN and count > done * steps):
-        done %= epochs_per_pass
-        yield from _pass(dataset, _skipping(root, done * steps), epoch - done)
-    # Keras would take the rest of a pass for the length of all, or not know that it has ended.
-    if done and count > 0 and (root.cardinality == UNKNOWN or count % steps == 0):
+    done %= epochs_per_pass
+    if done and root.cardinality == UNKNOWN and done * steps == count - 1:
+        raise InvalidArgumentError(
+            f"epoch {epoch} gets no batch, since the one before it took the last, and Keras cannot "
+            f"begin with such an epoch: pass initial_epoch={epoch + 1}, or repeat() the dataset"
+        )
+    yield from _pass(dataset, _skipping(root, done * steps), epoch - done)
+    # Keras would not know that the rest of the pass has ended.
+    if done and root.cardinality > 0 and count % steps == 0:
         for later in itertools.count(epoch - done + epochs_per_pass, epochs_per_pass):
             batches = _pass(dataset, root, later)
             if not (first := list(itertools.islice(batches, 1))):

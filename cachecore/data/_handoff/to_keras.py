@@ -132,6 +132,8 @@ class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
         else:
             self._most_peeked = 0
         count: int = self._dataset._stage.cardinality
+        if count < 0 and self._start.epochs_done:
+            return sys.maxsize  # Keras would take the rest of a pass for the length of all.
         return count if count >= 0 else None
 
     def _begin_call(self, given: dict[str, Any]) -> None:
