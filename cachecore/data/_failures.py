@@ -1,12 +1,12 @@
 """Errors that cost more than one element, and that `ignore_errors` therefore passes on."""
 
+import inspect
+import sys
+import traceback
 from concurrent.futures import BrokenExecutor
 from typing import TypeVar
 
 _E = TypeVar("_E", bound=BaseException)
-
-# What Ctrl-C and a handler of SIGTERM raise, wherever the main thread is.
-INTERRUPTS = (KeyboardInterrupt, SystemExit)
 
 # Attributes and not classes, so that the error keeps its type, also through a pickle.
 SPOILS_ALL = "_cachecore_spoils_all"
@@ -31,3 +31,30 @@ def as_unignorable(error: _E) -> _E:
 
 def is_unignorable(error: BaseException) -> bool:
     return _UNIGNORABLE in vars(error)
+
+
+def is_outage(error: BaseException | None, by_context: bool = False) -> bool:
+    """It goes by the causes too: fsspec reports whatever keeps it from a file as not finding it."""
+    aiohttp = sys.modules.get("aiohttp")
+    broken = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError) if aiohttp else ()
+    while error is not None:
+        is_busy = (status := http_status(error)) in (408, 429) or 500 <= status < 600
+        if is_busy or isinstance(error, (ConnectionError, TimeoutError, *broken)):
+            return True
+        error = error.__cause__ or (error.__context__ if by_context else None)
+    return False
+
+
+def http_status(error: BaseException | None) -> int:
+    """0 for an error that has none."""
+    statuses = getattr(error, "status", None), getattr(error, "__dict__", {}).get("code")
+    return next((status for status in statuses if type(status) is int), 0)
+
+
+def has_ended_generator(error: BaseException) -> bool:
+    """Whether what `next` raised came out of a generator, if only through iterators around it."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        is_ours = frame.f_globals.get("__name__", "").startswith("cachecore.")
+        if not (is_ours or frame.f_code.co_name == "__next__"):
+            return bool(frame.f_code.co_flags & inspect.CO_GENERATOR)
+    return False

@@ -169,6 +169,8 @@ class StageBase:
     def indexing(self) -> int: ...
     @property
     def is_lent(self) -> bool: ...
+    @property
+    def has_variables(self) -> bool: ...
     @classmethod
     def from_keywords(
         cls,
@@ -190,7 +192,6 @@ class DatasetBase:
 END_OF_SEQUENCE: Final[object]
 DEFAULT_RAM_BUDGET: Final[int]
 GRAPH_SEED: Final[int]
-INTERRUPTS: Final[tuple[type[BaseException], ...]]
 SPOILS_ALL: Final[str]
 MAX_CYCLE_LENGTH: Final[int]
 
@@ -249,6 +250,7 @@ class Seeds(Variable):
     """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
 
     shards: Any
+    family: int
     def __init__(self, key: int, stream: int, reshuffle: bool | None, passes: int = 0) -> None: ...
     @property
     def seed(self) -> int | None:
@@ -257,6 +259,12 @@ class Seeds(Variable):
     def reshuffle(self) -> bool | None: ...
     @property
     def is_relied_on(self) -> bool: ...
+    @property
+    def is_settled(self) -> bool: ...
+    @property
+    def fixed(self) -> int | None:
+        """The number that a `shard` has made it go by, or None."""
+    def fix(self, number: int) -> None: ...
 
 def philox(key: int, stream: int, position: int) -> int:
     """The random 32 bits that tf.data draws at this position for these seeds."""

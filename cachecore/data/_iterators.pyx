@@ -51,6 +51,7 @@ from libc.string cimport memcmp, memcpy
 import enum
 import gc
 import logging
+import signal
 import sys
 import threading
 import weakref
@@ -70,8 +71,8 @@ from cachecore._core import cancel_all, writable_copy
 from cachecore._libraries import rules_for
 from cachecore._libraries.registry import _found as _rules_by_type_id
 from cachecore._process.fork import in_forked_child
-from cachecore.data._elements.arrays import as_array, one_bool, one_integer, stack
-from cachecore.data._elements.fingerprints import stand_in
+from cachecore.data._elements.arrays import as_array, detached, one_bool, one_integer, stack
+from cachecore.data._elements.fingerprints import is_image, stand_in
 from cachecore.data._elements.generators import with_generator
 from cachecore.data._elements.labels import check_labels, labels_of
 from cachecore.data._elements.misfits import find_misfit
@@ -79,10 +80,11 @@ from cachecore.data._elements.precedents import empty_text, is_blank, typed_blan
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.subclasses import rebuild_dict, rebuild_named_tuple
 from cachecore.data._failures import (
-    INTERRUPTS,
     SPOILS_ALL,
     as_spoiling_all,
     as_unignorable,
+    has_ended_generator,
+    is_outage,
     is_unignorable,
 )
 from cachecore.data._parallel.threads import (
@@ -113,6 +115,14 @@ from cachecore.errors import (
 )
 
 cdef extern from "Python.h":
+    const int CO_VARARGS
+    ctypedef struct PyFrameObject
+    ctypedef struct PyTracebackObject:
+        PyTracebackObject* tb_next
+        PyFrameObject* tb_frame
+    ctypedef struct PyCodeObject:
+        int co_argcount, co_flags
+    PyCodeObject* PyFrame_GetCode(PyFrameObject* frame)
     const size_t PY_VECTORCALL_ARGUMENTS_OFFSET
     PyObject* PyObject_Vectorcall(object function, PyObject** args, size_t count, PyObject* names)
     # Takes over a new reference; for NULL, raises the pending exception.

@@ -10,6 +10,7 @@ from cachecore.data._stages import (
     combining,
     sampling,
 )
+from cachecore.data._stages.sharding import with_branches_apart
 
 if TYPE_CHECKING:
     from cachecore.data._dataset import Dataset
@@ -41,7 +42,7 @@ class CombiningMethods(DatasetBase):
         >>> list(Dataset.zip(Dataset.range(5), Dataset.from_iterable("ab")))
         [(0, 'a'), (1, 'b')]
         """
-        return Dataset._from_stage(combining.Zip(args, datasets, name))
+        return Dataset._from_stage(with_branches_apart(combining.Zip(args, datasets, name)))
 
     def enumerate(self, start: int = 0, name: str | None = None) -> Dataset:
         """Pairs of an index and an element. An error uses up an index.
@@ -85,7 +86,9 @@ class CombiningMethods(DatasetBase):
         >>> list(Dataset.range(2).concatenate(Dataset.range(7, 9)))
         [0, 1, 7, 8]
         """
-        return Dataset._from_stage(combining.Concatenate(self._stage, dataset, name))
+        return Dataset._from_stage(
+            with_branches_apart(combining.Concatenate(self._stage, dataset, name))
+        )
 
     @staticmethod
     def choose_from_datasets(
@@ -113,7 +116,9 @@ class CombiningMethods(DatasetBase):
         >>> "".join(Dataset.choose_from_datasets(letters, Dataset.from_iterable([1, 0, 0, 1])))
         'XabY'
         """
-        return Dataset._from_stage(sampling.Choose(datasets, choice_dataset, stop_on_empty_dataset))
+        return Dataset._from_stage(
+            with_branches_apart(sampling.Choose(datasets, choice_dataset, stop_on_empty_dataset))
+        )
 
     @staticmethod
     def sample_from_datasets(
@@ -151,4 +156,4 @@ class CombiningMethods(DatasetBase):
         stage = sampling.Sample(
             datasets, weights, seed, stop_on_empty_dataset, rerandomize_each_iteration
         )
-        return Dataset._from_stage(stage)
+        return Dataset._from_stage(with_branches_apart(stage))

@@ -1,10 +1,12 @@
 """Making one array of many leaves without changing a value."""
 
 import reprlib
-from collections.abc import Sequence
+from array import ArrayType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from cachecore._libraries import rules_for
@@ -287,3 +289,31 @@ def one_bool(result: object) -> bool:
 
 def one_integer(result: object, function_name: str) -> int:
     return int(_single(result, "iu", f"{function_name} must return one integer"))
+
+
+def _is_view_of_writable(array: Any) -> bool:
+    while array is not None and not isinstance(array, np.memmap):
+        if isinstance(array, bytearray | ArrayType) or (
+            isinstance(array, np.ndarray) and array.flags.writeable
+        ):
+            return True
+        array = array.obj if type(array) is memoryview else getattr(array, "base", None)
+    return False
+
+
+def detached(array: Any, snapshot: Callable[[Any], Any]) -> Any:
+    """A read-only array, or a copy if it is a view of memory that can be written to."""
+    if not _is_view_of_writable(array):
+        return array
+    # A broadcast array or sliding windows may have far more items than the memory behind them.
+    item, strides = array.itemsize, array.strides
+    span = (
+        1 + sum((size - 1) * step for size, step in zip(array.shape, strides, strict=True)) // item
+    )
+    is_simple = type(array) is np.ndarray and not array.dtype.hasobject
+    if not (is_simple and 0 < span < array.size) or any(
+        step < 0 or step % item for step in strides
+    ):
+        return snapshot(array) if array.dtype.hasobject else array.copy()
+    memory = as_strided(array, (span,), (item,)).copy()
+    return as_strided(memory, array.shape, strides, writeable=False)

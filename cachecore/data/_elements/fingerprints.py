@@ -4,6 +4,7 @@ import datetime
 import functools
 import numbers
 import os
+import sys
 import uuid
 from collections.abc import Mapping
 from enum import Enum
@@ -14,6 +15,7 @@ import numpy as np
 from cachecore._libraries import rules_for
 from cachecore.data._elements.arrays import from_library
 
+_FILE_BYTES = 1 << 14
 _TOLD_BY_TEXT = (
     *(str, numbers.Number, Enum, range, uuid.UUID),
     *(datetime.date, datetime.time, datetime.timedelta),
@@ -45,7 +47,24 @@ def _content(value: Any, samples: int) -> Any:
     # Not whatever has `__array__`, which may load or compute any amount.
     if rules_for(type(value)).as_array or hasattr(type(value), "__dlpack__"):
         return from_library(value)
-    return _public_attributes(value)
+    if is_image(value):
+        return _of_image(value)
+    # Merely reading from an open file or archive changes it.
+    return None if callable(getattr(type(value), "close", None)) else _public_attributes(value)
+
+
+def is_image(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def _of_image(image: Any) -> list[Any]:
+    """The same before it is loaded and after."""
+    if name := getattr(image, "filename", None):  # Decoding would take far longer.
+        with open(name, "rb") as file:
+            return [file.read(_FILE_BYTES), file.seek(0, os.SEEK_END), image.tell()]
+    if image.format == "JPEG" and getattr(image, "tile", None):  # Loading would disable `draft`.
+        image = sys.modules["PIL.Image"].open(image.fp)
+    return [image.mode, image.size, image.resize((64, 64), 0).tobytes(), image.tell()]
 
 
 def _public_attributes(value: Any) -> dict[str, Any]:

@@ -13,19 +13,24 @@ _MAX_OBJECTS = 5000
 _MAX_ITEMS = 200
 
 
-def reachable(roots: Iterable[object], kinds: tuple[type, ...]) -> list[Any]:
-    """Follows attributes, items and closures, and the globals that the program's own code names."""
+def reachable(roots: Iterable[object], kinds: tuple[type, ...]) -> tuple[list[Any], set[str]]:
+    """Follows attributes, items and closures, and the globals that the program's own code names.
+
+    Also gives the names that such code uses, outside of constructors.
+    """
     waiting = list(roots)
-    seen, found = set(map(id, waiting)), []
+    seen, found, names = set(map(id, waiting)), [], set[str]()
     for value in islice(waiting, _MAX_OBJECTS):
         if issubclass(type(value), kinds):
             found.append(value)
             continue
+        if type(value) is FunctionType and _is_own(value) and not value.__name__.endswith("init__"):
+            names.update(_names_in(value.__code__))
         for part in _parts(value):
             if id(part) not in seen and type(part) not in (str, int, float, bytes):
                 seen.add(id(part))
                 waiting.append(part)
-    return found
+    return found, names
 
 
 def _parts(value: Any) -> Iterable[Any]:

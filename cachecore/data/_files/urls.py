@@ -3,20 +3,23 @@
 import contextlib
 import io
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from cachecore.data._failures import as_spoiling_all
-from cachecore.errors import DataLossError, UnavailableError
+from cachecore.data._failures import as_spoiling_all, http_status, is_outage
+from cachecore.errors import (
+    DataLossError,
+    FailedPreconditionError,
+    PermissionDeniedError,
+    UnavailableError,
+)
 
 _T = TypeVar("_T")
 
 _RETRY_SECONDS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
-_PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 
 
 def file_system(url: str) -> tuple[Any, str]:
@@ -39,22 +42,12 @@ def is_http(path: str) -> bool:
     return path.startswith(("http://", "https://"))
 
 
-def _may_pass(error: BaseException | None) -> bool:
-    """It goes by the causes too: fsspec reports whatever keeps it from a file as not finding it."""
-    aiohttp = sys.modules.get("aiohttp")
-    broken = (aiohttp.ClientConnectionError, aiohttp.ClientPayloadError) if aiohttp else ()
-    while error is not None:
-        statuses = getattr(error, "status", None), vars(error).get("code")
-        if isinstance(error, (ConnectionError, TimeoutError, *broken)) or any(
-            type(status) is int and status in _PASSING_STATUSES for status in statuses
-        ):
-            return True
-        error = error.__cause__
-    return False
-
-
 def _pause_or_raise(url: str, error: Exception, failures: int) -> None:
-    if not _may_pass(error):
+    if not is_outage(error):
+        status = http_status(error) or http_status(error.__cause__)
+        if 400 <= status < 500 and status not in (404, 410):  # Every other file may follow suit.
+            kind = PermissionDeniedError if status in (401, 403, 407) else FailedPreconditionError
+            raise as_spoiling_all(kind(f"cannot read {url}: {error.__cause__ or error}")) from error
         raise error
     if failures >= len(_RETRY_SECONDS):
         message = f"cannot read {url}, after {failures + 1} tries: {error.__cause__ or error}"

@@ -1,5 +1,6 @@
 """The source that reads anything with `len` and `[i]`."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -49,8 +50,7 @@ class FromSequence(ByIndex, tag="from_sequence"):
         self.define((), name, source=source, length=len(source), workers=workers)
 
     def content_fingerprint(self) -> int | None:
-        # The items of any other source may be costly, or differ from one call to the next.
-        return fingerprint(self.source) if type(self.source) in (list, tuple, np.ndarray) else None
+        return None if (order := _order_of(self.source)) is None else fingerprint(order)
 
     def set_epoch(self, epoch: int) -> None:
         if hasattr(self.source, "set_epoch"):
@@ -59,3 +59,17 @@ class FromSequence(ByIndex, tag="from_sequence"):
     def element_at(self, index: int) -> Any:
         # The item is often a view of the source, or a buffer that the next one will overwrite.
         return snapshot(self.source[index])
+
+
+def _order_of(source: Any) -> Any:
+    """Something that tells which item is where. Items may be costly, or differ with each call."""
+    torch = sys.modules.get("torch.utils.data")
+    if hasattr(source, "set_epoch"):
+        return None
+    if torch and isinstance(source, torch.Subset):
+        return [list(map(int, source.indices[:: len(source) // 64 + 1])), _order_of(source.dataset)]
+    if torch and isinstance(source, torch.ConcatDataset):
+        return list(map(_order_of, source.datasets))
+    if hasattr(source, "with_format") and hasattr(source, "flatten_indices"):  # Hugging Face's
+        return source.with_format("arrow")[:: len(source) // 8 + 1].to_pylist()
+    return source if type(source) in (list, tuple, range, np.ndarray) else None

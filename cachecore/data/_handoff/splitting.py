@@ -91,6 +91,19 @@ class _ComparingShard(Shard):
         self.define((input,), None, first=index, gap=count - 1, compare=compare)
 
 
+class _Positions(Range):
+    """Those of a source's items, whose state is of the same data as that of the source."""
+
+    operation = "range"
+    source: ByIndex
+
+    def __init__(self, source: ByIndex) -> None:
+        self.define((), source.name, start=0, step=1, count=source.length, source=source)
+
+    def content_fingerprint(self) -> int | None:
+        return self.source.content_fingerprint()
+
+
 def share_of(root: Stage, index: int, count: int, compare: Compare) -> Stage:
     """The pipeline of one among `count` processes, which together give the elements of `root`.
 
@@ -165,7 +178,7 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     if depth > _MAX_DEPTH or _is_captured(stage):
         return stage, []
     if isinstance(stage, ByIndex):
-        return Range((stage.length,), stage.name), [_Step(stage.element_at, stage.workers)]
+        return _Positions(stage), [_Step(stage.element_at, stage.workers)]
     if kind not in (_ONE_FOR_ONE if drops_errors else _SEPARABLE):
         return stage, []
 

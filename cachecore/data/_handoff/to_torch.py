@@ -110,7 +110,8 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         self._is_loaded, self._opened_in = False, os.getpid()
         self._dataset._stage.announce_epoch(self._epoch)  # A share has its sequences as functions.
         elements: Any = self._iterator
-        if get_worker_info() is not None and (held := _generators_of(self._dataset._stage)).starts:
+        if get_worker_info() is not None:
+            held = _generators_of(self._dataset._stage)
             elements = map(partial(self._check_draws, held), elements, itertools.count(1))
         # Unlike a generator, this goes on after an error.
         return map(partial(map_leaves, _as_tensor), elements)
@@ -132,6 +133,8 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
             drawer = hash((self._epoch, _reader()[0]))
             if not all(self._epochs.agrees((start,), drawer) for start, _ in held.take_used()):
                 raise draws.repeated_draws()
+            if count == 1:
+                held.look()
         return element
 
     def set_epoch(self, epoch: int) -> None:

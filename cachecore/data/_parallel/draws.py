@@ -1,5 +1,6 @@
 """Random generators in worker processes, which start as copies and would all draw the same."""
 
+import itertools
 import os
 import pickle
 import random
@@ -7,7 +8,7 @@ import secrets
 import socket
 import sys
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from cachecore.data._elements.reachable import reachable
 from cachecore.data._failures import as_spoiling_all
 from cachecore.errors import FailedPreconditionError
 
+_SEEDING = ("seed", "manual_seed", "set_state", "setstate", "bit_generator")
 _reseeded: set[tuple[int, str]] = set()  # the process, and the library
 _recent: deque[object] = deque(maxlen=64)  # kept, so that no new generator gets the id of one
 
@@ -44,16 +46,30 @@ class HeldGenerators:
     """The other generators that some functions can get at, and the states that those start from."""
 
     def __init__(self, functions: Iterable[object]) -> None:
+        self.functions = list(functions)
+        self.starts: list[tuple[Any, int]] = []
+        self.look()
+
+    def look(self) -> None:
         python, torch = random.random.__self__, _torch_generator()  # type: ignore[attr-defined]
         numpy = np.random.get_bit_generator()  # type: ignore[attr-defined]
         kinds: tuple[type, ...] = np.random.BitGenerator, random.Random
         kinds += (type(torch),) if torch else ()
-        reseeded = set(map(id, (python, numpy, torch)))
-        self.starts = [
-            (generator, _state_of(generator))
-            for generator in reachable(functions, kinds)
-            if id(generator) not in reseeded and not isinstance(generator, random.SystemRandom)
-        ]
+        kinds += (keras.SeedGenerator,) if (keras := sys.modules.get("keras.random")) else ()
+        known = {*map(id, (python, numpy, torch)), *(id(each) for each, _ in self.starts)}
+        found, names = reachable(self.functions, kinds)
+        if names.isdisjoint(_SEEDING):  # Otherwise the start may decide nothing.
+            self.starts += [
+                (generator, _state_of(generator))
+                for generator in found
+                if id(generator) not in known and not isinstance(generator, random.SystemRandom)
+            ]
+
+    def looking_again(self, results: Iterator[Any]) -> Iterator[Any]:
+        """The same results. A function may make a generator for the first, and keep it."""
+        yield from itertools.islice(results, 1)
+        self.look()
+        yield from results
 
     def take_used(self) -> list[tuple[int, int]]:
         """The digest of the start and the id of each that has drawn since. Each is given once."""
@@ -65,13 +81,11 @@ class HeldGenerators:
 
 def _state_of(generator: Any) -> int:
     if isinstance(generator, np.random.BitGenerator):
-        state = generator.state
+        state: Any = generator.state
+    elif isinstance(generator, random.Random):
+        state = generator.getstate()
     else:
-        state = (
-            generator.getstate()
-            if hasattr(generator, "getstate")
-            else generator.get_state().numpy()
-        )
+        state = (generator.state if hasattr(generator, "state") else generator.get_state()).numpy()
     return xxhash.xxh3_64_intdigest(pickle.dumps(state))
 
 

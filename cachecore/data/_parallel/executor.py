@@ -84,6 +84,8 @@ def _run(chunk: _Chunk) -> _Reply:
     held = draws.HeldGenerators([loaded[1]] if is_remote and chunk.watches_draws else [])
     began = time.perf_counter()
     outcomes = _outcomes(chunk, *loaded)
+    if held.functions:
+        outcomes = held.looking_again(outcomes)
     if is_remote:
         reply = LazyPickle.eager(outcomes, chunk.pickler)
     else:

@@ -58,7 +58,7 @@ cdef class GatheringReader(Reader):
             batch = self.join(rows)
         except BaseException as error:
             self.rows = rows
-            if isinstance(error, Exception):
+            if isinstance(error, Exception) and not halts(error):
                 self.leave_out_misfit(error)
             raise
         self.misfits = 0
@@ -136,9 +136,9 @@ cdef class BatchReader(GatheringReader):
                     element = slot.walk(element, 0)
                     slot = None
                 self.rows.append(element)
-        except INTERRUPTS:
+        except BaseException:
             if slot is not None:
-                self.input = put_back(self.input, element)
+                self.put_back_if_interrupted(element)
             raise
         self.buffers = {}
         return self.emit_batch()

@@ -171,9 +171,10 @@ cdef class FillingReader(Reader):
             return element
         try:
             return snapshot(element)
-        except INTERRUPTS:
-            self.input = put_back(self.input, element)
-            self.keep_in(None)
+        except BaseException:
+            if is_interrupted():
+                self.input = put_back(self.input, element)
+                self.keep_in(None)
             raise
 
     cdef object pull_and_keep(self):
@@ -182,11 +183,11 @@ cdef class FillingReader(Reader):
             element = self.input.next()
             if element is not END:
                 self.add(element, snapshot(element))
-        except BaseException as error:
+        except BaseException:
             # Later passes would lack this element and show no error for it.
             self.keep_in(None)
-            if element is not END and isinstance(error, INTERRUPTS):
-                self.input = put_back(self.input, element)
+            if element is not END:
+                self.put_back_if_interrupted(element)
             raise
         # A cancelled function may have cut its work short.
         if self.scope.stopped:

@@ -30,10 +30,11 @@ cdef class ConcatenateReader(Reader):
             self.check_interrupts()
             part = self.next_part()
             try:
-                self.input = self.open(part)
-            except INTERRUPTS:
-                self.waiting.append(part)
-                self.begun -= 1
+                self.input = self.open_or_undo(part)
+            except BaseException:
+                if is_interrupted():
+                    self.waiting.append(part)
+                    self.begun -= 1
                 raise
 
     cdef Saved save(self, bint brief):
@@ -99,8 +100,9 @@ cdef class ZipReader(Reader):
             if not self.inputs:
                 return END
             return tuple(values) if self.gives_indices else self.filler.walk(self.layout, 0)
-        except INTERRUPTS:
-            values = []  # They stay for the next call.
+        except BaseException:
+            if is_interrupted():
+                values = []  # They stay for the next call.
             raise
         finally:
             self.error = None

@@ -89,8 +89,9 @@ cdef uint64_t fold_items(uint64_t digest, items, int depth, Py_ssize_t visits) e
     return fold(digest, total)
 
 
-cdef bint shares_objects(value, copy, int depth) except -1:
+cdef bint shares_objects(value, copy, int depth, dict found=None) except -1:
     # Whether a snapshot has objects in common with its original whose attributes could be changed.
+    # With `found`, it puts them all there instead, by id, and images too, which can be seeked.
     if is_scalar(copy) or copy is None or type(value) is not type(copy) or depth > MAX_TREE_DEPTH:
         return False
     if cnp.PyArray_Check(copy):
@@ -103,8 +104,11 @@ cdef bint shares_objects(value, copy, int depth) except -1:
         has_attributes = hasattr(copy, "__dict__") or hasattr(type(copy), "__slots__")
         if value is not copy or not has_attributes or isinstance(copy, SHARED_KINDS):
             return False
-        return rules_of(copy).copy is None and rules_of(copy).unshare is None
+        is_shared = rules_of(copy).copy is None and rules_of(copy).unshare is None
+        if found is not None and (is_shared or is_image(copy)):
+            found[id(copy)] = copy
+        return is_shared and found is None
     for part, twin in zip(value, copy):
-        if shares_objects(part, twin, depth + 1):
+        if shares_objects(part, twin, depth + 1, found):
             return True
     return False

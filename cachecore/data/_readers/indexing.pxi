@@ -254,6 +254,7 @@ cdef class FetchCall(Call):
         try:
             return self.rows.element(index)
         except Exception as error:
+            halts(error)  # After the note, that no longer looks for a signal's handler.
             add_note(error, self.rows.source, index if type(index) is int else 0)
             raise
         finally:

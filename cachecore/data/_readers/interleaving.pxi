@@ -70,7 +70,8 @@ cdef class InterleaveQueue(WorkQueue):
 
     cdef bint is_shared(self, InnerStream stream) except -1:
         cdef uint64_t began = self.feed.place.ledger.origins.began
-        return any([(<Variable>each).serial <= began for each in stream.stage.variables()])
+        is_older = any([(<Variable>each).serial <= began for each in stream.stage.variables()])
+        return is_older or len(fixed_since(stream.stage, began)) > 0
 
     cdef int open_apart(self, InnerStream stream, uint64_t number) except -1:
         stream.feed = Feed(self.feed.place, self.scope)
@@ -251,10 +252,12 @@ cdef class ParallelInterleaveReader(InterleaveReader):
         cdef InnerStream stream = item.inner
         if stream.feed is None:
             try:
+                self.sharded = self.vary_shards(stream.stage)
                 self.open_in_turn(stream, item.position)
                 self.queue.run_stream(stream)
-            except INTERRUPTS:
-                self.in_hand, stream.feed = item, None
+            except BaseException:
+                if is_interrupted():
+                    self.in_hand, stream.feed = item, None
                 raise
         return stream
 

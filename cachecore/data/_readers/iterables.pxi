@@ -36,8 +36,9 @@ cdef class IterableReader(Reader):
         if element is not END and is_checked(self.position):
             try:
                 self.note(element, self.position)
-            except INTERRUPTS:
-                self.in_hand = (element,)
+            except BaseException:
+                if is_interrupted():
+                    self.in_hand = (element,)
                 raise
         self.last = element if is_scalar(element) else None
         return element
@@ -80,8 +81,9 @@ cdef class IterableReader(Reader):
         own, element = self.own, self.read()
         try:
             own.check_start(None if element is END else [element])
-        except INTERRUPTS:
-            self.in_hand = None if element is END else (element,)
+        except BaseException:
+            if is_interrupted():
+                self.in_hand = None if element is END else (element,)
             raise
         return element
 
@@ -99,6 +101,8 @@ cdef class IterableReader(Reader):
         try:
             result_of(NULL)
         except BaseException as error:
+            if not self.is_borrowed:
+                self.halt_if_ended_by(error)
             is_unharmed = type(self.iterator) is CALLABLE_ITERATOR
             self.may_be_cut_short = is_interrupted() and not is_unharmed
             if self.may_be_cut_short and self.can_start_over():
@@ -108,6 +112,15 @@ cdef class IterableReader(Reader):
                 raise
         self.start_over()  # Some things, such as SQLite's connections, serve one thread only.
         return self.read()
+
+    @cython.final
+    cdef int halt_if_ended_by(self, error) except -1:
+        # The END that would follow is not the true one. But an inner dataset is mostly one file,
+        # which is given up if it is damaged, as in the sources that read files.
+        if isinstance(error, Exception) and not halts(error) and has_ended_generator(error):
+            if is_outage(error, True) or self.stage in in_order(self.ledger.origins.root):
+                as_spoiling_all(error)
+        return 0
 
     @cython.final
     cdef bint can_start_over(self) except -1:
@@ -157,8 +170,8 @@ cdef class IterableReader(Reader):
         own, fields = None, self.own_fields
         if fields or hasattr(iterable, "state_dict") or hasattr(iterable, "set_epoch"):
             own = OwnState(self.stage.label, history, fields, self.position)
-            own.prepare(iterable, self.ledger.epoch_for_sources())
-        iterator = self.function.on_element(self.args) if is_iterable else iter(iterable)
+            iterable = own.prepare(iterable, self.ledger.epoch_for_sources())
+        iterator = self.function.on_element((iterable,)) if is_iterable else iter(iterable)
         if own is None and hasattr(iterator, "state_dict"):
             own = OwnState(self.stage.label, history, None, self.position)
         if own is not None:
@@ -193,6 +206,7 @@ cdef class IterableReader(Reader):
                 try:
                     element = self.advance(self.iterator, END)
                 except Exception as error:  # It was delivered in an element's place.
+                    self.halt_if_ended_by(error)
                     if halts(error):
                         raise
                     self.to_skip -= 1
@@ -218,6 +232,10 @@ cdef class IterableReader(Reader):
         is_same = self.digest == digest and last in (NOTHING, fingerprint(self.last))
         if self.first == first and (is_same or self.to_skip > 1):
             return 0
+        if self.stage.reader_class is IterableReader:
+            if self.stage.may_be_edited(lambda element: fold(0, fingerprint(element)) == first):
+                self.expected = None
+                return 0
         raise as_spoiling_all(InvalidArgumentError(
             f"{self.stage.label} does not give the elements that it gave before, so its pass "
             "cannot go on where it was: seed the source, give it state_dict and load_state_dict, "

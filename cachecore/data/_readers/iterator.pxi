@@ -128,7 +128,8 @@ cdef class Iterator:
     cdef int end_failed_turn(self, bint is_reading=False) except -1:
         error = sys.exception()
         if type(error) is Halt and is_reading:
-            self.root, self.halted = ENDED, self.root
+            if error.args[0].__dict__.get(SPOILS_ALL) is not BY_SIGNAL:
+                self.root, self.halted = ENDED, self.root
         if self.scope.stopped:
             self.let_go()
         else:

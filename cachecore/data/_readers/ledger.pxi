@@ -87,18 +87,28 @@ cdef class Seeds(Variable):
     """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
 
     cdef readonly object reshuffle  # None is True, where version 0.1 had False for a default
-    cdef bint is_settled  # whether the key is not random
+    cdef readonly bint is_settled  # whether the key is not random
     cdef readonly bint is_relied_on  # whether an order was given that has to stay the same
-    cdef public object shards  # see `_stages/sharding.py`
+    # See `_stages/sharding.py`:
+    cdef public object shards
+    cdef public uint64_t family  # its `serial`, or for a shard's copy that of the original
 
     def __init__(self, uint64_t key, uint64_t stream, reshuffle, uint64_t passes=0):
-        self.own = key, stream, passes
+        self.own, self.family = (key, stream, passes), self.serial
         self.reshuffle = None if reshuffle is None else bool(reshuffle)
         self.is_settled = key == GRAPH_SEED or key == SHARD_SEED
 
     cpdef settle(self, uint64_t number):
-        if self.is_settled:
-            return
+        if not self.is_settled:
+            self.fix(number)
+
+    @property
+    def fixed(self):
+        """The number that a `shard` has made it go by, or None."""
+        key, stream, _ = self.value
+        return stream if key == SHARD_SEED else None
+
+    cpdef fix(self, uint64_t number):
         if self.is_relied_on:
             raise as_spoiling_all(FailedPreconditionError(
                 "the ranks of a shard have to agree on the order before it, and an unseeded stage "

@@ -18,8 +18,11 @@ cdef object kept_tree(value, int depth):
     if is_scalar(value):
         return value
     if cnp.PyArray_Check(value):
-        if type(value) is NUMPY_MEMMAP or not cnp.PyArray_ISWRITEABLE(value):
+        if type(value) is NUMPY_MEMMAP:
             return value
+        if not cnp.PyArray_ISWRITEABLE(value):
+            base = <object>(cnp.PyArray_BASE(<cnp.ndarray>value) or <PyObject*>None)
+            return value if base is None or type(base) is bytes else detached(value, snapshot)
     elif depth > MAX_TREE_DEPTH:
         raise _TooDeep
     elif type(value) is dict:
@@ -72,33 +75,38 @@ cdef class SecuringReader(Reader):
     """A state does not show it."""
 
     cdef bint copies
-    cdef tuple last  # early in the pass, the last element and its fingerprint, if that may change
+    cdef dict watched  # early in the pass, the objects in the last element that were not copied
 
     cdef object pull(self):
         cdef bint failed = True
+        cdef dict before = None
+        if self.watched:
+            before = {key: fingerprint(each) for key, each in self.watched.items()}
         element = self.input.next()
         if element is END or is_unshared(<PyObject*>element, 0):
+            self.watched = None
             return element
         try:
             result = secured(<PyObject*>element, 0) if self.copies else element
-            if self.position < FIRST_CHECKED or self.last is not None:
-                self.check_objects(result)
+            if self.position < FIRST_CHECKED or before is not None:
+                self.check_objects(result, before or {})
             failed = False
         finally:
             if failed:
                 self.put_back_if_interrupted(element)
         return result
 
-    cdef int check_objects(self, element) except -1:
+    cdef int check_objects(self, element, dict before) except -1:
         # An object that can't be copied is reused from the start, if at all.
-        if self.last is not None and shares_objects(self.last[0], element, 0):
-            if fingerprint(self.last[0]) != self.last[1]:
+        cdef dict objects = {}
+        shares_objects(element, element, 0, objects)
+        for key, was in before.items():
+            if key in objects and fingerprint(objects[key]) != was:
                 raise as_spoiling_all(FailedPreconditionError(
                     f"{self.stage.label} gives one object again and again, and changes it while a "
                     "later stage holds it: make a new one, or see register_type(copy=...)"
                 ))
-        is_watched = self.position < FIRST_CHECKED and shares_objects(element, element, 0)
-        self.last = (element, fingerprint(element)) if is_watched else None
+        self.watched = objects if self.position < FIRST_CHECKED else None
         return 0
 
     cdef Saved save(self, bint brief):

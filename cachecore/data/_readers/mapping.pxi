@@ -117,8 +117,9 @@ cdef class ScanReader(StatefulReader):
     cdef object copy(self, output):
         try:
             return snapshot(output)
-        except INTERRUPTS:
-            self.in_hand = [output]
+        except BaseException:
+            if is_interrupted():
+                self.in_hand = [output]
             raise
 
     cdef Saved save(self, bint brief):

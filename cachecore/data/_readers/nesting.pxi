@@ -45,7 +45,7 @@ cdef class Inner:
             if parent.record is not None:
                 parent.record = record_in(parent.record.inner, self.stage, parent.record)
         self.ledger, self.number = parent.ledger, number
-        self.reader = parent.open(self.stage)
+        self.reader = parent.open_or_undo(self.stage)
         return 0
 
     @cython.final
@@ -66,6 +66,15 @@ cdef class Inner:
         return 0
 
 
+cdef list fixed_since(StageBase stage, uint64_t began):
+    # The Seeds that a function has made during the pass, and put before a `shard`.
+    return [
+        each for each in stage.variables()
+        if type(each) is Seeds and (<Seeds>each).is_settled and (<Seeds>each).family > began
+        and each.fixed is not None
+    ]
+
+
 cdef class InterleaveReader(Reader):
     """Reads a block from each slot in turn. With one slot it is `flat_map`.
 
@@ -75,11 +84,13 @@ cdef class InterleaveReader(Reader):
     cdef Call call
     cdef list slots  # each an Inner, or None
     cdef tuple seeds
+    cdef uint64_t pass_number
     # Inner datasets are numbered by their input's position, but those that an unordered stage
     # still owed when it was saved have only some numbers below this one.
     cdef uint64_t first_sure
     cdef Py_ssize_t cursor, block_length, taken
     cdef bint input_ended
+    cdef dict sharded  # how many inner datasets there have been with each `shard`; never changed
 
     cdef int start(self, StageBase stage) except -1:
         self.configure(stage)
@@ -93,8 +104,23 @@ cdef class InterleaveReader(Reader):
         cycle_length = stage.keyword("cycle_length") if chosen is None else self.ledger.get(chosen)
         self.slots = [None] * cycle_length
         self.block_length = stage.keyword("block_length")
+        self.sharded, self.pass_number = NO_VALUES, self.ledger.get(stage.keyword("seeds"))[2]
         self.seeds = self.ledger.next_seeds(stage.keyword("seeds"))
         return 0
+
+    @cython.final
+    cdef dict vary_shards(self, StageBase inner):
+        # A `shard` in the function fixes the same seeds in every call. This changes them alike in
+        # every process, and returns the next `sharded`.
+        cdef list fixed = fixed_since(inner, self.ledger.origins.began)
+        if not fixed:
+            return self.sharded
+        name = self.stage.name_of_shards(inner)
+        count = self.sharded.get(name, 0)
+        for each in fixed:
+            key, stream = derived_seeds(each.fixed, self.pass_number, count)
+            (<Seeds>each).assign((key, stream, each.value[2]))
+        return self.sharded if name is None else {**self.sharded, name: count + 1}
 
     cdef object fill(self):
         # What an empty slot is to hold, or END, or PENDING.
@@ -105,8 +131,9 @@ cdef class InterleaveReader(Reader):
         cdef bint failed = True
         try:
             inner.make(self.call, element)
+            sharded = self.vary_shards(inner.stage) if inner.stage.has_variables else self.sharded
             inner.open(self, self.seeds, last_of(self.input))
-            failed = False
+            self.sharded, failed = sharded, False
         finally:
             if failed:
                 self.put_back_if_interrupted(element if inner.argument is None else inner.argument)
@@ -142,6 +169,7 @@ cdef class InterleaveReader(Reader):
             "input_ended": self.input_ended,
             "seeds": self.seeds,
             "first_sure": self.first_sure,
+            "sharded": (self.pass_number, self.sharded),
         }
         return new_saved(self.stage, self.position, inputs, fields, brief)
 
@@ -179,6 +207,7 @@ cdef class InterleaveReader(Reader):
         self.slots = [None] * fields["slots"]
         self.cursor, self.taken, self.seeds = fields["cursor"], fields["taken"], fields["seeds"]
         self.input_ended = fields["input_ended"]
+        self.pass_number, self.sharded = fields.get("sharded", (0, NO_VALUES))
         self.restore_input(saved, later)
         self.first_sure = max(fields["first_sure"], end_of_owed(saved.inputs[0]))
         slots = saved.inputs[1:]

@@ -5,7 +5,11 @@
 @cython.internal
 cdef class PythonCall(Call):
     def __call__(self, element):
-        return self.on_element(element)
+        try:
+            return self.on_element(element)
+        except Exception as error:
+            halts(error)  # which marks one from a signal's handler for `spoils_all`
+            raise
 
 
 cdef class PythonReader:

@@ -160,6 +160,19 @@ cdef class Reader:
         return reader
 
     @cython.final
+    cdef Reader open_or_undo(self, StageBase stage):
+        # For the middle of a pass. Opening counts passes, and after Ctrl-C it is done again.
+        if not stage.has_variables:
+            return self.open(stage)
+        cdef list before = [(each, self.ledger.get(each)) for each in stage.variables()]
+        try:
+            return self.open(stage)
+        except BaseException:
+            for variable, value in before:
+                self.ledger.put(variable, value)
+            raise
+
+    @cython.final
     cdef Reader place_before_shard(self):
         # From which to open an input that other processes have to read alike.
         cdef Reader place = self.helper(Reader)
@@ -238,14 +251,43 @@ cdef inline uint64_t last_of(Reader source) noexcept:
 
 cdef bint halts(error) except -1:
     # As `spoils_all`, which Ctrl-C could interrupt.
-    return isinstance(error, (Halt, BrokenExecutor)) or SPOILS_ALL in error.__dict__
+    if isinstance(error, (Halt, BrokenExecutor)) or SPOILS_ALL in error.__dict__:
+        return True
+    if PyThread_get_thread_ident() != main_thread or notes_of(error) or not is_of_handler(error):
+        return False
+    error.__dict__[SPOILS_ALL] = BY_SIGNAL
+    return True
+
+
+cdef str BY_SIGNAL = "by a signal"  # Such a Halt leaves the pass open, as Ctrl-C does.
+cdef object ALARM = getattr(signal, "SIGALRM", None)
+
+
+cdef bint is_of_handler(error) except -1:
+    # A signal's handler is called with its number and the frame that it interrupts. An alarm
+    # mostly limits the time for one element, and so is that element's failure.
+    whole = error.__traceback__ if isinstance(error, Exception) else None
+    cdef PyTracebackObject* trace = NULL if whole is None else <PyTracebackObject*>whole
+    cdef int count, has_rest
+    while trace != NULL:
+        frame, code = <object>trace.tb_frame, result_of(<PyObject*>PyFrame_GetCode(trace.tb_frame))
+        count, trace = (<PyCodeObject*>code).co_argcount, trace.tb_next
+        has_rest = (<PyCodeObject*>code).co_flags & CO_VARARGS
+        if (count >= 2 or has_rest) and frame.f_back is not None:
+            given = [frame.f_locals.get(name) for name in code.co_varnames[:count + 1]]
+            if has_rest and type(given[-1]) is tuple:
+                given += given.pop()
+            for place in range(1, len(given)):
+                if given[place] is frame.f_back and type(given[place - 1]) is int:
+                    return given[place - 1] != ALARM
+    return False
 
 
 cdef bint is_interrupted() except -1:
     # For a `finally` block that has to keep an element from being lost. No signal comes to our own
     # threads, so there it is the function that raises, and it would do so again.
     error = sys.exception()
-    return halts(error) or (isinstance(error, INTERRUPTS) and not THIS_THREAD.groups)
+    return halts(error) or not (isinstance(error, Exception) or THIS_THREAD.groups)
 
 
 cdef list notes_of(error):

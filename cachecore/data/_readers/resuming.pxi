@@ -63,12 +63,13 @@ cdef class HoldingReader(Reader):
 
     cdef object pull(self):
         while self.held:
-            failed, value, variables = self.held.pop()
+            failed, value, variables = self.held[-1]
             if variables is not None:
                 pairs = zip(self.stage.variables(), variables)
                 self.ledger.catch_up({key: each for key, each in pairs if each is not None})
                 if named := variables[len(self.stage.variables()):]:
                     self.ledger.catch_up_by_name(named)
+            self.held.pop()  # only now, since Ctrl-C may come in the lines above
             if failed and halts(value):  # States of version 1 have these in an element's place.
                 raise DataLossError(f"the element was lost before the state was saved: {value!r}")
             if failed:

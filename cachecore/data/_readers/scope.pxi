@@ -4,6 +4,7 @@ cdef enum:
     # A signal that another thread received, or that Windows delivers, interrupts no wait.
     SIGNAL_CHECK_MICROSECONDS = 50_000
 
+cdef object CANCEL_ALL = cancel_all  # At exit, a finalizer may run after the globals were cleared.
 cdef unsigned long fork_generation = 0
 cdef unsigned long main_thread = threading.main_thread().ident
 cdef size_t forker = 0  # the `thread_id` of the thread that made every fork since `forker_since`
@@ -150,6 +151,6 @@ cdef class Scope:
                 scope.parent.children.discard(scope)
             for wakeup in scope.wakeups:
                 wakeup.notify()
-        cancel_all([scope.cancellation for scope in scopes])
+        CANCEL_ALL([scope.cancellation for scope in scopes])
         for scope in scopes:
             scope.cancelled = True

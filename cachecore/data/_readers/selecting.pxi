@@ -167,10 +167,11 @@ cdef class RepeatReader(Reader):
             self.remaining -= self.remaining > 0
             self.pass_is_empty = True
             try:
-                self.input = self.open(self.source)
-            except INTERRUPTS:
-                self.remaining += self.remaining >= 0
-                self.pass_is_empty = False
+                self.input = self.open_or_undo(self.source)
+            except BaseException:
+                if is_interrupted():
+                    self.remaining += self.remaining >= 0
+                    self.pass_is_empty = False
                 raise
 
     cdef Saved save(self, bint brief):

@@ -149,8 +149,8 @@ cdef class UnbatchReader(Reader):
                 return self.finish()
             try:
                 self.arrays, self.rows = sliceable(batch)
-            except INTERRUPTS:
-                self.input = put_back(self.input, batch)
+            except BaseException:
+                self.put_back_if_interrupted(batch)
                 raise
             self.row = 0
         self.row += 1

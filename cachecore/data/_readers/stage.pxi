@@ -43,7 +43,7 @@ cdef class StageBase:
     cdef Py_ssize_t ram_budget  # the keyword of the last stage that has one, or 0
     cdef object ordered  # the same of the stages that have `settings`, or None
     cdef readonly bint is_lent  # `lends`, or where that is None, the same of any input
-    cdef bint has_variables  # itself or in its inputs
+    cdef readonly bint has_variables  # itself or in its inputs
     cdef dict all_variables  # None until they are needed
 
     def define(self, tuple inputs not None, name, /, **keywords):

@@ -6,7 +6,6 @@ from typing import Any
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.arrays import one_bool
 from cachecore.data._elements.equality import equality_key
-from cachecore.data._failures import INTERRUPTS
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
@@ -74,7 +73,7 @@ class Unique(PythonStage, tag="unique"):
                     self.seen[equality_key(element)] = None
                     if len(self.seen) > count:
                         return element
-                except INTERRUPTS:
+                except BaseException:
                     if len(self.seen) > count:
                         self.seen.popitem()
                     raise

@@ -1,9 +1,13 @@
 """Sources that read the user's iterable or generator."""
 
 import contextlib
+import itertools
+import os
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sized
 from typing import Any
+
+import numpy as np
 
 from cachecore._base.checks import wrong_type
 from cachecore.data import _iterators as readers
@@ -15,6 +19,8 @@ from cachecore.data._stages.checks import Function
 from cachecore.data._stages.single_pass import History, SinglePass
 from cachecore.data._stages.stage import UNKNOWN, Stage, Values
 from cachecore.errors import InvalidArgumentError
+
+_MAX_SEARCHED = 10**6
 
 
 class FromDataset(Stage, tag="dataset"):
@@ -69,6 +75,17 @@ class FromIterable(Stage, tag="iterable"):
     def is_rereadable(self) -> bool:
         return type(self.iterable) in (list, tuple)
 
+    def may_be_edited(self, is_first: Callable[[Any], bool]) -> bool:
+        """Whether other elements than a state tells of may be the same, changed by a later stage.
+
+        That takes a source that keeps them, in which the former first one has no other place.
+        """
+        rows = self.iterable
+        if self.is_single_pass or _is_constant(first := next(iter(rows), None)):
+            return False
+        is_kept = isinstance(rows, Collection) or next(iter(rows), None) is first
+        return is_kept and not any(map(is_first, itertools.islice(rows, 1, _MAX_SEARCHED)))
+
     def save(self) -> Values:
         if isinstance(once := self.iterable, SinglePass):
             return {"source": once.unused, "single_pass": True, "previewed": list(once.previewed)}
@@ -79,6 +96,12 @@ class FromIterable(Stage, tag="iterable"):
         source, previewed = fields["source"], fields.get("previewed", ())
         iterable = SinglePass(source, previewed) if fields["single_pass"] else source
         return {"iterable": iterable, "history": History()}
+
+
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return value is None or np.isscalar(value) or isinstance(value, os.PathLike)
 
 
 def _pair_up(layout: Any, value: Any, on_leaf: Any, what: str) -> Any:

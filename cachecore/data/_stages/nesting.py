@@ -7,7 +7,10 @@ from cachecore.data._iterators import MAX_CYCLE_LENGTH, Variable
 from cachecore.data._parallel.processors import processors
 from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import AUTOTUNE, Function
+from cachecore.data._stages.iterables import FromGenerator, FromIterable
+from cachecore.data._stages.selecting import shards_of
 from cachecore.data._stages.stage import Stage, Values
+from cachecore.data._state.layout import in_order
 from cachecore.errors import InvalidArgumentError
 
 _MAX_BLOCK_LENGTH = 1 << 40
@@ -30,6 +33,15 @@ class _Interleaving(Nesting):
     ) -> None:
         keywords.update(cycle_length=cycle, default_cycle=Variable(cycle) if is_default else None)
         self.define((input,), name, seeds=seeds.new_seeds(), **keywords)
+
+    def name_of_shards(self, inner: Stage) -> str | None:
+        """Those of an inner dataset, if all ranks get their inner datasets in one order."""
+        for stage in in_order(self.input):
+            if isinstance(stage, seeds.Seeded) and not stage.seeds.is_settled:
+                return None
+            if isinstance(stage, FromGenerator | FromIterable) and not stage.is_rereadable():
+                return None
+        return str(shards_of(inner))
 
     def order_arguments(self) -> Values:
         cycle_length = None if self.default_cycle else self.cycle_length

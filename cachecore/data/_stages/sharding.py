@@ -34,10 +34,40 @@ def _settle_defaults(root: Stage) -> None:
         if isinstance(stage, FromIterable) and _has_no_order(stage.iterable):
             raise InvalidArgumentError("each process has its own order of a set: shard sorted(it)")
         for variable in vars(stage).values():
-            # The seeds of such a stage seldom matter, and changing them would empty a full `cache`.
-            is_spared = isinstance(stage, Nesting) and getattr(variable, "is_relied_on", False)
-            if isinstance(variable, Variable) and not is_spared:
+            if isinstance(variable, Variable) and not (
+                type(variable) is Seeds and _is_spared(stage)
+            ):
                 variable.settle(number)
+
+
+def _is_spared(stage: Stage) -> bool:
+    """The seeds of such a stage seldom matter, and changing them would empty a full `cache`."""
+    return isinstance(stage, Nesting) and stage.seeds.is_relied_on
+
+
+def with_branches_apart(stage: Stage) -> Stage:
+    """Inputs of one shape have got the same seeds from their shards. The later ones get others."""
+    if later := [pair for source in stage.inputs[1:] for pair in _fixed_seeds(source).items()]:
+        taken: dict[object, Seeds] = {}
+        for seeds, shards in [*_fixed_seeds(stage.inputs[0]).items(), *later]:
+            # Those of different shards may be the parts of one order.
+            while taken.setdefault((shards, seeds.fixed), seeds) is not seeds:
+                seeds.fix((seeds.fixed or 0) + 2**32)
+    return stage
+
+
+def _fixed_seeds(root: Stage) -> dict[Seeds, tuple[tuple[int, int], ...]]:
+    """Each with the shards that follow it."""
+    found: dict[Seeds, tuple[tuple[int, int], ...]] = {}
+    for shard in in_order(root) if root.has_variables else ():
+        for stage in in_order(shard) if shard.operation == "shard" else ():
+            if (
+                isinstance(stage, Seeded)
+                and stage.seeds.fixed is not None
+                and not _is_spared(stage)
+            ):
+                found[stage.seeds] = (*found.get(stage.seeds, ()), shards_of(shard)[-1])
+    return found
 
 
 def _has_no_order(iterable: object) -> bool:
@@ -69,4 +99,5 @@ def _seeds_for(shard: object, seeds: Seeds) -> Seeds:
     if shard == first:
         return seeds
     copy: Seeds = copies.setdefault(shard, Seeds(key, stream, seeds.reshuffle, passes))
+    copy.family = seeds.family
     return copy

@@ -5,10 +5,10 @@ import os
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sized
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from cachecore.data._iterators import fingerprint, snapshot
-from cachecore.data._state.sources import has_own_state
+from cachecore.data._state.sources import for_a_peek, has_own_state
 from cachecore.errors import FailedPreconditionError
 
 Outcome: TypeAlias = tuple[bool, Any]  # whether it failed, and the exception or the element
@@ -94,7 +94,7 @@ class History:
         if isinstance(iterable, SinglePass):
             return iterable.preview()
         if isinstance(iterable, Sized) or hasattr(iterable, "set_epoch"):  # They are read anew.
-            return iter(cast(Iterable[Any], iterable))
+            return for_a_peek(iterable)
         if has_own_state(iterable):
             return _rewinding(iterable)
         peeked = SinglePass([iter(iterable)])

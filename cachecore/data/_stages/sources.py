@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from cachecore.data import _iterators as readers
-from cachecore.data._elements.arrays import as_array, cast, from_library
+from cachecore.data._elements.arrays import as_array, cast, detached, from_library
 from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.specs import numpy_dtype
 from cachecore.data._iterators import (
@@ -83,38 +82,13 @@ class TypedRange(Stage, tag="typed_range"):
         return TensorSpec((), self.dtype)
 
 
-def _is_view_of_writable(array: Any) -> bool:
-    while array is not None and not isinstance(array, np.memmap):
-        if isinstance(array, bytearray) or (
-            isinstance(array, np.ndarray) and array.flags.writeable
-        ):
-            return True
-        array = array.obj if type(array) is memoryview else getattr(array, "base", None)
-    return False
-
-
-def _compact_copy(array: Any) -> Any:
-    """A broadcast array or sliding windows may have far more items than the memory behind them."""
-    item, strides = array.itemsize, array.strides
-    span = (
-        1 + sum((size - 1) * step for size, step in zip(array.shape, strides, strict=True)) // item
-    )
-    is_simple = type(array) is np.ndarray and not array.dtype.hasobject
-    if not (is_simple and 0 < span < array.size) or any(
-        step < 0 or step % item for step in strides
-    ):
-        return snapshot(array) if array.dtype.hasobject else array.copy()
-    memory = as_strided(array, (span,), (item,)).copy()
-    return as_strided(memory, array.shape, strides, writeable=False)
-
-
 def _private_copy(leaf: Any, convert: Callable[[Any], Any] = as_array) -> Any:
     """A leaf that later writes by the caller don't reach. Lists and tensors become arrays."""
     if type(leaf) in _SCALARS:
         return leaf
     if isinstance(leaf, np.ndarray):
         if not leaf.flags.writeable:
-            return _compact_copy(leaf) if _is_view_of_writable(leaf) else leaf
+            return detached(leaf, snapshot)
         if type(leaf) is not np.ndarray:
             return leaf if isinstance(leaf, np.memmap) else snapshot(leaf)
         array = leaf.copy()  # in C order, which keeps each row together

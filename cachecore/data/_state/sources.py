@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -45,15 +45,19 @@ class OwnState:
         self.keepers: list[Any] = [None, None]  # the iterable and the iterator, if they have states
         self.is_kept = False
 
-    def prepare(self, iterable: Any, epoch: int | None) -> None:
-        """Comes before `iter(iterable)`. Without an epoch, that is left to the source's owner."""
+    def prepare(self, iterable: Any, epoch: int | None) -> Any:
+        """Returns what to iterate. Without an epoch, that is left to the source's owner."""
         if hasattr(iterable, "set_epoch"):
             self.epoch = epoch if self.epoch is None else self.epoch
             if self.epoch is not None:
                 set_epoch(iterable, self.epoch)
             elif type(current := getattr(iterable, "epoch", None)) is int:
                 self.epoch = current
+        if _is_of_hugging_face(original := iterable):
+            iterable = _own_stream(original)
+            original.load_state_dict({})  # It keeps a state for all the passes of that epoch.
         self._load(iterable, 0)
+        return iterable
 
     def adopt(self, iterable: Any, iterator: Any) -> None:
         self._load(iterator, 1)
@@ -77,10 +81,7 @@ class OwnState:
 
     def check_start(self, first: list[Any] | None) -> None:
         """Sees to it that a loaded state serves one pass only. `first` has the first element."""
-        iterable = self.keepers[0]
-        if _is_of_hugging_face(iterable):
-            iterable.load_state_dict({})  # It keeps a state for all the passes of that epoch.
-            return
+        iterable: Any = None if _is_of_hugging_face(self.keepers[0]) else self.keepers[0]
         is_in_doubt = iterable is not None and (self.is_resumed or self.history.has_resumed)
         if is_in_doubt and self.history.repeats_start(
             [first, iterable.state_dict()], self.is_resumed
@@ -107,8 +108,27 @@ def _is_of_hugging_face(source: object) -> bool:
     return isinstance(source, getattr(sys.modules.get("datasets"), "IterableDataset", ()))
 
 
+def _own_stream(part: Any) -> Any:
+    """Passes over a Hugging Face stream, or those made from it, keep their places in its parts."""
+    if type(part) is list:
+        return list(map(_own_stream, part))
+    is_part = type(part).__module__ == "datasets.iterable_dataset" or _is_of_hugging_face(part)
+    if not is_part:
+        return part
+    twin = object.__new__(type(part))
+    vars(twin).update({name: _own_stream(value) for name, value in vars(part).items()})
+    return twin
+
+
+def for_a_peek(source: Any) -> Iterator[Any]:
+    """Its elements from the start, while a pass may be under way."""
+    _LATEST.pop(id(source), None)
+    own: Iterable[Any] = _own_stream(source) if _is_of_hugging_face(source) else source
+    return iter(own)
+
+
 def _leaves_out_a_buffer(source: object) -> bool:
     """The state of a shuffled Hugging Face stream lacks the rows in its buffer."""
     module = sys.modules.get("datasets.iterable_dataset")
     shuffler = getattr(module, "BufferShuffledExamplesIterable", None)
-    return shuffler is not None and bool(reachable([source], (shuffler,)))
+    return shuffler is not None and bool(reachable([source], (shuffler,))[0])

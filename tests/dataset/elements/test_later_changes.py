@@ -1,6 +1,8 @@
 """An element is what it was when it was made, and each of its values is in its own place."""
 
 import dataclasses
+import io
+import tarfile
 import threading
 
 import numpy as np
@@ -26,6 +28,7 @@ HOLDERS = {
 WRAPPINGS = {
     "the buffer": lambda buffer: buffer,
     "a view": lambda buffer: buffer[:1],
+    "a read-only view": lambda buffer: np.broadcast_to(buffer, 2),
     "in a dict": lambda buffer: {"x": buffer, "fresh": np.zeros(1)},
 }
 
@@ -113,6 +116,39 @@ def test_reused_object_that_cannot_be_copied_is_refused():
     assert len(list(NUMBERS.map(lambda x: (shared, x)).shuffle(5))) == 12
 
 
+@pytest.mark.parametrize("holder", [HOLDERS["shuffle"], HOLDERS["prefetch"], Dataset.cache])
+def test_elements_may_carry_an_open_archive(holder, tmp_path):
+    with tarfile.open(tmp_path / "all.tar", "w") as archive:
+        for number in range(12):
+            archive.addfile(tarfile.TarInfo(str(number)))
+    with tarfile.open(tmp_path / "all.tar") as archive:
+        members = Dataset.from_generator(lambda: ((archive, member) for member in archive))
+        numbers = holder(members).map(lambda _, member: int(member.name))
+        assert sorted(numbers) == sorted(numbers) == list(range(12))
+
+
+def test_later_stage_may_edit_an_element_that_has_a_shared_object():
+    shared = Plain(0)
+    rows = NUMBERS.map(lambda x: {"x": x, "settings": shared}).shuffle(1)
+    assert list(rows.map(lambda row: row.pop("x"))) == list(range(12))
+
+
+def test_frames_of_one_image_are_refused_and_whole_animations_are_kept():
+    pillow, sequence = map(pytest.importorskip, ["PIL.Image", "PIL.ImageSequence"])
+    first, *rest = (pillow.new("L", (2, 2), shade) for shade in range(4))
+    first.save(file := io.BytesIO(), "TIFF", save_all=True, append_images=rest)
+
+    def animation(*_):
+        return pillow.open(io.BytesIO(file.getvalue()))
+
+    frames = Dataset.from_generator(lambda: enumerate(sequence.Iterator(animation())))
+    with pytest.raises(FailedPreconditionError, match="one object again"):
+        list(frames.shuffle(4))
+    shades = NUMBERS.map(animation).shuffle(4)
+    shades = shades.map(lambda it: [each.getpixel((0, 0)) for each in sequence.Iterator(it)])
+    assert list(shades) == [[0, 1, 2, 3]] * 12
+
+
 def doubled(kind):
     def double(element):
         element.x *= 2
@@ -180,7 +216,8 @@ def test_labels_in_another_order_are_refused():
     first = pd.Series({"age": 30, "pay": 900})
     for pair in [
         [first, first[::-1]],
-        [first, pd.Series({"height": 2, "age": 40})],
+        [pd.Series(0, list("abc")), pd.Series(0, list("acd"))],
+        [first.to_frame().T, pd.DataFrame({"height": [2], "age": [40]})],
         [pd.Series([5, 3], [0, 1]), pd.Series([4, 2], [1, 0])],
         [first.to_frame().T, first[::-1].to_frame().T],
     ]:
@@ -191,7 +228,12 @@ def test_labels_in_another_order_are_refused():
             Dataset.from_tensor_slices(pair)
 
 
-def test_windows_of_one_series_are_stacked():
-    series = pytest.importorskip("pandas").Series([5, 6, 7])
-    windows = Dataset.range(2).map(lambda at: series.iloc[at : at + 2])
-    assert pulls(windows.batch(2)) == [[[5, 6], [6, 7]]]
+@pytest.mark.parametrize(
+    "index",
+    [None, list("abcde"), [("a", n) for n in range(5)], [0, 0, 1, 1, 1], list("aabbb")],
+    ids=["numbers", "text", "tuples", "repeated", "repeated text"],
+)
+def test_windows_of_one_series_are_stacked(index):
+    series = pytest.importorskip("pandas").Series([5, 6, 7, 8, 9], index)
+    windows = Dataset.from_iterable([1, 0, 2]).map(lambda at: series.iloc[at : at + 3])
+    assert pulls(windows.batch(3)) == [[[6, 7, 8], [5, 6, 7], [7, 8, 9]]]

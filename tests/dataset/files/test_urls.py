@@ -13,7 +13,13 @@ from support import needs_fork, run_script
 
 from cachecore.data import Dataset, TextLineDataset
 from cachecore.data._files import urls
-from cachecore.errors import InvalidArgumentError, NotFoundError, UnavailableError
+from cachecore.errors import (
+    FailedPreconditionError,
+    InvalidArgumentError,
+    NotFoundError,
+    PermissionDeniedError,
+    UnavailableError,
+)
 
 fsspec = pytest.importorskip("fsspec")
 
@@ -115,7 +121,7 @@ def test_a_file_on_a_server_is_listed_read_and_resumed(server, query):
     assert list(resumed_after(lines, 2000)) == LINES[2000:]
 
 
-@pytest.mark.parametrize("trouble", [503, 429, "cut"])
+@pytest.mark.parametrize("trouble", [503, 520, 429, "cut"])
 @pytest.mark.parametrize(("name", "compression"), [("a.txt", ""), ("a.gz", "GZIP")])
 def test_passing_errors_are_retried_from_the_offset(server, name, compression, trouble):
     requests = []
@@ -140,6 +146,24 @@ def test_a_lasting_outage_ends_the_pass_and_its_state_goes_on(server, first_bad_
     server.trouble = lambda path, offset: None
     iterator.load_state_dict(iterator.state_dict())
     assert found + list(iterator) == LINES * 2
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (401, PermissionDeniedError),
+        (403, PermissionDeniedError),
+        (400, FailedPreconditionError),
+        (507, UnavailableError),
+    ],
+)
+def test_a_refusal_is_not_taken_for_a_missing_file(server, status, error):
+    server.trouble = lambda path, offset: status
+    with pytest.raises(error, match=str(status)):
+        list(TextLineDataset(f"{server.url}/a.txt").ignore_errors())
+    for pattern in ("a.txt", "data/*"):
+        with pytest.raises(error, match=str(status)):
+            Dataset.list_files(f"{server.url}/{pattern}")
 
 
 def test_a_missing_file_is_not_retried(server):

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 from cachecore.data import Dataset
+from cachecore.data._parallel.draws import HeldGenerators
 from cachecore.errors import InvalidArgumentError
 
 X = np.random.default_rng(0).normal(size=(22, 3)).astype("f4")
@@ -112,20 +113,30 @@ def an_initial_epoch_goes_on_as_the_unbroken_run_did():
         (lambda: rows().repeat().batch(4).prefetch(1), 4),
         (lambda: rows().batch(4), 3),
         (lambda: of_unknown_length(rows().repeat(2).take(32)).batch(1), 7),
+        (lambda: of_unknown_length(rows()).batch(4), 4),
+        (lambda: of_unknown_length(rows()).batch(4), 2),
     ]:
         whole, broken = new_model(), new_model()
         with warnings.catch_warnings(action="ignore"):  # of the batches that run out
-            whole.fit(batches().as_keras(), epochs=4, steps_per_epoch=steps, **QUIET)
-            for first, last in [(0, 1), (1, 4)]:
+            whole.fit(batches().as_keras(), epochs=7, steps_per_epoch=steps, **QUIET)
+            for first, last in [(0, 1), (1, 4), (4, 5), (5, 7)]:
                 options = {"initial_epoch": first, "epochs": last, "steps_per_epoch": steps}
                 broken.fit(batches().as_keras(), **options, **QUIET)
         np.testing.assert_allclose(broken.get_weights()[0], whole.get_weights()[0], rtol=1e-5)
 
 
-def the_rest_of_a_pass_is_not_taken_for_the_length_of_all():
-    model, batches = new_model(), of_unknown_length(ROWS).batch(4)
-    model.fit(batches.as_keras(), initial_epoch=1, epochs=4, steps_per_epoch=4, **QUIET)
-    assert_trained_on(model, batches.repeat().skip(4).take(12))
+def an_initial_epoch_that_gets_no_batch_is_refused():
+    batches = of_unknown_length(ROWS).batch(4).as_keras()
+    with pytest.raises(Exception, match="pass initial_epoch=3"):
+        new_model().fit(batches, initial_epoch=2, epochs=4, steps_per_epoch=3, **QUIET)
+
+
+def a_seed_generator_that_workers_copy_is_noticed():
+    seeds = keras.random.SeedGenerator(0)
+    held = HeldGenerators([lambda: seeds])
+    assert not held.take_used()
+    keras.random.normal([1], seed=seeds)
+    assert held.take_used()
 
 
 def each_fit_from_the_start_gets_new_orders():
@@ -187,7 +198,8 @@ each_epoch_is_shuffled_anew_and_a_cache_fills()
 dicts_and_sample_weights_arrive()
 what_keras_would_drop_is_refused()
 an_initial_epoch_goes_on_as_the_unbroken_run_did()
-the_rest_of_a_pass_is_not_taken_for_the_length_of_all()
+an_initial_epoch_that_gets_no_batch_is_refused()
+a_seed_generator_that_workers_copy_is_noticed()
 each_fit_from_the_start_gets_new_orders()
 a_peek_of_keras_eats_no_batch()
 lengths_may_begin_to_vary_late()

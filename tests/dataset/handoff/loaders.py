@@ -4,6 +4,7 @@ It runs those that its arguments name, and prints as JSON the traceback of each,
 """
 
 import contextlib
+import functools
 import importlib.util
 import io
 import itertools
@@ -260,6 +261,35 @@ def check_a_source_that_shards_itself_is_read_once_with_its_own_draws():
         *read(map(torch.tensor, load(dataset.as_torch(auto_shard=False)))), strict=True
     )
     assert sorted(numbers) == list(range(100)) and len(set(draws)) == 100
+
+
+def check_a_function_may_seed_its_generator_for_each_element():
+    generator = torch.Generator()
+    for draw in [
+        lambda x: torch.rand(1, generator=generator.manual_seed(x)),
+        lambda x: torch.rand(1, generator=torch.manual_seed(x)),
+    ]:
+        loader = load(Dataset.range(8).map(draw).as_torch())
+        assert read(loader) == read(loader) == read(map(draw, range(8)))
+
+
+def check_a_generator_that_a_function_makes_once_is_refused():
+    made_once = functools.cache(lambda: np.random.default_rng(0))
+    refused(Dataset.range(8).map(lambda _: made_once().random()).as_torch(), "use random_map")
+
+
+def check_a_workers_state_is_refused_on_another_split():
+    def source(indices):
+        return Dataset.from_sequence(torch.utils.data.Subset(range(9), indices)).as_torch()
+
+    def state_and_verdict(_):
+        shares = source([1, 2, 3]), source([3, 2, 1])
+        next(iter(shares[0]))
+        with pytest.raises(InvalidArgumentError, match="of other data"):
+            shares[1].load_state_dict(shares[0].state_dict())
+        return True
+
+    assert read(load(Dataset.range(2).map(state_and_verdict).as_torch())) == [True, True]
 
 
 def check_a_hugging_face_stream_is_read_once_in_each_epoch_and_resumes():

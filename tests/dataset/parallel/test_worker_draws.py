@@ -1,5 +1,6 @@
 """Worker processes don't repeat each other's random numbers."""
 
+import functools
 import multiprocessing
 import os
 import random
@@ -80,10 +81,19 @@ class Holding:
         return self.parts["generator"].random() if self.draws else 0
 
 
+@functools.cache
+def made_once():
+    return np.random.default_rng(0)
+
+
+def from_cached():
+    return made_once().random()
+
+
 @pytest.mark.parametrize(
     "function",
-    [from_global, *map(Holding, [SHARED, np.random.RandomState(0), random.Random(0)])],
-    ids=["global", "Generator", "RandomState", "Random"],
+    [from_global, from_cached, *map(Holding, [SHARED, np.random.RandomState(0), random.Random(0)])],
+    ids=["global", "cached", "Generator", "RandomState", "Random"],
 )
 def test_generator_whose_copies_repeat_is_refused(function):
     with pytest.raises(FailedPreconditionError, match="use random_map"):
@@ -100,3 +110,31 @@ def test_generator_that_repeats_nothing_is_allowed():
     assert len(set(read(from_global, seed_apart))) == 8
     with ThreadPoolExecutor(2) as threads:
         assert len(set(Dataset.range(8).map(Holding(SHARED), executor=threads))) == 8
+
+
+class Seeding(Holding):
+    def __call__(self, x):
+        self.parts["generator"].seed(x // 2)
+        return super().__call__()
+
+
+@pytest.mark.parametrize("generator", [np.random.RandomState(0), random.Random(0)])
+def test_function_may_seed_its_generator_for_each_element(generator):
+    function = Seeding(generator)
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        found = list(Dataset.range(8).map(function, 2, executor=pool, chunk_size=1))
+    assert found == list(map(function, range(8)))
+
+
+class Lazy:
+    generator = None
+
+    def __call__(self, _):
+        self.generator = self.generator or np.random.default_rng(0)
+        return self.generator.random()
+
+
+def test_generator_that_each_copy_of_a_function_makes_is_refused():
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+    with pool, pytest.raises(FailedPreconditionError, match="use random_map"):
+        list(Dataset.range(8).map(Lazy(), 2, executor=pool, chunk_size=2))

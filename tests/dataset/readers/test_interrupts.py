@@ -1,8 +1,10 @@
 """Ctrl-C may come wherever Python code runs, and loses no element there."""
 
 import inspect
+import itertools
 import json
 import operator
+import signal
 import sys
 
 import numpy as np
@@ -33,6 +35,8 @@ PIPELINES = {
     "take_while": lambda: Dataset.range(1, 4).take_while(bool),
     "zip": lambda: Dataset.zip(Dataset.range(9), UNIQUE),
     "repeat": lambda: UNIQUE.repeat(2),
+    "repeated shuffle": lambda: Dataset.range(4).shuffle(4, 1).unique().take(2).repeat(3),
+    "concatenated shuffle": lambda: UNIQUE.concatenate(Dataset.range(4).shuffle(4, 1).unique()),
     "concatenate": lambda: UNIQUE.concatenate(UNIQUE),
     "flat_map": lambda: Dataset.range(3).flat_map(BUILT.__getitem__),
     "interleave": lambda: Dataset.range(3).interleave([INNER].__mul__(3).__getitem__, 2, 1, 2),
@@ -108,7 +112,11 @@ CALLERS = {
 }
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit])
+class Preempted(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit, Preempted])
 @pytest.mark.parametrize("resumes", [False, True], ids=["goes on", "resumes"])
 @pytest.mark.parametrize("stage", CALLERS.values(), ids=CALLERS)
 def test_interrupt_inside_a_function_loses_nothing(stage, resumes, error):
@@ -132,6 +140,69 @@ def test_interrupt_inside_a_function_loses_nothing(stage, resumes, error):
             state, iterator = json.loads(json.dumps(iterator.state_dict())), iter(pipeline(None))
             iterator.load_state_dict(state)
         assert repr(found + list(iterator)) == expected
+
+
+@needs_signals
+@pytest.mark.parametrize("resumes", [False, True], ids=["goes on", "resumes"])
+@pytest.mark.parametrize("stage", CALLERS.values(), ids=CALLERS)
+def test_exception_of_a_signal_handler_loses_nothing(stage, resumes):
+    def function(x):
+        if signals and signals.pop():
+            signal.raise_signal(signal.SIGUSR1)
+        return x
+
+    def handler(*_):
+        raise TimeoutError
+
+    def pipeline():
+        return stage(Dataset.range(5), function).ignore_errors()
+
+    signals, found = [], []
+    expected, iterator = repr(list(pipeline())), iter(pipeline())
+    signals, before = [True, False], signal.signal(signal.SIGUSR1, handler)
+    try:
+        with pytest.raises(TimeoutError):
+            found.extend(iterator)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    if resumes:
+        state, iterator = iterator.state_dict(), iter(pipeline())
+        iterator.load_state_dict(state)
+    assert repr(found + list(iterator)) == expected
+
+
+@needs_signals
+def test_alarm_that_limits_a_call_fails_its_element():
+    output = run_script("""
+        import signal
+        from cachecore.data import Dataset
+
+        def give_up(number, frame):
+            raise TimeoutError
+
+        signal.signal(signal.SIGALRM, give_up)
+        slow = Dataset.range(3).map(lambda x: x == 1 and signal.raise_signal(signal.SIGALRM) or x)
+        print(list(slow.ignore_errors()))
+    """)
+    assert output == "[0, 2]\n"
+
+
+def test_interrupt_while_held_elements_are_given_again_loses_nothing():
+    def pipeline():
+        return Dataset.range(3).map(abs).shuffle(3, 1).repeat(4).map(abs, 2)
+
+    def resumed():
+        iterator = iter(Dataset.range(3).map(abs).shuffle(3, 1).repeat(4).map(abs))
+        iterator.load_state_dict(state)
+        return iterator
+
+    for done in range(1, 8):
+        with iter(pipeline()) as iterator:
+            list(itertools.islice(iterator, done))
+            state, expected, call = iterator.state_dict(), list(iterator), 1
+        while (found := interrupted_at(call, resumed, False)) is not None:
+            assert found == expected
+            call += 1
 
 
 def test_state_is_taken_after_an_interrupt_kept_a_resumed_interleave_from_starting(monkeypatch):

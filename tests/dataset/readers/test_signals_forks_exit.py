@@ -197,3 +197,18 @@ def test_a_childs_threads_take_turns_though_the_parent_was_waking_one():
         print(os.waitstatus_to_exitcode(os.wait()[1]))
     """)
     assert output == "3\n"
+
+
+def test_iterator_that_outlives_our_globals_ends_quietly():
+    output = run_script("""
+        import sys
+        from cachecore.data import Dataset, _iterators
+
+        iterator = iter(Dataset.range(99).map(abs, 2).prefetch(2))
+        next(iterator)
+        sys.unraisablehook = print
+        for name in [name for name in vars(_iterators) if not name.startswith("__")]:
+            setattr(_iterators, name, None)  # as Python does at exit
+        del iterator
+    """)
+    assert output == ""

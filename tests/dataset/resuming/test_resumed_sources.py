@@ -1,5 +1,6 @@
 """Resuming a source: on the data that it had, with its own state for one pass, and its epoch."""
 
+import io
 import itertools
 import json
 import pathlib
@@ -40,6 +41,7 @@ KINDS = {
     "pair": lambda n: (np.full((90, 90), n, "f4")[::2], 0),
     "dict": lambda n: {"ids": [n] * 3, "tags": {"a", "b"}},
     "object": Row,
+    "image": lambda n: pytest.importorskip("PIL.Image").new("L", (4, 4), n),
 }
 
 
@@ -211,3 +213,149 @@ def test_hugging_face_stream_resumes_exactly_and_has_whole_epochs_after(epoch, i
     later = [list(dataset.make_iterator(epoch=number)) for number in (epoch or 0, 3, 4)]
     assert all(sorted(order) == list(range(100)) for order in later)
     assert later[0] == expected[:100] and later[1] != later[2]
+
+
+@pytest.mark.parametrize("disturb", ["element_spec", "iter", "iter of a map"])
+def test_hugging_face_stream_may_be_read_elsewhere_during_a_pass(disturb):
+    rows = pytest.importorskip("datasets").Dataset.from_dict({"x": list(range(40))})
+
+    def stream():
+        return rows.to_iterable_dataset(4).map(lambda row: row)
+
+    dataset = Dataset.from_iterable(source := stream())
+    iterator = iter(dataset)
+    found = list(itertools.islice(iterator, 15))
+    if disturb == "element_spec":
+        assert "x" in dataset.element_spec
+    else:
+        next(iter(source if disturb == "iter" else source.map(dict)))
+    found += itertools.islice(iterator, 10)
+    rest = resumed(Dataset.from_iterable(stream()), iterator.state_dict())
+    assert found + list(rest) == found + list(iterator) == rows.to_list()
+
+
+def test_state_is_refused_once_a_peek_has_moved_its_source():
+    dataset = Dataset.from_iterable(Stream())
+    iterator = iter(dataset)
+    assert (next(iterator), next(iterator), dataset.element_spec.shape) == (1, 2, ())
+    with pytest.raises(FailedPreconditionError, match="has begun another pass"):
+        iterator.state_dict()
+
+
+class Wrapped:
+    def __init__(self, iterator):
+        self.iterator = iterator
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self.iterator)
+
+
+@pytest.mark.parametrize("ahead", [0, 3])
+@pytest.mark.parametrize(
+    "source",
+    [
+        Dataset.from_generator,
+        lambda f: Dataset.from_iterable(Again(f)),
+        lambda f: Dataset.from_generator(lambda: Wrapped(map(abs, f()))),
+        lambda f: Dataset.range(1).flat_map(lambda _: Dataset.from_generator(f)),
+    ],
+    ids=["generator", "iterable", "wrapped", "inner"],
+)
+def test_outage_that_ends_a_generator_is_resumed_from_just_before(source, ahead):
+    outages = [4, 3]  # the second while it skips
+
+    def numbers():
+        for x in range(9):
+            if outages[:1] == [x]:
+                raise ConnectionError(outages.pop(0))
+            yield x
+
+    dataset, found = source(numbers).ignore_errors().prefetch(ahead), []
+    iterator = iter(dataset)
+    for _ in range(2):
+        with pytest.raises(ConnectionError):
+            found.extend(iterator)
+        assert list(iterator) == []
+        iterator = resumed(dataset, iterator.state_dict())
+    assert found + list(iterator) == list(range(9))
+
+
+def test_error_that_costs_one_element_or_one_inner_dataset_can_be_ignored():
+    def inverses(*numbers):
+        return (1 / x for x in numbers)
+
+    def inverse(x):
+        return sum(inverses(x))
+
+    each = Dataset.from_generator(map, args=[inverse, [1, 0, 2, 0]])
+    inner = Dataset.range(2).flat_map(lambda x: Dataset.from_generator(inverses, args=[2, x]))
+    assert list(each.ignore_errors()) == [1, 0.5] and list(inner.ignore_errors()) == [0.5, 0.5, 1]
+    with pytest.raises(ZeroDivisionError):
+        list(Dataset.from_generator(inverses, args=[0, 1]).ignore_errors())
+
+
+@pytest.mark.parametrize("hold", [list, lambda rows: Again(lambda: iter(rows))])
+def test_later_stage_may_edit_the_rows_that_a_source_keeps(hold):
+    def pipeline(rows):
+        return Dataset.from_iterable(hold(rows)).map(lambda row: row.update(y=0) or row["x"])
+
+    def new_rows():
+        return [{"x": x} for x in range(20)]
+
+    rows = new_rows()
+    states = [cut(pipeline(rows), 12)[1] for _ in range(2)]
+    for state, source in itertools.product(states, [rows, new_rows()]):
+        assert list(resumed(pipeline(source), state)) == list(range(12, 20))
+    assert pulls(resumed(pipeline(new_rows()[::-1]), states[0])) == [InvalidArgumentError]
+
+
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+@pytest.mark.parametrize("is_on_disk", [False, True])
+@pytest.mark.parametrize("source", [Dataset.from_sequence, Dataset.from_iterable])
+def test_images_are_known_whether_loaded_or_not(source, is_on_disk, format, tmp_path):
+    pillow = pytest.importorskip("PIL.Image")
+    for shade in range(0, 60, 10):
+        pillow.new("L", (8, 8), shade).save(tmp_path / str(shade), format)
+    opened = []
+
+    def shades(step=1):
+        paths = sorted(tmp_path.iterdir())[::step]
+        files = paths if is_on_disk else [io.BytesIO(path.read_bytes()) for path in paths]
+        opened.extend(images := list(map(pillow.open, files)))
+        return source(images).map(lambda image: image.getpixel((0, 0)))
+
+    _, state = cut(dataset := shades(), 3)
+    assert list(resumed(shades(), state)) == list(resumed(dataset, state)) == [30, 40, 50]
+    with pytest.raises(InvalidArgumentError):
+        list(resumed(shades(-1), state))
+    for image in opened:
+        image.close()
+
+
+def split_by_torch(seed):
+    torch = pytest.importorskip("torch")
+    generator = torch.Generator().manual_seed(seed)
+    return torch.utils.data.random_split(range(50), [40, 10], generator)[0]
+
+
+def shuffled_by_hugging_face(seed):
+    rows = pytest.importorskip("datasets").Dataset.from_dict({"x": list(range(40))})
+    return rows.shuffle(seed).with_transform(lambda rows: {**rows, "noise": [random.random()]})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        split_by_torch,
+        lambda seed: split_by_torch(0) + split_by_torch(seed),
+        shuffled_by_hugging_face,
+    ],
+)
+def test_sequence_of_a_library_in_another_order_is_refused(make):
+    _, state = cut(Dataset.from_sequence(make(1)), 5)
+    assert len(list(resumed(Dataset.from_sequence(make(1)), state))) == len(make(1)) - 5
+    with pytest.raises(InvalidArgumentError, match="of other data"):
+        resumed(Dataset.from_sequence(make(2)), state)

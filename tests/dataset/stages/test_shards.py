@@ -1,5 +1,6 @@
 """The ranks of a `shard` agree. Each builds its own pipeline here, as in a process of its own."""
 
+import itertools
 import pickle
 
 import numpy as np
@@ -104,3 +105,67 @@ def test_state_of_another_shard_is_refused_in_the_users_words(source, drop_remai
     words = r"has shard\(num_shards=3, index=0.*had shard\(num_shards=4, index=1"
     with pytest.raises(InvalidArgumentError, match=words):
         iter(source.shard(3, 0, drop_remainder=drop_remainder)).load_state_dict(state)
+
+
+def shuffled_shard(rank):
+    return Dataset.range(COUNT).shuffle(COUNT).shard(2, rank)
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda parts: Dataset.zip(*parts).flat_map(lambda *x: Dataset.from_iterable(x)),
+        lambda parts: Dataset.choose_from_datasets(parts, Dataset.range(3).repeat()),
+        lambda parts: parts[0].concatenate(parts[1]).concatenate(parts[2]),
+    ],
+    ids=["zip", "choose", "concatenate"],
+)
+def test_branches_of_one_shape_get_orders_of_their_own(join):
+    def branches(rank):
+        parts = [shuffled_shard(rank).map(lambda x, tag=tag: [tag, x]) for tag in range(3)]
+        found = list(join(parts))
+        return [tuple(x for each, x in found if each == tag) for tag in range(3)]
+
+    first, second = branches(0), branches(1)
+    assert len(set(first)) == 3
+    assert all(sorted(a + b) == list(range(COUNT)) for a, b in zip(first, second, strict=True))
+
+
+def test_shards_that_are_put_together_again_are_whole():
+    shuffled, other = BEFORE["shuffle"](), BEFORE["shuffle"]()
+    for whole in [
+        shuffled_shard(0).concatenate(shuffled_shard(1)),
+        shuffled.shard(2, 0).concatenate(shuffled.shard(2, 1)),
+        Dataset.range(2).flat_map(shuffled_shard),
+        Dataset.range(2).interleave(shuffled_shard, 2, num_parallel_calls=2),
+        Dataset.range(3).flat_map(lambda index: other.shard(3, index)),
+    ]:
+        assert sorted(whole) == sorted(whole) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("calls", [None, 2])
+def test_shard_within_a_function_has_a_new_order_in_each_call_and_pass(calls):
+    def rank(index):
+        return Dataset.range(3).interleave(
+            lambda _: shuffled_shard(index).batch(COUNT), 1, 1, calls
+        )
+
+    first, second = ([tuple(x) for x in rank(index).repeat(2)] for index in range(2))
+    assert len(set(first)) == 6
+    assert all(sorted(a + b) == list(range(COUNT)) for a, b in zip(first, second, strict=True))
+    for done in range(6):
+        broken, resumed = iter(rank(0).repeat(2)), iter(rank(0).repeat(2))
+        found = list(itertools.islice(broken, done))
+        resumed.load_state_dict(broken.state_dict())
+        assert list(map(tuple, [*found, *resumed])) == first
+
+
+def test_ranks_may_open_the_sharded_inner_datasets_in_orders_of_their_own():
+    def rank(index):
+        return BEFORE["shuffle"]().flat_map(
+            lambda outer: shuffled_shard(index).map(lambda x: outer * COUNT + x)
+        )
+
+    ranks = [rank(0), rank(1)]
+    for _ in range(2):
+        assert sorted([*ranks[0], *ranks[1]]) == list(range(COUNT**2))

@@ -35,12 +35,12 @@ def test_second_pass_over_an_iterator_is_an_error_and_not_empty():
     assert pulls(dataset.repeat()) == [1, 2, errors.FailedPreconditionError]
 
 
-def test_generator_gets_args_and_its_error_ends_it():
+def test_generator_gets_args_and_its_error_ends_the_pass():
     def count(stop):
         yield from range(stop)
         raise KeyError
 
-    assert pulls(Dataset.from_generator(count, args=(2,)).repeat(2)) == [0, 1, KeyError] * 2
+    assert pulls(Dataset.from_generator(count, args=(2,)).repeat(2)) == [0, 1, KeyError]
 
 
 def test_generator_is_held_to_its_signature():

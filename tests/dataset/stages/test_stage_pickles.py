@@ -263,7 +263,8 @@ def test_every_stage_has_a_stored_pickle():
     stored |= {path.stem for path in STORED_ARROW}  # which open only with pyarrow
     assert {kind.tag for kind in kinds if kind.tag} == stored
     untagged = {kind.__name__ for kind in kinds if not kind.tag and not kind.__subclasses__()}
-    assert untagged == {"ExecutorMap", "OneFile", "Reduce", "_ComparingShard", "_Group"}
+    of_workers = {"_ComparingShard", "_Group", "_Positions"}
+    assert untagged == {"ExecutorMap", "OneFile", "Reduce", *of_workers}
 
 
 def test_pickle_names_only_what_is_promised():
