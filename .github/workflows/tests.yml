@@ -25,6 +25,8 @@ jobs:
         step: [test, package, asan, tsan, oldest]
         python: ["3.11"]
         include:
+          - step: readme
+            python: "3.13"
           - step: free-threaded
             python: "3.14t"
           - step: newest
@@ -51,7 +53,6 @@ jobs:
         python: ["3.11", "3.14t"]
         include:
           - { os: ubuntu-24.04, python: "3.12" }
-          - { os: ubuntu-24.04, python: "3.13" }
           - { os: ubuntu-24.04, python: "3.14" }
           - { os: ubuntu-24.04, python: "3.15" }
           - { os: ubuntu-24.04, python: "3.15t" }

@@ -9,18 +9,18 @@ from typing import TypeVar
 _E = TypeVar("_E", bound=BaseException)
 
 # Attributes and not classes, so that the error keeps its type, also through a pickle.
-SPOILS_ALL = "_cachecore_spoils_all"
+ENDS_PASS = "_cachecore_spoils_all"
 _UNIGNORABLE = "_cachecore_unignorable"
 
 
-def as_spoiling_all(error: _E) -> _E:
+def as_ending_pass(error: _E) -> _E:
     """For a failure that is no element's fault. It ends the pass, whose state stays before it."""
-    vars(error)[SPOILS_ALL] = True
+    vars(error)[ENDS_PASS] = True
     return error
 
 
-def spoils_all(error: BaseException) -> bool:
-    return isinstance(error, BrokenExecutor) or SPOILS_ALL in vars(error)
+def ends_pass(error: BaseException) -> bool:
+    return isinstance(error, BrokenExecutor) or ENDS_PASS in vars(error)
 
 
 def as_unignorable(error: _E) -> _E:

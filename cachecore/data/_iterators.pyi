@@ -193,7 +193,7 @@ class DatasetBase:
 END_OF_SEQUENCE: Final[object]
 DEFAULT_RAM_BUDGET: Final[int]
 GRAPH_SEED: Final[int]
-SPOILS_ALL: Final[str]
+ENDS_PASS: Final[str]
 MAX_CYCLE_LENGTH: Final[int]
 
 class Indexing(enum.IntEnum):
@@ -234,7 +234,7 @@ class PythonReader:
         """A Dataset that ends with this stage, for a reader whose elements are datasets."""
 
 @disjoint_base
-class Variable:
+class StageVariable:
     """A value that a stage chose by itself, and that a state therefore has to bring along."""
     def __init__(self, value: Any = None) -> None: ...
     @property
@@ -243,11 +243,11 @@ class Variable:
         """Takes a value that is the same in every process. `number` sets it apart from others."""
 
 @final
-class CacheStorage(Variable):
+class CacheStorage(StageVariable):
     """Where the iterators of one `cache` leave its elements. The value is the origin in use."""
 
 @final
-class Seeds(Variable):
+class Seeds(StageVariable):
     """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
 
     shards: Any
@@ -286,7 +286,7 @@ def secured_item(box: list[Any]) -> Any:
     """The one item of a list that has the only reference to it, safe from its maker's writes."""
 
 def is_tuple(value: object) -> bool: ...
-def rebuild(template: Any, children: list[Any]) -> Any:
+def with_children(template: Any, children: list[Any]) -> Any:
     """A tuple or dict of the template's type and keys that holds the children."""
 
 def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any: ...

@@ -403,7 +403,7 @@ def test_a_changing_object_inside_an_argument_is_named(wrap, path):
 def test_slow_keys_get_their_warning_although_nothing_hits():
     service = Config(index={str(number): number for number in range(20_000)})
     look_up = memoize(lambda service, name: service.index[name])
-    raises = pytest.raises(RuntimeWarning, match="longer to read service.index")
+    raises = pytest.raises(RuntimeWarning, match=r"longer to read service\.index")
     with warnings.catch_warnings(action="error"), raises:
         for number in range(20_000):
             look_up(service, str(number))

@@ -37,7 +37,9 @@ def test_a_built_checkout_imports_also_after_its_python_changes(package):
     assert import_beside(package) == str(package / "__init__.py")
 
 
-@pytest.mark.parametrize("edited", ["*.pyx", "*.pxd", "_engine/*/*.pxi", "**/*.h", "data/*/*.pxi"])
+@pytest.mark.parametrize(
+    "edited", ["*.pyx", "*.pxd", "_engine/*/*.pxi", "**/*.h", "data/_readers/*/*.pxi"]
+)
 def test_an_extension_whose_sources_have_changed_is_refused(package, edited):
     with next(package.glob(edited)).open("a") as source:
         source.write("\n")

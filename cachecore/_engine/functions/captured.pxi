@@ -283,6 +283,8 @@ cdef object call_bound_function(BoundFunction self, PyObject** args, size_t coun
     self.function.check_open()
     if self.function.binding is None:
         raise not_open(UNOPENED)
+    if pf_stack_is_below(PF_STACK_FOR_BUILD):  # Iterators that read each other recurse in C.
+        raise RecursionError("the C stack is nearly used up")
     return self.function.call(args, count, self.scope)
 
 

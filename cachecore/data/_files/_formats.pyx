@@ -31,7 +31,7 @@ from cachecore.data._files.features import (
     flat_values,
     kind_of,
 )
-from cachecore.data._failures import spoils_all
+from cachecore.data._failures import ends_pass
 from cachecore.errors import InvalidArgumentError
 
 cnp.import_array()

@@ -11,7 +11,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from cachecore.data._failures import as_spoiling_all, as_unignorable
+from cachecore.data._failures import as_ending_pass, as_unignorable
 from cachecore.data._files._formats import split_lines, split_records
 from cachecore.data._files.streams import Stream
 from cachecore.data._iterators import fingerprint
@@ -73,7 +73,7 @@ def read_blocks(format: Format, stream: Stream, start: Position) -> Blocks:
     except Exception as error:
         # Only a fault that the file has had all along may make the pass go on without its rest.
         if skip or not isinstance(error, OpError):
-            as_spoiling_all(error)
+            as_ending_pass(error)
         raise
 
 

@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.data._files.paths import as_status
 from cachecore.errors import DataLossError, UnimplementedError
 
@@ -35,15 +35,15 @@ _CHUNK_BYTES = 1 << 18
 _IDLE_SECONDS = 24 * 3600
 
 
-class Place(NamedTuple):
+class RecordPosition(NamedTuple):
     """A point between records. Each checksum seeds the next, so it vouches for all before it."""
 
     offset: int = _HEADER.size
     checksum: int = 0
 
-    def after(self, payload: bytes | memoryview) -> "Place":
+    def after(self, payload: bytes | memoryview) -> "RecordPosition":
         size = len(payload) + 2 * _WORD.size
-        return Place(self.offset + size, xxh3_64_intdigest(payload, self.checksum))
+        return RecordPosition(self.offset + size, xxh3_64_intdigest(payload, self.checksum))
 
 
 def _lock(file: BinaryIO) -> None:
@@ -88,7 +88,7 @@ class CacheWriter:
     """Leaves nothing behind unless it commits. In the child of a fork it writes nothing."""
 
     def __init__(self, path: str) -> None:
-        self.path, self.place, self.owner = path, Place(), os.getpid()
+        self.path, self.place, self.owner = path, RecordPosition(), os.getpid()
         self.pending = bytearray(_HEADER.pack(_MAGIC, VERSION))
         _remove_abandoned(path)
         partial = f"{path}.{_this_host()}{secrets.token_hex(4)}.partial"
@@ -146,26 +146,26 @@ class CacheReader:
         magic, version = _HEADER.unpack(self._read(0, _HEADER.size))
         if magic == _MAGIC and version > VERSION:
             message = f"{path} is of version {version}, which needs a later cachecore"
-            raise as_spoiling_all(UnimplementedError(message))
+            raise as_ending_pass(UnimplementedError(message))
         if (magic, version) != (_MAGIC, VERSION):
             raise self.damaged("it does not begin as a cache file does")
         end = max(size - _FOOTER.size, _HEADER.size)
         offset, checksum, magic = _FOOTER.unpack(self._read(end, _FOOTER.size))
         if (offset, magic) != (end, _MAGIC):
             raise self.damaged("it does not end as a complete one does")
-        self.end = Place(offset, checksum)
+        self.end = RecordPosition(offset, checksum)
 
     def damaged(self, reason: str) -> DataLossError:
         message = f"the cache file {self.path} is damaged: {reason}. Delete it to have it made anew"
-        return as_spoiling_all(DataLossError(message))
+        return as_ending_pass(DataLossError(message))
 
-    def has(self, place: Place) -> bool:
+    def has(self, place: RecordPosition) -> bool:
         """Whether the file begins with the records that lead to this place."""
-        if place == Place() or place.offset > self.end.offset:
-            return place == Place()
+        if place == RecordPosition() or place.offset > self.end.offset:
+            return place == RecordPosition()
         return self._word(place.offset - _WORD.size) == place.checksum
 
-    def record_at(self, place: Place) -> tuple[memoryview, Place]:
+    def record_at(self, place: RecordPosition) -> tuple[memoryview, RecordPosition]:
         """The payload of the record that starts there, and the place after it."""
         size = self._word(place.offset)
         if size <= self.end.offset - place.offset - 2 * _WORD.size:

@@ -10,9 +10,9 @@ import pickle
 from typing import Any
 
 from cachecore._codec.payload import decode, encode
-from cachecore.data._failures import as_spoiling_all, spoils_all
+from cachecore.data._failures import as_ending_pass, ends_pass
 from cachecore.data._files import cache_file
-from cachecore.data._files.cache_file import CacheReader, CacheWriter, Place
+from cachecore.data._files.cache_file import CacheReader, CacheWriter, RecordPosition
 from cachecore.data._files.paths import is_url
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, snapshot
 from cachecore.data._stages.options import FirstPass
@@ -30,7 +30,9 @@ class _Reader(PythonReader):
         self.has_begun = False
         # The state:
         self.count = 0  # the outcomes that were delivered
-        self.place: Place | None = Place()  # where they end in a file; None if one is not in it
+        self.place: RecordPosition | None = (
+            RecordPosition()
+        )  # where they end in a file; None if one is not in it
         self.is_from_file = False
         # While the input is read:
         self.taken = 0  # its outcomes so far, but for those in `ahead`
@@ -50,7 +52,7 @@ class _Reader(PythonReader):
             if self.source is None and self.place is not None:
                 self.writer = CacheWriter(self.path)
         except Exception as error:
-            raise as_spoiling_all(error) from error.__cause__
+            raise as_ending_pass(error) from error.__cause__
         self.has_begun = True
 
     def read_file(self, source: CacheReader) -> Any:
@@ -61,9 +63,9 @@ class _Reader(PythonReader):
             payload, after = source.record_at(self.place)
             element = decode(payload, pickle.loads)
         except Exception as error:
-            if not spoils_all(error):  # such as a pickle whose class has gone
+            if not ends_pass(error):  # such as a pickle whose class has gone
                 error.add_note(f"while reading {self.path} at offset {self.place.offset}")
-            raise as_spoiling_all(error) from error.__cause__
+            raise as_ending_pass(error) from error.__cause__
         self.place, self.count = after, self.count + 1
         return element
 
@@ -75,7 +77,7 @@ class _Reader(PythonReader):
             raise value
         return value
 
-    def written(self) -> Place | None:
+    def written(self) -> RecordPosition | None:
         return None if self.writer is None else self.writer.place
 
     def skip_delivered(self) -> None:
@@ -84,7 +86,7 @@ class _Reader(PythonReader):
         is_compared = self.taken == self.count and self.is_from_file
         if value is END_OF_SEQUENCE or (is_compared and self.written() != self.place):
             message = f"the state was saved with other elements than {self.path} or its input has"
-            raise as_spoiling_all(FailedPreconditionError(message))
+            raise as_ending_pass(FailedPreconditionError(message))
 
     def take(self) -> tuple[bool, Any]:
         """The input's next outcome, which has gone to the writer."""
@@ -98,7 +100,7 @@ class _Reader(PythonReader):
             # It is no element's error. To go on after it would put a `zip` out of step.
             self.abandon()
             error.add_note(f"while writing {self.path}")
-            raise as_spoiling_all(error) from error.__cause__
+            raise as_ending_pass(error) from error.__cause__
         except BaseException:
             # Ctrl-C may have cost the input an element, or ended its generator.
             self.is_from_file = False  # Without a writer there is nothing to compare.
@@ -152,7 +154,7 @@ class _Reader(PythonReader):
         }
 
     def restore(self, state: Values) -> None:
-        self.count, self.place = state["count"], state["place"] and Place(*state["place"])
+        self.count, self.place = state["count"], state["place"] and RecordPosition(*state["place"])
         self.is_from_file = state["is_from_file"]
 
 

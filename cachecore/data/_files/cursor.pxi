@@ -48,7 +48,7 @@ cdef class Cursor:
         try:
             self.position, self.elements = next(blocks, (None, []))
         except Exception as error:
-            if not spoils_all(error):
+            if not ends_pass(error):
                 self.position, self.elements, self.index = None, [], 0
             raise
         self.blocks, self.index = blocks, 0

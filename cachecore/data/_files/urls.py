@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from cachecore.data._failures import as_spoiling_all, http_status, is_outage
+from cachecore.data._failures import as_ending_pass, http_status, is_outage
 from cachecore.errors import (
     DataLossError,
     FailedPreconditionError,
@@ -28,7 +28,7 @@ def file_system(url: str) -> tuple[Any, str]:
         core = import_module("fsspec.core")
     except ImportError as error:
         advice = ImportError(f"{url} needs fsspec: pip install fsspec")
-        raise as_spoiling_all(advice) from error
+        raise as_ending_pass(advice) from error
     system, path = core.url_to_fs(url)
     if url.startswith("file://") and "%" in path:
         # `Path.as_uri` escapes a name, and fsspec's own URLs don't.
@@ -47,11 +47,11 @@ def _pause_or_raise(url: str, error: Exception, failures: int) -> None:
         status = http_status(error) or http_status(error.__cause__)
         if 400 <= status < 500 and status not in (404, 410):  # Every other file may follow suit.
             kind = PermissionDeniedError if status in (401, 403, 407) else FailedPreconditionError
-            raise as_spoiling_all(kind(f"cannot read {url}: {error.__cause__ or error}")) from error
+            raise as_ending_pass(kind(f"cannot read {url}: {error.__cause__ or error}")) from error
         raise error
     if failures >= len(_RETRY_SECONDS):
         message = f"cannot read {url}, after {failures + 1} tries: {error.__cause__ or error}"
-        raise as_spoiling_all(UnavailableError(message)) from error
+        raise as_ending_pass(UnavailableError(message)) from error
     time.sleep(_RETRY_SECONDS[failures])
 
 
@@ -75,7 +75,7 @@ def chunks(url: str, offset: int, chunk_bytes: int) -> Iterator[bytes]:
             with _own_position(system.open(path, "rb", **options)) as file:
                 now = getattr(file, "size", None)
                 if type(now) is int and (size := now if size is None else size) != now:
-                    raise as_spoiling_all(DataLossError(f"{url} has changed while it was read"))
+                    raise as_ending_pass(DataLossError(f"{url} has changed while it was read"))
                 for chunk in _read_from(file, offset, chunk_bytes):
                     offset, failures = offset + len(chunk), 0
                     yield chunk

@@ -13,7 +13,7 @@ from typing import Any
 import xxhash
 
 from cachecore._base.checks import wrong_type
-from cachecore.data._failures import as_spoiling_all, as_unignorable, spoils_all
+from cachecore.data._failures import as_ending_pass, as_unignorable, ends_pass
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, fingerprint
 from cachecore.data._stages.single_pass import SinglePass
@@ -152,8 +152,8 @@ class _ArrowParts(PythonStage):
                 try:
                     self.next_batch()
                 except Exception as error:  # Arrow cannot go on after one.
-                    if self.stop < self.row or spoils_all(error) or not isinstance(error, OpError):
-                        raise as_spoiling_all(error) from error.__cause__
+                    if self.stop < self.row or ends_pass(error) or not isinstance(error, OpError):
+                        raise as_ending_pass(error) from error.__cause__
                     self.next_part()
                     raise
             try:
@@ -325,5 +325,5 @@ def _scanned(scanner: Any) -> Iterator[Any]:
             try:
                 arrow_checks.check_csv(file.format, batch.schema)
             except InvalidArgumentError as error:
-                raise as_spoiling_all(error) from None
+                raise as_ending_pass(error) from None
         yield batch

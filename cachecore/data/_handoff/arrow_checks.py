@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 _DELIMITERS = ",;\t|"
@@ -76,7 +76,7 @@ def check_columns(file: Any, first: Any, schema: Any) -> None:
             f"{file.path} has the columns {extra}, which the first file lacks: give the dataset a "
             "schema with all of them, or choose columns with its scanner(columns=...)"
         )
-        raise as_spoiling_all(InvalidArgumentError(message))
+        raise as_ending_pass(InvalidArgumentError(message))
 
 
 def check_footer(file: Any) -> None:
@@ -88,7 +88,7 @@ def check_footer(file: Any) -> None:
             message = (
                 f"{file.path} has been rewritten: make the pyarrow dataset and from_arrow anew"
             )
-            raise as_spoiling_all(FailedPreconditionError(message))
+            raise as_ending_pass(FailedPreconditionError(message))
 
 
 def _row_groups(file: Any) -> set[str]:

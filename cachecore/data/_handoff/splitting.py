@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from cachecore import CapturedFunction
 from cachecore.data._elements.generators import with_generator
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.data._handoff.arrow import ArrowStream
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import (
@@ -249,7 +249,7 @@ def _never_ending(stage: Stage) -> Callable[..., Any]:
             return function(*arguments)
         except OutOfRangeError as error:
             message = f"OutOfRangeError cannot end {stage.label} in several workers: use take_while"
-            raise as_spoiling_all(FailedPreconditionError(message)) from error
+            raise as_ending_pass(FailedPreconditionError(message)) from error
 
     return call
 

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from cachecore._base.checks import wrong_type
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.data._handoff.epochs import EpochCounter
 from cachecore.data._handoff.masks import refuse_masked
 from cachecore.data._handoff.sequence import FromSequence
@@ -60,7 +60,7 @@ def _compare(epochs: EpochCounter, key: tuple[int, ...], digest: int) -> None:
             "as_torch(auto_shard=False). Otherwise draw at random only with shuffle and "
             "random_map, and open files inside the generator, or use num_workers=0"
         )
-        raise as_spoiling_all(FailedPreconditionError(message))
+        raise as_ending_pass(FailedPreconditionError(message))
 
 
 def _generators_of(root: Stage) -> draws.HeldGenerators:

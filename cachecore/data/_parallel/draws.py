@@ -15,7 +15,7 @@ import numpy as np
 import xxhash
 
 from cachecore.data._elements.reachable import reachable
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.errors import FailedPreconditionError
 
 _SEEDING = ("seed", "manual_seed", "set_state", "setstate", "bit_generator")
@@ -94,4 +94,4 @@ def repeated_draws() -> FailedPreconditionError:
         "a function draws from a random generator of its own, and the workers' copies of that give "
         "the same numbers: use random_map and the rng that it gives"
     )
-    return as_spoiling_all(FailedPreconditionError(message))
+    return as_ending_pass(FailedPreconditionError(message))

@@ -18,7 +18,7 @@ from typing import Any
 from cachecore import CancellationManager, CapturedFunction, IteratorContext
 from cachecore._process.threads import shielded
 from cachecore.data._elements.generators import with_generator
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.data._parallel import draws
 from cachecore.data._parallel.dask import is_killed_worker, submitter
 from cachecore.data._parallel.lazy_pickle import LazyPickle, Outcome
@@ -101,7 +101,7 @@ def _outcomes(chunk: _Chunk, unusable: bool, function: Any) -> Iterator[Outcome]
         if chunk.cancellation is not None and chunk.cancellation.is_cancelled():
             return
         if unusable or failed:
-            yield True, as_spoiling_all(function) if unusable else element
+            yield True, as_ending_pass(function) if unusable else element
             continue
         raised, value = _call(function, element, chunk.secure or list.pop)
         yield raised, value
@@ -229,10 +229,10 @@ class ChunkSender:
             self.pending.remove(future)
             items, sent = self._sent.pop(future)
             if future.cancelled():
-                error: Any = as_spoiling_all(CancelledError("the executor cancelled its calls"))
+                error: Any = as_ending_pass(CancelledError("the executor cancelled its calls"))
             elif (error := future.exception()) is not None and not is_killed_worker(error):
                 # The errors of elements come as outcomes, so this worker can't run any chunk.
-                as_spoiling_all(error)
+                as_ending_pass(error)
             if error is None and self._repeats_draws(future.result()[3]):
                 error = draws.repeated_draws()
             if error is not None:

@@ -5,7 +5,7 @@ from typing import Any
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.padding import Padder, check_padding_value
 from cachecore.data._elements.specs import dimensions
-from cachecore.data._failures import spoils_all
+from cachecore.data._failures import ends_pass
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, is_keyed, map_leaves, snapshot
 from cachecore.data._stages import checks, specs
 from cachecore.data._stages.checks import INT64_MAX, MAX_PARALLEL_CALLS, Function
@@ -128,7 +128,7 @@ class CollatedBatch(_Batching, PythonStage, tag="collated_batch"):
             try:
                 batch = self.collate(self.rows[:])
             except Exception as error:
-                self.rows = self.rows if spoils_all(error) else []
+                self.rows = self.rows if ends_pass(error) else []
                 raise
             self.rows = []
             return batch

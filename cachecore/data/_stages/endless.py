@@ -8,7 +8,7 @@ import numpy as np
 from cachecore._base.checks import wrong_type
 from cachecore.data._elements.arrays import as_array, cast
 from cachecore.data._elements.specs import numpy_dtype
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.data._iterators import PythonReader, philox
 from cachecore.data._specs import TensorSpec
 from cachecore.data._stages import checks, seeds, specs
@@ -61,7 +61,7 @@ class Counter(PythonStage, tag="counter"):
                 return value
             if self.fitting is not None and value not in self.fitting:
                 message = f"the counter has reached {value}, which does not fit {self.dtype}"
-                raise as_spoiling_all(InvalidArgumentError(message))
+                raise as_ending_pass(InvalidArgumentError(message))
             element = self.dtype.type(value)
             # Floats are summed in their own precision, as in tf.data.
             self.value = element.item() + self.step

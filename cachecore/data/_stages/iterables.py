@@ -12,7 +12,7 @@ import numpy as np
 from cachecore._base.checks import wrong_type
 from cachecore.data import _iterators as readers
 from cachecore.data._elements.specs import LeafSpec, leaf_spec
-from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, rebuild, snapshot
+from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, snapshot, with_children
 from cachecore.data._specs import tensor_spec
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
@@ -116,7 +116,7 @@ def _pair_up(layout: Any, value: Any, on_leaf: Any, what: str) -> Any:
         return on_leaf(layout, value)
     if not matches:
         raise InvalidArgumentError(f"{what} lacks the declared structure: {reprlib.repr(value)}")
-    return rebuild(layout, [_pair_up(layout[key], value[key], on_leaf, what) for key in keys])
+    return with_children(layout, [_pair_up(layout[key], value[key], on_leaf, what) for key in keys])
 
 
 def _conform(spec: LeafSpec, value: Any) -> Any:

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from cachecore.data import _iterators as readers
-from cachecore.data._iterators import MAX_CYCLE_LENGTH, Variable
+from cachecore.data._iterators import MAX_CYCLE_LENGTH, StageVariable
 from cachecore.data._parallel.processors import processors
 from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import AUTOTUNE, Function
@@ -26,12 +26,14 @@ class Nesting(seeds.Seeded):
 class _Interleaving(Nesting):
     cycle_length: int
     block_length: int
-    default_cycle: Variable | None  # the length again, if the user left it to this machine
+    default_cycle: StageVariable | None  # the length again, if the user left it to this machine
 
     def complete(
         self, input: Stage, name: str | None, cycle: int, is_default: bool, **keywords: Any
     ) -> None:
-        keywords.update(cycle_length=cycle, default_cycle=Variable(cycle) if is_default else None)
+        keywords.update(
+            cycle_length=cycle, default_cycle=StageVariable(cycle) if is_default else None
+        )
         self.define((input,), name, seeds=seeds.new_seeds(), **keywords)
 
     def name_of_shards(self, inner: Stage) -> str | None:
@@ -54,7 +56,7 @@ class _Interleaving(Nesting):
 
     @classmethod
     def load(cls, fields: Values) -> Values:
-        chosen = Variable(fields["cycle_length"]) if fields.get("default_cycle") else None
+        chosen = StageVariable(fields["cycle_length"]) if fields.get("default_cycle") else None
         return {**super().load(fields), "default_cycle": chosen}
 
 

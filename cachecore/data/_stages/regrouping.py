@@ -13,7 +13,7 @@ import numpy as np
 from cachecore._base.checks import wrong_type
 from cachecore.data._elements.arrays import KeyPath, one_integer, stack
 from cachecore.data._elements.padding import Padder
-from cachecore.data._failures import as_spoiling_all, as_unignorable
+from cachecore.data._failures import as_ending_pass, as_unignorable
 from cachecore.data._iterators import (
     END_OF_SEQUENCE,
     DatasetBase,
@@ -341,7 +341,7 @@ def _check_are_sequences(element: Any, length: int) -> None:
     shapes = [tuple(leaf.shape) for leaf in leaves_of(spec) if getattr(leaf, "shape", None)]
     sizes = {shape[0] for shape in shapes} | {length for shape in shapes if len(shape) > 1}
     if len(sizes) > 1:
-        raise as_spoiling_all(
+        raise as_ending_pass(
             InvalidArgumentError(
                 f"pad_to_bucket_boundary cannot tell which sizes to pad in an element of length "
                 f"{length} with the shapes {shapes}: give padded_shapes, with None for those"

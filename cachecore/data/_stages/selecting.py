@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from cachecore.data import _iterators as readers
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.data._iterators import END_OF_SEQUENCE, Indexing, PythonReader, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, PythonStage, Stage, Values
@@ -167,4 +167,4 @@ class Repeat(Stage, tag="repeat"):
                     f"repeat() has no element after shard({num_shards}, {index}), so this rank "
                     "would end while the others wait: repeat before the shard, or use fewer shards"
                 )
-                raise as_spoiling_all(FailedPreconditionError(message))
+                raise as_ending_pass(FailedPreconditionError(message))

@@ -1,6 +1,6 @@
 """Making the ranks of a `shard` agree on the order before it, without talking to each other."""
 
-from cachecore.data._iterators import Seeds, Variable
+from cachecore.data._iterators import Seeds, StageVariable
 from cachecore.data._stages import checks
 from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.nesting import Nesting
@@ -34,7 +34,7 @@ def _settle_defaults(root: Stage) -> None:
         if isinstance(stage, FromIterable) and _has_no_order(stage.iterable):
             raise InvalidArgumentError("each process has its own order of a set: shard sorted(it)")
         for variable in vars(stage).values():
-            if isinstance(variable, Variable) and not (
+            if isinstance(variable, StageVariable) and not (
                 type(variable) is Seeds and _is_spared(stage)
             ):
                 variable.settle(number)

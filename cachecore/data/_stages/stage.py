@@ -175,7 +175,7 @@ class PythonStage(Stage):
     `read()`
         Returns the next element, or END_OF_SEQUENCE. After that it is not called again and the
         inputs are released at once, so that is also how to end early. An Exception from it takes
-        an element's place, and `read` is called again. One from `as_spoiling_all` ends the pass
+        an element's place, and `read` is called again. One from `as_ending_pass` ends the pass
         instead, and has to leave the state as it was. `read` must let other BaseExceptions through,
         and keep what it has gathered, if need be with `rereads`.
     `save()`

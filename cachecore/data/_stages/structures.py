@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cachecore.data._elements.arrays import KeyPath, name_leaf
-from cachecore.data._iterators import is_tuple, map_leaves, rebuild
+from cachecore.data._iterators import is_tuple, map_leaves, with_children
 from cachecore.errors import InvalidArgumentError
 
 
@@ -34,4 +34,4 @@ def merge_leaves(
     if keys is None:
         return merge(list(structures), path)
     parts = [merge_leaves(merge, [each[key] for each in structures], (*path, key)) for key in keys]
-    return rebuild(structures[0], parts)
+    return with_children(structures[0], parts)

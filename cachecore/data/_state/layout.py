@@ -7,7 +7,7 @@ stage       its label, for messages
 position    how many outcomes it has given
 inputs      the places of its inputs in the list, or None for one that has ended
 fields      what else it needs to go on, each value packed as `values.py` says
-variables   where a ledger was saved: see `_readers/ledger.pxi`
+variables   where a ledger was saved: see `_readers/checkpoints/ledger.pxi`
 pipeline    for the iterator and for each inner dataset, the stages that it must have
 contents    beside that, the fingerprints of those stages' data (since version 2)
 check       a CRC-32 of the rest

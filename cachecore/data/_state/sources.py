@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from cachecore.data._elements.reachable import reachable
-from cachecore.data._failures import as_spoiling_all
+from cachecore.data._failures import as_ending_pass
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 # By the id of an iterable. Its `state_dict` tells of the pass that began last, and of no other.
@@ -90,7 +90,7 @@ class OwnState:
                 f"the source of {self.label} starts a new pass where the loaded state was: "
                 "have its load_state_dict apply to the next pass only"
             )
-            raise as_spoiling_all(FailedPreconditionError(message))
+            raise as_ending_pass(FailedPreconditionError(message))
 
     def save(self) -> dict[str, Any]:
         fields: dict[str, Any] = {} if self.epoch is None else {"epoch": self.epoch}

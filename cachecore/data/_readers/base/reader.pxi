@@ -48,7 +48,7 @@ cdef class Reader:
     cdef Scope scope
     cdef Reader input  # replaced by ENDED as soon as it is of no more use, which frees it
     cdef StageBase stage
-    cdef Ledger ledger
+    cdef SeedLedger ledger
     cdef Record record  # None unless the iterator is profiled
     cdef uint64_t position  # the outcomes so far
     cdef int depth
@@ -250,12 +250,12 @@ cdef inline uint64_t last_of(Reader source) noexcept:
 
 
 cdef bint halts(error) except -1:
-    # As `spoils_all`, which Ctrl-C could interrupt.
-    if isinstance(error, (Halt, BrokenExecutor)) or SPOILS_ALL in error.__dict__:
+    # As `ends_pass`, which Ctrl-C could interrupt.
+    if isinstance(error, (Halt, BrokenExecutor)) or ENDS_PASS in error.__dict__:
         return True
     if PyThread_get_thread_ident() != main_thread or notes_of(error) or not is_of_handler(error):
         return False
-    error.__dict__[SPOILS_ALL] = BY_SIGNAL
+    error.__dict__[ENDS_PASS] = BY_SIGNAL
     return True
 
 

@@ -46,7 +46,7 @@ cdef class Iterator:
     cdef Reader root
     cdef Reader halted  # None, or the root that a Halt has ended, which is kept for its state
     cdef StageBase stage  # None once it is closed
-    cdef Ledger ledger
+    cdef SeedLedger ledger
     cdef object epoch
 
     cdef Scope scope
@@ -67,7 +67,7 @@ cdef class Iterator:
         self.epoch = None if epoch is None else checked_epoch(epoch)
         if profile is not False and checked_flag(profile, "profile"):
             self.records, self.profiled = {}, in_order(self.stage)
-        cdef Budget budget = Budget.__new__(Budget)
+        cdef RamBudget budget = RamBudget.__new__(RamBudget)
         budget.limit = self.stage.ram_budget or DEFAULT_RAM_BUDGET
         self.scope = Scope(ctx, type(dataset), budget)
         self.ledger = new_ledger(self.stage, self.epoch or 0)
@@ -77,7 +77,7 @@ cdef class Iterator:
         if epoch is not None:
             self.stage.announce_epoch(self.epoch)
 
-    cdef Reader open_root(self, Ledger ledger):
+    cdef Reader open_root(self, SeedLedger ledger):
         cdef Reader place = Reader.__new__(Reader)
         place.scope, place.ledger, place.depth = self.scope, ledger, -1
         if self.records is not None:
@@ -128,7 +128,7 @@ cdef class Iterator:
     cdef int end_failed_turn(self, bint is_reading=False) except -1:
         error = sys.exception()
         if type(error) is Halt and is_reading:
-            if error.args[0].__dict__.get(SPOILS_ALL) is not BY_SIGNAL:
+            if error.args[0].__dict__.get(ENDS_PASS) is not BY_SIGNAL:
                 self.root, self.halted = ENDED, self.root
         if self.scope.stopped:
             self.let_go()
@@ -263,7 +263,7 @@ cdef class Iterator:
 
     cdef int load(self, state) except -1:
         cdef Saved saved
-        cdef Ledger ledger, each
+        cdef SeedLedger ledger, each
         if not isinstance(state, Mapping):
             raise wrong_type("state", "a dict from state_dict()", state)
         try:

@@ -107,7 +107,9 @@ cdef class StageBase:
     @cython.final
     cdef inline bint varies_with(self, value) noexcept:
         # What a cache holds depends on the pass only if its input does.
-        return self.has_variables if type(value) is CacheStorage else isinstance(value, Variable)
+        if type(value) is CacheStorage:
+            return self.has_variables
+        return isinstance(value, StageVariable)
 
     @cython.final
     cdef object variables(self):

@@ -95,7 +95,7 @@ cdef class BatchReader(GatheringReader):
             self.buffer_rows = self.size
         self.buffers = {}
         if self.buffer_rows and source.indexing & (FROM_ARRAYS | FROM_SEQUENCE) == FROM_ARRAYS:
-            self.source = rows_of(source, self.scope)
+            self.source = rows_by_index(source, self.scope)
             self.input = open_indices(self, source)
         else:
             self.input = self.open(source)

@@ -22,7 +22,7 @@ cdef class Segment:
     cdef bint is_void  # it lacks some outcomes, and so keeps none
     cdef Segment next
     cdef Saved rest  # without a `next`: the input's brief state, or None if it is no longer read
-    cdef Budget budget
+    cdef RamBudget budget
     cdef Py_ssize_t size
 
     def __dealloc__(self):

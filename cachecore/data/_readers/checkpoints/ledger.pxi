@@ -1,44 +1,14 @@
 # What differs between the passes of one Dataset, or between processes: seeds above all.
 #
-# A stage keeps such a thing in a Variable, and readers reach it only through their Ledger. Plain
-# `iter()` reads and writes the Variable's own value. With an epoch, an iterator has private values.
-# Threads that read ahead work on a copy, whose changes reach the consumer's ledger only with the
-# elements. So no value depends on how far a thread has got.
+# A stage keeps such a thing in a StageVariable, and readers reach it only through their SeedLedger.
+# Plain `iter()` reads and writes the variable's own value. With an epoch, an iterator has private
+# values. Threads that read ahead work on a copy, whose changes reach the consumer's ledger only
+# with the elements. So no value depends on how far a thread has got.
 
 cdef uint64_t variables_made = 0
 
 
-cdef void philox_block(uint64_t key, uint64_t stream, uint64_t block, uint32_t* out) noexcept nogil:
-    # The four words of Philox4x32-10 (Salmon and others, 2011) for one counter value.
-    cdef uint32_t a = <uint32_t>block, b = <uint32_t>(block >> 32)
-    cdef uint32_t c = <uint32_t>stream, d = <uint32_t>(stream >> 32)
-    cdef uint32_t low = <uint32_t>key, high = <uint32_t>(key >> 32)
-    cdef uint64_t left, right
-    for _ in range(10):
-        left = <uint64_t>0xD2511F53U * a
-        right = <uint64_t>0xCD9E8D57U * c
-        a, b = <uint32_t>(right >> 32) ^ b ^ low, <uint32_t>right
-        c, d = <uint32_t>(left >> 32) ^ d ^ high, <uint32_t>left
-        low += 0x9E3779B9U
-        high += 0xBB67AE85U
-    out[0], out[1], out[2], out[3] = a, b, c, d
-
-
-cpdef uint32_t philox(uint64_t key, uint64_t stream, uint64_t position) noexcept:
-    """The random 32 bits that tf.data draws at this position for these seeds."""
-    cdef uint32_t[4] words
-    philox_block(key, stream, position >> 2, words)
-    return words[position & 3]
-
-
-cdef tuple derived_seeds(uint64_t key, uint64_t stream, uint64_t number):
-    # From the top of the counter's range, which no pass gets to.
-    cdef uint32_t[4] words
-    philox_block(key, stream, ~number, words)
-    return <uint64_t>words[0] << 32 | words[1], <uint64_t>words[2] << 32 | words[3]
-
-
-cdef class Variable:
+cdef class StageVariable:
     """A value that a stage chose by itself, and that a state therefore has to bring along."""
 
     cdef object own  # immutable, and replaced within the critical section
@@ -46,7 +16,7 @@ cdef class Variable:
 
     def __cinit__(self):
         global variables_made
-        with cython.critical_section(Variable):
+        with cython.critical_section(StageVariable):
             variables_made += 1
             self.serial = variables_made
 
@@ -77,13 +47,13 @@ cdef class Variable:
         return theirs if ours is None else ours
 
     cdef bint accepts(self, value) except -1:
-        # Whether a value from a state can be this Variable's. It may stay for all later passes.
-        # The only plain Variable is a default `cycle_length`.
+        # Whether a value from a state can be this variable's. It may stay for all later passes.
+        # The only plain StageVariable is a default `cycle_length`.
         return type(value) is int and 0 < value <= MAX_CYCLE_LENGTH
 
 
 @cython.final
-cdef class Seeds(Variable):
+cdef class Seeds(StageVariable):
     """The seeds of one stage, and the count of its passes. A pickle goes on from the same pass."""
 
     cdef readonly object reshuffle  # None is True, where version 0.1 had False for a default
@@ -110,7 +80,7 @@ cdef class Seeds(Variable):
 
     cpdef fix(self, uint64_t number):
         if self.is_relied_on:
-            raise as_spoiling_all(FailedPreconditionError(
+            raise as_ending_pass(FailedPreconditionError(
                 "the ranks of a shard have to agree on the order before it, and an unseeded stage "
                 "there has already given an order of its own that must stay: give that stage a seed"
             ))
@@ -157,7 +127,7 @@ cdef object SHARDED_CYCLE_LENGTH = 8
 
 @cython.final
 @cython.internal
-cdef class Origins:
+cdef class SeedOrigins:
     """What all the ledgers of an iterator start from.
 
     A function may return a Dataset that was built before the pass and is no part of the pipeline.
@@ -168,28 +138,28 @@ cdef class Origins:
     cdef bint is_live  # whether values are the Variables' own
     cdef StageBase root
     cdef uint64_t began
-    cdef dict values  # of each Variable, as the iterator first saw it
+    cdef dict values  # of each StageVariable, as the iterator first saw it
     cdef dict names  # of the Variables from outside
     cdef dict loaded  # by name, from a state
     cdef bint began_in_version_1  # so that the pass goes on with the defaults of that version
     cdef dict fills  # by CacheStorage, the lists that are being filled for it, by their ids
 
-    cdef object value_of(self, Variable variable):
+    cdef object value_of(self, StageVariable variable):
         if variable in self.values:
             return self.values[variable]
         value = variable.value if self.is_live else variable.first()
         return self.values.setdefault(variable, value)
 
-    cdef int meet(self, Variable variable) except -1:
-        # Names a Variable of an inner dataset that is older than the pass.
+    cdef int meet(self, StageVariable variable) except -1:
+        # Names a StageVariable of an inner dataset that is older than the pass.
         if variable in self.names or variable in self.root.variables():
             return 0
-        anchor = max([(<Variable>each).serial for each in self.root.variables()], default=0)
+        anchor = max([(<StageVariable>each).serial for each in self.root.variables()], default=0)
         name = <object>variable.serial - anchor
         if name in self.loaded:
             if not variable.accepts(self.loaded[name]):
                 message = "the state is of a program that built its Datasets in another order"
-                raise as_spoiling_all(InvalidArgumentError(message))
+                raise as_ending_pass(InvalidArgumentError(message))
             self.values[variable] = self.loaded[name]
             if self.is_live:
                 variable.assign(self.loaded[name])
@@ -199,12 +169,12 @@ cdef class Origins:
 
 @cython.final
 @cython.internal
-cdef class Ledger:
+cdef class SeedLedger:
     """The values of Variables for some readers. One thread at a time uses it."""
 
-    cdef dict values  # by Variable or by name; replaced and never changed, so it may be handed on
-    cdef Ledger outer  # has the other values, unless this one is detached
-    cdef Origins origins
+    cdef dict values  # by variable or by name; replaced and never changed, so it may be handed on
+    cdef SeedLedger outer  # has the other values, unless this one is detached
+    cdef SeedOrigins origins
     cdef uint64_t epoch
     cdef uint64_t head_start  # passes to leave out of the Seeds from outside
     cdef bint is_detached
@@ -217,8 +187,8 @@ cdef class Ledger:
     cdef bint is_sharded  # other machines read the same, and have to get the same
     cdef uint64_t changes  # how often `put` has changed `values`
 
-    cdef Ledger nested(self):
-        cdef Ledger ledger = Ledger.__new__(Ledger)
+    cdef SeedLedger nested(self):
+        cdef SeedLedger ledger = SeedLedger.__new__(SeedLedger)
         ledger.values, ledger.outer, ledger.origins = NO_VALUES, self, self.origins
         ledger.epoch, ledger.keeps_order, ledger.peeks = self.epoch, self.keeps_order, self.peeks
         ledger.is_sharded = self.is_sharded
@@ -227,12 +197,12 @@ cdef class Ledger:
     cdef object epoch_for_sources(self):
         return None if self.origins.is_live or self.origins.began_in_version_1 else self.epoch
 
-    cdef Ledger holder(self, Variable variable):
+    cdef SeedLedger holder(self, StageVariable variable):
         while not self.is_detached and variable not in self.values:
             self = self.outer
         return self
 
-    cdef object get(self, Variable variable):
+    cdef object get(self, StageVariable variable):
         self = self.holder(variable)
         if self.writes_through and self.outer is None:
             return variable.value
@@ -241,7 +211,7 @@ cdef class Ledger:
         name = self.origins.names.get(variable)
         return self.values[name] if name in self.values else self.origins.value_of(variable)
 
-    cdef int put(self, Variable variable, value) except -1:
+    cdef int put(self, StageVariable variable, value) except -1:
         self = self.holder(variable)
         if self.writes_through:
             if self.outer is None:
@@ -256,7 +226,7 @@ cdef class Ledger:
 
     cdef tuple next_seeds(self, Seeds seeds):
         # The two seeds of a new pass.
-        cdef Ledger holder = self.holder(seeds)
+        cdef SeedLedger holder = self.holder(seeds)
         cdef uint64_t key, stream, passes
         if not seeds.reshuffle and (seeds.reshuffle is False or self.origins.began_in_version_1):
             seeds.is_relied_on |= not self.peeks and seeds.reshuffle is False
@@ -300,14 +270,14 @@ cdef class Ledger:
 
     cdef int catch_up(self, dict values) except -1:
         for variable, theirs in values.items():
-            if isinstance(variable, Variable):
+            if isinstance(variable, StageVariable):
                 ours = self.get(variable)
-                if (<Variable>variable).later_of(ours, theirs) is not ours:
+                if (<StageVariable>variable).later_of(ours, theirs) is not ours:
                     self.put(variable, theirs)
         return 0
 
     cdef int catch_up_by_name(self, list named) except -1:
-        cdef Ledger shared = self.holder(None)
+        cdef SeedLedger shared = self.holder(None)
         met = {name: variable for variable, name in self.origins.names.copy().items()}
         self.catch_up({met[name]: value for name, value in named if name in met})
         unmet = {name: value for name, value in named if name not in met}
@@ -318,28 +288,28 @@ cdef class Ledger:
 
     # Inner datasets
 
-    cdef bint is_private(self, Variable variable) except -1:
+    cdef bint is_private(self, StageVariable variable) except -1:
         # Whether a function made it during the pass, for the inner dataset that is being opened.
         return variable.serial > self.origins.began and variable not in self.holder(variable).values
 
-    cdef int settle_for_shard(self, Variable variable) except -1:
+    cdef int settle_for_shard(self, StageVariable variable) except -1:
         # Private Seeds are derived from those of the stage whose function made them.
         if variable not in self.origins.values and variable not in self.origins.root.variables():
             if type(variable) is not Seeds or not self.is_private(variable):
                 variable.settle(0)
         return 0
 
-    cdef Ledger enter(self, StageBase stage, tuple seeds, uint64_t number):
+    cdef SeedLedger enter(self, StageBase stage, tuple seeds, uint64_t number):
         # The ledger for inner dataset `number` of a pass with these seeds.
-        cdef Ledger inner = self.nested()
-        cdef Variable variable
+        cdef SeedLedger inner = self.nested()
+        cdef StageVariable variable
         inner.values, inner.writes_through = {}, self.origins.is_live
         for variable in stage.variables():
             if self.is_sharded and not self.origins.began_in_version_1:
                 self.settle_for_shard(variable)
-            if type(variable) is Variable or not self.is_private(variable):
+            if type(variable) is StageVariable or not self.is_private(variable):
                 # Another process may not come by the same value, unless a state names it.
-                self.forbid_replay(type(variable) is Variable)
+                self.forbid_replay(type(variable) is StageVariable)
             if not self.is_private(variable):
                 if variable.serial <= self.origins.began:
                     self.origins.meet(variable)
@@ -371,7 +341,7 @@ cdef class Ledger:
 
     cdef int restore(self, StageBase stage, list saved) except -1:
         # A value goes to the inner dataset that owns it, or else to the nearest thread's ledger.
-        cdef Ledger holder, shared = self
+        cdef SeedLedger holder, shared = self
         values = dict(zip(stage.variables(), saved[0], strict=True))
         while not (shared.is_detached or shared.is_for_threads):
             shared = shared.outer
@@ -381,7 +351,7 @@ cdef class Ledger:
                 values.setdefault(variable, named[name])
         shared.values = {**shared.values, **named}
         for variable, value in values.items():
-            if not (<Variable>variable).accepts(value):
+            if not (<StageVariable>variable).accepts(value):
                 raise damaged(stage.label)
             holder = self
             while holder is not shared and variable not in holder.values:
@@ -393,17 +363,17 @@ cdef class Ledger:
         # Makes the Dataset's own count of passes go on from this ledger's.
         self.origins.is_live = self.writes_through = True
         for variable, value in self.values.items():
-            if isinstance(variable, Variable):
-                (<Variable>variable).assign(value)
+            if isinstance(variable, StageVariable):
+                (<StageVariable>variable).assign(value)
         return 0
 
 
 cdef dict NO_VALUES = {}
 
 
-cdef Ledger new_ledger(StageBase root, uint64_t epoch):
-    cdef Ledger ledger = Ledger.__new__(Ledger)
-    cdef Origins origins = Origins.__new__(Origins)
+cdef SeedLedger new_ledger(StageBase root, uint64_t epoch):
+    cdef SeedLedger ledger = SeedLedger.__new__(SeedLedger)
+    cdef SeedOrigins origins = SeedOrigins.__new__(SeedOrigins)
     origins.root, origins.began = root, variables_made
     origins.values, origins.names, origins.fills, origins.loaded = {}, {}, {}, {}
     ledger.values, ledger.origins, ledger.epoch = NO_VALUES, origins, epoch

@@ -13,7 +13,7 @@ cpdef bint is_tuple(value) except -1:
     return type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make"))
 
 
-cpdef rebuild(template, list children):
+cpdef with_children(template, list children):
     """A tuple or dict of the template's type and keys that holds the children."""
     if type(template) is tuple:
         return tuple(children)
@@ -49,9 +49,9 @@ cdef class Visitor:
     cdef object walk(self, value, int depth):
         check_nesting(depth)
         if is_tuple(value):
-            return rebuild(value, [self.walk(child, depth + 1) for child in value])
+            return with_children(value, [self.walk(child, depth + 1) for child in value])
         if isinstance(value, dict):
-            return rebuild(value, [self.walk(child, depth + 1) for child in value.values()])
+            return with_children(value, [self.walk(child, depth + 1) for child in value.values()])
         return self.visit(value, depth)
 
 

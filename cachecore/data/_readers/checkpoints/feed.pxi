@@ -13,7 +13,7 @@ cdef enum:
 
 @cython.final
 @cython.internal
-cdef class Mark:
+cdef class Checkpoint:
     cdef Saved saved  # None if there was no brief state
     cdef uint64_t position  # of the next outcome
     cdef dict variables  # the values of the thread's ledger
@@ -31,7 +31,7 @@ cdef class WorkItem:
     cdef bint done, failed
     cdef bint halts  # then it is no outcome, and is never taken
     cdef WorkItem next
-    cdef Mark mark
+    cdef Checkpoint mark
     cdef Inner inner  # what an interleave has made of the element
     cdef uint64_t position
     cdef Py_ssize_t size  # in bytes, as charged to the budget
@@ -49,12 +49,12 @@ cdef class WorkItem:
 
 @cython.final
 @cython.internal
-cdef class Feed:
+cdef class CheckpointFeed:
     """A reader that belongs to another thread from `detach` on."""
 
     cdef Reader place  # opens it, in the threads' scope and ledger
     cdef StageBase stage
-    cdef Ledger ledger  # the reader's: that of `place`, or one within it
+    cdef SeedLedger ledger  # the reader's: that of `place`, or one within it
     cdef bint is_detached
     cdef bint reports  # whether the consumer's ledger is to follow
     cdef bint feeds_calls  # whether the outcomes are the arguments of a function
@@ -66,7 +66,7 @@ cdef class Feed:
     cdef dict marked_values
     cdef bint is_replayed  # whether a state would read again what has come since the last mark
     # The consumer's:
-    cdef Mark mark
+    cdef Checkpoint mark
     cdef uint64_t reached  # one past the furthest position that it took
     cdef dict reported_values
 
@@ -109,7 +109,7 @@ cdef class Feed:
             item.fail(error)
         item.position = self.position
         self.position += 1
-        cdef Ledger ledger = self.place.ledger
+        cdef SeedLedger ledger = self.place.ledger
         if (
             self.position >= self.next_mark
             or ledger.values is not self.marked_values
@@ -120,9 +120,9 @@ cdef class Feed:
                 self.next_mark = 0
         return 0
 
-    cdef Mark new_mark(self):
-        cdef Mark mark = Mark.__new__(Mark)
-        cdef Ledger ledger = self.place.ledger
+    cdef Checkpoint new_mark(self):
+        cdef Checkpoint mark = Checkpoint.__new__(Checkpoint)
+        cdef SeedLedger ledger = self.place.ledger
         cdef double began = perf_counter()
         mark.position = self.position
         mark.variables = self.marked_values = ledger.values
@@ -181,7 +181,7 @@ cdef class Feed:
             self.note_mark(item.mark, is_oldest)
         return 0
 
-    cdef int note_mark(self, Mark mark, bint is_oldest) except -1:
+    cdef int note_mark(self, Checkpoint mark, bint is_oldest) except -1:
         if is_oldest:
             self.mark = mark
         if mark.was_wanted:
@@ -192,7 +192,7 @@ cdef class Feed:
         return 0
 
     cdef bint can_replay(self) except -1:
-        cdef Ledger ledger = self.place.ledger
+        cdef SeedLedger ledger = self.place.ledger
         if self.mark.saved is None:
             return False
         if self.is_unordered and ledger.is_unrepeatable:

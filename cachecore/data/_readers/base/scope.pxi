@@ -26,7 +26,7 @@ class Stopped(BaseException):
 
 @cython.final
 @cython.internal
-cdef class Wakeup:
+cdef class ThreadWakeup:
     """Lets one waiter through, now or later. Unanswered notifications count as one.
 
     A waiter checks its condition again, and notifies the next if it leaves something to do.
@@ -65,7 +65,7 @@ cdef class Wakeup:
         PyThread_acquire_lock(self.lock, NOWAIT_LOCK)
         self.notified = False
 
-    cdef bint wait(self, long long microseconds=-1, Wakeup other=None) except -1:
+    cdef bint wait(self, long long microseconds=-1, ThreadWakeup other=None) except -1:
         # Returns whether it was notified, and may return early if not. `other` is notified once the
         # GIL is free, so that its waiter does not wake only to sleep on that.
         cdef PyLockStatus status
@@ -92,7 +92,7 @@ cdef class Scope:
     cdef type dataset_class  # of the Datasets that readers hand to the user's functions
     cdef object cancellation
     cdef object threads  # the iterator's ThreadGroup; None while it has no threaded reader
-    cdef Budget budget
+    cdef RamBudget budget
     cdef Scope parent
     cdef set children
     cdef tuple wakeups
@@ -100,7 +100,7 @@ cdef class Scope:
     cdef bint stopped, cancelled  # `cancel` has begun, and has got to its end
     cdef object __weakref__
 
-    def __cinit__(self, context, type dataset_class, Budget budget):
+    def __cinit__(self, context, type dataset_class, RamBudget budget):
         self.budget = budget
         self.context = context
         self.dataset_class = dataset_class
@@ -138,7 +138,7 @@ cdef class Scope:
 
     cpdef cancel(self):
         cdef Scope scope
-        cdef Wakeup wakeup
+        cdef ThreadWakeup wakeup
         cdef list scopes = [self]
         if self.lost_in_fork() or self.cancelled:
             return

@@ -119,7 +119,7 @@ cdef class IterableReader(Reader):
         # which is given up if it is damaged, as in the sources that read files.
         if isinstance(error, Exception) and not halts(error) and has_ended_generator(error):
             if is_outage(error, True) or self.stage in in_order(self.ledger.origins.root):
-                as_spoiling_all(error)
+                as_ending_pass(error)
         return 0
 
     @cython.final
@@ -145,7 +145,7 @@ cdef class IterableReader(Reader):
                 self.open_source(history)
         except Exception as error:
             if self.position:  # Resuming has failed, and all the rest is missing.
-                as_spoiling_all(error)
+                as_ending_pass(error)
             if not halts(error):
                 self.release()
             raise
@@ -236,7 +236,7 @@ cdef class IterableReader(Reader):
             if self.stage.may_be_edited(lambda element: fold(0, fingerprint(element)) == first):
                 self.expected = None
                 return 0
-        raise as_spoiling_all(InvalidArgumentError(
+        raise as_ending_pass(InvalidArgumentError(
             f"{self.stage.label} does not give the elements that it gave before, so its pass "
             "cannot go on where it was: seed the source, give it state_dict and load_state_dict, "
             "or start the epoch again"

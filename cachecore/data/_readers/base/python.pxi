@@ -8,7 +8,7 @@ cdef class PythonCall(Call):
         try:
             return self.on_element(element)
         except Exception as error:
-            halts(error)  # which marks one from a signal's handler for `spoils_all`
+            halts(error)  # which marks one from a signal's handler for `ends_pass`
             raise
 
 

@@ -6,7 +6,7 @@
 cdef class InnerStream(Inner):
     """An inner dataset of a parallel interleave, and what has been read from it."""
 
-    cdef Feed feed  # its reader belongs to the worker that took the stream from the runnable queue
+    cdef CheckpointFeed feed  # its reader belongs to the worker that is running the stream
     cdef WorkItem head, tail
     cdef WorkItem request  # for the state of the feed
     cdef Py_ssize_t held
@@ -26,7 +26,7 @@ cdef class InterleaveQueue(WorkQueue):
     """Its items turn into streams, which the same workers then read, one element at a time."""
 
     cdef tuple seeds
-    cdef Ledger outer_ledger  # the consumer's, which workers use only to forbid replay
+    cdef SeedLedger outer_ledger  # the consumer's, which workers use only to forbid replay
     cdef Py_ssize_t stream_minimum
     # Guarded by the critical section, as are the streams' items:
     cdef object runnable
@@ -70,12 +70,12 @@ cdef class InterleaveQueue(WorkQueue):
 
     cdef bint is_shared(self, InnerStream stream) except -1:
         cdef uint64_t began = self.feed.place.ledger.origins.began
-        is_older = any([(<Variable>each).serial <= began for each in stream.stage.variables()])
+        is_older = any([(<StageVariable>each).serial <= began for each in stream.stage.variables()])
         return is_older or len(fixed_since(stream.stage, began)) > 0
 
     cdef int open_apart(self, InnerStream stream, uint64_t number) except -1:
-        stream.feed = Feed(self.feed.place, self.scope)
-        cdef Ledger ledger = stream.feed.place.ledger
+        stream.feed = CheckpointFeed(self.feed.place, self.scope)
+        cdef SeedLedger ledger = stream.feed.place.ledger
         ledger.outer, ledger.is_detached, stream.feed.reports = self.outer_ledger, True, False
         # Its own inner datasets may be shared. They get passes that no other stream gets.
         ledger.head_start = number << 32
@@ -162,7 +162,7 @@ cdef class InterleaveQueue(WorkQueue):
         return self.feed.outcome_to_hold(item, item.inner.argument, False, self.feed.stage)
 
     cdef Saved save_stream(self, InnerStream stream, bint brief):
-        cdef Feed feed = stream.feed
+        cdef CheckpointFeed feed = stream.feed
         cdef WorkItem item, request
         cdef Saved saved
         if not feed.is_detached:
@@ -262,7 +262,7 @@ cdef class ParallelInterleaveReader(InterleaveReader):
         return stream
 
     cdef int open_in_turn(self, InnerStream stream, uint64_t number) except -1:
-        stream.feed = Feed(self, self.queue.scope)
+        stream.feed = CheckpointFeed(self, self.queue.scope)
         return stream.open_in_feed(self.seeds, number)
 
     cdef object read(self, slot):

@@ -29,7 +29,7 @@ cdef object kept_tree(value, int depth):
         return {key: kept_tree(item, depth + 1) for key, item in (<dict>value).items()}
     elif type(value) is list or is_tuple(value):
         items = [kept_tree(item, depth + 1) for item in value]
-        return items if type(value) is list else rebuild(value, items)
+        return items if type(value) is list else with_children(value, items)
     return snapshot(value)
 
 
@@ -45,7 +45,7 @@ cdef object secured(PyObject* pointer, int depth):
     value = <object>pointer
     if is_tuple(value) or type(value) is list:
         items = [secured(tuple_items(value)[index], depth + 1) for index in range(len(value))]
-        return items if type(value) is list else rebuild(value, items)
+        return items if type(value) is list else with_children(value, items)
     if type(value) is dict:
         result = {}
         while PyDict_Next(value, &index, &key, &item):
@@ -102,7 +102,7 @@ cdef class SecuringReader(Reader):
         shares_objects(element, element, 0, objects)
         for key, was in before.items():
             if key in objects and fingerprint(objects[key]) != was:
-                raise as_spoiling_all(FailedPreconditionError(
+                raise as_ending_pass(FailedPreconditionError(
                     f"{self.stage.label} gives one object again and again, and changes it while a "
                     "later stage holds it: make a new one, or see register_type(copy=...)"
                 ))

@@ -3,7 +3,7 @@
 # a source, and a tuple for a `zip`. They are the usual readers, so the order is the usual one. A
 # Rows object then makes an element of an index, or a whole batch of many.
 
-cdef extern from "_readers/prefetch.h":
+cdef extern from "_readers/batches/prefetch.h":
     void prefetch_line(const char* address) noexcept nogil
 
 cdef enum:
@@ -133,7 +133,7 @@ cdef class Gatherer:
             keys = value
         else:
             return self.gather(value, path)
-        return rebuild(value, [self.walk(value[key], (*path, key)) for key in keys])
+        return with_children(value, [self.walk(value[key], (*path, key)) for key in keys])
 
     cdef object gather(self, leaf, tuple path):
         cdef Py_ssize_t count = len(self.indices)
@@ -207,14 +207,14 @@ cdef class ZipGatherer(Gatherer):
         return (<Rows>self.parts[leaf]).batch(indices, self.joiner, self.pool, path)
 
 
-cdef Rows rows_of(StageBase stage, Scope scope):
+cdef Rows rows_by_index(StageBase stage, Scope scope):
     cdef Rows rows, part
     while stage.inputs and stage.reader_class is not ZipReader:
         stage = stage.inputs[0]
     if stage.inputs:
         rows = ZipRows.__new__(ZipRows)
         (<ZipRows>rows).layout = stage.keyword("layout")
-        (<ZipRows>rows).parts = [rows_of(source, scope) for source in stage.inputs]
+        (<ZipRows>rows).parts = [rows_by_index(source, scope) for source in stage.inputs]
         for part in (<ZipRows>rows).parts:
             if rows.source is None or part.source.indexing > rows.source.indexing:
                 rows.source = part.source
@@ -318,7 +318,7 @@ cdef inline bint is_fetching(Reader reader) noexcept:
 
 
 cdef Reader open_fetching(Reader parent, StageBase stage):
-    cdef Rows rows = rows_of(stage, parent.scope)
+    cdef Rows rows = rows_by_index(stage, parent.scope)
     cdef Reader reader = parent.helper(ParallelFetchReader if rows.workers else FetchReader)
     cdef WorkQueue queue = None
     reader.stage = stage
@@ -328,7 +328,7 @@ cdef Reader open_fetching(Reader parent, StageBase stage):
         queue = WorkQueue(reader, rows.workers, 0, True)
         (<ThreadedReader>reader).queue = queue
         queue.feed.attach(open_indices(queue.feed.place, stage))
-        rows = rows_of(stage, queue.scope)
+        rows = rows_by_index(stage, queue.scope)
     else:
         reader.input = open_indices(reader, stage)
     cdef FetchCall call = FetchCall(None, reader.scope)

@@ -42,7 +42,7 @@ cdef class SkippingReader(Reader):
 
 cdef object ended_early(StageBase stage):
     message = f"{stage.label} has fewer elements than when the state was saved"
-    return as_spoiling_all(InvalidArgumentError(message))
+    return as_ending_pass(InvalidArgumentError(message))
 
 
 cdef Saved skipping(Saved source, uint64_t count, list owed):
@@ -168,7 +168,7 @@ cdef list resume_all(list readers, Saved saved, list later):
     return [resume(each, state, later) for each, state in zip(readers, saved.inputs, strict=True)]
 
 
-cdef Saved with_ledger(Saved saved, Ledger ledger, StageBase stage):
+cdef Saved with_ledger(Saved saved, SeedLedger ledger, StageBase stage):
     # The state of the readers of `stage`, which is new, together with that of their Variables.
     if saved is None or not stage.has_variables:
         return saved

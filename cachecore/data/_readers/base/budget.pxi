@@ -38,7 +38,7 @@ def size_in_bytes(value):
 
 @cython.final
 @cython.internal
-cdef class Budget:
+cdef class RamBudget:
     """The bytes that all the threads of an iterator have read ahead, and how many they may."""
 
     cdef Py_ssize_t limit

@@ -63,7 +63,7 @@ cdef class Joiner:
             keys = first
         else:
             return self.join(rows, path)
-        return rebuild(
+        return with_children(
             first, [self.merge([row[key] for row in rows], (*path, key)) for key in keys]
         )
 

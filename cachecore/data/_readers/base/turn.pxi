@@ -1,6 +1,6 @@
 # The lock by which the callers of an iterator take turns. Every `next` takes it.
 
-cdef extern from "_readers/exchange.h":
+cdef extern from "_readers/base/exchange.h":
     size_t exchange_word(size_t* at, size_t word) noexcept
     size_t thread_id() noexcept
 
@@ -16,14 +16,14 @@ cdef list last_joining = LAST_JOINING
 @cython.internal
 cdef class Turn:
     cdef size_t state  # changed only by `exchange_word`
-    cdef Wakeup over
+    cdef ThreadWakeup over
     # Written by the thread whose turn it is:
     cdef size_t owner  # that thread, or 0
     cdef size_t outsider  # a thread that did not work for the iterator
     cdef object outsider_as_of  # the item of LAST_JOINING when that was so
 
     def __cinit__(self):
-        self.over = Wakeup()
+        self.over = ThreadWakeup()
 
     cdef inline bint take(self, Scope scope) except -1:
         # Returns False if the caller would wait for itself: it has the turn, or works for `scope`.

@@ -13,9 +13,9 @@ cdef class WorkQueue(SharedQueue):
     cdef Py_ssize_t untuned, tune_after, waits
 
     def __cinit__(self, Reader consumer, Py_ssize_t workers, Py_ssize_t extra, bint ordered):
-        self.room, self.work, self.ready = Wakeup(), Wakeup(), Wakeup()
+        self.room, self.work, self.ready = ThreadWakeup(), ThreadWakeup(), ThreadWakeup()
         self.scope = consumer.scope.branch((self.room, self.work, self.ready))
-        self.feed = Feed(consumer, self.scope)
+        self.feed = CheckpointFeed(consumer, self.scope)
         self.record = consumer.record
         self.keep_alive = []
         self.tune_after = 1 if workers == AUTOTUNE else PY_SSIZE_T_MAX
@@ -125,7 +125,7 @@ cdef class WorkQueue(SharedQueue):
         return item
 
     @cython.final
-    cdef inline Wakeup bulk_reader(self):
+    cdef inline ThreadWakeup bulk_reader(self):
         return self.work if self.workers_may_read else self.room
 
     cdef int wait(self) except -1:

@@ -19,7 +19,7 @@ cdef enum:
 cdef double BULK_SECONDS = 0.0001  # A thread that has worked for longer wakes the others.
 
 
-def _serve(queue_ref, Wakeup wakeup not None, bint is_producer, keep_alive=None):
+def _serve(queue_ref, ThreadWakeup wakeup not None, bint is_producer, keep_alive=None):
     cdef SharedQueue queue = queue_ref()
     if queue is None or (is_producer and not queue.become_producer()):
         return
@@ -35,10 +35,10 @@ def _serve(queue_ref, Wakeup wakeup not None, bint is_producer, keep_alive=None)
 @cython.internal
 cdef class SharedQueue:
     cdef Scope scope
-    cdef Feed feed  # its reader belongs to whoever has set `is_reading`
+    cdef CheckpointFeed feed  # its reader belongs to whoever has set `is_reading`
     cdef Record record
     cdef Call call
-    cdef Wakeup room, work, ready  # wake the producer, a worker and the consumer
+    cdef ThreadWakeup room, work, ready  # wake the producer, a worker and the consumer
     cdef bint ordered, needs_work, workers_may_read, secures_results
     cdef Py_ssize_t minimum  # of the read-ahead, whatever the budget
     # Items are used again, which costs less than freeing one, above all on another thread.
@@ -93,7 +93,7 @@ cdef class SharedQueue:
         return vacant
 
     @cython.final
-    cdef Wakeup next_to_wake(self, bint is_producer):
+    cdef ThreadWakeup next_to_wake(self, bint is_producer):
         # For a thread that is about to sleep: whose waking it has put off, or None.
         with cython.critical_section(self):
             if is_producer and self.is_watched and self.unclaimed is not None:

@@ -4,7 +4,7 @@
 
 
 @cython.final
-cdef class CacheStorage(Variable):
+cdef class CacheStorage(StageVariable):
     """Where the iterators of one `cache` leave its elements. The value is the origin in use."""
 
     cdef dict passes  # by origin, the first complete pass; three at most
@@ -84,7 +84,7 @@ cdef class CacheReader(Reader):
         if position < <uint64_t>len(elements):
             element, was = self.storage.fingerprints.get(id(elements[position]), (None, NOTHING))
             if fingerprint(element) != was:
-                raise as_spoiling_all(FailedPreconditionError(
+                raise as_ending_pass(FailedPreconditionError(
                     "an object in a cached element has been changed since it was cached, which "
                     "cannot be undone: change a copy, or give its class to register_type(copy=...)"
                 ))
@@ -129,7 +129,7 @@ cdef class CacheReader(Reader):
         return 0
 
 
-cdef dict first_pass_values(Ledger ledger, StageBase stage):
+cdef dict first_pass_values(SeedLedger ledger, StageBase stage):
     cdef dict values = {}
     for variable in stage.variables():
         value = None if type(variable) is CacheStorage else ledger.get(variable)
@@ -137,7 +137,7 @@ cdef dict first_pass_values(Ledger ledger, StageBase stage):
     return values
 
 
-cdef int adopt_origin(Ledger ledger, StageBase stage, tuple origin) except -1:
+cdef int adopt_origin(SeedLedger ledger, StageBase stage, tuple origin) except -1:
     if stage.has_variables:
         ledger.catch_up({stage.keyword("storage"): origin})
     return 0
@@ -210,7 +210,7 @@ cdef class FillingReader(Reader):
         if len(self.others) > 1 and not self.ledger.origins.began_in_version_1:
             for other in self.others.copy().values():
                 if len(other) > position and fingerprint(other[position]) != fingerprint(copy):
-                    raise as_spoiling_all(FailedPreconditionError(
+                    raise as_ending_pass(FailedPreconditionError(
                         "a cache that is not yet full is read twice at once, and its input gives "
                         "other elements each time: read it through once before"
                     ))
@@ -243,7 +243,7 @@ cdef class FirstPassReader(Reader):
     cdef int begin(self) except -1:
         cdef StageBase source = self.stage.inputs[0]
         cdef Reader place = self.helper(Reader)
-        cdef Ledger ledger = self.ledger.nested()
+        cdef SeedLedger ledger = self.ledger.nested()
         ledger.values, ledger.epoch = first_pass_values(self.ledger, source), 0
         ledger.is_detached = ledger.keeps_order = True
         ledger.peeks |= self.stage.keyword("peeks")

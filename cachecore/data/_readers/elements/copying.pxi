@@ -84,9 +84,9 @@ cdef object copy_other(value, int depth):
     if copier is not None:
         return copier(value)
     if isinstance(value, dict):
-        return rebuild(value, [copy_tree(item, depth) for item in value.values()])
+        return with_children(value, [copy_tree(item, depth) for item in value.values()])
     if is_tuple(value):
-        return rebuild(value, [copy_tree(item, depth) for item in value])
+        return with_children(value, [copy_tree(item, depth) for item in value])
     if cnp.PyArray_Check(value):
         value = masked_row_copy(value) if type(value) is np.ma.mvoid else writable_copy(value)
         return copy_objects_within(value, depth)

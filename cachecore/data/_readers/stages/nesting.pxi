@@ -10,7 +10,7 @@ cdef class Inner:
     cdef object argument
     cdef StageBase stage
     cdef Reader reader
-    cdef Ledger ledger
+    cdef SeedLedger ledger
     cdef uint64_t number
     cdef bint is_reread  # whether a state finds the argument by reading the input up to `number`
 

@@ -60,7 +60,7 @@ cdef class ParallelMapReader(ThreadedReader):
         return 0
 
 
-def _serve_executor(queue_ref, Wakeup wakeup not None, pending):
+def _serve_executor(queue_ref, ThreadWakeup wakeup not None, pending):
     try:
         _serve(queue_ref, wakeup, False)
     finally:
