@@ -1,6 +1,7 @@
 """Errors that cost more than one element, and that `ignore_errors` therefore passes on."""
 
 import inspect
+import itertools
 import sys
 import traceback
 from concurrent.futures import BrokenExecutor
@@ -53,7 +54,8 @@ def http_status(error: BaseException | None) -> int:
 
 def has_ended_generator(error: BaseException) -> bool:
     """Whether what `next` raised came out of a generator, if only through iterators around it."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
+    # Only so far, since each of a long chain of iterators asks in turn.
+    for frame, _ in itertools.islice(traceback.walk_tb(error.__traceback__), 64):
         is_ours = frame.f_globals.get("__name__", "").startswith("cachecore.")
         if not (is_ours or frame.f_code.co_name == "__next__"):
             return bool(frame.f_code.co_flags & inspect.CO_GENERATOR)
