@@ -8,7 +8,7 @@ if _os.path.exists(_os.path.join(__path__[0], "_core.pyx")):  # A checkout, not 
 
     _check_extensions()
 
-from cachecore import errors
+from cachecore import errors, testing
 from cachecore._base.stats import Stats
 from cachecore._cancellation import CancellationManager
 from cachecore._core import caches
@@ -26,6 +26,7 @@ from cachecore.function_library_runtime import (
 )
 from cachecore.kernel_pool import KernelPool, Lease
 from cachecore.mapping import Cache, RemovalCause
+from cachecore.memory import Memory
 from cachecore.native_cache import NativeCache, get_include
 from cachecore.op_segment import OpSegment
 from cachecore.session_state import (
@@ -35,6 +36,7 @@ from cachecore.session_state import (
     TensorStore,
     parse_tensor_name,
 )
+from cachecore.store import Store, depends_on
 from cachecore.tensor_handle_cache import TensorHandleCache
 
 __version__ = "0.1.0"
@@ -50,6 +52,7 @@ __all__ = [
     "IteratorContext",
     "KernelPool",
     "Lease",
+    "Memory",
     "NativeCache",
     "OpSegment",
     "RemovalCause",
@@ -57,6 +60,7 @@ __all__ = [
     "SessionState",
     "Stats",
     "Step",
+    "Store",
     "TensorAndKey",
     "TensorHandleCache",
     "TensorId",
@@ -65,10 +69,12 @@ __all__ = [
     "caches",
     "canonicalize",
     "current_step",
+    "depends_on",
     "errors",
     "get_include",
     "lru_cache",
     "memoize",
     "parse_tensor_name",
     "register_type",
+    "testing",
 ]

@@ -1,6 +1,7 @@
 """`functools.lru_cache` and `functools.cache`, with nothing changed but their speed."""
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
@@ -8,6 +9,8 @@ from cachecore._core import LruCacheWrapper, defer_if_global
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+wrappers: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
 
 if TYPE_CHECKING:
     from cachecore._memoize.protocols import LruCached
@@ -89,5 +92,6 @@ def _wrap(maxsize: int | None, typed: bool, user_function: Callable[..., Any]) -
     wrapper: Any = LruCacheWrapper(user_function, maxsize, typed)
     functools.update_wrapper(wrapper, user_function)
     wrapper.cache_parameters = cache_parameters
+    wrappers[id(wrapper)] = wrapper
     defer_if_global(wrapper)
     return wrapper

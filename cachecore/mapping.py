@@ -9,10 +9,11 @@ from collections.abc import (
     MutableMapping,
     ValuesView,
 )
+from types import EllipsisType
 from typing import Any, TypeVar
 
 from cachecore import _core
-from cachecore._base.checks import as_bound, as_seconds, check_callable, check_flag, check_text
+from cachecore._base.checks import Duration, as_bound, as_seconds, check_callable, check_flag, check_text
 from cachecore._base.removal import RemovalCause
 from cachecore._mixins import Described
 from cachecore._process import registry
@@ -89,8 +90,8 @@ class Cache(
         *,
         max_bytes: int | None = None,
         weigh: Callable[[_Value], int] | None = None,
-        ttl: float | None = None,
-        idle_ttl: float | None = None,
+        ttl: Duration | None = None,
+        idle_ttl: Duration | None = None,
         on_remove: Callable[[_Key, _Value, RemovalCause], object] | None = None,
         share_errors: bool = False,
         background: bool = False,
@@ -120,6 +121,58 @@ class Cache(
         """How many values it keeps at most, or None if there is no such bound."""
         maxsize: int | None = self._settings["maxsize"]
         return maxsize
+
+    def remove_where(self, predicate: Callable[[_Key], object]) -> int:
+        """Remove the keys for which a function is true. Builds of them are not stored.
+
+        Other threads go on while it looks through the keys.
+
+        Parameters
+        ----------
+        predicate : callable
+            It takes a key. If it raises, what has been removed by then stays removed.
+
+        Returns
+        -------
+        int
+            How many values were removed.
+
+        Examples
+        --------
+        >>> cache = Cache()
+        >>> cache.update({("acme", "plan"): 1, ("other", "plan"): 2})
+        >>> cache.remove_where(lambda key: key[0] == "acme"), list(cache)
+        (1, [('other', 'plan')])
+        """
+        check_callable(predicate, "predicate")
+        self.pop(_ABSENT, None)  # type: ignore[call-overload]  # So that workers follow in any case.
+        count, cursor = 0, None
+        while cursor != 0:
+            keys, cursor = self._scan(cursor or 0)
+            count += sum(self.pop(key, _ABSENT) is not _ABSENT for key in keys if predicate(key))
+        return count
+
+    def resize(
+        self,
+        maxsize: int | EllipsisType | None = ...,
+        *,
+        max_bytes: int | EllipsisType | None = ...,
+    ) -> None:
+        """Change the bounds, and evict what no longer fits.
+
+        Parameters
+        ----------
+        maxsize, max_bytes : int or None, optional
+            None lifts a bound. One that is left out stays as it is.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If it is given a `max_bytes`, and was made with neither that nor `weigh`.
+        """
+        self._resize(maxsize, max_bytes)
+        bounds = {"maxsize": maxsize, "max_bytes": max_bytes}
+        self._settings |= {name: as_bound(it, name) for name, it in bounds.items() if it is not ...}
 
     def items(self) -> ItemsView[_Key, _Value]:
         """A view of the keys and values. Each pass over it takes a snapshot, and uses none."""

@@ -1,6 +1,7 @@
 """The counts of every named cache, for Prometheus. Needs the `metrics` extra."""
 
 import collections
+import dataclasses
 import threading
 import weakref
 from collections.abc import Iterator
@@ -24,6 +25,11 @@ _COUNTERS = {
     "build_failures": "Builds that raised an exception.",
     "waits": "Lookups that waited for a build, for room or for a copy.",
     "uncached": "Values that were returned but not stored.",
+    "store_hits": "Hits that came from a store.",
+    "store_failures": "Results that a store could not keep or read.",
+    "seconds_saved": "Time that the hits from a store have saved.",
+    "refreshes": "Rebuilds that were begun ahead of expiry.",
+    "stale_hits": "Expired values that were served in place of an error.",
 }
 _GAUGES = {
     "entries": "Values that are stored now.",
@@ -65,6 +71,7 @@ class CacheCollector(Collector):
                 totals[label] = collections.Counter({field: earlier[field] for field in _COUNTERS})
             now = cache.stats()
             before = self._last_reading(cache, now)
+            now = dataclasses.replace(now, misses=max(now.misses, before.misses))
             for field in _COUNTERS:
                 totals[label][field] += getattr(now, field) - getattr(before, field)
             for field in _GAUGES:
@@ -75,7 +82,10 @@ class CacheCollector(Collector):
 
     def _last_reading(self, cache: object, now: Stats) -> Stats:
         reference, before = self._seen.get(id(cache), (None, Stats()))
-        was_reset = any(getattr(now, field) < getattr(before, field) for field in _COUNTERS)
+        fallen = {field for field in _COUNTERS if getattr(now, field) < getattr(before, field)}
+        if now.store_hits or now.stale_hits or now.refreshes:
+            fallen.discard("misses")  # Each of those counts as one until it has ended.
+        was_reset = bool(fallen)
         return Stats() if reference is None or reference() is not cache or was_reset else before
 
 

@@ -1,10 +1,13 @@
 """Checks on constructors' arguments. Each error names the argument."""
 
+import datetime
 import numbers
 import operator
 from typing import Any
 
 from cachecore.errors import InvalidArgumentError
+
+Duration = float | datetime.timedelta
 
 
 def wrong_type(argument: str, expected: str, value: object) -> TypeError:
@@ -45,6 +48,8 @@ def as_bound(value: object, argument: str) -> int | None:
 def as_seconds(value: Any, argument: str) -> float | None:
     if value is None:
         return None
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise wrong_type(argument, "a number of seconds or None", value)
     seconds: Any = value

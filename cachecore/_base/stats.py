@@ -39,10 +39,20 @@ class Stats:
         A pool's leases that are out now.
     uncached : int
         Values that were returned but not stored: too large, or in `memoize` not safe to reuse.
+    store_hits : int
+        The part of `hits` that came from a memoized function's store.
+    store_failures : int
+        Results that its store could not keep, and entries that it could not read.
+    seconds_saved : float
+        The time that it took to build what those hits found.
+    refreshes : int
+        Rebuilds that `refresh_after` has begun. They are neither hits nor misses.
+    stale_hits : int
+        The part of `hits` that `stale_if_error` served in place of an error.
 
     Notes
     -----
-    The last six are given by keyword, and `==` leaves them out.
+    Those after `bytes` are given by keyword, and `==` leaves them out.
 
     Examples
     --------
@@ -64,6 +74,11 @@ class Stats:
     expirations: int = _added(0)
     leases: int = _added(0)
     uncached: int = _added(0)
+    store_hits: int = _added(0)
+    store_failures: int = _added(0)
+    seconds_saved: float = _added(0.0)
+    refreshes: int = _added(0)
+    stale_hits: int = _added(0)
 
     @property
     def hit_rate(self) -> float:

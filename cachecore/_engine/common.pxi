@@ -5,6 +5,7 @@ import bisect
 import collections.abc
 import contextvars
 import copy
+import datetime
 import enum
 import functools
 import gc
@@ -18,13 +19,14 @@ import operator
 import os
 import pickle
 import sys
+import time
 import types
 import weakref
 from collections.abc import Mapping
 
 import xxhash
 
-from cachecore._base.checks import wrong_type
+from cachecore._base.checks import as_bound, wrong_type
 from cachecore._base.read_only import ReadOnlyDict, ReadOnlyList, ReadOnlySet
 from cachecore._base.removal import RemovalCause
 from cachecore._base.stats import Stats
@@ -73,6 +75,13 @@ cdef inline str as_text(object value, str argument):
     if not isinstance(value, str):
         raise wrong_type(argument, "a str", value)
     return PyUnicode_FromObject(value)
+
+
+cdef inline object value_of(object variable):
+    # For a context variable with a default.
+    cdef PyObject* value
+    PyContextVar_Get(variable, NULL, &value)
+    return py_steal(value)
 
 
 cdef inline bint is_atom(object value) noexcept:

@@ -4,7 +4,7 @@ A library has one module here, with a function `rules(cls)`. It is imported when
 class of that library, so we never import a library ourselves.
 """
 
-from cachecore._libraries.registry import register_type, rules_for
+from cachecore._libraries.registry import current_mode, register_type, rules_for
 from cachecore._libraries.rules import Rules
 
-__all__ = ["Rules", "register_type", "rules_for"]
+__all__ = ["Rules", "current_mode", "register_type", "rules_for"]

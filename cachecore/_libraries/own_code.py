@@ -28,7 +28,11 @@ def package_of(defined: Any) -> str:
 def _is_installed(package: str) -> bool:
     module = sys.modules.get(package)
     place = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), "")
-    return package != "__main__" and not _INSTALLED.isdisjoint(place.split(os.sep))
+    return package != "__main__" and is_among_installed(place)
+
+
+def is_among_installed(path: str) -> bool:
+    return not _INSTALLED.isdisjoint(path.split(os.sep))
 
 
 def _is_standard(package: str) -> bool:

@@ -149,6 +149,14 @@ def rules_for(cls: type) -> Rules:
     return rules
 
 
+def current_mode() -> str:
+    """The settings of this thread that bear on what a library computes. Usually empty."""
+    # While torch is still being imported, it has no such attribute.
+    is_loaded = hasattr(sys.modules.get("torch"), "compile")
+    mode: str = load(f"{__package__}._torch").mode_name() if is_loaded else ""
+    return mode
+
+
 def _forget(
     identity: int, _reference: object, tables: tuple[dict[int, Any], ...] = (_found, _watched)
 ) -> None:

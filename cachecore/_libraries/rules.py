@@ -31,6 +31,10 @@ class Rules:
     """In place of `key` inside an object with state, for a value that is refused elsewhere."""
     is_instance: bool = False
     """Whether its identity counts too, so that a result may hold it although it is an argument."""
+    stable_key: Callable[[Any], Any] | None = None
+    """In place of both in a store's keys, where identity means nothing."""
+    is_generator: bool = False
+    """Whether it is a random generator."""
     is_handle: bool = False
     """Whether a user has said that only its identity counts."""
     falls_back: bool = False
@@ -150,7 +154,7 @@ def generator_rules(state: Callable[[Any], object]) -> Rules:
             generator, "the call would change, which a stored result can't do: pass a seed instead"
         )
 
-    return Rules(key=refuse, held_key=state)
+    return Rules(key=refuse, held_key=state, is_generator=True)
 
 
 def attribute_reader(cls: type, without: Collection[str] = ()) -> Callable[[Any], tuple[Any, ...]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import time
 import types
 import warnings
@@ -14,21 +15,36 @@ from cachecore._memoize.signatures import Parameters
 
 _CHANGES_IN_A_ROW = 4
 _MOST_REASONS = _MOST_MEMBERS = 32
+_QUIET_SECONDS = 60
 _logger = logging.getLogger("cachecore")
 
 
 class Advisor:
     def __init__(self, name: str, parameters: Parameters) -> None:
-        self._name, self._parameters = name, parameters
+        self.name, self._parameters = name, parameters
+        self._unstored: dict[int, str] = {}  # The latest reasons, by the hash of the call.
+        self._last_failure = -math.inf
         self._said: set[str] = set()
         # By an attribute's path: its object's id, its hash, and how often in a row that has
         # changed.
         self._seen: dict[str, tuple[int, int, int]] = {}
 
-    def note_unstored(self, reason: str) -> None:
+    def note_unstored(self, reason: str, call: int) -> None:
+        if len(self._unstored) >= _MOST_REASONS:
+            self._unstored = {}
+        self._unstored[call] = reason
         if reason not in self._said and len(self._said) < _MOST_REASONS:
             self._said.add(reason)
-            _logger.info("a call of %s was not cached: %s", self._name, reason)
+            _logger.info("a call of %s was not cached: %s", self.name, reason)
+
+    def why_unstored(self, call: int) -> str | None:
+        return self._unstored.get(call)
+
+    def note_failure(self, what: str, error: Exception) -> None:
+        """For an error that no caller gets. An outage makes one line a minute."""
+        if time.monotonic() - self._last_failure >= _QUIET_SECONDS:
+            self._last_failure = time.monotonic()
+            _logger.warning("%s %s: %r", self.name, what, error, exc_info=error)
 
     def look_for_changes(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """For one of a run of misses."""
@@ -87,7 +103,7 @@ class Advisor:
     def _warn(self, topic: str, message: str, level: int = 3) -> None:
         if topic not in self._said:
             self._said.add(topic)
-            warnings.warn(f"{self._name} {message}", RuntimeWarning, stacklevel=level)
+            warnings.warn(f"{self.name} {message}", RuntimeWarning, stacklevel=level)
 
 
 def _instances_in(path: str, value: object, depth: int = 2) -> Iterator[tuple[str, object]]:

@@ -1,4 +1,4 @@
-"""The `memoize` decorator: its options and their checks."""
+"""The `memoize` decorator."""
 
 import functools
 import inspect
@@ -6,18 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from cachecore import _core
-from cachecore._base.checks import (
-    as_bound,
-    as_seconds,
-    check_callable,
-    check_flag,
-    check_text,
-    wrong_type,
-)
-from cachecore._memoize.signatures import as_names
+from cachecore._base.checks import Duration, check_callable
+from cachecore._base.names import name_in_store
+from cachecore._memoize.options import checked
 from cachecore._memoize.spec import Spec
 from cachecore._process import registry
-from cachecore.errors import InvalidArgumentError
+from cachecore.store import Location, Store
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,13 +30,21 @@ if TYPE_CHECKING:
 
 class _Options(TypedDict, total=False):
     max_bytes: int | None
-    ttl: float | None
+    ttl: Duration | Callable[[Any], Duration | None] | None
     copy: bool | None
     name: str | None
     key: Callable[..., object] | None
     ignore: Iterable[str]
     weigh: Callable[[Any], int] | None
     share_errors: bool
+    store: Location | Store | bool | None
+    version: str | int | None
+    refresh_after: Duration | None
+    stale_if_error: Duration | None
+    jitter: float | None
+    cache_if: Callable[[Any], object] | None
+    max_batch: int | None
+    max_wait: Duration | None
 
 
 @overload
@@ -73,7 +75,7 @@ def memoize(
     maxsize: Any = 1024,
     *,
     max_bytes: int | None = None,
-    ttl: float | None = None,
+    ttl: Duration | Callable[[Any], Duration | None] | None = None,
     copy: bool | None = None,
     name: str | None = None,
     key: Callable[..., object] | None = None,
@@ -81,6 +83,14 @@ def memoize(
     weigh: Callable[[Any], int] | None = None,
     share_errors: bool = False,
     batched: bool = False,
+    store: Location | Store | bool | None = None,
+    version: str | int | None = None,
+    refresh_after: Duration | None = None,
+    stale_if_error: Duration | None = None,
+    jitter: float | None = None,
+    cache_if: Callable[[Any], object] | None = None,
+    max_batch: int | None = None,
+    max_wait: Duration | None = None,
 ) -> Any:
     """Cache a function's results by all that it can see of its arguments.
 
@@ -100,20 +110,21 @@ def memoize(
         the bound. In a bare `@memoize`, it is the function.
     max_bytes : int, optional
         A bound on the memory of keys and results. A larger result is returned without being stored.
-    ttl : float, optional
-        For how many seconds a result is valid, from when it was stored.
+    ttl : float, timedelta or callable, optional
+        For how many seconds a result is valid, from when it was stored. Or `ttl(result)` gives
+        that, and None for ever.
     copy : bool, optional
         By default no caller can change what another gets: containers, records, tensors, frames and
         images are copied for each, and NumPy arrays and large containers are read-only. True gives
         writable copies of all of these. With False callers share one result, whose arrays are
         read-only.
     name : str, optional
-        A label, under which `cachecore.metrics` exports the counts.
+        A label, under which `cachecore.metrics` exports the counts. A store knows the function by it.
     key : callable, optional
         Takes the function's arguments, `self` included, and gives what to match in their place.
     ignore : iterable of str, optional
         The names of parameters that make no difference to the result, such as a logger, or of their
-        attributes, such as "self.client".
+        attributes, such as "self.client". With a store, also those of globals.
     weigh : callable, optional
         Gives the bytes that a result counts for, in place of our own estimate for the entry.
     share_errors : bool, default False
@@ -122,12 +133,30 @@ def memoize(
         Whether the first argument is a batch, whose items are cached one by one. The function gets
         a list or array of the missing ones, and returns a list, array or tensor with a result for
         each. The caller gets a list.
+    store : path, URL, Store or True, optional
+        Where results outlive the process, and are shared with others. True is `Store()`. A result
+        is served only while the code, values, libraries and files that made it are unchanged.
+    version : str or int, optional
+        With a store: code, globals and files are not tracked, and you change this instead.
+    refresh_after : float or timedelta, optional
+        A hit on an older result returns it at once, and starts one rebuild in the background.
+    stale_if_error : float or timedelta, optional
+        For so long after its `ttl`, an old result is served when the rebuild fails.
+    jitter : float, optional
+        Each lifetime is shorter by a random share of up to this, which is under 1.
+    cache_if : callable, optional
+        A result is kept only if `cache_if(result)` is true.
+    max_batch : int, optional
+        The most items that a batched function gets in one call.
+    max_wait : float or timedelta, optional
+        For so long, the misses of concurrent callers are gathered into one batch.
 
     Returns
     -------
     callable
-        A decorator, or with a bare `@memoize` its result: the function with `invalidate`, `stats`,
-        `cache_info`, `cache_clear` and `__wrapped__`.
+        A decorator, or with a bare `@memoize` its result: the function with `invalidate`,
+        `invalidate_where`, `explain`, `resize`, `stats`, `cache_info`, `cache_parameters`,
+        `cache_clear` and `__wrapped__`.
 
     Raises
     ------
@@ -136,8 +165,8 @@ def memoize(
         be a key, such as an iterator, a random generator, or a tensor that needs a gradient or is
         not on the CPU.
     InvalidArgumentError
-        If `maxsize`, `max_bytes` or `ttl` is negative, `ignore` names no parameter, or both `key`
-        and `ignore` are given.
+        If a bound or a time is negative, `ignore` names no parameter, or options contradict each
+        other, as `key` and `ignore` do, or a `refresh_after` beyond the `ttl`.
 
     Examples
     --------
@@ -152,35 +181,33 @@ def memoize(
     array([0, 2, 4])
     """
     is_bare = callable(maxsize) or isinstance(maxsize, classmethod | functools.partialmethod)
-    if copy is not None and not isinstance(copy, bool):
-        raise wrong_type("copy", "True, False or None", copy)
-    if name is not None:
-        check_text(name, "name")
-    check_callable(key, "key", optional=True)
-    check_callable(weigh, "weigh", optional=True)
-    check_flag(share_errors, "share_errors")
-    check_flag(batched, "batched")
-    ignored = as_names(ignore)
-    if key is not None and not all(name.startswith("self.") for name in ignored):
-        raise InvalidArgumentError("give key or ignore, not both: key alone decides what counts")
-    settings = {
-        "maxsize": 1024 if is_bare else as_bound(maxsize, "maxsize"),
-        "max_bytes": as_bound(max_bytes, "max_bytes"),
-        "ttl": as_seconds(ttl, "ttl"),
-        "copy": copy,
-        "name": name,
-        "key": key,
-        "ignore": ignored,
-        "weigh": weigh,
-        "share_errors": share_errors,
-        "batched": batched,
-    }
+    settings = checked(
+        maxsize=1024 if is_bare else maxsize,
+        max_bytes=max_bytes,
+        ttl=ttl,
+        copy=copy,
+        name=name,
+        key=key,
+        ignore=ignore,
+        weigh=weigh,
+        share_errors=share_errors,
+        batched=batched,
+        store=store,
+        version=version,
+        refresh_after=refresh_after,
+        stale_if_error=stale_if_error,
+        jitter=jitter,
+        cache_if=cache_if,
+        max_batch=max_batch,
+        max_wait=max_wait,
+    )
 
     def decorate(function: Any) -> Any:
         if isinstance(function, functools.partialmethod):
             function = _as_function(function)
         _check_function(function)
-        spec = Spec(function, registry.new_token(), settings)
+        stored_as = settings["store"] and (name or name_in_store(function, version is not None))
+        spec = Spec(function, registry.new_token(), settings | {"stored_as": stored_as})
         memoized = spec.make()
         registry.register(spec.token, memoized)
         _core.defer_if_global(memoized)

@@ -8,6 +8,7 @@ from functools import _CacheInfo
 from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, overload
 
 from cachecore._base.stats import Stats
+from cachecore._memoize.explain import Explanation
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -105,6 +106,10 @@ class Memoized(Cached[P, R], Protocol[P, R]):
         (True, False)
         """
 
+    def invalidate_where(self, /, **arguments: Any) -> int: ...
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation: ...
+    def cache_parameters(self) -> dict[str, Any]: ...
+    def resize(self, maxsize: int | None = ..., *, max_bytes: int | None = ...) -> None: ...
     def cache_info(self) -> _CacheInfo:
         """The cache's `hits`, `misses`, `maxsize` and `currsize`, as functools' named tuple."""
 

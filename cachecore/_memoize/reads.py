@@ -5,7 +5,6 @@ that we can't follow, all its attributes count.
 """
 
 import contextlib
-import dis
 import functools
 import itertools
 import types
@@ -13,13 +12,12 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from cachecore._base.bytecode import Access, steps_of, uses_in
 from cachecore._core import Reads
 from cachecore._libraries.own_code import class_data, slot_names
 
 Path = tuple[str, ...]
 
-_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
-_STORES = ("STORE_ATTR", "DELETE_ATTR")
 # What `self(x)`, `self[i]`, `len(self)` and the like call.
 _OPERATORS = ("__call__", "__contains__", "__getitem__", "__iter__", "__len__")
 _MOST_PROPERTIES = 4  # That lead to each other.
@@ -180,39 +178,22 @@ def _is_steady(instance: Any, name: str) -> bool:
 
 def _names_after_super(code: types.CodeType) -> Iterator[str]:
     """The `f` of each `super().f`, and all names if `super()` is used in another way."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = steps_of(code)
     for position, step in enumerate(steps):
-        if step.opname == "LOAD_GLOBAL" and step.argval == "super":
+        if step[:2] == ("LOAD_GLOBAL", "super"):
             for later, following in itertools.pairwise(steps[position:]):
-                if later.opname == "LOAD_SUPER_ATTR":
-                    yield later.argval
+                if later.name == "LOAD_SUPER_ATTR":
+                    yield later.value
                     break
-                if later.opname == "CALL":
-                    yield from [following.argval] if following.opname in _LOADS else code.co_names
+                if later.name == "CALL":
+                    yield from [following.value] if following.name == "LOAD_ATTR" else code.co_names
                     break
 
 
 def _uses(code: types.CodeType, variable: str) -> Iterator[tuple[Path, bool]]:
     """For each use of the variable: the attributes that follow it, and whether the last is set."""
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for position, step in enumerate(steps):
-        if "LOAD_FAST" not in step.opname and step.opname != "LOAD_DEREF":
-            continue
-        # From Python 3.13 on, one step may load two variables, or store one and load another.
-        *earlier, last = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-        if variable in earlier and step.opname.startswith("LOAD"):
-            yield (), False
-        # Loading a cell itself, for a closure, is no use of what is in it.
-        is_cell = "FAST" in step.opname and variable in (*code.co_cellvars, *code.co_freevars)
-        if last != variable or is_cell:
-            continue
-        path, end = [], position + 1
-        while steps[end].opname in _LOADS:
-            path.append(steps[end].argval)
-            end += 1
-        if steps[end].opname == "COPY" and steps[end + 1].opname == "LOAD_ATTR":  # `self.n += 1`
-            yield (*path, steps[end + 1].argval), True
-        elif steps[end].opname in _STORES:
-            yield (*path, steps[end].argval), True
-        elif steps[end].opname != "LOAD_SUPER_ATTR":
-            yield tuple(path), False
+    for use in uses_in(code):
+        is_set = use.access in (Access.ASSIGN, Access.INCREMENT)
+        if use.variable == variable and not use.is_global and (use.path or not is_set):
+            names = tuple(itertools.takewhile(lambda step: isinstance(step, str), use.path))
+            yield names, is_set and names == use.path

@@ -35,11 +35,24 @@ def as_names(ignore: object) -> tuple[str, ...]:
 class Parameters:
     """A function's parameters, and those of them and of their attributes that are ignored."""
 
-    def __init__(self, function: Any, ignore: tuple[str, ...]) -> None:
+    def __init__(self, function: Any, ignore: tuple[str, ...], has_store: bool = False) -> None:
         # A wrapper may pass its arguments on in another way than it got them.
         self._own = _signature_of(function, follow_wrapped=False)
         self._shown = _signature_of(function, follow_wrapped=True)
         self.first = next((p.name for p in _listed(self._shown) if p.kind not in _STARS), "")
+        self.names = [p.name for p in _listed(self._shown)]
+        # With a store, the rest name globals and variables of closures.
+        self.ignored_variables = frozenset(
+            path
+            for path in (tuple(name.split(".")) for name in ignore if has_store)
+            if path[0] not in self.names and all(map(str.isidentifier, path))
+        )
+        takes_any = Parameter.VAR_KEYWORD in [p.kind for p in _listed(self._shown)]
+        ignore = tuple(
+            name
+            for name in ignore
+            if tuple(name.split(".")) not in self.ignored_variables or (takes_any and "." not in name)
+        )
         self.ignored = {self._checked_name(name) for name in ignore if "." not in name}
         self.ignored_paths: dict[str, list[tuple[str, ...]]] = {}
         for name, *path in (name.split(".") for name in ignore if "." in name):
@@ -47,12 +60,21 @@ class Parameters:
             if name not in (*named, self.first) or not all(map(str.isidentifier, path)):
                 raise self._unknown(".".join([name, *path]))
             self.ignored_paths.setdefault(name, []).append(tuple(path))
+        own = [p for p in _listed(self._own) if p.kind not in _STARS]
+        self._positional = [p.name for p in own if p.kind != p.KEYWORD_ONLY]
+        self._keywords = {p.name for p in own if p.kind != p.POSITIONAL_ONLY}
+        self._defaults = {
+            p.name: p.default for p in own if p.default is not p.empty and _is_constant(p.default)
+        }
 
-    def call_signatures(self) -> tuple[CallSignature, CallSignature]:
+    def call_signatures(self, stand_in: Any = None) -> tuple[CallSignature, CallSignature]:
         """How to key the calls: as they are, and as a method's, without the instance."""
         named = [p for p in _listed(self._own) if p.kind not in _STARS]
         takes_instance = bool(named) and named[0].kind != Parameter.KEYWORD_ONLY
-        return self._call_signature(named), self._call_signature(named[takes_instance:])
+        return (
+            self._call_signature(named, stand_in),
+            self._call_signature(named[takes_instance:], stand_in),
+        )
 
     def check_call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Raise `TypeError` if the function could not be called with these."""
@@ -60,12 +82,41 @@ class Parameters:
             self._own.bind(*args, **kwargs)
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """A call's arguments that are not ignored."""
-        names = [p.name for p in _listed(self._own) if p.kind < Parameter.VAR_POSITIONAL]
-        given = dict(zip(names, args, strict=False)) | kwargs
-        if "*" not in self.ignored:
-            given.setdefault("*args", args[len(names) :])
-        return {name: value for name, value in given.items() if name not in self.ignored}
+        """A call's arguments that are not ignored, with its constant defaults.
+
+        What is left over is under "*args", and the order of its keywords under "**kwargs".
+        """
+        named = dict(zip(self._positional, args, strict=False))
+        given, left_over = self._defaults | named, []
+        if len(args) > len(named) and "*" not in self.ignored:
+            given["*args"] = args[len(named) :]
+        for name, value in kwargs.items():
+            if name in self._keywords and name not in named:
+                given[name] = value
+            elif name in self._positional:  # It is given twice, or is meant for `**kwargs`.
+                given[f"**{name}"] = value
+            elif "**" not in self.ignored and name not in self.ignored:
+                given[name] = value
+                left_over.append(name)
+        if len(left_over) > 1:
+            given["**kwargs"] = tuple(left_over)
+        for name in self.ignored:
+            given.pop(name, None)
+        return given
+
+    def check_matched(self, name: str) -> None:
+        """Raise `TypeError` unless calls are matched by an argument of that name."""
+        own = _listed(self._own)
+        if name in self._positional or name in self._keywords:
+            problem = "is ignored" if name in self.ignored else None
+        elif name in self.names and name not in [p.name for p in own]:
+            problem = "is behind a wrapper that may move it"
+        elif Parameter.VAR_KEYWORD not in [p.kind for p in _listed(self._shown)]:
+            problem = f"is none of its parameters: {', '.join(self.names)}"
+        else:
+            problem = None if self.ignored.isdisjoint(("**", name)) else "is ignored"
+        if problem is not None:
+            raise TypeError(f"calls can't be selected by {name!r}, which {problem}")
 
     def _checked_name(self, name: str) -> str:
         for parameter in _listed(self._own):
@@ -84,7 +135,7 @@ class Parameters:
             f"ignore names {name!r}, but the function's parameters are: {known}"
         )
 
-    def _call_signature(self, named: list[Parameter]) -> CallSignature:
+    def _call_signature(self, named: list[Parameter], stand_in: Any) -> CallSignature:
         defaults = {
             p.name: p.default
             for p in named
@@ -97,6 +148,7 @@ class Parameters:
             sum(p.kind != p.KEYWORD_ONLY for p in named),
             self.ignored,
             self.ignored_paths,
+            stand_in,
         )
 
 

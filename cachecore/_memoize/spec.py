@@ -5,27 +5,33 @@ import inspect
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cachecore import _core
+from cachecore._base.call import Call
+from cachecore._base.lifetimes import Lifetimes
 from cachecore._builds.detached import is_async
 from cachecore._libraries.own_code import claim_package_of, is_own
 from cachecore._memoize.advice import Advisor
+from cachecore._memoize.batcher import Batcher
+from cachecore._memoize.explain import Explanation, explain
+from cachecore._memoize.job import Job
+from cachecore._memoize.options import DEFAULTS
 from cachecore._memoize.reads import MethodReads
+from cachecore._memoize.refresh import Refresh
+from cachecore._memoize.selection import invalidate_where
 from cachecore._memoize.signatures import Parameters
 from cachecore._process import registry
 
+if TYPE_CHECKING:
+    from cachecore._store.function import StoredFunction
+    from cachecore._store.keeper import Keeper
+    from cachecore._store.tracker import Tracker
+
 _SCRIPTS = ("__main__", "__mp_main__")
 _PORTABLE = "._portable"
-_FUNCTION_OPTIONS = ("key", "weigh")
-# What the pickles of earlier releases lack.
-_ADDED_SETTINGS: dict[str, Any] = {
-    "key": None,
-    "ignore": (),
-    "weigh": None,
-    "share_errors": False,
-    "batched": False,
-}
+_FUNCTION_OPTIONS = ("key", "weigh", "ttl", "cache_if")
+_OF_LIFETIMES = ("refresh_after", "stale_if_error", "jitter")
 
 
 class Spec:
@@ -35,11 +41,12 @@ class Spec:
         claim_package_of(function)
         self.function = function
         self.token = token
-        self.settings = settings
+        self.settings = settings = dict(settings)
+        self.stored_as: str | None = settings.pop("stored_as", None)
         self.is_async = is_async(function)
         self.qualname: str = getattr(function, "__qualname__", "").removesuffix(_PORTABLE)
-        parameters = Parameters(function, settings["ignore"])
-        self.signature, self.method_signature = parameters.call_signatures()
+        has_store = settings["store"] is not None
+        parameters = self.parameters = Parameters(function, settings["ignore"], has_store)
         self.check_call = parameters.check_call
         # Under @property or @classmethod, nothing else tells us that this is a method.
         self.is_in_class = self.qualname.split(".")[-2:-1] not in ([], ["<locals>"])
@@ -49,8 +56,70 @@ class Spec:
         method = function if self.bound_to is None else function.__func__
         self.reads_of = MethodReads(method, parameters.ignored_paths.get(parameters.first, ())).of
         self.advisor = Advisor(self.qualname or repr(function), parameters)
+        self.batch_name = next((n for n in parameters.names if n not in ("self", "cls")), "items")
+        self.lifetimes = Lifetimes(settings)
+        self.has_lifetimes = callable(settings["ttl"]) or (
+            any(settings[name] is not None for name in _OF_LIFETIMES)
+            or (has_store and settings["ttl"] is not None)
+        )
+        self._declares_files = "depends_on" in getattr(_code_of(function), "co_names", ())
+        self.has_job = self.has_lifetimes or self._declares_files or any(
+            settings[name] is not None for name in ("store", "cache_if", "max_batch", "max_wait")
+        )
+        self.stored: StoredFunction | None = None
+        if has_store:
+            from cachecore._store.function import StoredFunction  # It brings NumPy.
+
+            self.stored = StoredFunction(self.tracker, settings, self.stored_as or "", self.lifetimes)
+        stand_in = self.tracker.stand_in if has_store else None
+        self.signature, self.method_signature = parameters.call_signatures(stand_in)
         self.arrived_with: registry.Stamp | None = None
         self.followed: tuple[str, int] | None = None  # See `_follow`.
+
+    @functools.cached_property
+    def tracker(self) -> "Tracker":
+        from cachecore._store.tracker import Tracker
+
+        settings = self.settings
+        tracks = settings["version"] is None
+        return Tracker(self.function, self.parameters, settings["key"], self.batch_name, tracks)
+
+    @functools.cached_property
+    def batcher(self) -> Batcher:
+        return Batcher(self.function, self.settings, self.is_async)
+
+    # The engine calls these.
+
+    def job_for(self, cache: Any, args: Any, kwargs: Any, place: Any, batch: Any) -> Any:
+        call = Call(args, kwargs, place)
+        job = Job(self, cache, call if place is None else call.with_batch(batch))
+        return job.arun if self.is_async else job.run
+
+    def keeper_for(self, cache: Any, call: Call, is_refresh: bool) -> "Keeper | None":
+        if self.stored is not None:
+            return self.stored.keeper_for(cache, call, is_refresh, self.is_async)
+        is_tracked = _core.tracking_recorder() is not None
+        if is_tracked or self._declares_files:
+            from cachecore._store.keeper import MemoryKeeper
+
+            return MemoryKeeper(self.tracker, call, is_tracked, self._declares_files)
+        return None
+
+    def refresh(
+        self, cache: Any, due: Any, args: Any, kwargs: Any, place: Any = None, batch: Any = None
+    ) -> None:
+        call = Call(args, kwargs, place)
+        Refresh(self, cache, due).start(call if batch is None else call.with_batch(batch))
+
+    def forget_stored(self, cache: Any, args: Any, kwargs: Any) -> bool:
+        call = Call(args, kwargs, cache._batch_place(args, kwargs))
+        return self.stored is not None and self.stored.forget(call)
+
+    def invalidate_where(self, memoized: Any, arguments: dict[str, Any]) -> int:
+        return invalidate_where(self, memoized, arguments)
+
+    def explain(self, cache: Any, args: Any, kwargs: Any) -> Explanation:
+        return explain(self, cache, Call(args, kwargs, cache._batch_place(args, kwargs)))
 
     def is_defined_in(self, owner: type) -> bool:
         return not inspect.ismethod(self.function) and (
@@ -88,7 +157,7 @@ class Spec:
         return functools.update_wrapper(wrapper, self.function, updated=())
 
     def reduce(self, memoized: Any) -> str | tuple[Any, ...]:
-        function, settings = self.function, dict(self.settings)
+        function, settings = self.function, self.settings | {"stored_as": self.stored_as}
         if _look_up(getattr(function, "__module__", ""), self.qualname) is memoized:
             if function.__module__ not in _SCRIPTS:
                 if memoized._removals() == 0:
@@ -101,6 +170,10 @@ class Spec:
             for option in _FUNCTION_OPTIONS:
                 settings[option] = getattr(memoized, f"_portable_{option}", settings[option])
         return _restore, (self.token, function, settings, _stamp_of(memoized))
+
+
+def _code_of(function: Any) -> Any:
+    return getattr(getattr(function, "__wrapped__", function), "__code__", None)
 
 
 def _own_instance_of(function: Any) -> Any:
@@ -126,7 +199,7 @@ def _restore(
     if getattr(_look_up(module, qualname), "_portable", None) is function:
         # It came by name, and this process ran the script too.
         return _follow(module, qualname, stamp and (registry.maker_of(token), stamp[0]))
-    spec = Spec(function, token, _ADDED_SETTINGS | settings)
+    spec = Spec(function, token, DEFAULTS | settings)
     spec.arrived_with = stamp
     memoized = registry.find_or_restore(token, stamp, spec.make, _stamp_of)
     if memoized._spec.function is function or registry.is_original(token, memoized):
@@ -143,7 +216,7 @@ def _follow(module: str, qualname: str, sent: tuple[str, int] | None) -> Any:
         spec = memoized._spec
         # A forked worker starts out with its parent's count.
         if sent != (spec.followed or (sent[0], memoized._removals())):
-            memoized.cache_clear()
+            memoized._clear_memory()
         spec.followed = sent
     return memoized
 

@@ -16,7 +16,9 @@ cdef double as_duration(object seconds, str argument) except -1:
     if type(seconds) is not float and (
         type(seconds) is bool or not isinstance(seconds, numbers.Real)
     ):
-        raise wrong_type(argument, "a number of seconds", seconds)
+        if not isinstance(seconds, datetime.timedelta):
+            raise wrong_type(argument, "a number of seconds", seconds)
+        seconds = seconds.total_seconds()
     if not seconds >= 0:
         raise InvalidArgumentError(f"{argument} must be 0 or more, not {seconds}")
     return min(seconds, 1e300)

@@ -154,6 +154,13 @@ cdef class MappingCache(CacheBase):
         leave_expired_to_background(self.table)
         table_clear(self.table)
 
+    def _scan(self, uint64_t cursor):
+        # Some keys, those being built among them, and the next cursor.
+        return [parts[0] for _, parts in scan_keys(self.table, &cursor)], cursor
+
+    def _resize(self, maxsize, max_bytes):
+        table_resize(self.table, maxsize, max_bytes, self.weighs)
+
     def get_or_create(self, key, create_fn, *, ttl=...):
         """The value for a key, which is built and stored if it has none.
 

@@ -1,7 +1,7 @@
 # Declarations of the C that the other parts use. Objects go as PyObject* where no GIL is held.
 
 cimport cython
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from cpython.dict cimport PyDict_Next
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -13,7 +13,7 @@ from libc.stdint cimport (
 )
 # Under a lock, allocate with these: tracemalloc's hooks on Python's allocators take the GIL.
 from libc.stdlib cimport calloc, free, malloc, qsort, realloc
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset, strcmp
 
 ctypedef int (*Comparison)(const void*, const void*) noexcept nogil
 ctypedef object (*Vectorcall)(object, PyObject**, size_t, PyObject*)
@@ -75,6 +75,17 @@ cdef extern from "Python.h":
     int PyErr_WarnEx(object, const char*, Py_ssize_t) except -1
     int PyIter_Send(object, object, PyObject**) except -1
     void Py_LeaveRecursiveCall()
+    int PyContextVar_Get(object, PyObject*, PyObject**) except -1
+    object PyErr_SetFromErrno(object)
+    PyObject* PyFunction_GET_CODE(object)
+    PyObject* PyFunction_GET_DEFAULTS(object)
+    PyObject* PyFunction_GET_KW_DEFAULTS(object)
+    bint PyFunction_Check(object)
+    bint PyModule_Check(object)
+    bint PyCell_Check(object)
+    PyObject* PyModule_GetDict(object)
+    void* PyInterpreterState_Get()
+    int PySys_AddAuditHook(int (*)(const char*, PyObject*, void*) except -1, void*) except -1
 
 cdef extern from "platform.h" nogil:
     const uint32_t pf_generation
@@ -124,6 +135,11 @@ cdef extern from "thread.h" nogil:
     bint pf_thread_was_left_in_parent(uint32_t)
     int pf_watch_forks(void (*then)() noexcept nogil)
     int pf_around_forks(void (*before)() noexcept nogil, void (*in_parent)() noexcept nogil)
+
+cdef extern from "files.h" nogil:
+    bint pf_ends_at(int descriptor, int64_t offset)
+    void* pf_map(int descriptor, size_t size)
+    void pf_unmap(void*, size_t size)
 
 cdef extern from "stack.h":
     const size_t PF_STACK_FOR_BUILD, PF_STACK_FOR_DISPOSE

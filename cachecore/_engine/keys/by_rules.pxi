@@ -25,6 +25,7 @@ cdef int key_add_compound(Key* key, object value, Scheme scheme, str argument,
     cdef Py_ssize_t size = key.size
     cdef uint64_t hash_ = key.hash
     cdef Walk walk
+    cdef bint has_queue
     memset(&walk, 0, sizeof(walk))
     walk.ignored = NULL if ignored is None else <PyObject*>ignored
     key.walk = &walk
@@ -39,10 +40,14 @@ cdef int key_add_compound(Key* key, object value, Scheme scheme, str argument,
     except Unkeyable as error:
         raise refusal(argument, value, error.args[0], error.args[1]) from None
     finally:
-        key.walk = NULL
+        key.walk, has_queue = NULL, walk.queue != NULL
         walk_free(&walk)
     key.has_state |= walk.has_state
-    return key_compact(key, size) if key.size - size > WORTH_COMPACTING else 0
+    if key.size - size > (WORTH_SHARING if key.is_shared else WORTH_COMPACTING):
+        key_compact(key, size)
+    if has_queue or key.size > size + 1 and key.parts[size] != <PyObject*>OPEN:
+        key_delimit(key, size)
+    return 0
 
 
 cdef inline int key_add_walked(Key* key, object value, Scheme scheme, str argument) except -1:
@@ -50,12 +55,15 @@ cdef inline int key_add_walked(Key* key, object value, Scheme scheme, str argume
     return 0 if key.walk.queue == NULL else key_add_queued(key, argument)
 
 
-def held_hash(value):
-    """A number that changes along with the value. It refuses nothing, as inside an instance."""
+cpdef uint64_t held_hash(object value, dict ignored=None) except? 0:
+    """A number that changes along with the value. It refuses nothing, as inside an instance.
+
+    `ignored` has the names of attributes that don't count, by the id of their object.
+    """
     cdef Key key
     key_init(&key)
     try:
-        key_add_compound(&key, value, HELD, "a value", None)
+        key_add_compound(&key, value, HELD, "a value", ignored)
         key_finish(&key)
         return key.hash
     finally:

@@ -3,6 +3,7 @@
 
 cdef enum:
     WORTH_COMPACTING = 1024  # Parts of one argument.
+    WORTH_SHARING = 16       # The same for one that all the items of a batch have.
     LONG_TEXT_BYTES = 256    # A longer string stays a part: that is compared by identity first.
     COMPACTING_BUFFER = 1 << 16
 

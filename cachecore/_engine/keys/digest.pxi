@@ -1,4 +1,5 @@
-# What stands for a large content in a key: its 128-bit XXH3, seeded anew in each process.
+# What stands for a large content in a key: its 128-bit XXH3, seeded anew in each process. While a
+# store's key is made, `digest_algorithm` has one that gives the same everywhere.
 
 cdef enum:
     CHEAPER_TO_COPY = 448  # Up to here, bytes come from a pool and cost less than a memoryview.
@@ -7,20 +8,24 @@ cdef enum:
 
 cdef object DIGEST_SEED = int.from_bytes(os.urandom(8))
 cdef object xxh3_digest = xxhash.xxh3_128_digest
+cdef object algorithm_variable = contextvars.ContextVar("cachecore.digest", default=None)
+digest_algorithm = algorithm_variable
 
 
 def new_hasher():
     """For content that comes in pieces: it has `update(piece)` and `digest()`."""
-    return xxhash.xxh3_128(seed=DIGEST_SEED)
+    algorithm = value_of(algorithm_variable)
+    return xxhash.xxh3_128(seed=DIGEST_SEED) if algorithm is None else algorithm()
 
 
 cpdef bytes digest_of_bytes(object buffer):
-    return xxh3_digest(buffer, DIGEST_SEED)
+    algorithm = value_of(algorithm_variable)
+    return xxh3_digest(buffer, DIGEST_SEED) if algorithm is None else algorithm(buffer).digest()
 
 
 cpdef bytes digest_at(size_t address, Py_ssize_t size):
     """The digest of memory that the caller keeps alive."""
-    return xxh3_digest(bytes_at(<char*>address, size), DIGEST_SEED)
+    return digest_of_bytes(bytes_at(<char*>address, size))
 
 
 cdef inline object bytes_at(char* data, Py_ssize_t size):

@@ -12,7 +12,9 @@ cdef object KEYWORDS = object()                # Before the name of a keyword ar
 cdef object OMITTED = object()                 # In place of an argument that was left out.
 cdef object IGNORED = object()                 # In place of one that doesn't count.
 cdef object NODE = object()                    # Before the number of a record in a graph.
-cdef tuple MARKERS = (OPEN, CLOSE, KEYWORDS, OMITTED, IGNORED, NODE)
+cdef object BEGIN = object(), END = object()   # Around an argument that has no other delimiters.
+cdef object RENEWAL = object()                 # Ends the key of a result's replacement.
+cdef tuple MARKERS = (OPEN, CLOSE, KEYWORDS, OMITTED, IGNORED, NODE, BEGIN, END, RENEWAL)
 cdef object marker
 for marker in MARKERS:
     py_make_immortal(marker)
@@ -46,7 +48,9 @@ cdef struct Key:
     bint compared         # Entries linked up to `compared_to` have been found to differ.
     uint32_t compared_to
     bint has_state        # It describes an object that a call may well change, such as a model.
+    bint is_due           # What it found is old enough to be refreshed.
     bint pins_models      # A model counts by its identity too.
+    bint is_shared        # Its parts go into many entries, so fewer are worth compacting.
     uint64_t attributes   # The hash of the attributes of instances, until `key_finish`. Or 0.
     double seconds        # What reading the attributes of instances took, if it `has_state`.
     Walk* walk            # While one of memoize's arguments is being added.
@@ -76,7 +80,7 @@ cdef inline void key_view(Key* key, PyObject** parts, Py_ssize_t size,
 cdef inline void key_init(Key* key) noexcept nogil:
     key_view(key, key.inline, 0, 0)
     key.room = INLINE_PARTS
-    key.has_state = key.pins_models = False
+    key.has_state = key.is_due = key.pins_models = key.is_shared = False
     key.attributes, key.seconds = 0, 0
     key.walk = NULL
 
@@ -165,6 +169,14 @@ cdef int key_push_address(Key* key, object part) except -1:
     address = id(part)
     key_append(key, <PyObject*>address)
     return key_push_identity(key, part)
+
+
+cdef int key_delimit(Key* key, Py_ssize_t start) except -1:
+    # Puts BEGIN and END around the parts from there on. They have no share in the hash.
+    key_append(key, <PyObject*>BEGIN)
+    memmove(key.parts + start + 1, key.parts + start, (key.size - start - 1) * sizeof(PyObject*))
+    key.parts[start] = <PyObject*>BEGIN
+    return key_append(key, <PyObject*>END)
 
 
 cdef list key_parts(Key* key):

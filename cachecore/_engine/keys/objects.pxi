@@ -25,11 +25,12 @@ cdef class AttributeKey:
     class's attributes that do.
     """
 
-    cdef Matching matching
-    cdef bint has_state
+    cdef readonly Matching matching
+    cdef readonly bint has_state
     cdef tuple slots
     cdef frozenset left_out
-    cdef object more, check, class_data
+    cdef readonly object more, check
+    cdef object class_data
     cdef uint8_t traits     # What the rule was chosen by, or 0 until it is first used.
     cdef tuple class_names  # What `class_data` gave for the class's version, after that version.
 

@@ -34,7 +34,7 @@ class Unkeyable(Exception):
 cdef class OwnEquality:
     """In what a rule gives for a key, marks a value that is matched by its `==` alone."""
 
-    cdef object value
+    cdef readonly object value
 
     def __cinit__(self, value):
         self.value = value
@@ -44,7 +44,7 @@ cdef class OwnEquality:
 cdef class Identity:
     """In what a rule gives for a key, marks a value that matches only itself."""
 
-    cdef object value
+    cdef readonly object value
 
     def __cinit__(self, value):
         self.value = value

@@ -12,16 +12,20 @@ cdef class CallSignature:
     cdef Py_ssize_t positional
     cdef frozenset ignored  # Names. "*" and "**" stand for all that is left over of each kind.
     cdef dict ignored_paths  # By a parameter's name, tuples of the names that lead to an attribute.
+    # For a function with a store: `stand_in(value, label, name)` gives the digest that stands for
+    # an argument. Otherwise None.
+    cdef object stand_in
 
     def __cinit__(self, names, defaults, Py_ssize_t positional_only, Py_ssize_t positional,
-                  ignored=(), ignored_paths=None):
+                  ignored=(), ignored_paths=None, stand_in=None):
         self.names = tuple(names)
         self.labels = tuple([f"argument {name!r}" for name in self.names])
         self.defaults = tuple([defaults.get(name, OMITTED) for name in self.names])
         self.positions = {name: i for i, name in enumerate(self.names) if i >= positional_only}
         self.positional = max(0, min(positional, len(self.names)))
         self.ignored_paths = ignored_paths or {}
-        self.ignored = frozenset(ignored) if ignored or ignored_paths else None
+        self.ignored = frozenset(ignored) if ignored or ignored_paths or stand_in else None
+        self.stand_in = stand_in
 
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
@@ -40,10 +44,20 @@ cdef class CallSignature:
         if not pf_likely(self.ignored is None):
             if self.names[i] in self.ignored:
                 return key_push_identity(key, IGNORED)
+            if self.stand_in is not None:
+                return self.add_value(key, <object>value, self.labels[i], self.names[i])
             if self.names[i] in self.ignored_paths:
                 ignored = ends_of_paths(<object>value, self.ignored_paths[self.names[i]])
                 return key_add_compound(key, <object>value, ARGUMENT, self.labels[i], ignored)
         return key_add_argument(key, <object>value, <str>py_tuple_items(<PyObject*>self.labels)[i])
+
+    cdef inline int add_value(self, Key* key, object value, str label, str name=None) except -1:
+        if pf_likely(self.stand_in is None) or is_atom(value) or (
+            pf_load8(&numpy_loaded) and np_is_plain_array(value) and np_has_dense_dtype(value)
+        ):
+            return key_add_argument(key, value, label)
+        key_own(key)
+        return key_push_digest(key, self.stand_in(value, label, name))
 
     cdef int add_any_call(self, Key* key, PyObject** args, Py_ssize_t count,
                           PyObject* keywords) except -1:
@@ -79,7 +93,7 @@ cdef class CallSignature:
         return 0
 
     cdef inline int add_left_over(self, Key* key, object value, object place) except -1:
-        return key_add_argument(key, value, "" if is_atom(value) else f"argument {place!r}")
+        return self.add_value(key, value, "" if is_atom(value) else f"argument {place!r}")
 
     cdef bint ignores_position(self, Py_ssize_t i) except -1:
         return self.ignored is not None and (
@@ -107,8 +121,8 @@ cdef class CallSignature:
         return kept
 
 
-cdef dict ends_of_paths(object value, object paths):
-    # The last name of each path of attributes, in sets by the id of the object that has it.
+cpdef dict ends_of_paths(object value, object paths):
+    """The last name of each path of attributes, in sets by the id of the object that has it."""
     cdef dict names = {}
     for path in paths:
         owner = value

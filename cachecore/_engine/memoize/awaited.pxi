@@ -53,9 +53,9 @@ cdef class MemoizedLookup(AwaitedLookup):
         try:
             self.memoized.add_call(&key, args, count, keywords)
             found = try_usable_hit(table, &key)
-            stored = None if found == NULL else py_steal(found)
-            if key.has_state:
-                self.memoized.note_lookup(&key, found != NULL, args, count, keywords)
+            stored = ABSENT if found == NULL else py_steal(found)
+            if key.has_state | key.is_due:
+                self.memoized.note_lookup(&key, stored, args, count, keywords)
             if pf_likely(found != NULL):
                 return self.memoized.for_caller(stored, self.memoized.instance_in(args))
             self.miss = self.call_for(&key).arun([new_claim(table, &key)], [None])
@@ -96,26 +96,26 @@ cdef class AsyncCall(MemoizedMiss):
     async def create(self):
         # Other tasks may run before the function begins, and do before it ends.
         cdef bint is_stale = self.arguments_changed()
-        result = await PyObject_Vectorcall(
-            self.cache.function, self.args(), self.count(), self.keywords()
-        )
+        built = await self.cache.build(self.args(), self.count(), self.keywords())
+        result = result_in(built)
         if is_stale or self.arguments_changed():
-            return result, CHANGED_ARGUMENTS
+            return built, CHANGED_ARGUMENTS
         if is_atom(result):
-            return result, result
+            return built, result
         # Before another task can run, since the function's next call may write to the same buffer.
-        return result, self.cache.protected(result, self.args(), self.count(), self.keywords())
+        return built, self.cache.protected(result, self.args(), self.count(), self.keywords())
 
     cdef list store(self, list claims, object results):
         cdef KeyClaim claim = claims[0]
         cdef int64_t weight
-        result, stored = results
+        built, stored = results
+        result = result_in(built)
+        stored = self.cache.settled(&claim.claim, stored, built)
         if type(stored) is Unstored:
-            self.cache.note_unstored(&claim.claim, stored)
             return [result]
         instance = self.cache.instance_in(self.args())
         stored = self.cache.weighed(result, stored, instance, claim.claim.entry, &weight)
-        return [first_if_usable(claim.publish(stored, weight), stored)]
+        return [publish_result(self.table, &claim.claim, stored, weight)]
 
     cdef bint arguments_changed(self) except -1:
         cdef Key then

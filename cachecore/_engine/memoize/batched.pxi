@@ -1,9 +1,6 @@
 # One call of a function under `memoize(batched=True)`. Each item of its first argument has an entry
 # of its own, whose key is that of the other arguments and then the item.
 
-cdef enum:
-    WORTH_SHARING = 16  # Parts for the other arguments. More are compacted, for all items to share.
-
 
 @cython.final
 @cython.internal
@@ -20,7 +17,9 @@ cdef class BatchedCall(MemoizedMiss):
         cdef CallSignature signature = cache.signature
         self.cache, self.args, self.kwargs = cache, args, kwargs
         # An instance's own signature leaves out `self`, but that of a class method has `cls`.
-        cdef Py_ssize_t named = cache.method is None and len(args) > 0 and isinstance(args[0], type)
+        cdef Py_ssize_t named = cache.method is None and (
+            cache.takes_self or len(args) > 0 and isinstance(args[0], type)
+        )
         self.place = named if cache.method is None else 1
         if len(args) > self.place:
             batch = args[self.place]
@@ -47,6 +46,11 @@ cdef class BatchedCall(MemoizedMiss):
             PF_STACK_FOR_BUILD,
         )
 
+    cdef object build(self, object given):
+        if not self.cache.needs_job():
+            return self.call_with(self.cache.function, given)
+        return self.cache.run_job(self.args, self.kwargs, self.place, given)
+
     cdef tuple arguments_with(self, object first):
         if type(self.place) is str:
             return (*self.args, *{**self.kwargs, self.place: first}.values())
@@ -60,43 +64,48 @@ cdef class BatchedCall(MemoizedMiss):
         cdef uint64_t hash_, attributes
         cdef PyObject** args
         cdef PyObject* keywords
-        cdef list found = []
+        cdef list found = [], due = []
         key_init(&key)
         key_own(&key)
+        key.is_shared = True
         try:
             values, names = self.arguments_with(None), tuple(self.kwargs)
             args, keywords = py_tuple_items(<PyObject*>values), <PyObject*>names
             self.cache.add_state(&key, args, len(self.args))
-            size = key.size
             if self.cache.key_function is None:
                 self.cache.add_arguments(&key, args, len(self.args), keywords)
-                if key.size - size > WORTH_SHARING:
-                    key_compact(&key, size)
-            size, hash_, attributes = key.size, key.hash, key.attributes
+            size, hash_, attributes, key.is_shared = key.size, key.hash, key.attributes, False
             for i, item in enumerate(self.items):
                 key_rewind(&key, size, hash_)
                 key.attributes = attributes
                 if self.cache.key_function is None:
-                    key_add_argument(&key, item, "an item of the batch")
+                    self.cache.signature.add_value(&key, item, "an item of the batch")
                 else:
                     chosen = self.call_with(self.cache.key_function, item)
-                    key_add_argument(&key, chosen, "what key= returned")
+                    self.cache.signature.add_value(&key, chosen, "what key= returned")
                 key_finish(&key)
                 self.has_instances |= key.attributes != 0
                 if keys_only:
                     found.append(new_claim(self.cache.table, &key))
                 else:
-                    key.unsure = key.compared = False
+                    key.unsure = key.compared = key.is_due = False
                     found.append(
                         value_or_gap(
                             try_usable_hit(self.cache.table, &key), self.cache.table, &key, item,
                             i, self.claims,
                         )
                     )
+                    if key.is_due and outcome_of(found[i]).take_turn():
+                        due.append(i)
+            if due:
+                self.cache.spec.refresh(
+                    self.cache, [outcome_of(found[i]) for i in due], self.args, self.kwargs,
+                    self.place, self.batch_of(due),
+                )
             if key.has_state and not keys_only:
                 self.may_change = True
                 hit = len(self.claims) < len(self.items)
-                self.cache.note_lookup(&key, hit, args, len(self.args), keywords)
+                self.cache.note_keying(&key, hit, args, len(self.args), keywords)
         finally:
             key_free(&key)
         return found
@@ -107,7 +116,7 @@ cdef class BatchedCall(MemoizedMiss):
 
     def create(self, list positions not None):
         given = self.batch_of(positions)
-        result = self.call_with(self.cache.function, given)
+        result = self.build(given)
         is_stale = self.may_change and self.arguments_changed()
         return self.take_apart(result, positions, given, is_stale)
 
@@ -115,7 +124,7 @@ cdef class BatchedCall(MemoizedMiss):
         # Other tasks may run before the function begins, and do before it ends.
         cdef bint is_stale = self.arguments_changed()
         given = self.batch_of(positions)
-        result = await self.call_with(self.cache.function, given)
+        result = await self.build(given)
         return self.take_apart(result, positions, given, is_stale or self.arguments_changed())
 
     cdef bint starts_eagerly(self) except -1:
@@ -144,35 +153,31 @@ cdef class BatchedCall(MemoizedMiss):
     cdef tuple take_apart(self, object batch, list positions, object given, bint is_stale):
         # The results, and what to store for each. That is copied before another task can run, since
         # the function's next call may write to the same buffer.
-        if not (isinstance(batch, list) or is_tensor(batch)):
-            if is_coroutine(batch):
-                batch.close()
-            raise wrong_type("what a batched function returns", "a list, array or tensor", batch)
         cdef list items = [self.items[i] for i in positions]
-        check_order(items, given, "the batched function")
-        cdef list rows = split_batch(batch, len(items), "the batched function")
+        cdef list rows = rows_of_batch(batch, items, given)
         if is_stale:
             return rows, [CHANGED_ARGUMENTS] * len(rows)
         others = self.other_arguments()
-        return rows, [self.protected(row, item, others) for row, item in zip(rows, items)]
+        return rows, [
+            self.protected(result_in(row), item, others) for row, item in zip(rows, items)
+        ]
 
     cdef list store(self, list claims, object results):
         cdef KeyClaim claim
         cdef int64_t weight
-        cdef list rows, to_store, ready = []
-        rows, to_store = results
+        cdef list built, to_store, rows, ready = []
+        built, to_store = results
+        rows = [result_in(row) for row in built]
         for i, claim in enumerate(claims):
-            if type(to_store[i]) is not Unstored:
+            stored = self.cache.settled(&claim.claim, to_store[i], built[i])
+            if type(stored) is not Unstored:
                 stored = self.cache.weighed(
-                    result_of(to_store[i]), to_store[i], self.instance(), claim.claim.entry, &weight
+                    result_of(stored), stored, self.instance(), claim.claim.entry, &weight
                 )
                 ready.append((i, stored, weight))
         # Only now, so that a failure stores nothing.
         for i, stored, weight in ready:
-            rows[i] = first_if_usable((<KeyClaim>claims[i]).publish(stored, weight), stored)
-        for claim, stored in zip(claims, to_store):
-            if type(stored) is Unstored:
-                self.cache.note_unstored(&claim.claim, stored)
+            rows[i] = publish_result(self.table, &(<KeyClaim>claims[i]).claim, stored, weight)
         return rows
 
     cdef list other_arguments(self):

@@ -21,8 +21,8 @@ cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject
             stored = py_steal(found)
         else:
             try:
-                result = call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
-                stored = memoize_steps.store(self, args, count, keywords, &miss, result)
+                built = self.build(args, count, keywords)
+                stored = memoize_steps.store(self, args, count, keywords, &miss, built)
             except Exception as error:
                 claim_fail(self.table, &miss.claim, error)
                 raise
@@ -42,11 +42,9 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
     try:
         (<Memoized>memoized).add_call(&key, args, PyVectorcall_NARGS(count), keywords)
         found = try_usable_hit(table, &key)
-        if key.has_state:
-            _held = None if found == NULL else py_steal(found)  # In case of a warning that raises.
-            (<Memoized>memoized).note_lookup(
-                &key, found != NULL, args, PyVectorcall_NARGS(count), keywords
-            )
+        if key.has_state | key.is_due:
+            held = ABSENT if found == NULL else py_steal(found)  # In case of a warning that raises.
+            (<Memoized>memoized).note_lookup(&key, held, args, PyVectorcall_NARGS(count), keywords)
             if found != NULL:
                 incref(found)
         if pf_likely(found != NULL):
@@ -72,34 +70,28 @@ cdef PyObject* wait_or_claim(Table* table, Key* key, Claim* claim) except? NULL:
 
 
 cdef object store_result(object memoized, PyObject** args, size_t count, PyObject* keywords,
-                         CallClaim* miss, object result):
+                         CallClaim* miss, object built):
     # Returns what to give `for_caller`.
     cdef Memoized self = <Memoized>memoized
     cdef Claim* claim = &miss.claim
     cdef Key then
     cdef int64_t weight
-    stored = result
+    stored = result = result_in(built)
     if miss.has_state:
         key_view(&then, parts_of(claim.entry), claim.entry.size, claim.entry.hash)
         if self.has_changed(&then, args, PyVectorcall_NARGS(count), keywords):
             stored = CHANGED_ARGUMENTS
-    if is_atom(stored):
+    if stored is built and is_atom(stored):
         if try_publish_and_drop(self.table, claim, result):
             return result
     else:
-        if stored is result:
+        if stored is result and not is_atom(result):
             stored = self.protected(result, args, PyVectorcall_NARGS(count), keywords)
+        stored = self.settled(claim, stored, built)
         if type(stored) is Unstored:
-            self.note_unstored(claim, stored)
             return result
     stored = self.weighed(result, stored, self.instance_in(args), claim.entry, &weight)
-    publish(self.table, claim, stored, None, weight)
-    return first_if_usable(<object>claim.entry.value, stored)
-
-
-cdef inline object first_if_usable(object first, object own):
-    # Of two builds that overlapped, the first is kept.
-    return first if pf_likely(first is own) or is_usable(first) else own
+    return publish_result(self.table, claim, stored, weight)
 
 
 # Out of line for the same reason as LruSteps.
@@ -135,7 +127,7 @@ cdef int enable_calls(type kind, unsigned long flags) except -1:
     cdef Memoized sample = kind(
         types.SimpleNamespace(
             function=id, signature=CallSignature((), {}, 0, 0), is_method=False, is_async=False,
-            takes_class=False, bound_to=None,
+            takes_class=False, bound_to=None, has_job=False, has_lifetimes=False,
             settings=collections.defaultdict(type(None)),
         )
     )

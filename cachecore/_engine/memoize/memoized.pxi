@@ -27,6 +27,9 @@ cdef class Memoized(CacheBase):
     cdef object key_function, weigher  # The user's, or None.
     cdef Copying copying
     cdef bint is_batched
+    cdef bint has_job             # A Job runs its function: see outcome.pxi.
+    cdef bint has_store           # Then even a method keeps its results itself.
+    cdef bint takes_self          # It is such a method.
     cdef Overhead overhead
     cdef bint is_method           # Called through its class, it takes an instance first.
     cdef Memoized method          # For an instance's own: what it was made from.
@@ -56,25 +59,27 @@ cdef class Memoized(CacheBase):
         self.spec = spec
         self.key_function, self.weigher = settings["key"], settings["weigh"]
         self.copying = SAFE if settings["copy"] is None else WRITABLE if settings["copy"] else SHARE
-        self.reads_class = spec.takes_class
-        self.is_method = method is None and spec.is_method
+        self.has_job, self.has_store = spec.has_job, settings["store"] is not None
+        self.reads_class = spec.takes_class and not self.has_store
+        self.is_method = method is None and spec.is_method and not self.has_store
+        self.takes_self = spec.is_method and self.has_store
         self.method = method
         self.instance_caches = {}
-        if method is None and spec.bound_to is not None:
+        if method is None and spec.bound_to is not None and not self.has_store:
             self.bound_to, self.reads, self.filled = spec.bound_to, spec.reads_of(spec.bound_to), {}
         if sharing is not None:
             self.owner, self.table, self.name = sharing.owner, sharing.table, sharing.name
             return
         self.table.policy = LIRS
         self.table.only_attached = True
-        self.table.has_extras = any(
+        self.table.has_extras = spec.has_lifetimes or any(
             [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
         )
         self._open(
             settings["name"],
             max_count=settings["maxsize"],
             max_bytes=settings["max_bytes"],
-            ttl=settings["ttl"],
+            ttl=None if spec.has_lifetimes else settings["ttl"],
             listed=method is None,
             share_errors=settings["share_errors"],
         )
@@ -96,7 +101,9 @@ cdef class Memoized(CacheBase):
         py_delete_attribute(self, name)
 
     def __set_name__(self, owner, _name):
-        if self.method is None and (self.is_method or self.spec.is_defined_in(owner)):
+        if self.has_store:
+            self.takes_self |= <bint>self.spec.is_defined_in(owner)
+        elif self.method is None and (self.is_method or self.spec.is_defined_in(owner)):
             # A base without fields may be a mixin for classes that have a `__dict__`.
             if owner.__dictoffset__ == 0 and owner.__basicsize__ > object.__basicsize__:
                 raise no_writable_dict(owner)
@@ -133,6 +140,10 @@ cdef class Memoized(CacheBase):
             add_counts(self.method.table, &counts)
 
     @cython.final
+    cdef inline Memoized cache_for(self, object instance):
+        return self.cache_of(instance) if pf_likely(not self.has_store) else self
+
+    @cython.final
     cdef inline Memoized cache_of(self, object instance):
         # Only the GIL keeps a borrowed pointer good.
         if not PY_FREE_THREADED and pf_likely(
@@ -152,6 +163,7 @@ cdef class Memoized(CacheBase):
     @cython.final
     cdef Memoized add_cache(self, InstanceCaches holder, object instance):
         fresh = Memoized(self.spec, self)
+        fresh.table.max_count, fresh.table.max_bytes = self.table.max_count, self.table.max_bytes
         fresh.reads, fresh.filled, fresh.reads_class = self.spec.reads_of(instance), {}, False
         fresh.instance = holder.owner if holder.weakly else None
         vars(fresh).update(vars(self))
@@ -191,17 +203,100 @@ cdef class Memoized(CacheBase):
         (True, False)
         """
         self.spec.check_call(args, kwargs)
-        if self.is_method and args:
-            return self.cache_of(args[0]).forget(args, kwargs)
-        return self.forget(args, kwargs)
+        cdef Memoized cache = self.cache_of_call(args)
+        was_kept = cache.forget(args, kwargs)
+        return self.has_store and self.spec.forget_stored(cache, args, kwargs) or was_kept
+
+    def invalidate_where(self, /, **arguments):
+        """Forget every call that has these arguments, whatever its others are.
+
+        Calls that are running now are not stored. Values match as for `invalidate`. Other threads
+        go on while it looks through the entries.
+
+        Parameters
+        ----------
+        **arguments
+            Values by the names of parameters. For that of a batch, a list of the items to forget.
+
+        Returns
+        -------
+        int
+            How many results were stored.
+
+        Raises
+        ------
+        TypeError
+            If none is given, or one is unknown or ignored, or the function has a `key`.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def setting(tenant, name):
+        ...     return f"{name} of {tenant}"
+        >>> _ = setting("acme", "plan"), setting("acme", "theme"), setting("other", "plan")
+        >>> setting.invalidate_where(tenant="acme")
+        2
+        """
+        return self.spec.invalidate_where(self, arguments)
+
+    def explain(self, /, *args, **kwargs):
+        """Say whether a call would hit, and if not why. It runs nothing, and counts as no use.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The call's arguments, as for `invalidate`.
+
+        Returns
+        -------
+        Explanation
+            Its `hit` is a bool, and its `str` the reason. With a store, that also lists what is
+            tracked and what is not.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def power(x, n):
+        ...     return x**n
+        >>> _ = power(3, 2)
+        >>> print(power.explain(3, 4))
+        power would miss: it differs from a cached call in argument 'n'
+        """
+        self.spec.check_call(args, kwargs)
+        return self.spec.explain(self.cache_of_call(args), args, kwargs)
+
+    @cython.final
+    cdef Memoized cache_of_call(self, tuple args):
+        if (self.is_method or self.method is not None) and not args:
+            raise no_instance()
+        return self.cache_of(args[0]) if self.is_method else self
+
+    def _batch_place(self, tuple args not None, dict kwargs not None):
+        return BatchedCall(self, args, kwargs).place if self.is_batched else None
+
+    def _holders(self):
+        # The caches that have its results.
+        return still_alive(self.instance_caches) if self.is_method else [self]
+
+    def _cache_of(self, instance):
+        return self.cache_of(instance) if self.is_method else None
+
+    @property
+    def _table_id(self):
+        return <size_t>self.table
+
+    def _count(self, uint64_t store_failures=0, uint64_t refreshes=0, uint64_t removals=0):
+        lock_all(self.table)
+        self.table.totals.store_failures += store_failures
+        self.table.totals.refreshes += refreshes
+        self.table.removals += removals
+        unlock_all(self.table)
 
     @cython.final
     cdef bint forget(self, tuple args, dict kwargs) except -1:
         # It goes by the hash, which calls share if they differ only in the types that `invalidate`
         # overlooks, or in the caller's mode. Forgetting one more by chance does no harm.
         cdef Key key
-        if self.method is not None and not args:
-            raise no_instance()
         if self.is_batched:
             return BatchedCall(self, args, kwargs).forget()
         values, names = (*args, *kwargs.values()), tuple(kwargs)
@@ -246,12 +341,14 @@ cdef class Memoized(CacheBase):
             return self.signature.add_call(key, args + skipped, count - skipped, keywords)
         chosen = call_through(self.key_function, args, count, keywords, PF_STACK_FOR_BUILD)
         key_own(key)
-        return key_add_argument(key, chosen, "what key= returned")
+        return self.signature.add_value(key, chosen, "what key= returned")
 
     @cython.final
     cdef int add_class_state(self, Key* key, object first) except -1:
         cdef Reads reads = self.spec.reads_of(first) if isinstance(first, type) else None
-        return 0 if reads is None else reads.add(key, first)
+        if reads is not None:
+            reads.add(key, first)
+        return key_delimit(key, 0)
 
     @cython.final
     cdef int note_state(self, Key* key, object instance) except -1:
@@ -286,7 +383,17 @@ cdef class Memoized(CacheBase):
             self.overhead.recheck_seconds += py_monotonic() - started
 
     @cython.final
-    cdef inline int note_lookup(self, Key* key, bint hit, PyObject** args, Py_ssize_t count,
+    cdef inline int note_lookup(self, Key* key, object found, PyObject** args, Py_ssize_t count,
+                                PyObject* keywords) except -1:
+        # For a key that `has_state` or `is_due`. `found` may be ABSENT.
+        if not pf_likely(not key.is_due) and outcome_of(found).take_turn():
+            self.spec.refresh(self, [outcome_of(found)], *unpack_call(args, count, keywords))
+        if not key.has_state:
+            return 0
+        return self.note_keying(key, found is not ABSENT, args, count, keywords)
+
+    @cython.final
+    cdef inline int note_keying(self, Key* key, bint hit, PyObject** args, Py_ssize_t count,
                                 PyObject* keywords) except -1:
         # For a key that `has_state`.
         if pf_likely(hit and self.overhead.misses_in_a_row == 0 and key.seconds < SLOW_KEY_SECONDS):
@@ -315,10 +422,34 @@ cdef class Memoized(CacheBase):
         return 0
 
     @cython.final
-    cdef int note_unstored(self, Claim* claim, Unstored why) except -1:
-        end_unstored_build(self.table, claim)
-        self.spec.advisor.note_unstored(why.reason)
-        return 0
+    cdef inline bint needs_job(self) except -1:
+        return self.has_job or is_diverted() and (is_disabled() or tracking_recorder() is not None)
+
+    @cython.final
+    cdef inline object build(self, PyObject** args, size_t count, PyObject* keywords):
+        # The function's result or an Outcome, or a coroutine that gives one of those.
+        if pf_likely(not self.needs_job()):
+            return call_through(self.function, args, count, keywords, PF_STACK_FOR_BUILD)
+        positional, named = unpack_call(args, count, keywords)
+        return self.run_job(positional, named, None, None)
+
+    @cython.final
+    cdef object run_job(self, tuple args, dict kwargs, object place, object batch):
+        run = self.spec.job_for(self, args, kwargs, place, batch)
+        return call_through(run, NULL, 0, NULL, PF_STACK_FOR_BUILD)
+
+    @cython.final
+    cdef object settled(self, Claim* claim, object stored, object built):
+        # What to keep of what was built and then protected. If that is an Unstored, its build ends.
+        count_outcome(self.table, built)
+        stored = with_terms(stored, built)
+        reason = (<Outcome>built).reason if type(built) is Outcome else None
+        if type(stored) is Unstored:
+            end_unstored_build(self.table, claim)
+            reason = (<Unstored>stored).reason
+        if reason is not None:
+            self.spec.advisor.note_unstored(reason, claim.entry.hash)
+        return stored
 
     @cython.final
     cdef inline object protected(self, object result, PyObject** args, Py_ssize_t count,
@@ -357,7 +488,7 @@ cdef class Memoized(CacheBase):
             parts = [<object>parts_of(entry)[i] for i in range(first, entry.size)]
             stored = add_weight(stored, parts, instance, CacheBase, weight)
         if not pf_likely(weight[0] <= self.table.max_bytes):
-            self.spec.advisor.note_unstored("its result is larger than max_bytes")
+            self.spec.advisor.note_unstored("its result is larger than max_bytes", entry.hash)
         return stored
 
     @cython.final
@@ -402,17 +533,51 @@ cdef class Memoized(CacheBase):
     def cache_info(self):
         """The cache's `hits`, `misses`, `maxsize` and `currsize`, as functools' named tuple."""
         stats = self.stats()
-        return CacheInfo(stats.hits, stats.misses, self.spec.settings["maxsize"], stats.entries)
+        maxsize = self.cache_parameters()["maxsize"]
+        return CacheInfo(stats.hits, stats.misses, maxsize, stats.entries)
+
+    def cache_parameters(self):
+        """A new dict of the options that it was made with, and its bounds as they are now."""
+        cdef int64_t count = self.table.max_count, weight = self.table.max_bytes
+        return self.spec.settings | {
+            "maxsize": None if count == INT64_MAX else count,
+            "max_bytes": None if weight >= INT64_MAX - 1 else weight,
+        }
+
+    def resize(self, maxsize=..., *, max_bytes=...):
+        """Change the bounds on its memory, and evict what no longer fits.
+
+        On a method reached through its class, it does so for all instances, and for later ones.
+
+        Parameters
+        ----------
+        maxsize, max_bytes : int or None, optional
+            None lifts a bound. One that is left out stays as it is.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If it is given a `max_bytes`, and was made with neither that nor `weigh`.
+        """
+        weighs = self.weigher is not None or self.table.max_bytes < INT64_MAX
+        table_resize(self.table, maxsize, max_bytes, weighs)
+        for cache in still_alive(self.instance_caches):
+            cache.resize(maxsize, max_bytes=max_bytes)
 
     def cache_clear(self):
-        """Drop all results and zero the counts.
+        """Drop all results, those in its store too, and zero the counts.
 
         On a method reached through its class, it does so for all instances.
         """
+        self._clear_memory()
+        if self.has_store:
+            self.spec.stored.clear()
+
+    def _clear_memory(self):
         table_reset(self.table)
         memset(&self.overhead, 0, sizeof(Overhead))
         for cache in still_alive(self.instance_caches):
-            cache.cache_clear()
+            cache._clear_memory()
 
     def __repr__(self):
         return f"<memoized {self.function!r}>"

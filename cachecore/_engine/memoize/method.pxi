@@ -21,7 +21,7 @@ cdef class MemoizedMethod:
     cdef Memoized cache(self):
         if self.__func__ is None:
             raise not_open(UNOPENED)
-        return self.__func__.cache_of(self.__self__)
+        return self.__func__.cache_for(self.__self__)
 
     def __call__(self, *args, **kwargs):
         return self.cache()(self.__self__, *args, **kwargs)
@@ -42,6 +42,16 @@ cdef class MemoizedMethod:
     @property
     def invalidate(self):
         return PyMethod_New(self.cache().invalidate, self.__self__)
+
+    @property
+    def explain(self):
+        return PyMethod_New(self.cache().explain, self.__self__)
+
+    @property
+    def invalidate_where(self):
+        if self.cache() is not self.__func__:
+            return self.cache().invalidate_where
+        return functools.partial(self.__func__.invalidate_where, self=self.__self__)
 
     def __eq__(self, other):
         if type(other) is not MemoizedMethod:
@@ -64,7 +74,9 @@ cdef class MemoizedMethod:
         return bind(self.__func__, copy.deepcopy(self.__self__, memo))
 
 
-cdef frozenset INSTANCE_METHODS = frozenset(("stats", "cache_info", "cache_clear"))
+cdef frozenset INSTANCE_METHODS = frozenset(
+    ("stats", "cache_info", "cache_clear", "cache_parameters", "resize")
+)
 
 
 cdef inline MemoizedMethod bind(Memoized function, object instance):
@@ -75,7 +87,7 @@ cdef inline MemoizedMethod bind(Memoized function, object instance):
 
 
 cdef object call_bound(MemoizedMethod self, PyObject** args, size_t count, PyObject* keywords):
-    cdef Memoized cache = self.__func__.cache_of(self.__self__)
+    cdef Memoized cache = self.__func__.cache_for(self.__self__)
     cdef PyObject* lent
     if not count & PY_VECTORCALL_ARGUMENTS_OFFSET:
         return PyObject_Vectorcall(PyMethod_New(cache, self.__self__), args, count, keywords)

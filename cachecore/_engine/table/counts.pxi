@@ -19,7 +19,8 @@ cdef int read_counts(Table* table, Counts* counts) except -1:
         counts.hits += stripe.hits
         counts.misses += stripe.misses
         stripe = stripe.next
-    counts.hits = max(0, <int64_t>counts.hits)  # One may have been taken back after a reset.
+    # One may have been taken back after a reset.
+    counts.hits, counts.misses = max(0, <int64_t>counts.hits), max(0, <int64_t>counts.misses)
     return write_unlock(table)
 
 
@@ -34,7 +35,9 @@ cdef object stats_of(Counts* counts):
         counts.hits, counts.misses, counts.totals.evictions, counts.entries, counts.bytes,
         build_seconds=counts.totals.build_seconds, build_failures=counts.totals.build_failures,
         waits=counts.totals.waits, expirations=counts.totals.expirations, leases=counts.leases,
-        uncached=counts.totals.uncached,
+        uncached=counts.totals.uncached, store_hits=counts.totals.store_hits,
+        store_failures=counts.totals.store_failures, seconds_saved=counts.totals.seconds_saved,
+        refreshes=counts.totals.refreshes, stale_hits=counts.totals.stale_hits,
     )
 
 
@@ -60,6 +63,8 @@ cdef void add_counts(Table* table, Counts* counts) noexcept nogil:
     table.totals.waits += counts.totals.waits
     table.totals.build_failures += counts.totals.build_failures
     table.totals.uncached += counts.totals.uncached
+    table.totals.refreshes += counts.totals.refreshes
+    table.totals.stale_hits += counts.totals.stale_hits
     table.totals.build_seconds += counts.totals.build_seconds
     unlock_all(table)
 

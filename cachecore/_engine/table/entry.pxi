@@ -104,6 +104,12 @@ cdef struct Totals:
     uint64_t build_failures
     uint64_t uncached
     double build_seconds
+    # Only memoize has these.
+    uint64_t store_hits
+    uint64_t store_failures
+    uint64_t refreshes
+    uint64_t stale_hits
+    double seconds_saved
 
 cdef struct Table:
     Link among_native  # First, so that it leads to the table. Guarded by `native_tables.lock`.
@@ -126,7 +132,7 @@ cdef struct Table:
     bint reports_removals   # `dispose` takes the attachment, the value and the cause.
     double ttl              # INFINITY for none.
     double idle_ttl         # The same. Only a Cache has one: a pool's idle entries use `ttl`.
-    int64_t max_count
+    int64_t max_count       # But `table_resize` changes these two, under the write lock.
     int64_t max_bytes
     PyObject* dispose       # Owned, or NULL.
     PyObject* owner         # The TableOwner that it is a part of.

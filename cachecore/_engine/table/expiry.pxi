@@ -22,6 +22,15 @@ cdef inline double expiry_clock() noexcept nogil:
     return py_monotonic() if pf_likely(stopped_clock == 0) else stopped_clock
 
 
+cdef inline double coarse_expiry_clock() noexcept nogil:
+    return py_coarse_monotonic() if pf_likely(stopped_clock == 0) else stopped_clock
+
+
+cpdef double wall_clock() except? -1:
+    """`time.time()`, which stops and moves with the clock by which entries expire."""
+    return time.time() + (0 if stopped_clock == 0 else stopped_clock - py_monotonic())
+
+
 cdef inline double next_deadline_locked(Table* table) noexcept nogil:
     # One stripe is lock enough.
     return table.expiry.next_deadline

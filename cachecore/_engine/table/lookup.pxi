@@ -194,18 +194,24 @@ cdef int unlock_and_compare(Table* table, Key* key) except -1:
 
 cdef bint copy_unsure_keys_locked(Table* table, Key* key, Key* copies) noexcept nogil:
     cdef Entry* entry = bucket_of(table, key.hash)[0]
-    cdef Py_ssize_t i
     key_init(copies)
     key_own(copies)
     while entry != NULL:
-        if match_entry_locked(table, entry, key) == UNSURE:
-            for i in range(key.size):
-                if copies.size == copies.room and not key_grow(copies):
-                    return False
-                incref(parts_of(entry)[i])
-                copies.parts[copies.size] = parts_of(entry)[i]
-                copies.size += 1
+        if match_entry_locked(table, entry, key) == UNSURE and not copy_parts(entry, copies):
+            return False
         entry = entry.next_in_bucket
+    return True
+
+
+cdef bint copy_parts(Entry* entry, Key* copies) noexcept nogil:
+    # Returns False for want of memory.
+    cdef uint32_t i
+    for i in range(entry.size):
+        if copies.size == copies.room and not key_grow(copies):
+            return False
+        incref(parts_of(entry)[i])
+        copies.parts[copies.size] = parts_of(entry)[i]
+        copies.size += 1
     return True
 
 

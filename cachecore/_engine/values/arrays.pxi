@@ -60,7 +60,10 @@ cdef object frozen_copy(object array):
         return frozen_copy(numpy.asarray(array))[()]
     if type(array) is numpy.memmap and array.mode == "r":
         return array
-    if np_is_plain_array(array) and not np_is_contiguous(array):
+    if np_is_plain_array(array) and np_is_contiguous(array):
+        if not np_owns_data(array) and is_mapped(array):
+            return frozen_view(array)
+    elif np_is_plain_array(array):
         compact = frozen_without_repeats(array)
         if compact is not None:
             return compact

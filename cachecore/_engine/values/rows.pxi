@@ -19,6 +19,16 @@ cdef list split_batch(object batch, Py_ssize_t expected, str source):
     return rows
 
 
+cpdef list rows_of_batch(object batch, list items, object given):
+    """What a batched function has returned for `given`, which had these items, as a list."""
+    if not (isinstance(batch, list) or is_tensor(batch)):
+        if is_coroutine(batch):
+            batch.close()
+        raise wrong_type("what a batched function returns", "a list, array or tensor", batch)
+    check_order(items, given, "the batched function")
+    return split_batch(batch, len(items), "the batched function")
+
+
 cdef int check_order(list items, object given, str source) except -1:
     # `given` is the list or tensor of these items that the function had to itself. If it has moved
     # them, we can't tell whether its results follow the old order or the new.

@@ -37,6 +37,8 @@ cdef class Stored:
     cdef list arrays       # Read-only ones, whose shape or dtype a caller could still assign to.
     cdef list checks       # Functions that are true as long as it is whole.
     cdef object in_mode    # Gives None if it suits the caller's mode, and otherwise that mode.
+    cdef object outcome    # An Outcome with more of them: see memoize/outcome.pxi.
+    cdef double due        # From shortly before that one's first deadline, or else 0.
     cdef bint borrows_model  # It has kept a part of an argument that has a model.
 
     # For a sealed one.
@@ -103,7 +105,3 @@ cdef inline object other_mode(object stored):
     if type(stored) is Stored and (<Stored>stored).in_mode is not None:
         return (<Stored>stored).in_mode()
     return None
-
-
-cdef inline bint is_usable(object stored) except -1:
-    return is_plainly_usable(stored) or not is_spoiled(stored) and other_mode(stored) is None

@@ -8,21 +8,18 @@ import contextlib
 import glob
 import os
 import secrets
-import socket
 import struct
 import sys
 import time
 import weakref
 from typing import BinaryIO, NamedTuple
 
-from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest
 
+from cachecore._base.locks import is_unlocked, lock, this_host
 from cachecore.data._failures import as_ending_pass
 from cachecore.data._files.paths import as_status
 from cachecore.errors import DataLossError, UnimplementedError
-
-if sys.platform != "win32":
-    import fcntl
 
 SUFFIX = ".cachecore"
 VERSION = 1
@@ -46,34 +43,12 @@ class RecordPosition(NamedTuple):
         return RecordPosition(self.offset + size, xxh3_64_intdigest(payload, self.checksum))
 
 
-def _lock(file: BinaryIO) -> None:
-    """Marks a partial file as having a live writer, or raises OSError if it has another."""
-    if sys.platform != "win32":  # There an open file cannot be removed anyway.
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def _is_unlocked(path: str) -> bool:
-    """False also where locks are refused or do nothing, as on some network file systems."""
-    with contextlib.suppress(OSError), open(path, "r+b") as first, open(path, "r+b") as second:
-        _lock(first)
-        try:
-            _lock(second)
-        except BlockingIOError:
-            return True
-        return sys.platform == "win32"
-    return False
-
-
-def _this_host() -> str:
-    return xxh3_64_hexdigest(os.fsencode(socket.gethostname()))[:8]
-
-
 def _remove_abandoned(path: str) -> None:
     """Another machine's lock may not show here, so its file has to have been idle for long."""
     for partial in glob.glob(f"{glob.escape(path)}.{'[0-9a-f]' * 16}.partial"):
         with contextlib.suppress(OSError):
             is_idle = time.time() - os.path.getmtime(partial) > _IDLE_SECONDS
-            if is_idle or (partial.startswith(f"{path}.{_this_host()}") and _is_unlocked(partial)):
+            if is_idle or (partial.startswith(f"{path}.{this_host()}") and is_unlocked(partial)):
                 os.remove(partial)
 
 
@@ -91,12 +66,12 @@ class CacheWriter:
         self.path, self.place, self.owner = path, RecordPosition(), os.getpid()
         self.pending = bytearray(_HEADER.pack(_MAGIC, VERSION))
         _remove_abandoned(path)
-        partial = f"{path}.{_this_host()}{secrets.token_hex(4)}.partial"
+        partial = f"{path}.{this_host()}{secrets.token_hex(4)}.partial"
         with as_status(f"cannot write {path}"):
             self.file = open(partial, "xb", 0)  # noqa: SIM115
         self.discard = weakref.finalize(self, _discard, self.file, self.owner)
         with contextlib.suppress(OSError):  # Without locks, only its age makes it abandoned.
-            _lock(self.file)
+            lock(self.file)
 
     def append(self, payload: bytes) -> None:
         self.place = self.place.after(payload)

@@ -125,7 +125,7 @@ class _Reader(PythonReader):
         if value is not END_OF_SEQUENCE:
             try:
                 # States hold the checksums of records, so the same element keeps the same bytes.
-                payload = b"".join(encode(value, _dumps, version=1))
+                payload = b"".join(encode(value, _dumps))
             except Exception as error:
                 raise InvalidArgumentError(f"cannot store an element: {error!r}") from error
             writer.append(payload)

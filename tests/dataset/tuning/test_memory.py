@@ -15,7 +15,7 @@ from cachecore.data._iterators import PassThroughReader, size_in_bytes
 from cachecore.data._stages.stage import Stage
 
 MIB = 1 << 20
-LARGE = np.broadcast_to(np.uint8(0), 8 * MIB)  # which takes no memory
+LARGE = np.broadcast_to(np.frombuffer(bytes(1), np.uint8), 8 * MIB)  # which takes no memory
 POOL = ThreadPoolExecutor(2)
 
 

@@ -1,0 +1,35 @@
+"""File locks, which show that a file's writer is alive. They may be refused, or do nothing."""
+
+import contextlib
+import os
+import socket
+import sys
+from typing import IO, Any
+
+from xxhash import xxh3_64_hexdigest
+
+if sys.platform != "win32":
+    import fcntl
+
+
+def lock(file: IO[Any]) -> None:
+    """Raises BlockingIOError if it has another holder. Closing the file unlocks it."""
+    if sys.platform != "win32":  # There an open file cannot be removed anyway.
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def is_unlocked(path: str) -> bool:
+    """False also where locks are refused or do nothing, as on some network file systems."""
+    with contextlib.suppress(OSError), open(path, "r+b") as first, open(path, "r+b") as second:
+        lock(first)
+        try:
+            lock(second)
+        except BlockingIOError:
+            return True
+        return sys.platform == "win32"
+    return False
+
+
+def this_host() -> str:
+    """Eight hex digits. Another machine's lock may not show here."""
+    return xxh3_64_hexdigest(os.fsencode(socket.gethostname()))[:8]

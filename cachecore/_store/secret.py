@@ -1,0 +1,67 @@
+"""The secret under which a store's entries are named and signed."""
+
+import contextlib
+import hashlib
+import os
+import secrets
+
+import platformdirs
+
+VARIABLE = "CACHECORE_SECRET"
+_NONCE_BYTES = 16
+
+
+class Secret:
+    def __init__(self, material: bytes) -> None:
+        self._key = key = hashlib.sha256(material).digest()
+        self._naming = hashlib.blake2b(key=key, person=b"name", digest_size=16)
+        self._signing = hashlib.blake2b(key=key, person=b"entry", digest_size=32)
+        self.fingerprint = self.name(b"fingerprint")[:16]
+
+    def name(self, data: bytes) -> str:
+        """32 hex digits, which tell nothing about the data to whoever lacks the secret."""
+        hasher = self._naming.copy()
+        hasher.update(data)
+        return hasher.hexdigest()
+
+    def signer(self) -> "hashlib.blake2b":
+        return self._signing.copy()
+
+    def hide(self, data: bytes) -> bytes:
+        """For paths, which may be arguments, and yet have to be read back."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._masked(nonce, data)
+
+    def reveal(self, hidden: bytes) -> bytes:
+        return self._masked(hidden[:_NONCE_BYTES], hidden[_NONCE_BYTES:])
+
+    def _masked(self, nonce: bytes, data: bytes) -> bytes:
+        mask = hashlib.shake_256(self._key + nonce).digest(len(data))
+        return (int.from_bytes(data) ^ int.from_bytes(mask)).to_bytes(len(data))
+
+
+def from_environment() -> bytes | None:
+    return os.fsencode(os.environ.get(VARIABLE, "")) or None
+
+
+def of_this_user() -> bytes:
+    """A random key in the user's settings, which is made on first need."""
+    folder = platformdirs.user_config_dir("cachecore")
+    path = os.path.join(folder, "secret")
+    if not os.path.exists(path):
+        os.makedirs(folder, 0o700, exist_ok=True)
+        partial = f"{path}.{secrets.token_hex(8)}"
+        try:
+            with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write(secrets.token_hex(32))
+                file.flush()
+                os.fsync(file.fileno())
+            with contextlib.suppress(FileExistsError):  # Another process came first.
+                os.link(partial, path)
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(partial)
+    with open(path, "rb") as file:
+        if key := file.read().strip():
+            return key
+    raise OSError(f"{path} is empty: delete it, or set {VARIABLE}")
