@@ -5,7 +5,9 @@ import contextlib
 import contextvars
 import functools
 import logging
+import sys
 import threading
+import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from typing import Any, Protocol
 
@@ -46,8 +48,14 @@ class _Shutdown:
         self.has_begun = False
         self.disposals: set[asyncio.Task[None]] = set()
         self._generator = self._await_notice()
-        with contextlib.suppress(StopIteration):
-            self._generator.asend(None).send(None)
+        # The loop's own finalizer would keep it alive, with its sockets, if nobody closes it.
+        hooks = sys.get_asyncgen_hooks()
+        try:
+            sys.set_asyncgen_hooks(finalizer=lambda _: None)
+            with contextlib.suppress(StopIteration):
+                self._generator.asend(None).send(None)
+        finally:
+            sys.set_asyncgen_hooks(*hooks)
 
     def start_disposal(self, coroutine: Coroutine[Any, Any, None], loop: Loop) -> _DisposalTask:
         task = _DisposalTask(coroutine, loop=loop, name="cachecore-dispose")
@@ -64,14 +72,14 @@ class _Shutdown:
                 await asyncio.wait(self.disposals)
 
 
-_shutdowns: dict[Loop, _Shutdown] = {}
+_shutdowns = weakref.WeakKeyDictionary[Loop, _Shutdown]()
 
 
 def watch_shutdown_of(loop: Loop) -> None:
     """Call it on the running loop, before that begins to shut down."""
     if loop not in _shutdowns:
-        for other in list(_shutdowns):
-            if other.is_closed():
+        for reference in _shutdowns.keyrefs():  # An unfinished disposal refers to its loop.
+            if (other := reference()) is not None and other.is_closed():
                 _shutdowns.pop(other, None)
         _shutdowns[loop] = _Shutdown()
 
@@ -111,8 +119,10 @@ def await_disposals(
             origin.handed_to_loop(loop is not None and loop.is_running())
     try:
         worker_threads.submit(run_all)
-    except RuntimeError:  # The program is ending.
+    except BaseException as error:  # An interrupt, or there is no thread to be had.
         run_all()
+        if not isinstance(error, Exception):
+            raise
     if not waits:
         return []
     try:
@@ -164,7 +174,9 @@ def _run(
                 watch_shutdown_of(here)
                 task = _shutdowns[here].start_disposal(dispose(), here)
                 return task.add_done_callback(functools.partial(end_unwatched, owner))
-            with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            # The usual kind may need an import, which fails once modules are being taken apart.
+            make = asyncio.SelectorEventLoop if sys.is_finalizing() else asyncio.new_event_loop
+            with asyncio.Runner(loop_factory=make) as runner:
                 runner.get_loop().run_until_complete(dispose())
     finally:
         if origin is not None and task is None:

@@ -24,15 +24,18 @@ in_forked_child(_program_end.clear)
 
 def program_end() -> CancellationManager:
     """It is cancelled as the main thread ends, while Python waits for the threads of executors."""
-    if not _program_end and _program_end.setdefault(None, new := CancellationManager()) is new:
+    if (manager := _program_end.get(None)) is not None:
+        return manager
+    if (manager := _program_end.setdefault(None, new := CancellationManager())) is new:
         # The only public sign of that moment is that an idle executor's thread ends.
         try:
             idle = concurrent.futures.ThreadPoolExecutor(1, "cachecore-exit")
             arguments = idle, idle.submit(threading.current_thread), new
             threading.Thread(None, _cancel_after, "cachecore-exit", arguments, daemon=False).start()
-        except RuntimeError:  # It has ended already.
+        except RuntimeError:  # It has ended already, or there is no thread to be had just now.
+            _program_end.clear()
             new.start_cancel()
-    return _program_end[None]
+    return manager
 
 
 def _cancel_after(

@@ -49,6 +49,12 @@ def call_locked(lock: "threading.RLock", function: Callable[[], _Result]) -> _Re
             pass  # The interrupt came first.
 
 
+def _check_threads_can_run() -> None:
+    """Python 3.11 lets a late finalizer start a thread, which never runs, and so `start` hangs."""
+    if sys.is_finalizing():
+        raise RuntimeError("no thread can run while the interpreter is finalizing")
+
+
 def shielded(function: Callable[[], object]) -> None:
     """Calls a function that Ctrl-C must not interrupt. The wait for it may be interrupted.
 
@@ -58,6 +64,7 @@ def shielded(function: Callable[[], object]) -> None:
     if threading.get_ident() != threading.main_thread().ident:
         function()
         return
+    _check_threads_can_run()
     errors: list[BaseException] = []
     returned = _thread.allocate_lock()
     returned.acquire()
@@ -92,12 +99,12 @@ class _Threads:
         self.is_inherited = False  # Its threads stayed in the parent, but for one that has forked.
 
     def _start(self, name: str, serve: Job) -> None:
+        _check_threads_can_run()
         # A thread may inherit context variables, and would keep one caller's for all later jobs.
         contextvars.Context().run(threading.Thread(target=serve, name=name, daemon=True).start)
 
     def _put(self, job: Job) -> None:
-        if sys.is_finalizing():
-            raise RuntimeError("no thread can run while the interpreter is finalizing")
+        _check_threads_can_run()
         try:
             self._unfinished.add(id(job))
             self._jobs.put(job)

@@ -1,6 +1,8 @@
 """Where an async `dispose` runs, and that it runs to its end."""
 
 import asyncio
+import gc
+import weakref
 
 import pytest
 from async_subjects import each, returning, until
@@ -87,3 +89,35 @@ def test_the_end_of_its_loop_does_not_cut_an_async_dispose_short(kind, run):
 
     run(main())
     assert steps == ["began", "ended"]
+
+
+@each("disposes")
+def test_ctrl_c_on_the_way_to_a_worker_does_not_lose_an_async_dispose(kind, monkeypatch):
+    disposed = []
+
+    def interrupt(job):
+        raise KeyboardInterrupt
+
+    async def dispose(value):
+        disposed.append(value)
+
+    subject = kind(dispose=dispose)
+    subject.get_blocking("k", lambda: 1)
+    monkeypatch.setattr(_threads.worker_threads, "submit", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        subject.flush()
+    assert disposed == [1]
+
+
+@each("disposes")
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_loop_that_nobody_closes_is_not_kept_alive(kind):
+    disposed, loop = [], asyncio.new_event_loop()
+    subject = kind(dispose=disposed.append)
+    loop.run_until_complete(subject.get("k", returning(1)))
+    freed = weakref.ref(loop)
+    del loop
+    gc.collect()
+    assert freed() is None
+    subject.end()
+    assert disposed == [1]

@@ -228,3 +228,42 @@ def test_the_end_of_a_worker_does_not_cancel_the_call_that_started_it():
         quiet=False,
     )
     assert output == "joined\n"
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize("background", [False, True])
+def test_a_lease_that_ends_while_modules_are_taken_apart_is_disposed(kind, background):
+    output = run_script(f"""
+        import cachecore
+
+        {kind} dispose(kernel):
+            print("disposed", kernel)
+
+        def serve():
+            with cachecore.KernelPool(str, dispose=dispose, background={background}).lease("a"):
+                yield
+
+        unfinished = serve()
+        next(unfinished)
+    """)
+    assert output == "disposed a\n"
+
+
+def test_a_passing_lack_of_threads_does_not_cancel_later_calls():
+    output = run_script("""
+        import threading
+        import cachecore
+
+        def refuse(thread):
+            raise RuntimeError("can't start new thread")
+
+        def is_cancelled():
+            return cachecore.current_step().cancellation_manager.is_cancelled()
+
+        ctx, function = cachecore.IteratorContext(), cachecore.CapturedFunction(is_cancelled)
+        start, threading.Thread.start = threading.Thread.start, refuse
+        print(function.run_async(ctx, []).exception())
+        threading.Thread.start = start
+        print(function.run_async(ctx, []).result())
+    """)
+    assert output == "can't start new thread\nFalse\n"

@@ -5,6 +5,7 @@ pipeline may be endless, and `close` promises that its threads have ended.
 """
 
 import atexit
+import sys
 import threading
 import time
 import weakref
@@ -80,6 +81,8 @@ class ThreadGroup:
         shielded(_Worker(self, target, args).start)
 
     def wait(self) -> None:
+        if sys.is_finalizing():  # A thread that is still in a call will never come back.
+            return
         while workers := [worker for worker in _workers() if worker.group is self]:
             for worker in workers:
                 while not worker.finished.wait(0.05):  # in slices, for Ctrl-C on Windows

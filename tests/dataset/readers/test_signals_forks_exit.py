@@ -212,3 +212,40 @@ def test_iterator_that_outlives_our_globals_ends_quietly():
         del iterator
     """)
     assert output == ""
+
+
+@pytest.mark.parametrize("calls", [None, 1])
+def test_with_block_that_ends_as_the_interpreter_does_waits_for_no_thread(calls):
+    output = run_script(f"""
+        import sys, threading, time
+        from cachecore.data import Dataset
+
+        def batches():
+            with iter(Dataset.from_tensors(1000).map(time.sleep, {calls}).map(abs)) as iterator:
+                threading.Thread(target=next, args=[iterator], daemon=True).start()
+                time.sleep(0.2)  # Only a call that is compiled leaves this module free to go.
+                try:
+                    yield
+                finally:
+                    print(sys.is_finalizing())
+
+        unfinished = batches()
+        next(unfinished)
+    """)
+    assert output == "True\n"
+
+
+def test_finalizer_that_needs_threads_as_the_interpreter_ends_gets_an_error():
+    output = run_script("""
+        from cachecore.data import Dataset
+
+        class Last:
+            def __del__(self, dataset=Dataset.range(3).prefetch(1)):
+                try:
+                    list(dataset)
+                except RuntimeError as error:
+                    print(type(error).__name__)
+
+        last = Last()
+    """)
+    assert output == "BrokenExecutor\n"

@@ -10,6 +10,7 @@ cdef enum:
     AWAITED = 2  # taken, and whoever gives it back has to notify
 
 cdef list last_joining = LAST_JOINING
+cdef object IS_FINALIZING = sys.is_finalizing  # From then on, no other thread gives a turn back.
 
 
 @cython.final
@@ -53,7 +54,7 @@ cdef class Turn:
     cdef bint wait(self, Scope scope, size_t caller) except -1:
         # Even a caller that may not wait has to put back the AWAITED that `take` may have replaced.
         while exchange_word(&self.state, AWAITED) != FREE:
-            if self.owner == caller or works_for(scope):
+            if self.owner == caller or works_for(scope) or IS_FINALIZING():
                 return False
             self.over.wait()
         return True
