@@ -1,11 +1,13 @@
 """Alternating rounds, and the one loop that every contender's statement runs in."""
 
+import functools
 import gc
 import textwrap
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter_ns
 from typing import Any, TypeVar
 
@@ -18,6 +20,7 @@ Trial = Callable[[], tuple[int, int]]  # does some work; returns nanoseconds and
 
 # Several of the interpreter's 5 ms turns, so that threads under the GIL really take turns.
 _THREADED_TRIAL_NS = 30_000_000
+FEW_ROUNDS = 5  # for trials that take long
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,17 @@ def time_pass(loop: Loop, keys: Sequence[Any]) -> tuple[int, int]:
     return perf_counter_ns() - start, len(keys)
 
 
+def time_drain(start: Callable[[], Iterable[Any]]) -> int:
+    began = perf_counter_ns()
+    deque(start(), maxlen=0)
+    return perf_counter_ns() - began
+
+
+def looping(fields: str, statement: str, names: Mapping[str, object], keys: Sequence[Any]) -> Trial:
+    """A trial of one pass over the keys, by `compile_loop`."""
+    return functools.partial(time_pass, compile_loop(fields, statement, names), keys)
+
+
 def on_threads(count: int, work: Callable[[int], _T]) -> list[_T]:
     """Runs `work(0)` to `work(count - 1)`, each on its own thread, starting together."""
     barrier = threading.Barrier(count)
@@ -97,15 +111,26 @@ def time_threads(loop: Loop, parts: Sequence[Sequence[Any]]) -> tuple[int, int]:
     return max(ends) - min(starts), sum(calls)
 
 
+def in_turns(measures: Sequence[Callable[[], _T]], rounds: int) -> list[list[_T]]:
+    """The samples of each. Every other round is in reverse, so that drift favours none."""
+    turns: list[tuple[Callable[[], _T], list[_T]]] = [(measure, []) for measure in measures]
+    for index in range(rounds):
+        for measure, samples in reversed(turns) if index % 2 else turns:
+            samples.append(measure())
+    return [samples for _, samples in turns]
+
+
 def alternate(contenders: Sequence[Contender], settings: Settings) -> list[Row]:
     """Gives each contender a turn in every round, after a warm-up, and then checks it."""
     for contender in contenders:
         contender.trial()
-    turns: list[tuple[Contender, list[float]]] = [(contender, []) for contender in contenders]
-    for index in range(settings.rounds):
-        for contender, samples in reversed(turns) if index % 2 else turns:
-            samples.append(_sample(contender.trial, settings.sample_ns))
+    measures = [functools.partial(_sample, each.trial, settings.sample_ns) for each in contenders]
+    turns = zip(contenders, in_turns(measures, settings.rounds), strict=True)
     return [Row(each.name, each.role, samples, each.check() or "") for each, samples in turns]
+
+
+def alternate_briefly(contenders: Sequence[Contender], settings: Settings) -> list[Row]:
+    return alternate(contenders, replace(settings, rounds=min(settings.rounds, FEW_ROUNDS)))
 
 
 def _sample(trial: Trial, duration_ns: int) -> float:

@@ -1,6 +1,7 @@
 """Many tasks that wait at once: for a pool's copies, and for an upstream that is down."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -8,7 +9,7 @@ from typing import Any
 
 from cachecore import KernelPool, memoize
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._timing import require
+from cachecore.bench._timing import in_turns, require
 
 _COPIES = 4
 _POOL, _SEMAPHORE = "KernelPool", "asyncio.Semaphore"
@@ -46,12 +47,9 @@ async def _crowd(name: str, size: int, idle_seconds: float) -> tuple[float, floa
 
 
 def _in_turns(measure: Callable[[str], float], names: list[str], rounds: int) -> list[Row]:
-    samples: dict[str, list[float]] = {name: [] for name in names}
-    for number in range(rounds):
-        for name in reversed(names) if number % 2 else names:
-            samples[name].append(measure(name))
+    samples = in_turns([functools.partial(measure, name) for name in names], rounds)
     return [
-        Row(name, Role.REFERENCE if i else Role.OURS, samples[name]) for i, name in enumerate(names)
+        Row(name, Role.REFERENCE if i else Role.OURS, samples[i]) for i, name in enumerate(names)
     ]
 
 

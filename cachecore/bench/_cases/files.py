@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,11 @@ import numpy as np
 from cachecore import data
 from cachecore.bench._environment import LINUX, resident_bytes
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._timing import Contender, Trial, alternate, require
+from cachecore.bench._timing import Contender, Trial, alternate_briefly, require
 from cachecore.data._parallel.processors import processors
 
 _OURS = "Dataset"
 _TF = "tf.data"
-_MOST_ROUNDS = 5
 _BATCH = 256
 
 
@@ -31,10 +30,6 @@ def _at_its_best(name: str, role: Role, trials: Mapping[str, Trial]) -> Contende
     finalists = sorted(times, key=times.__getitem__)[:2]
     best = min(finalists, key=lambda label: min(times[label], trials[label]()[0]))
     return Contender(name, role, trials[best], lambda: best)
-
-
-def _race(contenders: Sequence[Contender], settings: Settings) -> list[Row]:
-    return alternate(contenders, replace(settings, rounds=min(settings.rounds, _MOST_ROUNDS)))
 
 
 # Records and lines. Both libraries run the same program, which gets `data`, `io` and a function
@@ -127,7 +122,7 @@ def _against_tensorflow(
             datasets = {"sequential": plain, "AUTOTUNE": tuned.prefetch(tf.data.AUTOTUNE)}
             trials = {label: trial(_TF, dataset) for label, dataset in datasets.items()}
             contenders.append(_at_its_best(_TF, Role.PEER, trials))
-        return _race(contenders, settings)
+        return alternate_briefly(contenders, settings)
 
 
 def _add_map(calls: int | None, dataset: Any, function: Any) -> Any:
@@ -281,7 +276,7 @@ def _jpeg(settings: Settings) -> list[Row]:
                     for label, start in loaders(photos).items()
                 }
                 contenders.append(_at_its_best(name, role, trials))
-        return _race(contenders, settings)
+        return alternate_briefly(contenders, settings)
 
 
 CASES = [

@@ -23,6 +23,7 @@ from cachecore.bench._timing import (
     Contender,
     alternate,
     compile_loop,
+    looping,
     on_threads,
     require,
     time_pass,
@@ -107,7 +108,7 @@ def _batches(adapter: Adapter) -> Contender:
         found = compile_loop("batch", statement, names, collect=True)(batches)
         require(list(map(list, found)) == batches, adapter.name, "did not hit")
 
-    trial = functools.partial(time_pass, compile_loop("batch", statement, names), batches)
+    trial = looping("batch", statement, names, batches)
     return Contender(adapter.name, adapter.role, trial, check)
 
 

@@ -7,10 +7,8 @@ import math
 import multiprocessing
 import time
 import timeit
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
@@ -27,13 +25,12 @@ from cachecore.bench._pipeline_peers import (
     builtin_map,
     pipeline_peers,
 )
-from cachecore.bench._timing import Contender, alternate, require
+from cachecore.bench._timing import Contender, alternate_briefly, require, time_drain
 from cachecore.data import Dataset
 
 _OURS = "Dataset"
 _BUILTIN = "builtin map"
 _DASK = "client.map in chunks"
-_MOST_ROUNDS = 5
 
 
 def _identity(value: Any) -> Any:
@@ -60,12 +57,6 @@ def _dataset(job: Job, count: int) -> Callable[[], Iterable[Any]]:
     return lambda: dataset
 
 
-def _drain(start: Callable[[], Iterable[Any]]) -> int:
-    began = time.perf_counter_ns()
-    deque(start(), maxlen=0)
-    return time.perf_counter_ns() - began
-
-
 def _contender(name: str, pipeline: Pipeline, job: Job, pass_ns: int) -> Contender:
     """Each gets enough elements for a pass of `pass_ns`, and of eight times its start-up."""
     if name == TORCHDATA and job.workers:
@@ -75,14 +66,14 @@ def _contender(name: str, pipeline: Pipeline, job: Job, pass_ns: int) -> Contend
     made, expected = (list(each(job, count)()) for each in (pipeline, builtin_map))
     require(np.array_equal(made, expected), name, "gave wrong elements")
     single = pipeline(job, 1)
-    pass_ns = max(pass_ns, 8 * min(_drain(single), _drain(single)))
+    pass_ns = max(pass_ns, 8 * min(time_drain(single), time_drain(single)))
     start = pipeline(job, count)
-    while (elapsed := _drain(start)) < pass_ns:
+    while (elapsed := time_drain(start)) < pass_ns:
         count = step * math.ceil(count / step * min(16, 1.3 * pass_ns / max(elapsed, 1)))
         start = pipeline(job, count)
 
     role = {_OURS: Role.OURS, _BUILTIN: Role.REFERENCE}.get(name, Role.PEER)
-    return Contender(name, role, lambda: (_drain(start), count))
+    return Contender(name, role, lambda: (time_drain(start), count))
 
 
 def _race(
@@ -90,7 +81,7 @@ def _race(
 ) -> list[Row]:
     pass_ns = samples_per_pass * settings.sample_ns
     contenders = [_contender(name, each, job, pass_ns) for name, each in pipelines.items()]
-    return alternate(contenders, replace(settings, rounds=min(settings.rounds, _MOST_ROUNDS)))
+    return alternate_briefly(contenders, settings)
 
 
 def _on_threads(job: Job, settings: Settings) -> list[Row]:
@@ -158,22 +149,17 @@ def _dask(settings: Settings) -> list[Row]:
     with cluster, distributed.Client(cluster) as client:
         client.run(_wait, None)  # the workers import this module
 
-        def gathered(job: Job, count: int) -> Callable[[], Iterable[Any]]:
-            # As many tasks for each worker, of up to 128 ms: about the length of ours.
-            tasks = 2 * math.ceil(count / 256)
+        def gathered(job: Job, count: int, tasks: int = 0) -> Callable[[], Iterable[Any]]:
+            # By default as many tasks for each worker, of up to 128 ms: about the length of ours.
+            tasks = tasks or 2 * math.ceil(count / 256)
             chunks = [range(count * n // tasks, count * (n + 1) // tasks) for n in range(tasks)]
             run = functools.partial(_map_chunk, job.function)
             return lambda: itertools.chain(*client.gather(client.map(run, chunks, pure=False)))
 
-        def batched(job: Job, count: int) -> Callable[[], Iterable[Any]]:
-            # A task for each worker, which is the least that the scheduler can be given to do.
-            task = functools.partial(_map_chunk, job.function)
-            halves = [range(count // 2), range(count // 2, count)]
-            return lambda: itertools.chain(*client.gather(client.map(task, halves, pure=False)))
-
-        pipelines = {
+        pipelines: dict[str, Pipeline] = {
             _OURS: _through(client.get_executor()),
-            "client.map, a task for each worker": batched,
+            # The least that the scheduler can be given to do.
+            "client.map, a task for each worker": functools.partial(gathered, tasks=2),
             _DASK: gathered,
             _BUILTIN: builtin_map,
         }

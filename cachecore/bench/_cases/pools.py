@@ -13,14 +13,7 @@ from typing import Any
 import cachecore
 from cachecore.bench._keys import KEYS, ONE_STRING
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._timing import (
-    Contender,
-    alternate,
-    compile_loop,
-    on_threads,
-    require,
-    time_pass,
-)
+from cachecore.bench._timing import Contender, alternate, looping, on_threads, require
 
 _LOCK = "with threading.Lock()"
 _MODELS = 3
@@ -31,18 +24,15 @@ def _lease(settings: Settings) -> list[Row]:
     keys = ONE_STRING.make(range(KEYS))
     pool = cachecore.KernelPool(str.upper, max_idle=KEYS)
     names = {"pool": pool, "lock": threading.Lock()}
-    leasing = compile_loop("key", "with pool.lease(key) as found: pass", names)
-    locking = compile_loop("key", "with lock as found: pass", names)
+    leasing = looping("key", "with pool.lease(key) as found: pass", names, keys)
+    locking = looping("key", "with lock as found: pass", names, keys)
 
     def check() -> None:
         stats = pool.stats()
         require(stats.misses == KEYS and stats.hits >= KEYS, "KernelPool", "did not hit")
 
-    contenders = [
-        Contender("KernelPool", Role.OURS, lambda: time_pass(leasing, keys), check),
-        Contender(_LOCK, Role.REFERENCE, lambda: time_pass(locking, keys)),
-    ]
-    return alternate(contenders, settings)
+    ours = Contender("KernelPool", Role.OURS, leasing, check)
+    return alternate([ours, Contender(_LOCK, Role.REFERENCE, locking)], settings)
 
 
 @dataclass

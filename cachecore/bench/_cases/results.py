@@ -10,7 +10,7 @@ import numpy as np
 from cachecore import memoize
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
 from cachecore.bench._peers import FUNCTOOLS
-from cachecore.bench._timing import Contender, alternate, compile_loop, require, time_pass
+from cachecore.bench._timing import Contender, alternate, looping, require
 
 _THEN_COPY = "functools, then .copy()"
 _SHARING = "memoize, copy=False"
@@ -18,13 +18,13 @@ _FRAME_COPY = "frame.copy() alone"
 
 
 def _hits(name: str, role: Role, cached: Any, keys: int, then: str = "") -> Contender:
-    loop = compile_loop("key", f"cached(key){then}", {"cached": cached})
     calls = [str(number % keys) for number in range(1000)]
+    trial = looping("key", f"cached(key){then}", {"cached": cached}, calls)
 
     def check() -> None:
         require(cached.cache_info().misses == keys, name, "missed")
 
-    return Contender(name, role, functools.partial(time_pass, loop, calls), check)
+    return Contender(name, role, trial, check)
 
 
 def _small_dict(settings: Settings) -> list[Row]:
@@ -61,10 +61,8 @@ def _frame(settings: Settings) -> list[Row]:
     )
     # From version 3 on, pandas copies on write.
     names = {"frame": frame, "deep": int(pandas.__version__.partition(".")[0]) < 3}
-    copying = compile_loop("_", "frame.copy(deep=deep)", names)
-    alone = Contender(
-        _FRAME_COPY, Role.REFERENCE, functools.partial(time_pass, copying, range(100))
-    )
+    copying = looping("_", "frame.copy(deep=deep)", names, range(100))
+    alone = Contender(_FRAME_COPY, Role.REFERENCE, copying)
     return alternate([_hits("memoize", Role.OURS, memoize(lambda name: frame), 1), alone], settings)
 
 

@@ -10,14 +10,7 @@ from cachecore.bench._adapters import SEGMENT, Adapter, Instance
 from cachecore.bench._keys import KEYS, ONE_STRING, TWO_STRINGS, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
 from cachecore.bench._peers import FUNCTOOLS, LOCKED_DICT, all_peers, decorator_peers
-from cachecore.bench._timing import (
-    Contender,
-    alternate,
-    compile_loop,
-    on_threads,
-    require,
-    time_pass,
-)
+from cachecore.bench._timing import Contender, alternate, looping, on_threads, require
 from cachecore.bench._workloads import headline_targets, misses, race, race_hits
 
 
@@ -48,8 +41,8 @@ def _hold(settings: Settings) -> list[Row]:
     segment = cachecore.OpSegment()
     holds: dict[str, int] = {}
     names = {"segment": segment, "holds": holds, "lock": threading.Lock()}
-    ours = compile_loop("session", "segment.add_hold(session); segment.remove_hold(session)", names)
-    theirs = compile_loop("session", _COUNT_HOLDS, names)
+    hold = "segment.add_hold(session); segment.remove_hold(session)"
+    ours, theirs = (looping("session", each, names, sessions) for each in (hold, _COUNT_HOLDS))
 
     def check_ours() -> None:
         segment.add_hold(sessions[0])
@@ -57,16 +50,10 @@ def _hold(settings: Settings) -> list[Row]:
         segment.remove_hold(sessions[0])
         require(not segment.stats().entries, SEGMENT.name, "kept a hold")
 
-    contenders = [
-        Contender(SEGMENT.name, Role.OURS, lambda: time_pass(ours, sessions), check_ours),
-        Contender(
-            LOCKED_DICT,
-            Role.PEER,
-            lambda: time_pass(theirs, sessions),
-            lambda: require(not holds, LOCKED_DICT, "kept a hold"),
-        ),
-    ]
-    return alternate(contenders, settings)
+    peer = Contender(
+        LOCKED_DICT, Role.PEER, theirs, lambda: require(not holds, LOCKED_DICT, "kept a hold")
+    )
+    return alternate([Contender(SEGMENT.name, Role.OURS, ours, check_ours), peer], settings)
 
 
 def _emptying(adapter: Adapter, shape: Shape) -> Contender:

@@ -7,14 +7,13 @@ import time
 import tracemalloc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._timing import Contender, alternate, require
+from cachecore.bench._timing import Contender, alternate_briefly, require, time_drain
 from cachecore.data import AUTOTUNE, Dataset
 
 _OURS = "Dataset"
@@ -22,22 +21,10 @@ _NUMPY = "NumPy loop"
 _TF_DATA = "tf.data"
 _AUTOTUNE = "AUTOTUNE"
 _BATCH = 128
-_MOST_ROUNDS = 5
-
-Start = Callable[[], Iterable[Any]]
 
 
-def _timed(name: str, role: Role, start: Start, count: int) -> Contender:
-    def trial() -> tuple[int, int]:
-        began = time.perf_counter_ns()
-        deque(start(), maxlen=0)
-        return time.perf_counter_ns() - began, count
-
-    return Contender(name, role, trial)
-
-
-def _race(contenders: list[Contender], settings: Settings) -> list[Row]:
-    return alternate(contenders, replace(settings, rounds=min(settings.rounds, _MOST_ROUNDS)))
+def _timed(name: str, role: Role, start: Callable[[], Iterable[Any]], count: int) -> Contender:
+    return Contender(name, role, lambda: (time_drain(start), count))
 
 
 def _shuffled_batches(columns: dict[str, Any], settings: Settings) -> list[Row]:
@@ -66,7 +53,8 @@ def _shuffled_batches(columns: dict[str, Any], settings: Settings) -> list[Row]:
             for key, column in columns.items()
         )
         require(bool(is_shuffled) and is_whole, name, "gave wrong batches")
-    return _race([_timed(name, role, start, count) for name, role, start in starts], settings)
+    contenders = [_timed(name, role, start, count) for name, role, start in starts]
+    return alternate_briefly(contenders, settings)
 
 
 def _images(settings: Settings) -> list[Row]:
@@ -156,7 +144,7 @@ def _tuned(
         require(list(dataset.take(16)) == list(range(16)), name, "gave wrong elements")
         role = Role.OURS if calls == AUTOTUNE else Role.PEER
         contenders.append(_timed(name, role, dataset.as_numpy_iterator, count))
-    return _race(contenders, settings)
+    return alternate_briefly(contenders, settings)
 
 
 CASES = [

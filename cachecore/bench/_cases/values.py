@@ -12,7 +12,7 @@ import xxhash
 
 from cachecore import memoize
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._timing import Contender, alternate, compile_loop, require, time_pass
+from cachecore.bench._timing import Contender, alternate, compile_loop, looping, require, time_pass
 
 _SAME_ARRAY = "memoize, NumPy array"
 _JOBLIB = "joblib.hash alone"
@@ -22,14 +22,19 @@ _BY_HAND = "dict + xxh3-128"
 def _hits(name: str, role: Role, values: list[Any]) -> Contender:
     builds = itertools.count()
     cached = memoize(lambda value: next(builds))
-    loop = compile_loop("value", "cached(value)", {"cached": cached})
-    loop(values)
+    trial = looping("value", "cached(value)", {"cached": cached}, values)
+    trial()
 
     def check() -> None:
         found = [cached(value) for value in values]
         require(found == list(range(len(values))), name, "missed, or confused two values")
 
-    return Contender(name, role, functools.partial(time_pass, loop, values), check)
+    return Contender(name, role, trial, check)
+
+
+def _joblib(values: list[Any]) -> Contender:
+    names = {"digest": import_module("joblib").hash}
+    return Contender(_JOBLIB, Role.PEER, looping("value", "digest(value)", names, values))
 
 
 def _tensor_hit(settings: Settings) -> list[Row]:
@@ -49,28 +54,24 @@ def _frame_key(frame: Any) -> object:
 
 
 def _frame_hit(settings: Settings) -> list[Row]:
-    pandas, joblib = import_module("pandas"), import_module("joblib")
+    pandas = import_module("pandas")
     frames = [
         pandas.DataFrame(np.random.default_rng(seed).random((100_000, 10)), columns=[*"abcdefghij"])
         for seed in range(2)
     ]
-    hashing = compile_loop("frame", "digest(frame)", {"digest": joblib.hash})
-    peer = Contender(_JOBLIB, Role.PEER, functools.partial(time_pass, hashing, frames))
     known = {_frame_key(frame): frame for frame in frames}
     require(len(known) == len(frames), _BY_HAND, "confused two values")
-    finding = compile_loop("frame", "known[key(frame)]", {"known": known, "key": _frame_key})
-    by_hand = Contender(_BY_HAND, Role.PEER, functools.partial(time_pass, finding, frames))
-    return alternate([_hits("memoize", Role.OURS, frames), by_hand, peer], settings)
+    finding = looping("frame", "known[key(frame)]", {"known": known, "key": _frame_key}, frames)
+    by_hand = Contender(_BY_HAND, Role.PEER, finding)
+    return alternate([_hits("memoize", Role.OURS, frames), by_hand, _joblib(frames)], settings)
 
 
 def _module_hit(settings: Settings) -> list[Row]:
     # The size and shape of a small sentence encoder: 22.6 million weights.
-    nn, joblib = import_module("torch").nn, import_module("joblib")
+    nn = import_module("torch").nn
     layers = [nn.TransformerEncoderLayer(384, 12, 1536) for _ in range(6)]
     model = nn.Sequential(nn.Embedding(31_000, 384), *layers).eval()
-    hashing = compile_loop("model", "digest(model)", {"digest": joblib.hash})
-    peer = Contender(_JOBLIB, Role.PEER, functools.partial(time_pass, hashing, [model]))
-    return alternate([_hits("memoize", Role.OURS, [model]), peer], settings)
+    return alternate([_hits("memoize", Role.OURS, [model]), _joblib([model])], settings)
 
 
 def _transposed_hit(settings: Settings) -> list[Row]:
