@@ -19,13 +19,15 @@ from typing import (
 
 from typing_extensions import disjoint_base
 
-from cachecore._base.removal import RemovalCause
 from cachecore._base.stats import Stats
 from cachecore._cancellation import CancellationManager
 from cachecore._libraries import Rules
 from cachecore._libraries.constants import Adapter
 
 _T = TypeVar("_T")
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+_Default = TypeVar("_Default")
 _Kernel_co = TypeVar("_Kernel_co", covariant=True)
 _Number: TypeAlias = complex | SupportsFloat | SupportsComplex
 _Attrs: TypeAlias = Mapping[str, Any] | None
@@ -93,8 +95,6 @@ class CacheBase:
         share_errors: bool = False,
         background: bool = False,
     ) -> None: ...
-    def _removals(self) -> int: ...
-    def _check_invariants(self) -> None: ...
 
 @disjoint_base
 class OpSegment(CacheBase):
@@ -675,7 +675,6 @@ class ScopedStepContainer(CacheBase):
         FailedPreconditionError
             If the step has ended.
         """
-    def _clean(self) -> None: ...
 
 @disjoint_base
 class IteratorContext:
@@ -754,8 +753,9 @@ class CapturedFunction:
     def _close(self) -> None: ...
 
 @disjoint_base
-class KernelPool(CacheBase):
-    def lease(self, key: Any, timeout: float | None = None) -> Lease[Any]:
+class KernelPool(CacheBase, Generic[_Key, _Value]):
+    def __class_getitem__(cls, item: Any) -> GenericAlias: ...
+    def lease(self, key: _Key, timeout: float | None = None) -> Lease[_Value]:
         """Borrow the kernel for a key, loading it if the pool does not have it.
 
         Threads that ask together share one load. An exception from `load` reaches the caller
@@ -791,8 +791,8 @@ class KernelPool(CacheBase):
         ('ENCODER', {'encoder': 1})
         """
     def alease(
-        self, key: Any, timeout: float | None = None
-    ) -> AbstractAsyncContextManager[Any, None]:
+        self, key: _Key, timeout: float | None = None
+    ) -> AbstractAsyncContextManager[_Value, None]:
         """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
 
         Tasks and threads that ask together share one load. Cancelling one cancels no other.
@@ -847,7 +847,7 @@ class KernelPool(CacheBase):
         ...         old, new
         ('first', 'second')
         """
-    def keys(self) -> list[Any]:
+    def keys(self) -> list[_Key]:
         """A list of the keys that have a kernel, in the order of their loads.
 
         `key in pool` asks the same about one key. Neither counts as a use.
@@ -857,7 +857,7 @@ class KernelPool(CacheBase):
     def _await_kernel(self, key: Any, seconds: float, reloads: bool) -> Awaitable[Any]: ...
     def _drop_inherited(self) -> list[object]: ...
     def _unfinished(self) -> tuple[bool, bool]: ...
-    def leases(self) -> dict[Any, int]:
+    def leases(self) -> dict[_Key, int]:
         """A dict of how many leases are out by key, those on invalidated kernels included."""
     def invalidate(self, key: Hashable) -> bool:
         """Forget a key's kernel, so that the next lease loads it anew.
@@ -879,23 +879,6 @@ class KernelPool(CacheBase):
 
         If `dispose` raises, the rest are still disposed, and then the first error is raised.
         """
-    def _start(
-        self,
-        load: Callable[[Any], Any],
-        dispose: Callable[[Any], object] | None,
-        max_idle: int | None,
-        idle_ttl: float | None,
-        max_idle_bytes: int | None,
-        weigh: Callable[[Any], int] | None,
-        name: str | None,
-        max_kernels: int | None = None,
-        max_bytes: int | None = None,
-        estimate: Callable[[Any], int] | None = None,
-        copies: int | None = None,
-        share_errors: bool = False,
-        background: bool = False,
-        share_after_fork: bool = False,
-    ) -> None: ...
     def _close(self, raising: bool) -> None: ...
 
 @final
@@ -1148,24 +1131,8 @@ class Memoized(CacheBase):
 class MemoizedInClass(Memoized):
     """A method under `memoize`. The interpreter calls it with the instance, without binding it."""
 
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
-_Default = TypeVar("_Default")
-
 @disjoint_base
 class MappingCache(CacheBase, Generic[_Key, _Value]):
-    def _start(
-        self,
-        maxsize: int | None,
-        max_bytes: int | None,
-        weigh: Callable[[_Value], int] | None,
-        ttl: float | None,
-        idle_ttl: float | None,
-        on_remove: Callable[[_Key, _Value, RemovalCause], object] | None,
-        share_errors: bool,
-        background: bool,
-        name: str | None,
-    ) -> None: ...
     def _items(self) -> list[tuple[_Key, _Value]]: ...
     def _peek(self, key: _Key, default: _Default) -> _Value | _Default: ...
     def __class_getitem__(cls, item: Any) -> GenericAlias: ...

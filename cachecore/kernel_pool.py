@@ -1,22 +1,14 @@
 """Models and other costly objects, shared by lease."""
 
 import asyncio
-import contextlib
 import functools
 import math
 import time
 from collections.abc import Callable, Coroutine, Hashable
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from cachecore import _core
-from cachecore._base.checks import (
-    as_bound,
-    as_int,
-    as_seconds,
-    check_callable,
-    check_flag,
-    check_text,
-)
+from cachecore._base.checks import as_bound, as_int, as_seconds, check_callable, check_flag
 from cachecore._builds.disposal import may_wait_for_loops
 from cachecore._builds.loops import on_thread, running_loop_or_none, start_on_thread
 from cachecore._core import Lease
@@ -37,7 +29,9 @@ _POLL_SECONDS = 0.005  # How often a closing pool looks whether its leases are b
 
 
 @_core.adopt_methods("lease", "alease")
-class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_Key, _Kernel]):
+class KernelPool(
+    _core.KernelPool[_Key, _Kernel], Described, Closing, OnePerProcess, Generic[_Key, _Kernel]
+):
     """Shares objects that are costly to load and have to be closed, such as models.
 
     The pool loads each such *kernel* once, and lends it to any number of threads and tasks at a
@@ -186,87 +180,7 @@ class KernelPool(_core.KernelPool, Described, Closing, OnePerProcess, Generic[_K
             raise InvalidArgumentError("max_bytes needs estimate, to reserve room before a load")
         if copies is not None and copies < 1:
             raise InvalidArgumentError("copies must be 1 or more, or None to share one kernel")
-        if name is not None:
-            check_text(name, "name")
         self._open_with(settings)
-
-    # The compiled methods again, with the pool's type parameters. A test holds the texts equal.
-    if TYPE_CHECKING:
-
-        def lease(self, key: _Key, timeout: float | None = None) -> Lease[_Kernel]:
-            """Borrow the kernel for a key, loading it if the pool does not have it.
-
-            Threads that ask together share one load. An exception from `load` reaches the caller
-            that ran it, and is not stored.
-
-            Parameters
-            ----------
-            key : hashable
-                What `load` is called with. It is matched as in a dict.
-            timeout : float, optional
-                How many seconds to wait for another caller's load, for room or for a copy. It
-                does not limit one's own load.
-
-            Returns
-            -------
-            Lease
-                Use it in a `with` statement, which gives the kernel and releases it at the end.
-
-            Raises
-            ------
-            DeadlineExceededError
-                If `timeout` runs out.
-            FailedPreconditionError
-                If the pool is closed, or if only an event loop could load the kernel or make room.
-            ResourceExhaustedError
-                If the kernel could never fit, or only waiting callers' leases could make room.
-
-            Examples
-            --------
-            >>> pool = KernelPool(str.upper)
-            >>> with pool.lease("encoder") as model:
-            ...     model, pool.leases()
-            ('ENCODER', {'encoder': 1})
-            """
-
-        def alease(
-            self, key: _Key, timeout: float | None = None
-        ) -> contextlib.AbstractAsyncContextManager[_Kernel, None]:
-            """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
-
-            Tasks and threads that ask together share one load. Cancelling one cancels no other.
-            The lease ends with the block. For work on a thread, which may outlast that, use `arun`.
-
-            Parameters
-            ----------
-            key : hashable
-                What `load` is called with: on a worker thread, unless that is an `async def`.
-            timeout : float, optional
-                As for `lease`.
-
-            Returns
-            -------
-            asynchronous context manager
-                `async with` gives the kernel and then releases it. It raises as `lease` does.
-
-            Examples
-            --------
-            >>> import asyncio
-            >>> async def serve(pool):
-            ...     async with pool.alease("encoder") as model:
-            ...         return model
-            >>> asyncio.run(serve(KernelPool(str.upper)))
-            'ENCODER'
-            """
-
-        def keys(self) -> list[_Key]:
-            """A list of the keys that have a kernel, in the order of their loads.
-
-            `key in pool` asks the same about one key. Neither counts as a use.
-            """
-
-        def leases(self) -> dict[_Key, int]:
-            """A dict of how many leases are out by key, those on invalidated kernels included."""
 
     async def arun(
         self,

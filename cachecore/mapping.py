@@ -12,7 +12,7 @@ from collections.abc import (
 from typing import Any, TypeVar
 
 from cachecore import _core
-from cachecore._base.checks import as_bound, as_seconds, check_callable, check_flag, check_text
+from cachecore._base.checks import as_bound, as_seconds, check_callable, check_flag
 from cachecore._base.removal import RemovalCause
 from cachecore._mixins import Described
 from cachecore._process import registry
@@ -100,8 +100,6 @@ class Cache(
         check_callable(on_remove, "on_remove", optional=True)
         check_flag(share_errors, "share_errors")
         check_flag(background, "background")
-        if name is not None:
-            check_text(name, "name")
         settings: dict[str, Any] = {
             "maxsize": as_bound(maxsize, "maxsize"),
             "max_bytes": as_bound(max_bytes, "max_bytes"),

@@ -75,6 +75,12 @@ cdef inline str as_text(object value, str argument):
     return PyUnicode_FromObject(value)
 
 
+cdef inline int check_callable(object value, str argument, bint optional=False) except -1:
+    if not pf_likely(py_is_callable(value) or optional and value is None):
+        raise wrong_type(argument, "callable", value)
+    return 0
+
+
 cdef inline bint is_atom(object value) noexcept:
     # Whether it is one of the commonest values that hold no other and never change.
     kind = type(value)

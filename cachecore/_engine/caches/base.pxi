@@ -22,8 +22,15 @@ cdef double as_duration(object seconds, str argument) except -1:
     return min(seconds, 1e300)
 
 
+# What a snapshot of the entries pairs each item with.
+cdef enum Pairing:
+    UNPAIRED
+    WITH_VALUE
+    WITH_HOLDS
+
 cdef struct Listed:
     uint32_t age
+    uint32_t holds
     PyObject* item
     PyObject* value
 
@@ -33,30 +40,30 @@ cdef int older_first(const void* a, const void* b) noexcept nogil:
 
 
 cdef list list_entries(Table* table, PyObject* (*item_of)(Entry*) noexcept nogil,
-                       bint with_values=False):
-    # A snapshot of what `item_of` gives for the linked entries, oldest first. NULL leaves one out.
-    # `with_values` makes a pair of each and its entry's value.
+                       Pairing pairing=UNPAIRED):
+    # A snapshot of what `item_of` gives for the entries, oldest first. NULL leaves one out.
     cdef Py_ssize_t count = 0, i
-    cdef Entry* entry
+    cdef Entry* entry = NULL
     write_lock(table)
-    cdef Listed* listed = <Listed*>calloc(table.linked + 1, sizeof(Listed))
-    entry = NULL if listed == NULL else next_entry(table, NULL)
-    while entry != NULL:
-        listed[count] = Listed(age(table.serial, entry.serial), item_of(entry), NULL)
+    cdef Py_ssize_t most = table.linked + length_of(&table.retired)
+    cdef Listed* listed = <Listed*>calloc(most + 1, sizeof(Listed))
+    while listed != NULL and (entry := next_entry_or_retired(table, entry)) != NULL:
+        listed[count] = Listed(age(table.serial, entry.serial), entry.holds, item_of(entry), NULL)
         if listed[count].item != NULL:
             incref(listed[count].item)
-            if with_values:
+            if pairing == WITH_VALUE:
                 listed[count].value = entry.value
                 incref(entry.value)
             count += 1
-        entry = next_entry(table, entry)
     try:
         write_unlock(table)
         if listed == NULL:
             raise MemoryError
         qsort(listed, count, sizeof(Listed), older_first)
-        if with_values:
+        if pairing == WITH_VALUE:
             return [(<object>listed[i].item, <object>listed[i].value) for i in range(count)]
+        if pairing == WITH_HOLDS:
+            return [(<object>listed[i].item, listed[i].holds) for i in range(count)]
         return [<object>listed[i].item for i in range(count)]
     finally:
         for i in range(count):

@@ -55,7 +55,7 @@ cdef class MappingCache(CacheBase):
         return iter(list_entries(self.table, key_of_stored))
 
     def _items(self):
-        return list_entries(self.table, key_of_stored, True)
+        return list_entries(self.table, key_of_stored, WITH_VALUE)
 
     def _peek(self, key, default):
         value = mapping_peek(self.table, key)
@@ -184,7 +184,7 @@ cdef class MappingCache(CacheBase):
         """
         cdef double lifetime = self.lifetime_from(ttl)
         cdef Claim claim
-        check_creates(create_fn, "create_fn")
+        check_callable(create_fn, "create_fn")
         claim_init(&claim)
         try:
             found = mapping_steps.find_or_claim(self.table, key, &claim)
@@ -228,7 +228,7 @@ cdef class MappingCache(CacheBase):
         'page'
         """
         cdef double lifetime = self.lifetime_from(ttl)
-        check_creates(create_fn, "create_fn")
+        check_callable(create_fn, "create_fn")
         claims = []
         found = hit_or_new_claim(self.table, key, 0, claims)
         if not claims:
@@ -262,7 +262,7 @@ cdef class MappingCache(CacheBase):
         >>> cache.get_many(["a", "b", "a"], lambda missing: [key.upper() for key in missing])
         ['A', 'cached', 'A']
         """
-        check_creates(create_many, "create_many")
+        check_callable(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
             MappingMiss(self, create_many, self.lifetime, True).run(claims, values)
@@ -279,7 +279,7 @@ cdef class MappingCache(CacheBase):
             As for `get_many`, or it returns a coroutine. Unless it is an `async def`, it is called
             on a worker thread.
         """
-        check_creates(create_many, "create_many")
+        check_callable(create_many, "create_many")
         cdef list claims = [], values = hits_or_new_claims(self.table, keys, claims)
         if claims:
             await MappingMiss(self, create_many, self.lifetime, True).arun(claims, values)

@@ -6,12 +6,6 @@ cdef inline double as_lifetime(object seconds) except -1:
     return INFINITY if lifetime >= 1e300 else lifetime
 
 
-cdef inline int check_creates(object function, str argument) except -1:
-    if not pf_likely(py_is_callable(function)):
-        raise wrong_type(argument, "callable", function)
-    return 0
-
-
 cdef bint is_ordered_batch(object value) except -1:
     # Going through any of these gives something, but not what was meant. A frame gives its columns.
     # Within a tuple, Cython would not notice an interrupt from the check for Mapping.

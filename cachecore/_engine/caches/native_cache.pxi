@@ -10,9 +10,7 @@ cdef class NativeCache(CacheBase):
 
     def __len__(self):
         """How many values are stored."""
-        cdef Counts counts
-        read_counts(self.table, &counts)
-        return counts.entries
+        return count_entries(self.table)
 
     def clear(self):
         """Drop every value, and keep builds that are running from being stored.

@@ -247,8 +247,7 @@ cdef KeyClaim claim_kernel(OpSegment segment, object session_handle, object node
                            object create_fn):
     cdef Key key
     handle, name = as_text(session_handle, "session_handle"), as_text(node_name, "node_name")
-    if not py_is_callable(create_fn):
-        raise wrong_type("create_fn", "callable", create_fn)
+    check_callable(create_fn, "create_fn")
     cdef void* outer = begin_awaited(segment.table)
     try:
         segment.notice_lapses()
@@ -265,8 +264,7 @@ cdef object create_kernel(Table* table, object session_handle, object node_name,
     cdef Key key, session
     cdef Claim claim
     handle, name = as_text(session_handle, "session_handle"), as_text(node_name, "node_name")
-    if not py_is_callable(create_fn):
-        raise wrong_type("create_fn", "callable", create_fn)
+    check_callable(create_fn, "create_fn")
     key_init(&key)
     key_push_text(&key, handle)
     key_view(&session, key.parts, 1, key.hash)

@@ -15,18 +15,12 @@ cdef int add_named(Table* table, str name, object value, str argument) except -1
     return 0
 
 
-cdef int64_t count_entries(Table* table) except -1:
-    cdef Counts counts
-    read_counts(table, &counts)
-    return counts.entries
-
-
 cdef object no_such_tensor(object handle):
     return InvalidArgumentError(f"there is no tensor with the handle {handle!r}")
 
 
 cdef PyObject* name_of_entry(Entry* entry) noexcept nogil:
-    return parts_of(entry)[0]
+    return parts_of(entry)[0] if entry.state >= READY else NULL
 
 
 cdef class SessionState(CacheBase):

@@ -5,6 +5,9 @@
 # token to a callback and the thread that registered it. Whoever takes a callback out calls it, so
 # there is no lock to be left held.
 
+cdef str CALLBACK_FAILED = "a cancellation callback failed"
+
+
 def cancel_all(managers):
     """Set the flags of these managers and their dependents, and only then call the callbacks."""
     cdef list found = list(managers), errors = []
@@ -18,7 +21,7 @@ def cancel_all(managers):
     for manager in found:
         for token in manager._callbacks.copy():
             call_back(manager, token, errors)
-    report_callbacks(errors)
+    report(errors, False, CALLBACK_FAILED)
 
 
 def add_cancellation_callback(manager, token, callback):
@@ -26,7 +29,7 @@ def add_cancellation_callback(manager, token, callback):
     if manager._cancelled:
         errors = []
         call_back(manager, token, errors)
-        report_callbacks(errors)
+        report(errors, False, CALLBACK_FAILED)
 
 
 cdef int call_back(object manager, object token, list errors) except -1:
@@ -37,19 +40,6 @@ cdef int call_back(object manager, object token, list errors) except -1:
             callback()
         except BaseException as error:
             errors.append(error)
-    return 0
-
-
-cdef int report_callbacks(list errors) except -1:
-    # The first that is no Exception, such as an interrupt, is raised. The rest are logged.
-    raised = None
-    for error in errors:
-        if raised is None and not isinstance(error, Exception):
-            raised = error
-        else:
-            logger.error("a cancellation callback failed", exc_info=error)
-    if raised is not None:
-        raise raised
     return 0
 
 

@@ -73,10 +73,8 @@ cdef class FunctionLibraryRuntime(CacheBase):
             If the runtime is closed.
         """
         name = as_text(name, "name")
-        if not py_is_callable(definition):
-            raise wrong_type("definition", "callable", definition)
-        if dispose is not None and not py_is_callable(dispose):
-            raise wrong_type("dispose", "callable", dispose)
+        check_callable(definition, "definition")
+        check_callable(dispose, "dispose", True)
         check_open(self.table)
         record = (definition, dispose)
         if self.definitions.setdefault(name, record) is not record:

@@ -127,10 +127,8 @@ cdef class ScopedStepContainer(CacheBase):
         cdef Key key
         cdef Claim claim
         text = as_text(name, "name")
-        if not py_is_callable(create_fn):
-            raise wrong_type("create_fn", "callable", create_fn)
-        if dispose is not None and not py_is_callable(dispose):
-            raise wrong_type("dispose", "callable", dispose)
+        check_callable(create_fn, "create_fn")
+        check_callable(dispose, "dispose", True)
         key_of_text(&key, text)
         claim_init(&claim)
         try:

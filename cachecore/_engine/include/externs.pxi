@@ -44,7 +44,6 @@ cdef extern from "Python.h":
     void decref "Py_XDECREF"(PyObject*)
     Py_hash_t PyObject_Hash(PyObject*) except? -1
     Py_hash_t py_hash_or_error "PyObject_Hash"(object)
-    object PyObject_GetAttr(object, object)
     object PyNumber_Index(object)
     object PyWeakref_NewRef(object, PyObject*)
     dict PyDict_Copy(object)

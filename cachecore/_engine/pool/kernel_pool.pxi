@@ -33,6 +33,10 @@ cdef class KernelPool(CacheBase):
             share_errors=share_errors, background=background,
         )
 
+    @classmethod
+    def __class_getitem__(cls, item):
+        return types.GenericAlias(cls, item)
+
     def lease(self, key, timeout=None):
         """Borrow the kernel for a key, loading it if the pool does not have it.
 
@@ -68,17 +72,9 @@ cdef class KernelPool(CacheBase):
         ...     model, pool.leases()
         ('ENCODER', {'encoder': 1})
         """
-        cdef Key wanted
         cdef double seconds = FOREVER if timeout is None else as_duration(timeout, "timeout")
-        cdef Lease lease = Lease.__new__(Lease)
-        lease.pool = self
-        key_init(&wanted)
-        try:
-            key_add_hashable(&wanted, key)
-            self.lease_if_ready(&wanted, lease)
-        finally:
-            key_free(&wanted)
-        return lease if pf_likely(lease.entry != NULL) else self.obtain(key, seconds, False)
+        lease = self.try_lease(key)
+        return lease if pf_likely(lease is not None) else self.obtain(key, seconds, False)
 
     def alease(self, key, timeout=None):
         """`lease` for a task. It never blocks the loop, and a hit does not yield to it.
@@ -177,22 +173,25 @@ cdef class KernelPool(CacheBase):
         return quick_unlock(table)
 
     @cython.final
-    cdef inline Lease try_lease_for_task(self, object key):
+    cdef inline Lease try_lease(self, object key):
         cdef Key wanted
         cdef Lease lease = Lease.__new__(Lease)
-        cdef void* outer
         lease.pool = self
         key_init(&wanted)
         try:
             key_add_hashable(&wanted, key)
-            outer = begin_awaited(self.table)
-            try:
-                self.lease_if_ready(&wanted, lease)
-            finally:
-                end_awaited(outer)
+            self.lease_if_ready(&wanted, lease)
         finally:
             key_free(&wanted)
-        return None if lease.entry == NULL else lease
+        return lease if pf_likely(lease.entry != NULL) else None
+
+    @cython.final
+    cdef inline Lease try_lease_for_task(self, object key):
+        cdef void* outer = begin_awaited(self.table)
+        try:
+            return self.try_lease(key)
+        finally:
+            end_awaited(outer)
 
     def invalidate(self, key):
         """Forget a key's kernel, so that the next lease loads it anew.
@@ -349,25 +348,10 @@ cdef class KernelPool(CacheBase):
 
     def leases(self):
         """A dict of how many leases are out by key, those on invalidated kernels included."""
-        cdef Py_ssize_t count, i
-        write_lock(self.table)
-        count = list_leased_locked(self.table, NULL)
-        cdef Leased* leased = <Leased*>calloc(count + 1, sizeof(Leased))
-        if leased != NULL:
-            list_leased_locked(self.table, leased)
-        try:
-            write_unlock(self.table)
-            if leased == NULL:
-                raise MemoryError
-            totals = {}
-            for i in range(count):
-                key = <object>leased[i].key
-                totals[key] = totals.get(key, 0) + leased[i].leases
-            return totals
-        finally:
-            for i in range(count if leased != NULL else 0):
-                decref(leased[i].key)
-            free(leased)
+        totals = {}
+        for key, count in list_entries(self.table, key_of_leased, WITH_HOLDS):
+            totals[key] = totals.get(key, 0) + count
+        return totals
 
 
 cdef void unlink_copies_locked(Table* table, Entry* entry, Key* key) noexcept nogil:
@@ -407,29 +391,5 @@ cdef PyObject* key_of_first_copy(Entry* entry) noexcept nogil:
     return given_key_of(entry)
 
 
-cdef struct Leased:
-    PyObject* key
-    uint32_t leases
-
-
-cdef Py_ssize_t list_leased_locked(Table* table, Leased* out) noexcept nogil:
-    # Returns how many entries are leased. With `out`, it lists them too, with new references.
-    cdef Py_ssize_t count = 0
-    cdef Entry* entry = next_entry(table, NULL)
-    cdef Link* link = table.retired.next
-    while entry != NULL:
-        count = note_leased_locked(entry, out, count)
-        entry = next_entry(table, entry)
-    while link != &table.retired:
-        count = note_leased_locked(<Entry*>link, out, count)
-        link = link.next
-    return count
-
-
-cdef Py_ssize_t note_leased_locked(Entry* entry, Leased* out, Py_ssize_t count) noexcept nogil:
-    if entry.holds == 0 or not has_value(entry):
-        return count
-    if out != NULL:
-        incref(given_key_of(entry))
-        out[count] = Leased(given_key_of(entry), entry.holds)
-    return count + 1
+cdef PyObject* key_of_leased(Entry* entry) noexcept nogil:
+    return given_key_of(entry) if entry.holds > 0 and has_value(entry) else NULL

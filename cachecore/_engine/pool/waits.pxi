@@ -91,14 +91,6 @@ cdef bint is_at_work_locked(Budget* budget, uint32_t build, uint32_t thread, siz
     return False
 
 
-cdef Py_ssize_t length_of(Link* head) noexcept nogil:
-    cdef Py_ssize_t count = 0
-    cdef Link* link = head.next
-    while link != head:
-        count, link = count + 1, link.next
-    return count
-
-
 cdef dict describe_waits(Budget* budget, Place* own):
     cdef HolderView* holders
     cdef WaiterView* waiters

@@ -81,3 +81,13 @@ cdef Entry* next_entry(Table* table, Entry* entry) noexcept nogil:
             return table.buckets[i]
         i += 1
     return NULL
+
+
+cdef Entry* next_entry_or_retired(Table* table, Entry* entry) noexcept nogil:
+    # The same, and then those that are unlinked but still in use.
+    cdef Link* link = &table.retired
+    if entry != NULL and is_retired(entry):
+        link = &entry.link
+    elif (entry := next_entry(table, entry)) != NULL:
+        return entry
+    return NULL if link.next == &table.retired else <Entry*>link.next

@@ -23,6 +23,12 @@ cdef int read_counts(Table* table, Counts* counts) except -1:
     return write_unlock(table)
 
 
+cdef int64_t count_entries(Table* table) except -1:
+    cdef Counts counts
+    read_counts(table, &counts)
+    return counts.entries
+
+
 cdef object table_stats(Table* table):
     cdef Counts counts
     read_counts(table, &counts)

@@ -284,7 +284,7 @@ cdef inline object call_through(object function, PyObject** args, size_t count, 
     return py_steal(result)
 
 
-cdef int report(list errors, bint raising) except -1:
+cdef int report(list errors, bint raising, str message="dispose failed") except -1:
     # An interrupt or an exit always goes on to the caller. What is not raised is logged.
     raised = errors[0] if raising else None
     for error in errors:
@@ -293,7 +293,7 @@ cdef int report(list errors, bint raising) except -1:
             break
     for error in errors:
         if error is not raised:
-            logger.error("dispose failed", exc_info=error)
+            logger.error(message, exc_info=error)
     if raised is not None:
         raise raised
     return 0

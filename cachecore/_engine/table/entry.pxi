@@ -190,6 +190,14 @@ cdef inline void list_remove(Link* link) noexcept nogil:
     list_init(link)
 
 
+cdef Py_ssize_t length_of(Link* head) noexcept nogil:
+    cdef Py_ssize_t count = 0
+    cdef Link* link = head.next
+    while link != head:
+        count, link = count + 1, link.next
+    return count
+
+
 cdef inline void push_unlinked(Entry** stack, Entry* entry) noexcept nogil:
     entry.next_unlinked = stack[0]
     stack[0] = entry

@@ -8,24 +8,15 @@ cardinality)`, followed by the stage's name if it has one.
 from typing import Any, TypeAlias
 
 from cachecore.data._stages.stage import STAGES_BY_TAG, Stage
+from cachecore.data._state.layout import in_order
 from cachecore.errors import UnimplementedError
 
 Node: TypeAlias = tuple[Any, ...]
 
 
 def save(root: Stage) -> list[Node]:
-    # Pipelines may be deep, so this does not recurse.
-    nodes: list[Node] = []
-    positions: dict[int, int] = {}
-    waiting = [root]
-    while waiting:
-        stage = waiting[-1]
-        if missing := [source for source in stage.inputs if id(source) not in positions]:
-            waiting += missing
-        elif id(waiting.pop()) not in positions:
-            positions[id(stage)] = len(nodes)
-            nodes.append(_node(stage, tuple(positions[id(source)] for source in stage.inputs)))
-    return nodes
+    positions = {stage: position for position, stage in enumerate(in_order(root))}
+    return [_node(stage, tuple(positions[each] for each in stage.inputs)) for stage in positions]
 
 
 def _node(stage: Stage, inputs: tuple[int, ...]) -> Node:

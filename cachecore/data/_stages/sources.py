@@ -1,7 +1,7 @@
 """Sources whose elements are numbers, or are in memory already."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -41,7 +41,8 @@ def _length(span: range) -> int:
 
 class Range(Stage, tag="range"):
     compiled_reader = readers.RangeReader
-    fields = decides_order = ("start", "step", "count")
+    decides_order = ("start", "step", "count")
+    fields: ClassVar[tuple[str, ...]] = decides_order
     index_role = Indexing.PLAIN
 
     count: int
@@ -57,14 +58,11 @@ class Range(Stage, tag="range"):
         return specs.INTEGER
 
 
-class TypedRange(Stage, tag="typed_range"):
+class TypedRange(Range, tag="typed_range"):
     operation = "range"
     compiled_reader = readers.TypedRangeReader
     fields = ("start", "step", "count", "dtype")
-    decides_order = Range.decides_order
-    index_role = Indexing.PLAIN
 
-    count: int
     dtype: np.dtype[Any]
 
     def __init__(self, args: tuple[int, ...], output_type: Any, name: str | None) -> None:
@@ -74,9 +72,6 @@ class TypedRange(Stage, tag="typed_range"):
         cast(np.array([*span[:1], *span[-1:]]), dtype, "the range")
         count = _length(span)
         self.define((), name, start=span.start, step=span.step, count=count, dtype=dtype)
-
-    def compute_cardinality(self) -> int:
-        return self.count
 
     def compute_spec(self, inputs: list[Any]) -> Any:
         return TensorSpec((), self.dtype)
