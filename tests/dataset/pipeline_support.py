@@ -1,5 +1,6 @@
 """Helpers for the tests of cachecore.data."""
 
+import sys
 import threading
 import time
 
@@ -50,6 +51,20 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.001)
+
+
+def await_sleeping_threads():
+    """Returns once the pipelines' threads have stopped by themselves.
+
+    One that is at work lets go of the GIL only inside some Python function that it has called.
+    """
+
+    def all_sleep():
+        frames = sys._current_frames()
+        running = [frames[thread.ident] for thread in pipeline_threads() if thread.ident in frames]
+        return all(frame.f_code is threading.Thread.run.__code__ for frame in running)
+
+    eventually(all_sleep)
 
 
 # Each way to run `function` on every element of a dataset, on other threads.

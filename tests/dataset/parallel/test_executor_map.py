@@ -6,13 +6,13 @@ import os
 import pickle
 import queue
 import threading
-import time
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 from dataset.pipeline_support import (
     FailAt,
     TwoPartError,
+    await_sleeping_threads,
     awkward,
     eventually,
     failing,
@@ -111,17 +111,19 @@ def test_executor_that_is_shut_down_is_reported(threads):
 
 
 class Spy(ThreadPoolExecutor):
-    submissions = 0
+    def __init__(self, workers):
+        super().__init__(workers)
+        self.futures = []
 
     def submit(self, function, /, *args):
-        self.submissions += 1
-        return super().submit(function, *args)
+        self.futures.append(future := super().submit(function, *args))
+        return future
 
 
 def test_cheap_calls_go_in_chunks():
     with Spy(2) as spy:
         assert sum(Dataset.range(20_000).map(abs, 2, executor=spy)) == sum(range(20_000))
-    assert spy.submissions < 2000
+    assert len(spy.futures) < 2000
 
 
 def test_call_that_the_executor_cancels_is_an_error():
@@ -140,7 +142,7 @@ def test_work_in_flight_is_bounded(threads):
     with iter(source.map(abs, 2, executor=threads, chunk_size=3)) as iterator:
         next(iterator)
         eventually(lambda: len(read) >= 1 + 5 * 3)
-        time.sleep(0.02)  # room for a read too many
+        await_sleeping_threads()
     assert len(read) == 1 + 5 * 3
 
 
@@ -164,13 +166,13 @@ def test_close_withdraws_queued_chunks_and_waits_for_running_ones():
         iterator = iter(Dataset.range(99).map(function, 2, executor=spy, chunk_size=1))
         Background(next, iterator)
         gate.await_entry()
-        eventually(lambda: spy.submissions == 4)
-        closing = Background(iterator.close)
-        time.sleep(0.2)  # room for returning too soon
+        eventually(lambda: len(spy.futures) == 4)
+        closing = Background(lambda: iterator.close() or calls.copy())
+        eventually(lambda: all(future.cancelled() for future in spy.futures[1:]))
         assert not closing.future.done()
         gate.open()
-        closing.result()
-        assert calls == [0]
+        assert closing.result() == [0]
+    assert calls == [0]
     eventually(lambda: not pipeline_threads())
 
 

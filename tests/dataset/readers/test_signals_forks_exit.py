@@ -223,7 +223,8 @@ def test_with_block_that_ends_as_the_interpreter_does_waits_for_no_thread(calls)
         def batches():
             with iter(Dataset.from_tensors(1000).map(time.sleep, {calls}).map(abs)) as iterator:
                 threading.Thread(target=next, args=[iterator], daemon=True).start()
-                time.sleep(0.2)  # Only a call that is compiled leaves this module free to go.
+                # For the call to begin. One in Python could tell us, but would keep our globals.
+                time.sleep(0.2)
                 try:
                     yield
                 finally:

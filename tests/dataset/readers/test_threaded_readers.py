@@ -5,13 +5,20 @@ import itertools
 import queue
 import random
 import threading
-import time
 import tracemalloc
 import weakref
 from concurrent.futures import BrokenExecutor
 
 import pytest
-from dataset.pipeline_support import ORDERED, THREADED, FailAt, eventually, pipeline_threads, pulls
+from dataset.pipeline_support import (
+    ORDERED,
+    THREADED,
+    FailAt,
+    await_sleeping_threads,
+    eventually,
+    pipeline_threads,
+    pulls,
+)
 from support import PATIENCE, Background, Gate, Thing, collector_off, on_threads
 
 import cachecore
@@ -150,7 +157,7 @@ def test_read_ahead_fills_its_bound_and_stops(stage, ahead):
     with iter(stage(ENDLESS.map(lambda x: read.append(x) or x))) as iterator:
         next(iterator)
         eventually(lambda: len(read) >= 1 + ahead)
-        time.sleep(0.02)  # room for a read too many
+        await_sleeping_threads()
     assert len(read) == 1 + ahead
 
 
@@ -393,7 +400,7 @@ def test_source_that_is_left_early_ends_on_the_thread_that_ran_it(stage, ending)
 
     iterator = iter(stage(Dataset.from_generator(source), abs).take(1))
     next(iterator)
-    time.sleep(0.02)  # for the read-ahead to fill, so that its thread sleeps
+    await_sleeping_threads()
     if ending == "take":
         assert list(iterator) == []
     else:

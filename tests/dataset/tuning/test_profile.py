@@ -2,14 +2,16 @@
 
 import dataclasses
 import itertools
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from dataset.pipeline_support import FailAt, failing
+from support import Gate
 
-from cachecore.data import Dataset
+from cachecore.data import Dataset, _iterators
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 POOL = ThreadPoolExecutor(2)
@@ -21,10 +23,27 @@ def profile_of(dataset):
     return iterator.profile()
 
 
+class ThreadClock(threading.local):
+    """Each thread's own time, which stands still until that thread moves it."""
+
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
+CLOCK = ThreadClock()
+
+
 def slow(x):
-    # Long beside the start of a thread, which on a busy machine can take 0.15 s without the GIL.
-    time.sleep(0.15)
+    CLOCK.now += 1
     return x
+
+
+@pytest.fixture
+def stopped_clock(monkeypatch):
+    monkeypatch.setattr(_iterators, "perf_counter", CLOCK)
+    monkeypatch.setattr(time, "perf_counter", CLOCK)
 
 
 @pytest.mark.parametrize(
@@ -45,14 +64,39 @@ def slow(x):
         ),
     ],
 )
-def test_time_goes_to_the_stage_that_spent_it(stage, name, threads):
+def test_time_goes_to_the_stage_that_spent_it(stopped_clock, stage, name, threads):
     profile = profile_of(stage(Dataset.range(10)).batch(5).prefetch(1))
     [found] = [stage for stage in profile.stages if stage.name == name]
     assert found is profile.bottleneck
-    assert (found.elements, found.threads) == (10, threads) and found.seconds >= 1.49
-    assert profile.stages[-1].waited > profile.stages[-1].seconds
+    assert (found.elements, found.threads, found.seconds) == (10, threads, 10)
+    assert sum(stage.seconds for stage in profile.stages) == 10
     [marked] = [line for line in str(profile).splitlines() if line.endswith("<- bottleneck")]
     assert marked.split()[:2] == [name, "10"]
+
+
+def test_waiting_for_an_input_is_no_work(stopped_clock):
+    batch = profile_of(Dataset.range(10).map(slow).batch(5)).stages[-1]
+    assert (batch.seconds, batch.waited) == (0, 10)
+
+
+def test_nor_is_waiting_for_a_thread(stopped_clock, monkeypatch):
+    gate, consumer, readings = Gate(), threading.current_thread(), itertools.count(1)
+
+    def clock():
+        now = CLOCK()
+        # The first is as `next` begins, and the second as it starts to wait.
+        if threading.current_thread() is consumer and next(readings) == 2:
+            CLOCK.now += 5
+            gate.open()
+        return now
+
+    dataset = Dataset.range(2).map(lambda x: x and gate.pass_through(x)).prefetch(1)
+    with dataset.make_iterator(profile=True) as iterator:
+        next(iterator)
+        monkeypatch.setattr(_iterators, "perf_counter", clock)
+        next(iterator)
+    prefetch = iterator.profile().stages[-1]
+    assert (prefetch.seconds, prefetch.waited) == (0, 5)
 
 
 def test_elements_are_counted_over_all_passes_also_as_indices():
