@@ -48,7 +48,9 @@ def _parser() -> argparse.ArgumentParser:
         if name == "prune":
             command.add_argument("--max-bytes", metavar="SIZE", help="and evict down to 500M, say")
         if name == "clear":
-            command.add_argument("--function", metavar="NAME", help="as ls shows it, or its last part")
+            command.add_argument(
+                "--function", metavar="NAME", help="as ls shows it, or its last part"
+            )
     return parser
 
 
@@ -100,7 +102,9 @@ def _verify(store: Store, _options: argparse.Namespace) -> _Report:
             try:
                 entry.unpack(secret, listed.address, found.data).verify_arrays()
             except DataLossError as error:
-                damaged.append({"name": _name_of(listed), "entry": listed.address, "reason": str(error)})
+                damaged.append(
+                    {"name": _name_of(listed), "entry": listed.address, "reason": str(error)}
+                )
     return {"checked": checked, "damaged": damaged}
 
 

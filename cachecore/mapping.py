@@ -10,7 +10,7 @@ from collections.abc import (
     ValuesView,
 )
 from types import EllipsisType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from cachecore import _core
 from cachecore._base.checks import Duration, as_bound, as_seconds, check_callable, check_flag
@@ -143,7 +143,7 @@ class Cache(
         (1, [('other', 'plan')])
         """
         check_callable(predicate, "predicate")
-        self.pop(_ABSENT, None)  # type: ignore[call-overload]  # So that workers follow in any case.
+        self.pop(cast(_Key, _ABSENT), None)  # So that workers follow, also if nothing matches.
         count, cursor = 0, None
         while cursor != 0:
             keys, cursor = self._scan(cursor or 0)

@@ -62,7 +62,7 @@ class Memory:
     @property
     def location(self) -> str | None:
         """That of its store, or None if it has none."""
-        return self._store and self._store.location
+        return None if self._store is None else self._store.location
 
     def cache(
         self,
@@ -172,7 +172,9 @@ def as_bytes(size: int | str | None) -> int | None:
 
 def _checked_mode(mode: Any) -> str | None:
     if mode not in (None, "r"):
-        raise InvalidArgumentError(f"mmap_mode must be None or 'r', not {mode!r}: entries never change")
+        raise InvalidArgumentError(
+            f"mmap_mode must be None or 'r', not {mode!r}: entries never change"
+        )
     return "r" if mode else None
 
 
@@ -191,7 +193,9 @@ class _Cached:
         if stored is not None:
             stored.maps_arrays, stored.tracker.allows_changes = mode == "r", True
             if validate is not None:
-                stored.accepts = lambda it: bool(validate({"time": it.created, "duration": it.seconds}))
+                stored.accepts = lambda it: bool(
+                    validate({"time": it.created, "duration": it.seconds})
+                )
 
     @property
     def _spec(self) -> Spec:

@@ -158,7 +158,9 @@ class Store:
 
 
 # Stored pickles name this function and have these arguments.
-def _restore(location: str, max_bytes: int | None, fingerprint: str | None, had_password: bool) -> Store:
+def _restore(
+    location: str, max_bytes: int | None, fingerprint: str | None, had_password: bool
+) -> Store:
     # What is missing is raised on first use, since an error here would kill a pool's worker.
     store = Store.__new__(Store)
     store._address, store._max_bytes, store._material = location, max_bytes, None

@@ -17,7 +17,7 @@ class Clock:
     """A stopped clock, which `clock()` gives."""
 
     def __init__(self) -> None:
-        self._now = _clocks[-1]._now if _clocks else time.monotonic()
+        self._now: float = _clocks[-1]._now if _clocks else time.monotonic()
 
     def advance(self, seconds: Duration) -> None:
         """Move it on, and let the caches drop what has expired.
@@ -33,7 +33,9 @@ class Clock:
         self._now += step
         _set_time()
         for cache in _core.caches():
-            if not isinstance(cache, _core.Memoized):  # It has no callbacks, and `explain` can tell.
+            if not isinstance(
+                cache, _core.Memoized
+            ):  # It has no callbacks, and `explain` can tell.
                 cache.stats()
 
 

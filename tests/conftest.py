@@ -11,6 +11,16 @@ settings.load_profile("seeded")
 _core._check_tables_on_close()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_home(tmp_path_factory):
+    """So that no store touches the user's key or cache folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in "XDG_CONFIG_HOME", "CACHECORE_STORE":
+            patch.setenv(name, str(tmp_path_factory.mktemp("home")))
+        patch.setenv("CACHECORE_SECRET", "the tests' secret")
+        yield
+
+
 def pytest_collection_finish():
     # Many tests run the collector, which would go through every test and library each time.
     gc.collect()

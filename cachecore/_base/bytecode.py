@@ -79,9 +79,10 @@ def uses_in(code: types.CodeType) -> Iterator[Use]:
     for position, (name, variable, *_) in enumerate(steps):
         if name in ("STORE_GLOBAL", "STORE_DEREF"):
             yield Use(variable, name == "STORE_GLOBAL", (), Access.ASSIGN)
-        # Loading a cell itself, for a closure, is no use of what is in it.
-        elif name in _GLOBAL_LOADS + _LOCAL_LOADS and not (name == "LOAD_FAST" and variable in cells):
-            if steps[position + 1].name != "LOAD_SUPER_ATTR":
+        elif name in _GLOBAL_LOADS + _LOCAL_LOADS:
+            # Loading a cell itself, for a closure, is no use of what is in it.
+            is_cell = name == "LOAD_FAST" and variable in cells
+            if not is_cell and steps[position + 1].name != "LOAD_SUPER_ATTR":
                 yield Use(variable, name in _GLOBAL_LOADS, *_follow(steps, position))
 
 
@@ -109,9 +110,13 @@ def _follow(steps: list[Step], start: int) -> tuple[Path, Access]:
                 path, at = (*path, item), end + 1
             elif steps[end].name == "BINARY_OP":
                 stored = steps[start].name.replace("LOAD", "STORE"), steps[start].value
-                return path, Access.READ if path or steps[end + 1][:2] != stored else Access.INCREMENT
+                return path, Access.READ if path or steps[end + 1][
+                    :2
+                ] != stored else Access.INCREMENT
             else:
-                return (*path, item), Access.INCREMENT if steps[end].name == "COPY" else Access.ASSIGN
+                return (*path, item), Access.INCREMENT if steps[
+                    end
+                ].name == "COPY" else Access.ASSIGN
 
 
 def _asks_if_empty(steps: list[Step]) -> bool:

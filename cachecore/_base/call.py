@@ -13,7 +13,9 @@ class Call(NamedTuple):
     @property
     def batch(self) -> Any:
         """A list, or an array or tensor of rows."""
-        return self.kwargs[self.place] if isinstance(self.place, str) else self.args[self.place or 0]
+        return (
+            self.kwargs[self.place] if isinstance(self.place, str) else self.args[self.place or 0]
+        )
 
     def with_batch(self, batch: Any) -> "Call":
         args, kwargs, place = self

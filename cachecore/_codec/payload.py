@@ -27,7 +27,7 @@ def encode(value: Any, dumps: Callable[[Any], bytes] | None = None) -> list[Buff
 
 
 def decode(payload: Buffer, loads: Callable[[Buffer], Any] | None = None) -> Any:
-    """The value. Raises DataLossError if the payload is malformed, or has a pickle but no `loads`."""
+    """Raises DataLossError if the payload is malformed, or has a pickle but no `loads`."""
     return Reader(payload, loads).read()
 
 

@@ -109,7 +109,9 @@ def _unstorable(tensor: Any) -> str | None:
 
 def mode_name() -> str:
     """The same in every process, and empty for the usual mode."""
-    casts = [f"{it}: {torch.get_autocast_dtype(it)}" for it in _DEVICES if torch.is_autocast_enabled(it)]
+    casts = [
+        f"{it}: {torch.get_autocast_dtype(it)}" for it in _DEVICES if torch.is_autocast_enabled(it)
+    ]
     dtype = [] if torch.get_default_dtype() is torch.float32 else [str(torch.get_default_dtype())]
     return ", ".join(([] if torch.is_grad_enabled() else ["no_grad"]) + casts + dtype)
 

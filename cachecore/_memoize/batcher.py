@@ -105,7 +105,9 @@ class Batcher:
             current_mode(),
         )
         while True:
-            group = self._groups.get(key) or self._groups.setdefault(key, _Group(key, self._is_async))
+            group = self._groups.get(key) or self._groups.setdefault(
+                key, _Group(key, self._is_async)
+            )
             with group.lock:
                 number = len(group.calls)
                 if fits := group.is_open and group.size + size <= self._most:
@@ -193,12 +195,16 @@ def _hand_out(group: _Group, rows: list[Any]) -> None:
     group.rows = [[next(remaining) for _ in range(len(call.batch))] for call in group.calls]
 
 
-def _kind_of(batch: Any) -> Hashable:
+def _kind_of(batch: Any) -> Any:
     """The same for batches that can be joined, and None for one that can't."""
     if isinstance(batch, list):
         return list
     is_known = type(batch).__module__ in ("numpy", "torch")
-    return (type(batch), batch.dtype, tuple(batch.shape[1:]), str(getattr(batch, "device", ""))) if is_known else None
+    return (
+        (type(batch), batch.dtype, tuple(batch.shape[1:]), str(getattr(batch, "device", "")))
+        if is_known
+        else None
+    )
 
 
 def _joined(batches: list[Any]) -> Any:

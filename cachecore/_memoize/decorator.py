@@ -119,7 +119,7 @@ def memoize(
         writable copies of all of these. With False callers share one result, whose arrays are
         read-only.
     name : str, optional
-        A label, under which `cachecore.metrics` exports the counts. A store knows the function by it.
+        A label, under which `cachecore.metrics` exports the counts. In a store, its name.
     key : callable, optional
         Takes the function's arguments, `self` included, and gives what to match in their place.
     ignore : iterable of str, optional

@@ -106,7 +106,9 @@ class Job:
         if awaits or len(positions) < self._outcomes.count(None):
             built = writable_copy(built)  # The function's next call may write to the same buffer.
         ages = []
-        for position, result in zip(positions, [built] if self._call.place is None else built, strict=True):
+        for position, result in zip(
+            positions, [built] if self._call.place is None else built, strict=True
+        ):
             outcome = Outcome(result, None, Source.REFRESHED if self._is_refresh else Source.BUILT)
             if self._is_disabled:
                 outcome.reason = "caching is disabled"
@@ -147,7 +149,9 @@ class Job:
 
     def _result(self) -> Any:
         if self._spec.has_lifetimes and not self._is_refresh:
-            due = [i for i, it in enumerate(self._outcomes) if it.refresh_after <= 0 < it.seconds_saved]
+            due = [
+                i for i, it in enumerate(self._outcomes) if it.refresh_after <= 0 < it.seconds_saved
+            ]
             if due:  # They have come from the store.
                 self._spec.refresh(self._cache, [], *self._call.with_items(due))
         return self._outcomes[0] if self._call.place is None else self._outcomes

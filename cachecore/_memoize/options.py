@@ -60,7 +60,9 @@ def checked(**options: Any) -> dict[str, Any]:
 
 def _check_together(options: dict[str, Any]) -> None:
     for name, needed in _NEEDS.items():
-        if options[name] is not None and all(options[it] is None or options[it] is False for it in needed):
+        if options[name] is not None and all(
+            options[it] is None or options[it] is False for it in needed
+        ):
             raise InvalidArgumentError(f"{name} has no effect without {' or '.join(needed)}")
     if options["jitter"] is not None and not 0 <= options["jitter"] < 1:
         raise InvalidArgumentError("jitter must be a share from 0 up to but not including 1")

@@ -51,7 +51,8 @@ class Parameters:
         ignore = tuple(
             name
             for name in ignore
-            if tuple(name.split(".")) not in self.ignored_variables or (takes_any and "." not in name)
+            if tuple(name.split(".")) not in self.ignored_variables
+            or (takes_any and "." not in name)
         )
         self.ignored = {self._checked_name(name) for name in ignore if "." not in name}
         self.ignored_paths: dict[str, list[tuple[str, ...]]] = {}

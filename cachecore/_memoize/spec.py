@@ -63,14 +63,21 @@ class Spec:
             or (has_store and settings["ttl"] is not None)
         )
         self._declares_files = "depends_on" in getattr(_code_of(function), "co_names", ())
-        self.has_job = self.has_lifetimes or self._declares_files or any(
-            settings[name] is not None for name in ("store", "cache_if", "max_batch", "max_wait")
+        self.has_job = (
+            self.has_lifetimes
+            or self._declares_files
+            or any(
+                settings[name] is not None
+                for name in ("store", "cache_if", "max_batch", "max_wait")
+            )
         )
         self.stored: StoredFunction | None = None
         if has_store:
-            from cachecore._store.function import StoredFunction  # It brings NumPy.
+            from cachecore._store import function as in_store  # It brings NumPy.
 
-            self.stored = StoredFunction(self.tracker, settings, self.stored_as or "", self.lifetimes)
+            self.stored = in_store.StoredFunction(
+                self.tracker, settings, self.stored_as or "", self.lifetimes
+            )
         stand_in = self.tracker.stand_in if has_store else None
         self.signature, self.method_signature = parameters.call_signatures(stand_in)
         self.arrived_with: registry.Stamp | None = None

@@ -117,7 +117,9 @@ def _lazily_filled(uses: list[Use], names: tuple[str, ...]) -> Iterator[Use]:
         if use.access is Access.ASSIGN:
             is_item = isinstance(last, tuple)
             asks = has((*owner, ANY_ITEM), Access.TEST) or has((*owner, "get"), Access.READ)
-            catches = ("KeyError" if is_item else "AttributeError" if last else "NameError") in names
+            catches = (
+                "KeyError" if is_item else "AttributeError" if last else "NameError"
+            ) in names
             if has(use.path, Access.TEST) or (is_item and asks) or catches:
                 yield use
         elif last == "setdefault" or (
@@ -153,7 +155,9 @@ def counted_attributes(instance: Any, method: Any) -> frozenset[str]:
             if hasattr(defined, "__get__") and not isinstance(defined, types.MemberDescriptorType):
                 methods += [] if defined in methods else [defined]
             elif use.access is Access.INCREMENT or (
-                is_counting(use) and len(use.path) == 2 and type(getattr(instance, name, None)) in (list, set)
+                is_counting(use)
+                and len(use.path) == 2
+                and type(getattr(instance, name, None)) in (list, set)
             ):
                 counted.add(name)
             else:

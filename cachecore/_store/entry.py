@@ -1,4 +1,4 @@
-"""One result with all that is known of it. This is a stored format: `docs/store-format.md` has it."""
+"""A result with all that is known of it. A stored format: `docs/store-format.md` has it."""
 
 import hmac
 import struct

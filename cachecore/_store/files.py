@@ -29,7 +29,7 @@ _NOT_ENTERED = (".", "__pycache__", "site-packages", STORE_PREFIX)
 # A file's digest or "" if there is none. For a folder, each file's size and time by its path.
 State = str | dict[str, str]
 Identity = tuple[int, ...]
-known_digests: dict[Identity, str] = {}
+_known_digests: dict[Identity, str] = {}
 
 
 class Kind(enum.IntEnum):
@@ -54,6 +54,8 @@ def paths_among(groups: Iterable[Iterable[Any]]) -> list[str]:
     """The paths, and the strings that have a separator or a suffix and are more than that."""
     found = []
     for value in itertools.chain.from_iterable(groups):
+        if type(value) is bytes and len(value) < 4096 and b"\0" not in value:
+            value = os.fsdecode(value)
         if type(value) is str:
             if len(value) < 4096 and ("." in value or "/" in value) and "://" not in value:
                 found += [value] if _PATH.fullmatch(value) else []
@@ -79,6 +81,27 @@ def changed_among(files: dict[Place, str]) -> Place | None:
         except TooManyFiles:
             return place
     return None
+
+
+def as_rows(files: dict[Place, str]) -> list[Any]:
+    """For JSON. With each file's identity, so that one which is as it was need not be read."""
+    rows = []
+    for place, state in files.items():
+        try:
+            identity = identity_of(os.stat(place.path))
+        except (OSError, ValueError):
+            identity = ()
+        rows.append([*place, state, identity if _known_digests.get(identity) == state else None])
+    return rows
+
+
+def from_rows(rows: list[Any]) -> dict[Place, str]:
+    files = {}
+    for kind, path, skipped, state, identity in rows:
+        files[Place(Kind(kind), path, tuple(skipped))] = state
+        if identity is not None:
+            _remember_digest(tuple(identity), state)
+    return files
 
 
 def survey(place: Place, *, settles: bool = False) -> State:
@@ -135,7 +158,7 @@ def _settle(statuses: Iterable[os.stat_result]) -> None:
 
 def _digest_of(path: str, status: os.stat_result) -> str:
     identity = identity_of(status)
-    if (digest := known_digests.get(identity)) is not None:
+    if (digest := _known_digests.get(identity)) is not None:
         return digest
     tick = _TICK if status.st_ctime_ns % 10**9 else 2  # Some file systems count whole seconds.
     is_settled = time.time() - max(status.st_ctime, status.st_mtime) > tick
@@ -148,14 +171,14 @@ def _digest_of(path: str, status: os.stat_result) -> str:
     except OSError:
         return "unreadable"
     if is_settled:
-        remember_digest(identity, hasher.hexdigest())
+        _remember_digest(identity, hasher.hexdigest())
     return hasher.hexdigest()
 
 
-def remember_digest(identity: Identity, digest: str) -> None:
-    if len(known_digests) >= _MOST_DIGESTS:
-        known_digests.clear()
-    known_digests[identity] = digest
+def _remember_digest(identity: Identity, digest: str) -> None:
+    if len(_known_digests) >= _MOST_DIGESTS:
+        _known_digests.clear()
+    _known_digests[identity] = digest
 
 
 def _entries_of(folder: str) -> Iterator[str]:

@@ -133,18 +133,23 @@ class Folder(Backend):
         return written
 
     def _write(self, request: Request, pieces: list[Buffer], token: str) -> bool:
-        partial, path = f"{self._work}/{request.address}.{token}.partial", self._path(request.address)
+        partial, path = (
+            f"{self._work}/{request.address}.{token}.partial",
+            self._path(request.address),
+        )
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         is_renamed = False
         try:
             try:
-                for piece in [b"".join(pieces)] if len(pieces) == 2 and len(pieces[1]) < 1 << 16 else pieces:
+                for piece in (
+                    [b"".join(pieces)] if len(pieces) == 2 and len(pieces[1]) < 1 << 16 else pieces
+                ):
                     rest = memoryview(piece)
                     while rest:
                         rest = rest[os.write(descriptor, rest) :]
             finally:
                 os.close(descriptor)
-            # An invalidation gives notice and then removes partial files, so one of the two stops it.
+            # An invalidation gives notice and then removes partial files. Either stops this.
             if not request.watch.is_invalidated():
                 with contextlib.suppress(FileNotFoundError):
                     try:
@@ -162,7 +167,9 @@ class Folder(Backend):
     def call_off(self, prefixes: Sequence[str], topics: Sequence[int], frees: bool) -> None:
         self.notices.announce(topics)
         for name in _names_in(self._work):
-            if name.startswith(tuple(prefixes)) and name.endswith((".partial", ".lease")[: 1 + frees]):
+            if name.startswith(tuple(prefixes)) and name.endswith(
+                (".partial", ".lease")[: 1 + frees]
+            ):
                 with contextlib.suppress(FileNotFoundError):
                     os.remove(f"{self._work}/{name}")
 
@@ -214,7 +221,9 @@ class Folder(Backend):
 
     # The bound. `usage` may be off, after a race or a kill. Each sample puts its shards right.
 
-    def _add_usage(self, sizes: Sequence[tuple[str, int]], exact: dict[str, int] | None = None) -> int:
+    def _add_usage(
+        self, sizes: Sequence[tuple[str, int]], exact: dict[str, int] | None = None
+    ) -> int:
         """Returns the total."""
         descriptor = os.open(self._usage, os.O_RDWR | os.O_CREAT | os.O_NONBLOCK, 0o600)
         try:

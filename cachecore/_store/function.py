@@ -3,7 +3,6 @@
 import itertools
 import json
 import logging
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +13,6 @@ from cachecore._libraries import current_mode
 from cachecore._store import entry, files
 from cachecore._store.backend import Backend
 from cachecore._store.entry import DIGEST_BYTES, Head, split_digests
-from cachecore._store.files import Kind, Place
 from cachecore._store.keeper import StoreKeeper, Wanted
 from cachecore._store.keys import as_bytes
 from cachecore._store.libraries import version_of
@@ -94,18 +92,13 @@ class StoredFunction:
     def pack_needs(self, secret: Secret, needs: Needs) -> bytes:
         if not (needs.files or needs.functions):
             return b""
-        rows = [[*place, state, _identity_if_known(place, state)] for place, state in needs.files.items()]
         functions = {name: snapshot.digest.hex() for name, snapshot in needs.functions.items()}
-        return secret.hide(json.dumps([rows, functions]).encode())
+        return secret.hide(json.dumps([files.as_rows(needs.files), functions]).encode())
 
     def unpack_needs(self, secret: Secret, packed: bytes) -> tuple[Needs, str | None]:
         """And what of them has changed, if anything."""
         rows, digests = json.loads(secret.reveal(packed))
-        places = {}
-        for kind, path, skipped, state, identity in rows:
-            places[Place(Kind(kind), path, tuple(skipped))] = state
-            if identity is not None:  # So that a file which is as it was need not be read.
-                files.remember_digest(tuple(identity), state)
+        places = files.from_rows(rows)
         functions = {name: snapshot_by_name(name) for name in digests}
         needs = Needs(self.tracker.no_needs.own, places, functions)
         for name, snapshot in functions.items():
@@ -126,7 +119,9 @@ class StoredFunction:
         backend, secret = self.open()
         groups = []
         for name, values in wanted.items():
-            subjects = [self.tracker.subject_of({name or self.tracker.batch_name: it}) for it in values]
+            subjects = [
+                self.tracker.subject_of({name or self.tracker.batch_name: it}) for it in values
+            ]
             groups.append([d for it in subjects for d in self._digests(secret, it.tokens).values()])
         topics = list(map(_topic, groups[0])) if groups else [_topic(self._prefix)]
         choices = [set(map(_short, group)) for group in groups]
@@ -148,7 +143,9 @@ class StoredFunction:
         subjects = self.tracker.subjects_of(call)
         reasons, paths = [], []
         for position, subject in enumerate(subjects):
-            wanted = Wanted(position, subject, self.tracker.snapshot(subject.reached), current_mode())
+            wanted = Wanted(
+                position, subject, self.tracker.snapshot(subject.reached), current_mode()
+            )
             try:
                 reason, needs = self._why_missing(wanted)
             except (OSError, UnavailableError) as error:
@@ -181,7 +178,10 @@ class StoredFunction:
         except DataLossError as error:
             return f"its entry is damaged: {error}", None
         needs, changed = self.unpack_needs(secret, stored.needs) if stored.needs else (None, None)
-        if wall_clock() - stored.head.created >= self.lifetimes.within_settings(stored.head.ages).stale:
+        if (
+            wall_clock() - stored.head.created
+            >= self.lifetimes.within_settings(stored.head.ages).stale
+        ):
             return "its result has expired", needs
         if self.accepts is not None and not self.accepts(stored.head):
             return "its entry is not accepted", needs
@@ -189,10 +189,14 @@ class StoredFunction:
 
     def _what_differs(self, backend: Backend, secret: Secret, wanted: Wanted) -> str:
         others = backend.addresses([wanted.address.rpartition("-")[0]])
-        heads = [entry.peek(bytes(it.data[: 1 << 18])) for it in backend.read(others, is_use=False) if it]
+        heads = [
+            entry.peek(bytes(it.data[: 1 << 18])) for it in backend.read(others, is_use=False) if it
+        ]
         if latest := max(filter(None, heads), default=None):
             had = split_digests(latest.parts)
-            changed = [n for n, it in self.parts_of(secret, wanted.snapshot).items() if it not in had]
+            changed = [
+                n for n, it in self.parts_of(secret, wanted.snapshot).items() if it not in had
+            ]
             what = _listed(changed) or "its version, a type of an argument, or a library's mode"
             return f"since it was stored, there is a change in {what}"
         listed = itertools.islice(backend.listing(self._prefix), _MOST_COMPARED)
@@ -201,7 +205,9 @@ class StoredFunction:
             for had in (split_digests(it.head.arguments) for it in listed if it.head)
         ]
         if names := min(filter(None, differences), key=len, default=None):
-            return f"it differs from a stored call in {_listed([f'argument {it!r}' for it in names])}"
+            return (
+                f"it differs from a stored call in {_listed([f'argument {it!r}' for it in names])}"
+            )
         return "it was never seen, or has been removed"
 
 
@@ -216,14 +222,6 @@ def _short(digest: str) -> bytes:
 def _listed(names: list[str]) -> str:
     more = [f"{len(names) - _MOST_SHOWN} more"] if len(names) > _MOST_SHOWN else []
     return ", ".join(names[:_MOST_SHOWN] + more)
-
-
-def _identity_if_known(place: Place, state: str) -> files.Identity | None:
-    try:
-        identity = files.identity_of(os.stat(place.path))
-    except (OSError, ValueError):
-        return None
-    return identity if files.known_digests.get(identity) == state else None
 
 
 def _removed(backend: Backend, *args: Any) -> int:

@@ -86,7 +86,9 @@ class MemoryKeeper:
         assert self._recorder is not None
         watch = Watch((), self._is_binding)
         watch.needs = self._tracker.needs_of(self._recorder, self._snapshot)
-        watch.check = functools.partial(_is_valid, watch.needs, self._snapshot, self._recorder.shared)
+        watch.check = functools.partial(
+            _is_valid, watch.needs, self._snapshot, self._recorder.shared
+        )
         for outcome in built.values():
             outcome.watch = watch
         return lambda: None
@@ -109,7 +111,16 @@ def _is_valid(needs: Needs, snapshot: Snapshot | None, shared: dict[Any, Any]) -
 
 
 class Wanted(Request):
-    __slots__ = ("awaited", "digests", "is_damaged", "mode", "old", "position", "snapshot", "subject")
+    __slots__ = (
+        "awaited",
+        "digests",
+        "is_damaged",
+        "mode",
+        "old",
+        "position",
+        "snapshot",
+        "subject",
+    )
 
     digests: dict[str, str]
 
@@ -194,9 +205,9 @@ class StoreKeeper:
         if holder == self._token:
             return True
         # A parent may be waiting for this very worker, in a way that we can't see.
-        if self._waiting_since and backend.is_parents(holder):
-            if time.monotonic() - self._waiting_since > backend.SILENT_SECONDS:
-                return True
+        waited = self._waiting_since and time.monotonic() - self._waiting_since
+        if waited > backend.SILENT_SECONDS and backend.is_parents(holder):
+            return True
         if not outer:
             return False
         self._is_waiting = True
@@ -253,7 +264,9 @@ class StoreKeeper:
             return None
         if function.accepts is not None and not function.accepts(head):
             return None
-        outcome = Outcome(result, wanted.watch, Source.REFRESHED if self._is_refresh else Source.FROM_STORE)
+        outcome = Outcome(
+            result, wanted.watch, Source.REFRESHED if self._is_refresh else Source.FROM_STORE
+        )
         outcome.seconds_saved = 0 if self._is_refresh else head.seconds
         if ages.end < math.inf or ages.refresh < math.inf:
             set_terms(outcome, ages, age)
@@ -298,7 +311,9 @@ class StoreKeeper:
         recorder.absorb(tracker.no_needs)
         if tracker.tracks:
             snapshots = {id(it.snapshot): it.snapshot for it in self._building}.values()
-            paths = [path for it in self._building for path in tracker.paths_in(it.subject, is_batch)]
+            paths = [
+                path for it in self._building for path in tracker.paths_in(it.subject, is_batch)
+            ]
             recorder.add_named([*paths, *(path for it in snapshots for path in it.paths)])
 
     def stop_recording(self) -> None:
@@ -352,9 +367,9 @@ class StoreKeeper:
             # It has none if the store could not even be opened.
             outcome.watch = getattr(wanted, "watch", None) or Watch(wanted.snapshot.guards, True)
             self._complete(outcome.watch, needs, wall_clock() + lasts.end, None)
-            if self._backend is not None and outcome.reason is None and lasts.end > 0:
-                if (pieces := self._packed(wanted, outcome.result, lasts, seconds)) is not None:
-                    entries.append((wanted, pieces, lasts.end))
+            is_kept = self._backend is not None and outcome.reason is None and lasts.end > 0
+            if is_kept and (pieces := self._packed(wanted, outcome.result, lasts, seconds)):
+                entries.append((wanted, pieces, lasts.end))
         with self._busy:
             if self._backend is None or self._is_closed:
                 return
@@ -374,9 +389,14 @@ class StoreKeeper:
         items = [self._call.batch[it.position] for it in self._building]
         names = [os.fspath(it) if isinstance(it, str | os.PathLike) else None for it in items]
         by_name: dict[Any, dict[Any, str]] = {name: {} for name in (*names, None)}
-        others = set(self._function.tracker.paths_in(self._building[0].subject._replace(keyers=()), True))
+        others = set(
+            self._function.tracker.paths_in(self._building[0].subject._replace(keyers=()), True)
+        )
         for place, state in shared.files.items():
-            is_own = place.path in by_name and place.path not in (*others, *self._building[0].snapshot.paths)
+            is_own = place.path in by_name and place.path not in (
+                *others,
+                *self._building[0].snapshot.paths,
+            )
             by_name[place.path if is_own else None][place] = state
         return [
             Needs(shared.own, by_name[None] | by_name[name], shared.functions, shared.problem)
@@ -397,7 +417,9 @@ class StoreKeeper:
             pieces = entry.pack(secret, wanted.address, head, needs, body, arrays)
             if sum(map(len, pieces)) <= self._backend.largest_entry:
                 return pieces
-        return self._fail("size", f"has a result of {size:,} bytes, which is too large for its store")
+        return self._fail(
+            "size", f"has a result of {size:,} bytes, which is too large for its store"
+        )
 
     def _map_back(self, store: Backend, wanted: Wanted, outcome: Outcome, start: Any) -> None:
         """So that the builder shares the one copy of its arrays too."""
@@ -420,7 +442,9 @@ class StoreKeeper:
         self._is_closed = True
         if on_loop and (self._leased or self._busy.locked()):
             with contextlib.suppress(RuntimeError):
-                return worker_threads.submit(functools.partial(contextvars.copy_context().run, self._close))
+                return worker_threads.submit(
+                    functools.partial(contextvars.copy_context().run, self._close)
+                )
         if self._leased:
             self._close()
 

@@ -1,6 +1,6 @@
 """Turns values into *tokens*, which are the same in every process for values that are alike.
 
-A number, a string, bytes or None is its own token. That of any other value is a tuple of one digest.
+A number, a string, bytes or None is its own token. Any other value's is a tuple of one digest.
 Own functions, classes and modules go by their names, and are listed for a Snapshot to look into.
 """
 
@@ -116,7 +116,7 @@ class Keyer:
         self.reached: list[Any] = []
         self.packages: set[str] = set()
         self.texts: list[Iterable[Any]] = []  # Strings and paths, among other atoms.
-        self.handles: list[type] = []
+        self.handles: dict[type, bool] = {}  # With whether each is a service.
         self.is_mutable = self.has_state = self.has_generator = False
         self.is_opaque = False  # It holds something that the engine knows only by identity.
         self._known: dict[int, tuple[Token, Any]] = {}
@@ -141,7 +141,7 @@ class Keyer:
 
     def _token(self, value: Any) -> Token:
         if type(value) in ATOMS:
-            if type(value) is str and not self._in_library:
+            if type(value) in (str, bytes) and not self._in_library:
                 self.texts.append((value,))
             return value
         identity = id(value)
@@ -162,7 +162,7 @@ class Keyer:
             del self.reached[sizes[0] :], self._queue[sizes[1] :]
             while len(self._known) > sizes[2]:
                 self._known.popitem()
-            self.handles.append(type(culprit))
+            self.handles[type(culprit)] = is_service
             parts = ["handle"]
         finally:
             number = self._open.pop(identity)
@@ -190,7 +190,11 @@ class Keyer:
         kind = type(value)
         if kind in _PLAIN:
             return self._container(value, _PLAIN[kind])
-        if kind is types.FunctionType or issubclass(kind, type | types.ModuleType) or spec_of(value):
+        if (
+            kind is types.FunctionType
+            or issubclass(kind, type | types.ModuleType)
+            or spec_of(value)
+        ):
             return self._definition(value)
         if kind is Identity or kind is OwnEquality:
             return self._library_object(value.value)
@@ -207,7 +211,7 @@ class Keyer:
         if kind in (np.ndarray, np.memmap) or (rules.key is None and issubclass(kind, np.generic)):
             return [kind is np.ndarray or kind is np.memmap, *self._array(value)]
         rule = rules.stable_key or (self._is_held and rules.held_key) or rules.key
-        if rule is None or package_of(kind) == "cachecore" and not rules.is_immutable:
+        if rule is None or (package_of(kind) == "cachecore" and not rules.is_immutable):
             return self._library_object(value)
         self.has_generator |= rules.is_generator
         self.is_mutable |= not rules.is_immutable
@@ -238,7 +242,9 @@ class Keyer:
             is_own = is_own_module(module) or spec_of(value) is not None
         if type(value) is types.FunctionType and not is_own:
             # A library's wrapper or closure may lead to own code.
-            is_own = value.__closure__ is not None and find_by_name(module, name_of(value)) is not value
+            is_own = (
+                value.__closure__ is not None and find_by_name(module, name_of(value)) is not value
+            )
             is_own = is_own or is_own_module(value.__globals__.get("__name__"))
         if not is_own:
             self.packages.add(str(module).partition(".")[0])
@@ -281,10 +287,18 @@ class Keyer:
         kind, listed = type(value), rule.attributes(value)
         ignored = self._ignored.get(id(value), ())
         named = sorted(
-            ((str(name), it) for name, it in zip(listed[::2], listed[1::2], strict=True) if name not in ignored),
+            (
+                (str(name), it)
+                for name, it in zip(listed[::2], listed[1::2], strict=True)
+                if name not in ignored
+            ),
             key=lambda pair: pair[0],
         )
-        parts = [self._token(kind), [name for name, _ in named], self._tokens(it for _, it in named)]
+        parts = [
+            self._token(kind),
+            [name for name, _ in named],
+            self._tokens(it for _, it in named),
+        ]
         if rule.more is not None:
             parts.append(self._token(rule.more(value)))
         has_library_base = any(
@@ -306,13 +320,20 @@ class Keyer:
             return [self._token("".join(value) if isinstance(value, str) else b"%b" % value)]
         array = np.asarray(value)
         dtype = array.dtype
+        if dtype.kind in "SU" and not self._in_library:
+            self.texts.append(text for whole in [array] for text in whole.reshape(-1).tolist())
         if dtype.names is not None:  # Field by field, to leave out padding.
             content: Any = [self._array(array[name]) for name in dtype.names]
         elif dtype.hasobject:
             content = self._tokens(array.reshape(-1).tolist())
         else:
             content = digest_of_array(array)
-        return [str(dtype), dtype.metadata and self._token(dict(dtype.metadata)) or None, array.shape, content]
+        return [
+            str(dtype),
+            (dtype.metadata and self._token(dict(dtype.metadata))) or None,
+            array.shape,
+            content,
+        ]
 
     def _library_object(self, value: Any) -> list[Token]:
         kind = type(value)
@@ -321,13 +342,18 @@ class Keyer:
             if package == "logging":
                 return ["logger"] if self._in_pickle else _raise(Handle(value, True))
             raise Handle(value, package not in ("queue", "_queue", "unittest"))
+        if package == "cachecore" and hasattr(kind, "_description"):  # A Dataset.
+            self.is_mutable = self.is_opaque = True
+            return ["dataset", self._token(value._description())]
         if issubclass(kind, CacheBase):
             load = getattr(value, "_settings", {}).get("load")  # What a pool lends follows that.
             return ["pool", self._token(load)] if load else _raise(Handle(value, False))
         if issubclass(kind, io.IOBase) or hasattr(kind, "__next__") or value is os.environ:
             raise Handle(value, False)
         if callable(value) or hasattr(kind, "__get__"):
-            names = [getattr(value, name, None) for name in ("__module__", "__qualname__", "__name__")]
+            names = [
+                getattr(value, name, None) for name in ("__module__", "__qualname__", "__name__")
+            ]
             module, name = str(names[0]), str(names[1] or names[2])
             if find_by_name(module, name) is value and not is_own_module(module):
                 self.packages.add(module.partition(".")[0])
@@ -363,7 +389,8 @@ class Keyer:
             self.is_mutable, self.is_opaque = was_mutable, was_opaque
             raise Handle(value, False) from None
         # What is hashed by its value had better not change.
-        changes = kind.__hash__ in (None, object.__hash__) and kind is not object
+        hashes: Any = kind.__hash__
+        changes = hashes in (None, object.__hash__) and kind is not object
         self.is_mutable, self.is_opaque = was_mutable or changes, was_opaque or changes
         return tokens
 

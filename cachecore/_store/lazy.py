@@ -2,7 +2,7 @@
 there before does, such as the rows that a table starts with, or a setting in place of a default."""
 
 import weakref
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Collection
 from typing import Any
 
 MISSING = object()
@@ -33,7 +33,7 @@ def whole(value: Any) -> Any:
 def view_as_first_seen(filler: Any, slot: Any, container: Any) -> Callable[[Any], Any]:
     """A function that gives what counts of the container."""
     seen = _first_seen.setdefault(filler, {})
-    if not isinstance(container, Sized):
+    if not isinstance(container, Collection):
         return whole
     if seen.get(slot, (MISSING,))[0] is not container:
         is_known = isinstance(container, dict) or len(container) == 0

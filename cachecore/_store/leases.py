@@ -1,7 +1,7 @@
 """Who builds what, among the processes that share a folder.
 
-A lease is a symbolic link whose text is its holder's token. A process that has leases keeps one file
-locked, which the system unlocks if it dies, and touches that file as its sign of life.
+A lease is a symbolic link whose text is its holder's token. A process that has leases keeps one
+file locked, which the system unlocks if it dies, and touches that file as its sign of life.
 """
 
 import contextlib
@@ -23,7 +23,9 @@ _BEAT_SECONDS = 2.0
 _FORGOTTEN_SECONDS = 3600  # For what another machine has left.
 _PROCESS = r"[0-9a-f]{8}-\d+-[0-9a-f]{12}"
 _TOKEN = re.compile(rf"{_PROCESS}\.\d+{RETRY}?")
-_OF_A_PROCESS = re.compile(rf"(?:[0-9a-f-]+\.)?({_PROCESS})(?:\.\d+)?\.(?:alive|partial|waits|next)")
+_OF_A_PROCESS = re.compile(
+    rf"(?:[0-9a-f-]+\.)?({_PROCESS})(?:\.\d+)?\.(?:alive|partial|waits|next)"
+)
 _all: "weakref.WeakSet[Leases]" = weakref.WeakSet()
 
 
@@ -55,7 +57,9 @@ class Leases:
                 pass
             except FileNotFoundError:
                 raise
-            except OSError:  # There are no links here, or no room. The write will say if it matters.
+            except (
+                OSError
+            ):  # There are no links here, or no room. The write will say if it matters.
                 return token
             with contextlib.suppress(FileNotFoundError):
                 holder = _holder_at(path)
@@ -69,7 +73,9 @@ class Leases:
         with contextlib.ExitStack() as stack:
             if _TOKEN.fullmatch(holder):
                 with contextlib.suppress(FileNotFoundError):
-                    alive = stack.enter_context(open(self._path(process_of(holder), "alive"), "r+b", 0))
+                    alive = stack.enter_context(
+                        open(self._path(process_of(holder), "alive"), "r+b", 0)
+                    )
                     try:
                         lock(alive)  # Which also keeps the other waiters out.
                     except OSError:
@@ -113,7 +119,9 @@ class Leases:
             lock(alive)
         remove = weakref.finalize(alive, _remove_own, path, os.getpid())
         with contextlib.suppress(RuntimeError):  # With no thread, others stop waiting in the end.
-            beat = threading.Thread(None, self._beat, "cachecore-leases", (alive, remove), daemon=True)
+            beat = threading.Thread(
+                None, self._beat, "cachecore-leases", (alive, remove), daemon=True
+            )
             shielded(beat.start)
 
     def _beat(self, alive: BinaryIO, remove: weakref.finalize) -> None:  # type: ignore[type-arg]
@@ -135,7 +143,9 @@ class Leases:
         for name in os.listdir(self._folder):
             path = f"{self._folder}/{name}"
             with contextlib.suppress(OSError):
-                owned = f"{_holder_at(path).rstrip(RETRY)}.next" if name.endswith(".lease") else name
+                owned = (
+                    f"{_holder_at(path).rstrip(RETRY)}.next" if name.endswith(".lease") else name
+                )
                 if match := _OF_A_PROCESS.fullmatch(owned):
                     by_process.setdefault(match[1], []).append(path)
         for process, paths in by_process.items():

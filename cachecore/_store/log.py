@@ -51,7 +51,9 @@ class Log(Notices):
         if not is_same or status.st_size < self.offset:
             self._reopen()
         elif status.st_size > self.offset:
-            news = os.pread(self.descriptor, min(status.st_size - self.offset, _MOST_BYTES), self.offset)
+            news = os.pread(
+                self.descriptor, min(status.st_size - self.offset, _MOST_BYTES), self.offset
+            )
             self.note(_topics_in(news) if len(news) < _MOST_BYTES else EVERYTHING)
             self.offset = status.st_size
         self.trusted_until = began + _TRUSTED_SECONDS if self._opened else 0
@@ -72,7 +74,9 @@ class Log(Notices):
     def announce(self, topics: Sequence[int]) -> None:
         line = "".join(f" {topic:04x}" for topic in topics).encode() + b"\n"
         try:
-            with open(os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "wb", 0) as file:
+            with open(
+                os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "wb", 0
+            ) as file:
                 is_written = file.write(line) == len(line)
                 status = os.fstat(file.fileno())
             if is_written and status.st_nlink > 0 and status.st_size < _MOST_BYTES:

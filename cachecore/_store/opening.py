@@ -46,11 +46,15 @@ def check_redis(url: str) -> None:
     try:
         from cachecore._store.redis_link import pool_for
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError("a store on Redis needs: pip install 'cachecore[redis]'") from error
+        raise ModuleNotFoundError(
+            "a store on Redis needs: pip install 'cachecore[redis]'"
+        ) from error
     pool_for(url)
 
 
-def open_backend(address: str, material: bytes | None, max_bytes: int | None) -> tuple[Backend, Secret]:
+def open_backend(
+    address: str, material: bytes | None, max_bytes: int | None
+) -> tuple[Backend, Secret]:
     with unrecorded():
         keys = Secret(material or secret.of_this_user())
         backend = _backends.get(key := (address, keys.fingerprint, max_bytes))

@@ -24,10 +24,10 @@ from cachecore._store.files import (
     survey,
 )
 
-_MOST_READ_PATHS = 100  # Of more, each goes by its size and time.
+_MOST_READ_FILES = 1000  # Of more, each goes by its size and time.
 _MOST_ABSENT_PATHS = 1000  # Of more strings, those that name nothing are taken for text.
 _SYSTEM = ("/proc/", "/sys/", "/usr/lib/", "/usr/lib64/", "/usr/share/", "/lib/", "/System/")
-_SYSTEM += (os.path.join(os.path.dirname(os.__file__), ""),)
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _under_way: set["Recorder"] = set()
 
 
@@ -118,7 +118,7 @@ class Recorder:
         distinct = dict.fromkeys(map(os.path.expanduser, paths))
         if len(distinct) > _MOST_ABSENT_PATHS:
             distinct = dict.fromkeys(filter(os.path.lexists, distinct))
-        kind = Kind.NAMED if len(distinct) <= _MOST_READ_PATHS else Kind.ONE_OF_MANY
+        kind = Kind.NAMED if len(distinct) <= _MOST_READ_FILES else Kind.ONE_OF_MANY
         for path in distinct:
             if _is_data(path):
                 self._note(Place(kind, path))
@@ -177,17 +177,29 @@ class Recorder:
             self._trees.add(os.path.abspath(path))
         elif event == "os.rename":
             target = os.path.abspath(os.fsdecode(args[1]))
-            (self._trees if os.path.isdir(path) else self._written).update((os.path.abspath(path), target))
+            (self._trees if os.path.isdir(path) else self._written).update(
+                (os.path.abspath(path), target)
+            )
         elif event != "os.mkdir":
             self._written.add(os.path.abspath(path))
 
     def _read(self, kind: Kind, path: str) -> None:
         if Place(kind, path) not in self._before and _is_data(path) and not self._wrote(path):
+            if (
+                kind is Kind.OPENED
+                and len(self._before) > _MOST_READ_FILES
+                and os.path.isfile(path)
+            ):
+                kind = Kind.ONE_OF_MANY
             self._note(Place(kind, path))
 
     def _located(self, path: Any) -> str:
         text = os.fsdecode(path)
-        return text if os.path.isabs(text) or _working_folder() == self._folder else os.path.abspath(text)
+        return (
+            text
+            if os.path.isabs(text) or _working_folder() == self._folder
+            else os.path.abspath(text)
+        )
 
     def _wrote(self, path: str) -> bool:
         if not (self._written or self._trees):
@@ -256,7 +268,7 @@ def _working_folder() -> str | None:
 def _is_data(path: str) -> bool:
     """Not the system's, a library's or a store's, and no module's source."""
     whole = os.path.abspath(path) if _working_folder() else path
-    if whole.startswith(_SYSTEM) or is_among_installed(whole) or STORE_PREFIX in whole:
+    if whole.startswith((*_SYSTEM, _STANDARD_LIBRARY)) or is_among_installed(whole):
         return False
     if whole.startswith("/dev/") and not whole.startswith("/dev/shm/"):
         return False
@@ -264,7 +276,7 @@ def _is_data(path: str) -> bool:
         modules = sys.modules.copy().values()
         sources = [vars(it).get("__file__") for it in modules if type(it) is types.ModuleType]
         return whole not in sources and path not in sources
-    return "__pycache__" not in whole
+    return "__pycache__" not in whole and STORE_PREFIX not in whole
 
 
 def _log_files() -> set[str]:

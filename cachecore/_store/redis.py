@@ -85,7 +85,9 @@ _NOTIFY = """
 local prefix, word, message = ARGV[1], ARGV[2], ARGV[3]
 redis.call('DEL', prefix .. 'nothing')
 for i = 4, #ARGV, 2 do redis.call('HDEL', prefix .. 'e:' .. ARGV[i], ARGV[i + 1]) end
-for topic in string.gmatch(message, ' (%d+)') do redis.call('HSET', prefix .. 'notices', topic, word) end
+for topic in string.gmatch(message, ' (%d+)') do
+  redis.call('HSET', prefix .. 'notices', topic, word)
+end
 if message ~= '' then redis.call('PUBLISH', prefix .. 'notices', message) end
 """
 _HEADS = f"""
@@ -93,7 +95,8 @@ local replies = {{}}
 for _, key in ipairs(ARGV) do
   local fields = redis.call('HGETALL', key)
   for i = 1, #fields, 2 do
-    replies[#replies + 1] = {{key, fields[i], #fields[i + 1], fields[i + 1]:sub(1, {entry.HEAD_BYTES})}}
+    local data = fields[i + 1]
+    replies[#replies + 1] = {{key, fields[i], #data, data:sub(1, {entry.HEAD_BYTES})}}
   end
 end
 return replies
@@ -143,7 +146,10 @@ class Redis(Backend):
     def note_wait(self, tokens: Sequence[str], holder: str | None) -> None:
         keys = [f"{self._prefix}waits:{token}" for token in tokens]
         self._link.run(
-            [("SET", key, holder, "PX", LEASE_MILLISECONDS) if holder else ("DEL", key) for key in keys]
+            [
+                ("SET", key, holder, "PX", LEASE_MILLISECONDS) if holder else ("DEL", key)
+                for key in keys
+            ]
         )
 
     def awaited_by(self, token: str) -> str | None:
@@ -178,7 +184,9 @@ class Redis(Backend):
         found = {
             self._address(key, variant): None
             for keys in self._keys("e", prefixes)
-            for key, variants in zip(keys, self._link.run([("HKEYS", it) for it in keys]), strict=True)
+            for key, variants in zip(
+                keys, self._link.run([("HKEYS", it) for it in keys]), strict=True
+            )
             for variant in variants
         }
         return list(found)

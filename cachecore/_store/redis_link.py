@@ -1,7 +1,7 @@
 """A process's connections to one Redis server, and the thread that listens to it.
 
-That thread hears the notices, renews the leases, and finds out when the server is back. So while the
-server is down, a call fails at once instead of waiting.
+That thread hears the notices, renews the leases, and finds out when the server is back. So while
+it is down, a call fails at once instead of waiting.
 """
 
 import contextlib
@@ -75,7 +75,9 @@ class Link:
         if self._failure is None:
             return
         if not self._listener:
-            thread = threading.Thread(None, _listen, "cachecore-redis", (weakref.ref(self),), daemon=True)
+            thread = threading.Thread(
+                None, _listen, "cachecore-redis", (weakref.ref(self),), daemon=True
+            )
             if self._listener.setdefault(None, thread) is thread:
                 try:
                     shielded(thread.start)
@@ -94,7 +96,9 @@ class Link:
         """In one round trip. Each command must bear being sent twice."""
         self.check()
         try:
-            with contextlib.suppress(IndexError, redis.ConnectionError):  # An idle one may be closed.
+            with contextlib.suppress(
+                IndexError, redis.ConnectionError
+            ):  # An idle one may be closed.
                 return self._run_on(self._idle.pop(), commands)
             return self._run_on(self._connection(), commands)
         except (redis.ConnectionError, redis.TimeoutError, OSError) as error:

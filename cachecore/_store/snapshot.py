@@ -60,11 +60,14 @@ class Snapshot:
         self.left_out: dict[str, str] = {}  # With the reason.
         self.digests_under: dict[Any, dict[str, bytes]] = {}  # The parts as a store has them.
         self.paths: list[str] = []
+        self.handles: list[type] = []  # Those in the function itself, if that is an object.
         self.codes: set[types.CodeType] = set()
         self.classes: dict[str, type] = {}
         self.problem: str | None = None  # Why no result can be stored.
         self.draws: list[Guard] = []  # Of values with a random generator.
-        self.unfilled: list[tuple[Any, Slot]] = []  # Empty slots, with the function that fills each.
+        self.unfilled: list[
+            tuple[Any, Slot]
+        ] = []  # Empty slots, with the function that fills each.
         self.function, self._packages = function, set[str]()
         self._guards: dict[tuple[int, Path, Sameness, Any], Guard] = {}
         self._labels: dict[Any, str] = {}
@@ -132,7 +135,9 @@ class Snapshot:
             self._code.append((defined, scope, label))
         return label
 
-    def _read(self, slot: Slot, scope: Scope, name: str, ignored: frozenset[Path] = frozenset()) -> str:
+    def _read(
+        self, slot: Slot, scope: Scope, name: str, ignored: frozenset[Path] = frozenset()
+    ) -> str:
         label, is_new = self._label((slot.key, ignored, scope.tracks), name)
         if is_new:
             self._kept.append(slot.root)
@@ -177,13 +182,17 @@ class Snapshot:
         if scope.tracks and not is_own:
             self._packages.add(str(home.get("__name__")).partition(".")[0])
         # Only a wrapper passes on which parameters are ignored.
-        inner = scope if hasattr(function, "__wrapped__") else scope._replace(parameters=frozenset())
+        inner = (
+            scope if hasattr(function, "__wrapped__") else scope._replace(parameters=frozenset())
+        )
         tokens += self._defaults_tokens(function, scope, inner, label.removeprefix("code "))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
         starts = {(name, False): Slot(cell, ("cell_contents",)) for name, cell in cells.items()}
         if tracks:
             self.paths += paths_among([facts.texts])
-            starts |= {(u.variable, True): Slot(home, ((u.variable,),)) for u in facts.uses if u.is_global}
+            starts |= {
+                (u.variable, True): Slot(home, ((u.variable,),)) for u in facts.uses if u.is_global
+            }
             for imported in facts.imports:
                 if (slot := self._import(imported, home)) is None:
                     continue
@@ -267,9 +276,9 @@ class Snapshot:
                     break
                 self._guard(slot, Sameness.IDENTICAL)
                 slot = Slot(vars(value), ((step,),))
-            elif kind is dict and isinstance(step, tuple) and step != ANY_ITEM:
-                slot = slot.then(step)
-            elif isinstance(step, str) and _has_plain_attribute(value, step):
+            elif (kind is dict and isinstance(step, tuple) and step != ANY_ITEM) or (
+                isinstance(step, str) and _has_plain_attribute(value, step)
+            ):
                 slot = slot.then(step)
             else:
                 break
@@ -280,7 +289,9 @@ class Snapshot:
         """The label of the value that it reads, if any."""
         slot, rest = self._resolve(start, use.path)
         value, taken = slot.value(), (use.variable, *use.path[: len(use.path) - len(rest)])
-        name = use.variable + "".join(f".{s}" if isinstance(s, str) else f"[{s[0]!r}]" for s in taken[1:])
+        name = use.variable + "".join(
+            f".{s}" if isinstance(s, str) else f"[{s[0]!r}]" for s in taken[1:]
+        )
         if any(taken[:end] in scope.ignored for end in range(1, len(taken) + 1)):
             self.left_out[name] = "ignored"
         elif use.access in (Access.ASSIGN, Access.INCREMENT):
@@ -303,8 +314,12 @@ class Snapshot:
         fixed = {name: it.value for name, it in cls.__members__.items()} if is_enum else {}
         tokens: list[Any] = []
         for name, member in sorted(vars(cls).items()):
-            is_special = name.startswith("__") or name == "_abc_impl" or (is_enum and name[0] == "_")
-            is_code = hasattr(type(member), "__get__") and not is_own_module(type(member).__module__)
+            is_special = (
+                name.startswith("__") or name == "_abc_impl" or (is_enum and name[0] == "_")
+            )
+            is_code = hasattr(type(member), "__get__") and not is_own_module(
+                type(member).__module__
+            )
             if name in fixed or name.startswith(("__annotate", "__dict", "__weakref")):
                 continue
             # attrs puts a number of this process into the `__hash__` that it writes.
@@ -325,7 +340,8 @@ class Snapshot:
             self._read(Slot(names, ((name,),)), scope, f"value {name}")
             for name, value in sorted(names.items())
             if (name == "__getattr__" or not name.startswith("__")) and (name,) not in scope.ignored
-            if not only_code or (callable(value) and is_own_module(getattr(value, "__module__", "os")))
+            if not only_code
+            or (callable(value) and is_own_module(getattr(value, "__module__", "os")))
         ]
 
     # Values
@@ -335,8 +351,8 @@ class Snapshot:
             return keyer.token_of(value, is_held=True)
         except Unkeyable as error:
             self.problem = (
-                f"{label} is or holds a {type(error.args[0]).__name__} that {error.args[1]}. If that "
-                "makes no difference, name it in ignore=, or else give a version="
+                f"{label} is or holds a {type(error.args[0]).__name__} that {error.args[1]}. If "
+                "that makes no difference, name it in ignore=, or else give a version="
             )
             return None
 
@@ -355,9 +371,12 @@ class Snapshot:
         if value is MISSING:  # A builtin, as a rule.
             self._guard(slot, Sameness.IDENTICAL)
             return
-        view = lazy.whole
+        view: Any = lazy.whole
         filler = self._fillers.get((*slot.steps, ANY_ITEM) if in_class else slot.then(ANY_ITEM).key)
-        if filler is not None and (view := lazy.view_as_first_seen(filler, slot.key, value)) is not lazy.whole:
+        if (
+            filler is not None
+            and (view := lazy.view_as_first_seen(filler, slot.key, value)) is not lazy.whole
+        ):
             self.left_out[name] = "lazily filled"
             if not view(value):
                 self._guard(slot, Sameness.SAME_ADDRESS)
@@ -370,7 +389,11 @@ class Snapshot:
         if scope.tracks:
             self.paths += paths_among(keyer.texts)
         if keyer.handles:
-            self.left_out[name] = f"a handle, of type {keyer.handles[0].__name__}"
+            self.left_out[name] = f"a handle, of type {next(iter(keyer.handles)).__name__}"
+            if label == "the function":
+                self.handles = [
+                    kind for kind, is_service in keyer.handles.items() if not is_service
+                ]
         guard = self._guard_value(slot, keyer, view, ignored_names, ignored)
         if keyer.has_generator:
             self.draws.append(guard)
@@ -410,4 +433,8 @@ def _only_collects(value: Any, rest: Path) -> bool:
     """For `value.append(...)`, and `value[key].append(...)`."""
     if len(rest) == 1:
         return type(value) in _CONTAINERS
-    return len(rest) == 2 and type(value) is collections.defaultdict and value.default_factory in _CONTAINERS
+    return (
+        len(rest) == 2
+        and type(value) is collections.defaultdict
+        and value.default_factory in _CONTAINERS
+    )

@@ -1,5 +1,6 @@
 """What the results of one memoized function depend on."""
 
+import contextlib
 import enum
 import importlib
 import inspect
@@ -94,7 +95,9 @@ class Tracker:
         others.pop(self.batch_name, None)
         shared = self.subject_of(others)
         return [
-            Subject(shared.tokens | own.tokens, shared.exact + own.exact, shared.keyers + own.keyers)
+            Subject(
+                shared.tokens | own.tokens, shared.exact + own.exact, shared.keyers + own.keyers
+            )
             for own in (self.subject_of({self.batch_name: item}) for item in call.batch)
         ]
 
@@ -112,7 +115,9 @@ class Tracker:
         return Subject(tokens, tuple(exact), tuple(keyers))
 
     def paths_in(self, subject: Subject, is_batch: bool) -> list[str]:
-        atoms = [it for name, it in subject.tokens.items() if not (is_batch and name == self.batch_name)]
+        atoms = [
+            it for name, it in subject.tokens.items() if not (is_batch and name == self.batch_name)
+        ]
         return paths_among([atoms, *(texts for keyer in subject.keyers for texts in keyer.texts)])
 
     def search(self, call: Call) -> tuple[tuple[Any, ...], list[str]]:
@@ -125,10 +130,8 @@ class Tracker:
         if ATOMS.issuperset(map(type, arguments.values())):
             return (), paths_among([arguments.values()])
         keyer = Keyer(skips_handles=True, only_searches=True)
-        try:
+        with contextlib.suppress(Unkeyable):  # What it has found by then has to do.
             keyer.token_of(list(arguments.values()), is_held=True)
-        except Unkeyable:  # What it has found by then has to do.
-            pass
         return tuple(keyer.reached), paths_among(keyer.texts)
 
     def needs_of(self, recorder: Recorder, snapshot: Snapshot | None) -> Needs:
@@ -141,7 +144,7 @@ class Tracker:
                 if found is None or code not in found.codes:
                     del functions[name]
                     recorder.problem = f"it calls {name}, which it doesn't name and we can't find"
-        problem = recorder.problem or (snapshot and snapshot.problem)
+        problem = recorder.problem or (snapshot.problem if snapshot else None)
         if not (files or functions or problem):
             return self.no_needs
         return Needs(self.no_needs.own, files, functions, problem)

@@ -99,17 +99,23 @@ class _Reader(payload.Reader):
     others: Sequence[Any] = ()
 
     def get_buffer(self, reference: Any) -> Buffer:
-        return self.arrays[reference[0]] if type(reference) is list else super().get_buffer(reference)
+        return (
+            self.arrays[reference[0]] if type(reference) is list else super().get_buffer(reference)
+        )
 
     def decode_other(self, kind: str, content: Any) -> Any:
         return self.others[content] if kind == "other" else super().decode_other(kind, content)
 
 
 class _Pickler(pickle.Pickler):
-    def __init__(self, file: io.BytesIO, classes: dict[str, type], arrays: list[memoryview]) -> None:
+    def __init__(
+        self, file: io.BytesIO, classes: dict[str, type], arrays: list[memoryview]
+    ) -> None:
         def is_in_band(buffer: pickle.PickleBuffer) -> bool:
             view = buffer.raw()
-            if view.nbytes < LARGE_BUFFER_BYTES or not isinstance(memoryview(buffer).obj, np.ndarray):
+            if view.nbytes < LARGE_BUFFER_BYTES or not isinstance(
+                memoryview(buffer).obj, np.ndarray
+            ):
                 return True
             arrays.append(view)
             return False

@@ -19,7 +19,7 @@ from cachecore.data._handoff.methods import HandOffMethods
 from cachecore.data._iterators import END_OF_SEQUENCE, Iterator
 from cachecore.data._missing import explain_missing_methods
 from cachecore.data._options import Options, options_of, settings_of
-from cachecore.data._stages import checks, inference, mapping, pickling
+from cachecore.data._stages import checks, description, inference, mapping, pickling
 from cachecore.data._stages.checks import Function
 from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.stage import INFINITE, UNKNOWN
@@ -276,6 +276,10 @@ class Dataset(
 
     def __repr__(self) -> str:
         return f"<Dataset of length {self._length_in_words()}>"
+
+    def _description(self) -> list[Any]:
+        """What stands for it in a store's keys."""
+        return description.describe(self._stage)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (pickling.save(self._stage),)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from cachecore.data._files.caching import FileCache
+from cachecore.data._files import caching
 from cachecore.data._files.paths import as_path
 from cachecore.data._iterators import DatasetBase
 from cachecore.data._stages import (
@@ -16,6 +16,8 @@ from cachecore.data._stages import (
     sharding,
 )
 from cachecore.data._stages.checks import Function
+from cachecore.data._stages.stage import INFINITE
+from cachecore.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from cachecore.data._dataset import Dataset
@@ -267,17 +269,23 @@ class OrderMethods(DatasetBase):
         return self._from_stage(buffering.Prefetch(self._stage, buffer_size, name))
 
     def cache(
-        self, filename: str | bytes | os.PathLike[Any] = "", name: str | None = None
+        self,
+        filename: str | bytes | os.PathLike[Any] = "",
+        name: str | None = None,
+        *,
+        version: str | int | None = None,
     ) -> Dataset:
         """Keeps the first complete pass without errors, and replays it from then on.
 
         Parameters
         ----------
         filename : path, optional
-            Keeps it in the file of this name plus `.cachecore`, instead of in memory. If that file
-            exists it is read, whatever pipeline wrote it.
+            Keeps it in a file whose name begins so, instead of in memory. The file is served only
+            to the same stages, sources and functions, and is otherwise written anew.
         name : str, optional
             A label for the stage.
+        version : str or int, optional
+            With a `filename`: functions and files are not tracked, and you change this instead.
 
         Raises
         ------
@@ -294,5 +302,53 @@ class OrderMethods(DatasetBase):
         ([0, 1], [0, 1], [0, 1])
         """
         if path := as_path(filename, "filename"):
-            return self._from_stage(FileCache(self._stage, path, name))
+            return self._from_stage(caching.FileCache(self._stage, path, version, name))
+        if version is not None:
+            raise InvalidArgumentError("version has no effect without a filename")
         return self._from_stage(buffering.Cache(self._stage, name))
+
+    def save(self, path: str | bytes | os.PathLike[Any]) -> None:
+        """Writes one pass to a file, for `Dataset.load`. An old one is replaced once that is whole.
+
+        Parameters
+        ----------
+        path : path
+            A local file.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the dataset is endless, or an element can't be pickled.
+        """
+        if self._stage.cardinality == INFINITE:
+            raise InvalidArgumentError("an endless dataset can't be saved")
+        with iter(self) as elements:  # type: ignore[call-overload]
+            caching.save(elements, as_path(path, "path"))
+
+    @classmethod
+    def load(cls, path: str | bytes | os.PathLike[Any], name: str | None = None) -> Dataset:
+        """The elements of a file that `save` or `cache` has written, whatever pipeline made them.
+
+        Load only files that you trust, since they may hold pickles.
+
+        Parameters
+        ----------
+        path : path
+            A local file. Its `.cachecore` may be left out.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        NotFoundError, DataLossError
+            If the file is missing or damaged.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     Dataset.range(3).save(f"{folder}/numbers")
+        ...     list(Dataset.load(f"{folder}/numbers"))
+        [0, 1, 2]
+        """
+        return cls._from_stage(caching.Load(as_path(path, "path"), name))

@@ -12,6 +12,7 @@ import struct
 import sys
 import time
 import weakref
+from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -22,7 +23,7 @@ from cachecore.data._files.paths import as_status
 from cachecore.errors import DataLossError, UnimplementedError
 
 SUFFIX = ".cachecore"
-VERSION = 1
+VERSION = 2  # Which has a note after its records. A file without one is of version 1.
 
 _MAGIC = b"CCCACHE\n"
 _WORD = struct.Struct("<Q")
@@ -62,9 +63,9 @@ def _discard(file: BinaryIO, owner: int) -> None:
 class CacheWriter:
     """Leaves nothing behind unless it commits. In the child of a fork it writes nothing."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, has_note: bool) -> None:
         self.path, self.place, self.owner = path, RecordPosition(), os.getpid()
-        self.pending = bytearray(_HEADER.pack(_MAGIC, VERSION))
+        self.pending = bytearray(_HEADER.pack(_MAGIC, VERSION if has_note else 1))
         _remove_abandoned(path)
         partial = f"{path}.{this_host()}{secrets.token_hex(4)}.partial"
         with as_status(f"cannot write {path}"):
@@ -86,25 +87,22 @@ class CacheWriter:
         while rest and os.getpid() == self.owner:
             rest = rest[self.file.write(rest) :]
 
-    def commit(self) -> None:
-        """Gives the file its name, unless another writer was first."""
+    def commit(self, note: bytes = b"", replaces: Callable[[], bool] = lambda: True) -> None:
+        """Gives the file its name. If another has that, only if it `replaces` that one."""
         if os.getpid() == self.owner:
+            if note:
+                self.pending += note + _WORD.pack(self.place.after(note).checksum)
             self.pending += _FOOTER.pack(*self.place, _MAGIC)
             self._flush()
             os.fsync(self.file.fileno())
-            # The partial file is gone if another writer saw it in the moment before it was locked.
-            with contextlib.suppress(FileExistsError, FileNotFoundError):
-                self._publish()
+            try:
+                os.link(self.file.name, self.path)  # Unlike renaming, this never replaces a file.
+            except OSError:  # Or the file system has no hard links.
+                if not os.path.exists(self.path) or replaces():
+                    self.file.close()
+                    os.replace(self.file.name, self.path)
             _remove_abandoned(self.path)
         self.discard()
-
-    def _publish(self) -> None:
-        try:
-            os.link(self.file.name, self.path)  # Unlike renaming, this never replaces a file.
-        except OSError:
-            if not os.path.exists(self.path):  # The file system has no hard links.
-                self.file.close()
-                os.rename(self.file.name, self.path)
 
 
 class CacheReader:
@@ -122,13 +120,18 @@ class CacheReader:
         if magic == _MAGIC and version > VERSION:
             message = f"{path} is of version {version}, which needs a later cachecore"
             raise as_ending_pass(UnimplementedError(message))
-        if (magic, version) != (_MAGIC, VERSION):
+        if magic != _MAGIC or version < 1:
             raise self.damaged("it does not begin as a cache file does")
         end = max(size - _FOOTER.size, _HEADER.size)
         offset, checksum, magic = _FOOTER.unpack(self._read(end, _FOOTER.size))
-        if (offset, magic) != (end, _MAGIC):
+        is_in_place = offset == end if version == 1 else _HEADER.size <= offset < end - _WORD.size
+        if magic != _MAGIC or not is_in_place:
             raise self.damaged("it does not end as a complete one does")
-        self.end = RecordPosition(offset, checksum)
+        self.end, self.note = RecordPosition(offset, checksum), b""
+        if version > 1:
+            self.note = bytes(self._read(offset, end - _WORD.size - offset))
+            if self._word(end - _WORD.size) != self.end.after(self.note).checksum:
+                raise self.damaged("its note fails its check")
 
     def damaged(self, reason: str) -> DataLossError:
         message = f"the cache file {self.path} is damaged: {reason}. Delete it to have it made anew"

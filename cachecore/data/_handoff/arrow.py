@@ -236,6 +236,9 @@ class ArrowFiles(_ArrowParts, tag="arrow_files"):
         paths = "\0".join(file.path for file in self.files).encode(errors="surrogatepass")
         return {"columns": self.schema.names, "files": xxhash.xxh3_64_hexdigest(paths)}
 
+    def describe(self) -> Values:
+        return {**super().describe(), "paths": [file.path for file in self.files]}
+
     def count_parts(self) -> int:
         return len(self.files)
 

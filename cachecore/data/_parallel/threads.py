@@ -12,6 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import Protocol
 
+from cachecore._core import current_recorder
 from cachecore._process.threads import shielded
 
 # Python ends a daemon thread wherever it stands, which can abort a process whose C++ library or
@@ -57,9 +58,11 @@ class _Worker(threading.Thread):
         self.groups: frozenset[ThreadGroup] = THIS_THREAD.groups | {group}
         # Before Python 3.13, an interrupted `join` marks a running thread as ended.
         self.finished = threading.Event()
+        self.recorder = current_recorder.get()  # Whoever reads the pipeline depends on its files.
 
     def run(self) -> None:
         work_for(self.groups)
+        current_recorder.set(self.recorder)
         try:
             super().run()
         finally:

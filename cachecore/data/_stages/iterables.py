@@ -72,6 +72,9 @@ class FromIterable(Stage, tag="iterable"):
     def order_arguments(self) -> Values:
         return {"length": self.cardinality} if type(self.iterable) in (list, tuple, range) else {}
 
+    def describe(self) -> Values:
+        return {"source": iter(()) if self.is_single_pass else self.iterable}
+
     def is_rereadable(self) -> bool:
         return type(self.iterable) in (list, tuple)
 

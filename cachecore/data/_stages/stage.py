@@ -158,6 +158,11 @@ class Stage(StageBase):
         """The values of `fields`, by name: built-in ones, NumPy's and the user's, never ours."""
         return dict(vars(self))
 
+    def describe(self) -> Values:
+        """What decides its elements, by which a cache file is tied to it. By default its fields."""
+        values = self.save()
+        return {name: values[name] for name in self.fields}
+
     @classmethod
     def load(cls, fields: Values) -> Values:
         """The keywords of a stage that was saved with these fields."""
