@@ -14,7 +14,7 @@ _SIMPLE = re.compile(r"\|O|[<>|][biufcSUV][1-9]\d*|[<>][mM]8(\[([1-9]\d*)?[a-zA-
 
 def describe_dtype(dtype: np.dtype[Any]) -> Any:
     """The description, or None if it would not give the dtype back."""
-    if dtype.metadata or not dtype.itemsize:
+    if dtype.metadata or not dtype.itemsize or dtype.type is np.record:
         return None
     try:
         description = dtype.str if dtype.names is None else json.loads(json.dumps(dtype.descr))

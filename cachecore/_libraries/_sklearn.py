@@ -13,7 +13,9 @@ def rules(cls: type) -> Rules | None:
         return Rules(key=lambda tree: tree.__getstate__(), weigh=_weigh_tree)
     if adds_hidden_state(cls, object) or (is_own(cls) and not issubclass(cls, BaseEstimator)):
         return None
-    return Rules(key=by_attributes(cls, has_state=True), has_members=True)
+    # A vectorizer notes the address of its stop words, which is another in each process.
+    key = by_attributes(cls, without=["_stop_words_id"], has_state=True)
+    return Rules(key=key, has_members=True)
 
 
 def _weigh_tree(tree: Any) -> int:

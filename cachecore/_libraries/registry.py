@@ -47,6 +47,7 @@ _LIBRARIES = {
     "sklearn": ("_sklearn", "sklearn.base"),
     "tokenizers": ("_tokenizers", "tokenizers"),
     "torch": ("_torch", "torch"),
+    "transformers": ("_transformers", "transformers"),
     "xarray": ("_xarray", "xarray"),
 }
 # These can take over a class without being among its bases.

@@ -40,7 +40,7 @@ def invalidate_where(spec: "Spec", memoized: Any, arguments: dict[str, Any]) -> 
         while cursor != 0:  # In Python, which lets other threads in between the steps.
             removed, cursor = remove_calls(cache, conditions, cursor or 0)
             count += removed
-    return max(count, spec.stored.forget_where(wanted)) if spec.stored else count
+    return spec.stored.forget_where(wanted) if spec.stored else count
 
 
 def _equivalents(value: Any) -> list[Any]:

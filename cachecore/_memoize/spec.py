@@ -120,7 +120,8 @@ class Spec:
 
     def forget_stored(self, cache: Any, args: Any, kwargs: Any) -> bool:
         call = Call(args, kwargs, cache._batch_place(args, kwargs))
-        return self.stored is not None and self.stored.forget(call)
+        is_kept = any(key.state() == "kept" for key in _core.CallKey.of(cache, args, kwargs))
+        return (self.stored is not None and self.stored.forget(call)) or is_kept
 
     def invalidate_where(self, memoized: Any, arguments: dict[str, Any]) -> int:
         return invalidate_where(self, memoized, arguments)

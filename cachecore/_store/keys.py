@@ -215,6 +215,7 @@ class Keyer:
             return self._library_object(value)
         self.has_generator |= rules.is_generator
         self.is_mutable |= not rules.is_immutable
+        self.is_opaque |= rules.key is None and rules.stable_key is not None
         if not isinstance(rule, AttributeKey):
             return [self._token(kind), *self._by_rule(value, rule, rules)]
         if rule.check is not None:

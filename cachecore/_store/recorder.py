@@ -28,6 +28,7 @@ _MOST_READ_FILES = 1000  # Of more, each goes by its size and time.
 _MOST_ABSENT_PATHS = 1000  # Of more strings, those that name nothing are taken for text.
 _SYSTEM = ("/proc/", "/sys/", "/usr/lib/", "/usr/lib64/", "/usr/share/", "/lib/", "/System/")
 _STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_EVERYBODYS = ("/tmp", "/var/tmp", "/dev/shm", "/dev")  # Naming these says nothing.
 _under_way: set["Recorder"] = set()
 
 
@@ -120,7 +121,7 @@ class Recorder:
             distinct = dict.fromkeys(filter(os.path.lexists, distinct))
         kind = Kind.NAMED if len(distinct) <= _MOST_READ_FILES else Kind.ONE_OF_MANY
         for path in distinct:
-            if _is_data(path):
+            if _is_data(path) and path.rstrip("/") not in _EVERYBODYS:
                 self._note(Place(kind, path))
 
     def declare(self, path: str) -> None:
@@ -268,7 +269,7 @@ def _working_folder() -> str | None:
 def _is_data(path: str) -> bool:
     """Not the system's, a library's or a store's, and no module's source."""
     whole = os.path.abspath(path) if _working_folder() else path
-    if whole.startswith((*_SYSTEM, _STANDARD_LIBRARY)) or is_among_installed(whole):
+    if f"{whole}/".startswith((*_SYSTEM, _STANDARD_LIBRARY)) or is_among_installed(whole):
         return False
     if whole.startswith("/dev/") and not whole.startswith("/dev/shm/"):
         return False

@@ -102,6 +102,7 @@ class Link:
                 return self._run_on(self._idle.pop(), commands)
             return self._run_on(self._connection(), commands)
         except (redis.ConnectionError, redis.TimeoutError, OSError) as error:
+            self.notices.trusted_until = 0
             self._failure = type(error)(str(error))  # Without the frames.
             raise UnavailableError(f"Redis can't be reached: {error}") from None
         except redis.RedisError as error:

@@ -162,7 +162,8 @@ class Snapshot:
         elif type(defined) is types.FunctionType:
             tokens = self._function_tokens(defined, scope, label)
         elif not scope.tracks:
-            tokens = [module_of(defined)]
+            name = defined.__module__ if isinstance(defined, type) else defined.__name__
+            tokens = [name.replace("__mp_main__", "__main__")]
         elif isinstance(defined, type):
             tokens = self._class_tokens(defined, scope._replace(parameters=frozenset()))
         else:
@@ -178,7 +179,8 @@ class Snapshot:
         if tracks or (code.co_name == "<lambda>" and not is_root):
             tokens: list[Any] = [facts.digest]
         else:
-            tokens = [] if is_root else [module_of(function)]
+            module = module_of(function) if is_own else str(home.get("__name__"))
+            tokens = [] if is_root else [module, code.co_qualname]
         if scope.tracks and not is_own:
             self._packages.add(str(home.get("__name__")).partition(".")[0])
         # Only a wrapper passes on which parameters are ignored.

@@ -3,7 +3,6 @@
 import contextlib
 import fractions
 import json
-import mmap
 import pickle
 import struct
 import tracemalloc
@@ -14,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as st_numpy
 
-from cachecore._codec.payload import ALIGNMENT, decode, encode
+from cachecore._codec.payload import Writer, decode, encode
+from cachecore._store import values as in_store
 from cachecore.data._state.values import pack, unpack
 from cachecore.errors import DataLossError
 
@@ -63,8 +63,8 @@ def content(value):
     return type(value), repr(value) if isinstance(value, float | complex) else value
 
 
-def payload_of(value, dumps=None, **options):
-    return b"".join(encode(value, dumps, **options))
+def payload_of(value, dumps=None):
+    return b"".join(encode(value, dumps) if dumps else Writer().write(value))
 
 
 def with_outline(outline, buffers=b""):
@@ -139,22 +139,17 @@ def test_other_values_need_the_callers_hooks():
         decode(payload.replace(b"fractions", b"fractionz"), pickle.loads)
 
 
-def test_large_buffers_are_written_without_a_copy_and_mapped_back(tmp_path):
+def test_large_buffers_are_written_without_a_copy_and_mapped_back():
     value = [b"odd", np.arange(10_001, dtype="i2"), np.arange(3), np.arange(9000).view("M8[s]")]
-    pieces = encode(value, aligned=True)
-    for large in value[1::2]:
-        assert any(np.shares_memory(np.frombuffer(piece, "u1"), large) for piece in pieces)
-    with open(tmp_path / "value", "w+b") as file:
-        file.writelines(pieces)
-        file.flush()
-        memory = memoryview(mmap.mmap(file.fileno(), 0))
-    mapped, copied = decode(memory, mapped=True), decode(memory)
+    pieces, arrays = in_store.encode(value, {})
+    for large, array in zip(value[1::2], arrays, strict=True):
+        assert np.shares_memory(np.frombuffer(array, "u1"), large)
+    body, memory = b"".join(pieces), list(map(bytes, arrays))
+    mapped, copied = (in_store.decode(body, memory, {}, maps) for maps in (True, False))
     assert content(mapped) == content(copied) == content(value)
-    for view, copy in zip(mapped[1::2], copied[1::2], strict=True):
-        assert np.shares_memory(view, memory) and view.ctypes.data % ALIGNMENT == 0
-        assert copy.flags.writeable and not np.shares_memory(copy, memory)
-        with pytest.raises(ValueError, match="WRITEABLE"):
-            view.flags.writeable = True
+    for view, copy, buffer in zip(mapped[1::2], copied[1::2], memory, strict=True):
+        assert np.shares_memory(view, np.frombuffer(buffer, "u1"))
+        assert copy.flags.writeable and not np.shares_memory(copy, view)
 
 
 def test_large_array_with_gaps_and_int_too_long_to_print_come_back():

@@ -91,7 +91,12 @@ def test_through_the_class_it_covers_all_instances():
 
 @pytest.mark.parametrize(
     ("options", "arguments"),
-    [({}, {}), ({}, {"tennant": 1}), ({"ignore": "tenant"}, {"tenant": 1}), ({"key": id}, {"tenant": 1})],
+    [
+        ({}, {}),
+        ({}, {"tennant": 1}),
+        ({"ignore": "tenant"}, {"tenant": 1}),
+        ({"key": id}, {"tenant": 1}),
+    ],
 )
 def test_what_it_cant_select_by_is_refused(options, arguments):
     with pytest.raises(TypeError):
@@ -155,7 +160,9 @@ def test_resizing_a_method_holds_for_later_instances():
     for client in early, Client():
         for key in range(5):
             client.get(key)
-        assert client.get.stats().entries == 2 and client.get.cache_parameters()["max_bytes"] == 10**5
+        assert (
+            client.get.stats().entries == 2 and client.get.cache_parameters()["max_bytes"] == 10**5
+        )
 
 
 def test_explain_says_why_and_counts_as_nothing():

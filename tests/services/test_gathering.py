@@ -18,7 +18,9 @@ def crowd(request):
         async def awaited(*args):
             return function(*args)
 
-        memoized = memoize(batched=True, **options)(awaited if request.param == "tasks" else function)
+        memoized = memoize(batched=True, **options)(
+            awaited if request.param == "tasks" else function
+        )
 
         def attempt(call):
             try:

@@ -95,7 +95,9 @@ def time():
         yield clock
 
 
-@pytest.fixture(params=[f"{a}{kind}" for a in ("", "async ") for kind in ("def", "method", "batch")])
+@pytest.fixture(
+    params=[f"{a}{kind}" for a in ("", "async ") for kind in ("def", "method", "batch")]
+)
 def form(request):
     return request.param
 
@@ -236,7 +238,9 @@ def test_those_who_wait_share_a_result_that_is_not_kept_and_a_stale_one(time):
 
 def test_with_a_store_processes_share_one_refresh_and_a_stale_result(form, tmp_path, time):
     options = {"ttl": 60, "refresh_after": 45, "stale_if_error": 600}
-    first, second, third, fourth = services = [Service(form, tmp_path, dict(options)) for _ in range(4)]
+    first, second, third, fourth = services = [
+        Service(form, tmp_path, dict(options)) for _ in range(4)
+    ]
     first(), second()
     time.advance(50)
     gate = third.hold()

@@ -48,7 +48,9 @@ class Project:
         """A real process. Its `ran()` adds to `runs_in_processes`."""
         script, partial = self.folder / "program.py", self.folder / "program.new"
         counter = f"def ran():\n    with open({str(self.folder / 'ran.log')!r}, 'a') as log: log.write('x')\n"
-        partial.write_text(f"{PRELUDE}STORE = {str(self.store)!r}\n{counter}{textwrap.dedent(source)}")
+        partial.write_text(
+            f"{PRELUDE}STORE = {str(self.store)!r}\n{counter}{textwrap.dedent(source)}"
+        )
         partial.replace(script)
         return subprocess.Popen(
             [sys.executable, "-W", "ignore::DeprecationWarning", script, *map(str, args)],
@@ -116,7 +118,9 @@ class Server:
 
     def start(self):
         command = [self.program, "--port", "0", "--unixsocket", self.socket, "--save", ""]
-        self.process = subprocess.Popen([*command, *self.options], stdout=subprocess.DEVNULL, cwd=self.folder)
+        self.process = subprocess.Popen(
+            [*command, *self.options], stdout=subprocess.DEVNULL, cwd=self.folder
+        )
         self.client = self.redis.Redis(unix_socket_path=self.socket)
         eventually(lambda: os.path.exists(self.socket))
 

@@ -28,7 +28,9 @@ from cachecore.errors import DataLossError, InvalidArgumentError
 
 
 def filled_in(store, maxsize=0):
-    return memoize(maxsize, store=store, name="filled", version=1)(lambda x, size=3: np.full(size, x))
+    return memoize(maxsize, store=store, name="filled", version=1)(
+        lambda x, size=3: np.full(size, x)
+    )
 
 
 def overwrite(path, at, data):
@@ -217,7 +219,10 @@ def test_the_bound_holds_when_it_is_kept_by_samples(tmp_path, monkeypatch):
     for x in range(900):
         f(x)
     assert 280 <= len(entry_files(tmp_path)) <= 300
-    assert main(["prune", str(tmp_path), "--max-bytes", "40K"]) == 0 and len(entry_files(tmp_path)) == 10
+    assert (
+        main(["prune", str(tmp_path), "--max-bytes", "40K"]) == 0
+        and len(entry_files(tmp_path)) == 10
+    )
 
 
 def test_a_result_past_the_bound_evicts_nothing(tmp_path, caplog):
@@ -255,7 +260,9 @@ def test_where_locks_do_nothing_each_builds_and_the_result_is_kept(tmp_path, mon
     gates = [Gate(), Gate()]
 
     def call(gate):
-        return memoize(store=tmp_path, name="f", version=1, ignore="g")(lambda g: g.pass_through(7))(gate)
+        return memoize(store=tmp_path, name="f", version=1, ignore="g")(
+            lambda g: g.pass_through(7)
+        )(gate)
 
     calls = [Background(call, gate) for gate in gates]
     for gate in gates:

@@ -227,7 +227,9 @@ REMOVALS = {
 @pytest.mark.parametrize("remove", REMOVALS.values(), ids=REMOVALS)
 def test_a_build_that_began_before_an_invalidation_is_not_stored(location, remove):
     gate = Gate()
-    building = memoize(store=location, name="f", version=1, ignore="g")(lambda x, g: g.pass_through("old"))
+    building = memoize(store=location, name="f", version=1, ignore="g")(
+        lambda x, g: g.pass_through("old")
+    )
     other = memoize(store=location, name="f", version=1, ignore="g")(lambda x, g=None: "new")
     call = Background(building, 1, gate)
     gate.await_entry()
@@ -246,7 +248,10 @@ SERVER = """
 
 
 def test_an_invalidation_reaches_the_memory_of_another_process(anywhere):
-    other, f = anywhere.spawn(SERVER), memoize(store=anywhere.store, name="f", version=1)(lambda x: 0)
+    other, f = (
+        anywhere.spawn(SERVER),
+        memoize(store=anywhere.store, name="f", version=1)(lambda x: 0),
+    )
     assert ask(other, "a") == ask(other, "b") == "a a"
     for (name, remove), word in zip(REMOVALS.items(), "cdefg", strict=True):
         remove(f, anywhere.store)
@@ -269,7 +274,9 @@ BUILDER = """
         print(type(f()).__name__)
     except ZeroDivisionError:
         print("failed")
-""".replace("{RESULTS}", "{'text': str, 'lock': __import__('threading').Lock, 'error': lambda: 1 / 0}")
+""".replace(
+    "{RESULTS}", "{'text': str, 'lock': __import__('threading').Lock, 'error': lambda: 1 / 0}"
+)
 
 
 def builder_and_waiters(project, count):
@@ -401,6 +408,9 @@ def test_the_command_lists_verifies_and_clears(location, capsys):
     assert [(row["name"], row["entries"]) for row in rows] == [(name, 1), ("identity", 2)]
     assert rows[0]["bytes"] > LARGE.nbytes and report("verify")["checked"] == 3
     assert main(["ls", location]) == 0 and "[red]a\\x1b[2J" in capsys.readouterr().out
-    assert report("prune")["removed"] == 0 and report("clear", "--function", "identity")["removed"] == 2
+    assert (
+        report("prune")["removed"] == 0
+        and report("clear", "--function", "identity")["removed"] == 2
+    )
     assert main(["clear", location, "--function", "identity"]) == 2
     assert report("clear")["removed"] == 1

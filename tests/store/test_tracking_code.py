@@ -12,7 +12,9 @@ HEAD = "import abc, argparse, collections, dataclasses, enum, functools, logging
 
 
 def program(setup, body):
-    return f"{HEAD}{setup}\n@memoize(store=STORE)\ndef f(x):\n    runs.append(x)\n    return {body}\n"
+    return (
+        f"{HEAD}{setup}\n@memoize(store=STORE)\ndef f(x):\n    runs.append(x)\n    return {body}\n"
+    )
 
 
 # In each, @@ is 2 at first and then 3.
@@ -132,7 +134,10 @@ NO_CHANGES = {
     "lock": ("L = threading.Lock()\ndef g(x):\n with L: return x * 2", "g(x)"),
     "counter": ("N = @@\ndef g(x):\n global N\n N += 1\n return x * 2", "g(x)"),
     "counter in a dict": ("N = {'n': @@}\ndef g(x):\n N['n'] += 1\n return x * 2", "g(x)"),
-    "counter by key": ("N = collections.Counter(a=@@)\ndef g(x):\n N[x] += 1\n return x * 2", "g(x)"),
+    "counter by key": (
+        "N = collections.Counter(a=@@)\ndef g(x):\n N[x] += 1\n return x * 2",
+        "g(x)",
+    ),
     "counter of a class": (
         "class C:\n n = @@\n def m(self, x):\n  C.n += 1\n  return x * 2",
         "C().m(x)",
@@ -146,7 +151,10 @@ NO_CHANGES = {
         "g(x)",
     ),
     "log by key": ("L = collections.defaultdict(list, a=[@@])", "L[x].append(1) or x * 2"),
-    "lazy model": ("M = None\ndef g():\n global M\n if M is None: M = [2]\n return M", "x * g()[0]"),
+    "lazy model": (
+        "M = None\ndef g():\n global M\n if M is None: M = [2]\n return M",
+        "x * g()[0]",
+    ),
     "lazy number": ("M = None\ndef g():\n global M\n if not M: M = 2\n return M", "x * g()"),
     "lazy in a class": (
         "class C:\n m = None\n @classmethod\n def g(cls):\n  if cls.m is None: cls.m = 2\n  return cls.m",
@@ -257,7 +265,12 @@ def test_under_version_a_lambda_needs_a_name_and_tells_lambda_arguments_apart(pr
     with pytest.raises(InvalidArgumentError, match="name="):
         memoize(store=project.store, version=1)(lambda g: g())
     call = memoize(store=project.store, version=1, name="call")(lambda g: g())
-    assert [call(lambda: 1), call(lambda: 2), *(call(lambda k=k: k) for k in (3, 4))] == [1, 2, 3, 4]
+    assert [call(lambda: 1), call(lambda: 2), *(call(lambda k=k: k) for k in (3, 4))] == [
+        1,
+        2,
+        3,
+        4,
+    ]
 
 
 def test_a_name_lets_a_function_move(project):
@@ -265,7 +278,9 @@ def test_a_name_lets_a_function_move(project):
     project.start(source.replace("NAME", "f")).f(1)
     project.start(source.replace("NAME", "g"), name="another_module").g(1)
     del sys.modules["another_module"]
-    assert project.take_runs() == 1 and sorted(it.name for it in project.folder.parent.iterdir()) == ["store", "work"]
+    assert project.take_runs() == 1 and sorted(
+        it.name for it in project.folder.parent.iterdir()
+    ) == ["store", "work"]
 
 
 def test_a_draw_from_a_global_generator_is_not_stored(project, caplog):
@@ -277,7 +292,9 @@ def test_a_draw_from_a_global_generator_is_not_stored(project, caplog):
 def test_a_global_that_is_replaced_during_the_call_prevents_storing(project):
     module = project.start(program("K = 2", "hook() or x * K"), hook=None)
     module.hook = lambda: setattr(module, "K", 3)
-    module.hook = type("Hook", (), {"__call__": staticmethod(module.hook), "__module__": "logging"})()
+    module.hook = type(
+        "Hook", (), {"__call__": staticmethod(module.hook), "__module__": "logging"}
+    )()
     assert module.f(1) == 3
     module.K = 2
     assert not module.f.explain(1).hit

@@ -63,7 +63,9 @@ READERS = {
 @pytest.mark.parametrize(("body", "argument"), READERS.values(), ids=READERS)
 def test_a_changed_file_misses_in_memory_and_in_the_store(project, data, body, argument):
     module = project.start(program(body))
-    assert module.f(argument) == module.f(argument) == project.start(program(body)).f(argument) == "1"
+    assert (
+        module.f(argument) == module.f(argument) == project.start(program(body)).f(argument) == "1"
+    )
     assert project.take_runs() == 1
     data.write_text("2")
     assert module.f(argument) == "2"
@@ -82,7 +84,11 @@ def test_touch_changes_nothing_and_the_same_time_hides_nothing(project, data):
 
 
 @pytest.mark.parametrize(
-    "body", ["return os.path.exists(x)", "try: return bool(open('b' + x[1:]))\n    except OSError: return False"]
+    "body",
+    [
+        "return os.path.exists(x)",
+        "try: return bool(open('b' + x[1:]))\n    except OSError: return False",
+    ],
 )
 def test_an_absence_counts(project, folder, body):
     f = project.start(program(body)).f
@@ -166,7 +172,9 @@ def test_mere_text_is_no_path(text):
     assert files.paths_among([[text]]) == []
 
 
-@pytest.mark.parametrize("text", ["a.txt", "a/b", "/a", "a/", "../a", "~/é.csv", "*.csv", "a b.tar.gz"])
+@pytest.mark.parametrize(
+    "text", ["a.txt", "a/b", "/a", "a/", "../a", "~/é.csv", "*.csv", "a b.tar.gz"]
+)
 def test_a_string_with_a_separator_or_suffix_is_one(text):
     assert files.paths_among([[text]]) == [text]
 

@@ -204,7 +204,7 @@ cdef class BatchedCall(MemoizedMiss):
         cdef KeyClaim claim
         cdef bint had_any = False
         for claim in self.look_up(True):
-            had_any |= table_remove_by_hash(self.cache.table, claim.hash, self.has_instances)
+            had_any |= table_remove_by_hash(self.cache.table, claim.hash, self.has_instances) > 0
         return had_any
 
 

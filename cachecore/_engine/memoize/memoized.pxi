@@ -204,8 +204,12 @@ cdef class Memoized(CacheBase):
         """
         self.spec.check_call(args, kwargs)
         cdef Memoized cache = self.cache_of_call(args)
-        was_kept = cache.forget(args, kwargs)
-        return self.has_store and self.spec.forget_stored(cache, args, kwargs) or was_kept
+        if not self.has_store:
+            return cache.forget(args, kwargs)
+        try:
+            return self.spec.forget_stored(cache, args, kwargs)
+        finally:
+            cache.forget(args, kwargs)
 
     def invalidate_where(self, /, **arguments):
         """Forget every call that has these arguments, whatever its others are.
@@ -303,7 +307,7 @@ cdef class Memoized(CacheBase):
         key_init(&key)
         try:
             self.add_call(&key, py_tuple_items(<PyObject*>values), len(args), <PyObject*>names)
-            return table_remove_by_hash(self.table, key.hash, key.attributes != 0)
+            return table_remove_by_hash(self.table, key.hash, key.attributes != 0) > 0
         finally:
             key_free(&key)
 

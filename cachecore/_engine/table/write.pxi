@@ -160,9 +160,10 @@ cdef bint table_remove(Table* table, Key* key) except -1:
     return had_value
 
 
-cdef bint table_remove_by_hash(Table* table, uint64_t hash_, bint in_any_state) except -1:
+cdef int64_t table_remove_by_hash(Table* table, uint64_t hash_, bint in_any_state) except -1:
     # table_remove for all keys with that hash, or with its CALL_BITS, which means a search of all.
-    cdef bint had_value = False
+    # Returns how many had a value.
+    cdef int64_t count = 0
     cdef uint64_t bits = CALL_BITS if in_any_state else UINT64_MAX
     write_lock_open(table)
     table.removals += 1
@@ -173,11 +174,11 @@ cdef bint table_remove_by_hash(Table* table, uint64_t hash_, bint in_any_state) 
     while entry != NULL:
         following = next_entry(table, entry) if in_any_state else entry.next_in_bucket
         if (entry.hash ^ hash_) & bits == 0:
-            had_value |= entry.state >= READY
+            count += entry.state >= READY
             unlink_locked(table, entry)
         entry = following
     write_unlock(table, INTENDED)
-    return had_value
+    return count
 
 
 cdef int table_close(Table* table, bint raising) except -1:

@@ -334,7 +334,7 @@ class OrderMethods(DatasetBase):
         Parameters
         ----------
         path : path
-            A local file. Its `.cachecore` may be left out.
+            A local file, or the `filename` that `cache` was given.
         name : str, optional
             A label for the stage.
 

@@ -100,7 +100,9 @@ class CacheWriter:
             except OSError:  # Or the file system has no hard links.
                 if not os.path.exists(self.path) or replaces():
                     self.file.close()
-                    os.replace(self.file.name, self.path)
+                    # Another writer may have taken the partial file for an abandoned one.
+                    with contextlib.suppress(*([FileNotFoundError] if note else [])):
+                        os.replace(self.file.name, self.path)
             _remove_abandoned(self.path)
         self.discard()
 

@@ -231,8 +231,8 @@ class Load(PythonStage, tag="load"):
     path: str
 
     def __init__(self, path: str, name: str | None) -> None:
-        if not os.path.isfile(_local(path, "load")) and os.path.isfile(path + SUFFIX):
-            path += SUFFIX
+        names = _local(path, "load"), path + SUFFIX, f"{path}.all{SUFFIX}"
+        path = next(filter(os.path.isfile, names), path)
         CacheReader(path).close()
         self.define((), name, path=os.path.abspath(path))
 

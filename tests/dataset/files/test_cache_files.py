@@ -39,7 +39,6 @@ UNPICKLED = [
     *(np.str_(""), np.bytes_(b"a")),
 ]
 PICKLED = [fractions.Fraction(1, 3), collections.OrderedDict(a=1)]
-NEVER = Dataset.from_generator(pytest.fail)
 
 
 @pytest.fixture
@@ -48,7 +47,7 @@ def path(tmp_path):
 
 
 def file_of(path):
-    return path.with_name("kept.cachecore")
+    return path.with_name("kept.all.cachecore")
 
 
 def listing(path):
@@ -59,10 +58,10 @@ def test_elements_come_back_as_they_were_without_the_input(path):
     masked = np.ma.array([1, 2], mask=[True, False])
     elements = [*UNPICKLED, *PICKLED, masked, np.str_("a\0"), np.bytes_(b"a\0")]
     assert repr(list(Dataset.from_iterable(elements).cache(path))) == repr(elements)
-    found = list(NEVER.cache(bytes(path)))
+    found = list(Dataset.load(bytes(path)))
     assert repr(found) == repr(elements) and len(found[-2]) == len(found[-1]) == 2
     assert found[11]["x"][0].flags.writeable
-    assert listing(path) == ["kept.cachecore"]
+    assert listing(path) == ["kept.all.cachecore"]
 
 
 def test_numpys_own_strings_come_back(path):
@@ -73,12 +72,26 @@ def test_numpys_own_strings_come_back(path):
 def test_arrays_numbers_and_text_need_no_pickle(path, monkeypatch):
     list(Dataset.from_iterable(UNPICKLED).cache(path))
     monkeypatch.setattr(pickle, "loads", pytest.fail)
-    assert len(list(NEVER.cache(path))) == len(UNPICKLED)
+    assert len(list(Dataset.load(path))) == len(UNPICKLED)
 
 
-def test_a_file_of_version_1_loads(path):
-    shutil.copy(FIXTURES / "caches" / "version-1.cachecore", file_of(path))
-    assert repr(list(NEVER.cache(path))) == repr(UNPICKLED + PICKLED)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_file_of_each_version_loads(path, version):
+    shutil.copy(FIXTURES / "caches" / f"version-{version}.cachecore", file_of(path))
+    assert repr(list(Dataset.load(path))) == repr(UNPICKLED + PICKLED)
+
+
+def test_a_state_of_an_earlier_release_goes_on_in_its_file_of_version_1(path):
+    dataset = Dataset.range(20).shuffle(20).cache(path)
+    elements = list(dataset)
+    with iter(dataset) as iterator:
+        next(iterator)
+        state = iterator.state_dict()
+    Dataset.load(path).save(path.with_name("kept.cachecore"))
+    file_of(path).unlink()
+    with iter(Dataset.range(20).shuffle(20).cache(path)) as iterator:
+        iterator.load_state_dict(state)
+        assert list(iterator) == elements[1:] and not file_of(path).exists()
 
 
 def test_records_stay_as_they_were_since_states_hold_their_checksums(path):
@@ -87,20 +100,23 @@ def test_records_stay_as_they_were_since_states_hold_their_checksums(path):
     written = file_of(path).read_bytes()
     assert all(pickle.dumps(value, 5) in written for value in older)
     file_of(path).unlink()
-    list(Dataset.from_iterable(UNPICKLED).cache(path))
+    Dataset.from_iterable(UNPICKLED).save(file_of(path))
     records = file_of(path).read_bytes()[:-24]
     assert (FIXTURES / "caches" / "version-1.cachecore").read_bytes().startswith(records)
 
 
 def test_the_bytes_are_as_documented(path):
     list(Dataset.from_iterable([(1, b"ab"), "c"]).cache(path))
-    expected, checksum = b"CCCACHE\n" + struct.pack("<Q", 1), 0
+    expected, checksum = b"CCCACHE\n" + struct.pack("<Q", 2), 0
     for outline, parts in [(b'{"tuple":[1,{"bytes":2}]}', b"ab"), (b'"c"', b"")]:
         payload = struct.pack("<Q", len(outline)) + outline + parts
         checksum = xxhash.xxh3_64_intdigest(payload, checksum)
         expected += struct.pack("<Q", len(payload)) + payload + struct.pack("<Q", checksum)
-    expected += struct.pack("<QQ", len(expected), checksum) + b"CCCACHE\n"
-    assert file_of(path).read_bytes() == expected
+    written = file_of(path).read_bytes()
+    note = written[len(expected) : -32]
+    ending = struct.pack("<QQQ", xxhash.xxh3_64_intdigest(note, checksum), len(expected), checksum)
+    assert written == expected + note + ending + b"CCCACHE\n"
+    assert json.loads(note).keys() == {"pipeline", "files"}
 
 
 def test_only_a_whole_pass_without_errors_is_kept(path):
@@ -110,7 +126,7 @@ def test_only_a_whole_pass_without_errors_is_kept(path):
     assert next(iterator) == 0
     iterator.close()
     assert listing(path) == []
-    assert list(Dataset.range(3).cache(path).take(3)) == list(NEVER.cache(path)) == [0, 1, 2]
+    assert list(Dataset.range(3).cache(path).take(3)) == list(Dataset.load(path)) == [0, 1, 2]
 
 
 def test_a_pass_whose_input_was_interrupted_loses_nothing_and_is_not_kept(path):
@@ -122,7 +138,7 @@ def test_a_pass_whose_input_was_interrupted_loses_nothing_and_is_not_kept(path):
         assert list(iterator) == [1, 2] and listing(path) == []
         iterator.load_state_dict(state)
         assert list(iterator) == [1, 2]
-    assert list(NEVER.cache(path)) == [0, 1, 2]
+    assert list(Dataset.load(path)) == [0, 1, 2]
 
 
 def test_an_element_that_cannot_be_stored_ends_the_pass_and_shifts_no_label(path):
@@ -149,14 +165,14 @@ def test_a_full_disk_ends_the_pass_and_a_state_goes_on_from_there(path, full_dis
     dataset = LARGE.cache(path).map(np.max).ignore_errors().prefetch(ahead)
     assert pulls(dataset) == [0, 1, 2, OSError]
     with iter(dataset) as iterator:
-        with pytest.raises(OSError, match=r"writing .*kept\.cachecore"):
+        with pytest.raises(OSError, match=r"writing .*kept\.all\.cachecore"):
             list(iterator)
         assert listing(path) == []
         state = iterator.state_dict()
         full_disk.undo()
         iterator.load_state_dict(state)
         assert list(iterator) == [3, 4, 5]
-    assert len(list(NEVER.cache(path))) == 6
+    assert len(list(Dataset.load(path))) == 6
 
 
 def test_a_state_from_a_damaged_file_goes_on_once_that_is_deleted(path):
@@ -176,18 +192,18 @@ def test_a_missing_folder_is_not_ignored(path):
 
 
 def test_any_cut_or_changed_byte_is_noticed_after_the_good_elements(path):
-    list(Dataset.range(2).cache(path))
+    list(dataset := Dataset.range(2).cache(path))
     whole = file_of(path).read_bytes()
     cuts = [whole[:size] for size in range(len(whole))]
     changes = [whole[:at] + bytes([x ^ 0x80]) + whole[at + 1 :] for at, x in enumerate(whole)]
     for damaged in [*cuts, *changes, whole + b"\0"]:
         file_of(path).write_bytes(damaged)
-        *good, last = pulls(NEVER.cache(path).ignore_errors())
+        *good, last = pulls(dataset.ignore_errors())
         is_later = damaged[:8] == whole[:8] and len(damaged) > 15 and damaged[8:16] != whole[8:16]
         assert last is (UnimplementedError if is_later else DataLossError)
         assert good == [0, 1][: len(good)]
-    with pytest.raises(DataLossError, match=r"kept\.cachecore is damaged.*Delete it"):
-        list(NEVER.cache(path))
+    with pytest.raises(DataLossError, match=r"kept\.all\.cachecore is damaged.*Delete it"):
+        list(dataset)
 
 
 def test_every_epoch_gets_the_first_pass_whichever_fills_the_file(path):
@@ -214,12 +230,13 @@ def test_a_state_resumes_with_and_without_the_file(path, from_file, has_file):
     with iter(build()) as iterator:
         iterator.load_state_dict(state)
         assert list(iterator) == rest
-    assert list(NEVER.cache(path)) == head + rest
+    assert list(Dataset.load(path)) == head + rest
 
 
 def test_a_state_of_a_file_that_was_replaced_is_refused(path):
-    list(Dataset.range(10, 20).cache(path))
-    dataset = Dataset.range(10).cache(path)
+    starts = iter([10, 0, 0])
+    source = Dataset.from_generator(lambda: iter(range(start := next(starts), start + 10)))
+    list(dataset := source.cache(path))
     with iter(dataset) as iterator:
         assert next(iterator) == 10
         state = iterator.state_dict()
@@ -243,7 +260,7 @@ def test_threads_that_write_at_once_each_get_their_own_pass(path):
 
     passes = on_threads(3, write)
     assert passes == [[(writer, x) for x in range(10)] for writer in range(3)]
-    assert list(NEVER.cache(path)) in passes and listing(path) == ["kept.cachecore"]
+    assert list(Dataset.load(path)) in passes and listing(path) == ["kept.all.cachecore"]
 
 
 # It stops in the middle, with much of its file on the disk, until it is given a line.
@@ -278,8 +295,8 @@ def test_a_killed_writer_leaves_no_cache_and_the_next_clears_up(path, writer):
     writer.wait()
     [partial] = path.parent.iterdir()
     assert partial.suffix == ".partial" and partial.stat().st_size > 500_000
-    assert list(Dataset.range(3).cache(path)) == list(NEVER.cache(path)) == [0, 1, 2]
-    assert listing(path) == ["kept.cachecore"]
+    assert list(Dataset.range(3).cache(path)) == list(Dataset.load(path)) == [0, 1, 2]
+    assert listing(path) == ["kept.all.cachecore"]
 
 
 def test_a_writer_that_finishes_clears_up_after_one_that_was_killed_meanwhile(path, writer):
@@ -288,14 +305,16 @@ def test_a_writer_that_finishes_clears_up_after_one_that_was_killed_meanwhile(pa
         writer.kill()
         writer.wait()
         assert list(iterator) == [1, 2]
-    assert listing(path) == ["kept.cachecore"]
+    assert listing(path) == ["kept.all.cachecore"]
 
 
 def test_of_two_processes_the_first_to_finish_is_kept(path, writer):
-    assert list(Dataset.range(3).cache(path)) == [0, 1, 2]
+    command = [sys.executable, "-Pc", WRITER, path]
+    subprocess.run(command, env=child_environment(), input=b"\n", capture_output=True, check=True)
+    first = file_of(path).stat()
     assert len(listing(path)) == 2
     assert writer.communicate("\n", PATIENCE)[0] == "10\n"
-    assert list(NEVER.cache(path)) == [0, 1, 2] and listing(path) == ["kept.cachecore"]
+    assert os.path.samestat(file_of(path).stat(), first) and listing(path) == ["kept.all.cachecore"]
 
 
 @needs_fork
@@ -310,7 +329,7 @@ def test_a_forked_child_reads_on_and_leaves_the_file_to_its_parent(path):
             next(iterator)
             is_child = not os.fork()
             is_child or os.wait()
-            print(sum(row[0] for row in iterator), os.path.exists(sys.argv[1] + ".cachecore"))
+            print(sum(row[0] for row in iterator), os.path.exists(sys.argv[1] + ".all.cachecore"))
             sys.stdout.flush()
             is_child and sys.exit()
     """
@@ -335,7 +354,7 @@ def test_on_a_network_disk_only_a_long_idle_partial_file_is_removed(path, locks,
     (partial,) = path.parent.iterdir()
     assert list(Dataset.range(3).cache(path)) == [0, 1, 2] and partial.exists()
     os.utime(partial, (0, 0))
-    assert list(NEVER.cache(path)) == [0, 1, 2] and listing(path) == ["kept.cachecore"]
+    assert list(Dataset.load(path)) == [0, 1, 2] and listing(path) == ["kept.all.cachecore"]
     assert list(live) == list(range(1, 9))
 
 

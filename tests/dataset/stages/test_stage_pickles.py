@@ -216,7 +216,7 @@ def test_later_stages_run_as_they_were_made(make, tmp_path, monkeypatch):
     assert type(next(iter(datasets["typed_range"]))) is np.int8
     assert datasets["shard"]._stage.name == "a part"
     assert datasets["with_options"].options() == later_stages()["with_options"].options()
-    assert (tmp_path / "kept.cachecore").exists()
+    assert (tmp_path / "kept.all.cachecore").exists()
 
 
 @pytest.mark.parametrize(
