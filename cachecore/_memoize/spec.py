@@ -98,6 +98,10 @@ class Spec:
     # The engine calls these.
 
     def job_for(self, cache: Any, args: Any, kwargs: Any, place: Any, batch: Any) -> Any:
+        if self.stored is not None and not self.is_async and self.settings["key"] is None:
+            found = self.stored.find(self.stored, self.parameters, args, kwargs, place, batch)
+            if found is not None:
+                return lambda: found
         call = Call(args, kwargs, place)
         job = Job(self, cache, call if place is None else call.with_batch(batch))
         return job.arun if self.is_async else job.run

@@ -9,6 +9,7 @@ only save work. What keeps a stale result out is that `write` refuses after a no
 
 import itertools
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from cachecore._core import Notices, Watch
 from cachecore._process.fork import in_forked_child
 from cachecore._store.entry import Head
 
+ADDRESS = re.compile("[0-9a-f]{16}-[0-9a-f]{32}-[0-9a-f]{32}")
 RETRY = "!"  # After the token of a holder for whom others have waited in vain.
 SILENT_SECONDS = 30.0
 EVERYTHING = (0,)  # As topics.
@@ -90,6 +92,10 @@ class Backend(ABC):
 
     @abstractmethod
     def read(self, addresses: Sequence[str], is_use: bool = True) -> list[Found | None]: ...
+
+    @abstractmethod
+    def read_small(self, addresses: Sequence[str]) -> Iterable[bytes | None]:
+        """A quicker `read`, which may also give None for an entry that takes more care."""
 
     @abstractmethod
     def lease(self, requests: Sequence[Request], token: str, is_retry: bool) -> list[str]:

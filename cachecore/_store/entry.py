@@ -68,7 +68,7 @@ def pack(
     sizes = *map(len, sections), len(arrays), sum(map(len, body))
     fields = _FIELDS.pack(head.created, *head.ages, head.seconds, *sizes)
     signed = b"".join([fields, *sections, *table, *body])
-    signer = secret.signer()
+    signer = secret.signing.copy()
     signer.update(_START + address.encode())
     signer.update(signed)
     pieces: list[Buffer] = [_START + signer.digest(), signed]
@@ -88,7 +88,7 @@ def unpack(secret: Secret, address: str, data: Buffer) -> Entry:
     if end > len(data):
         raise DataLossError("it is cut short")
     front = bytes(data[:end])  # A copy, which nobody can change once it has been verified.
-    signer, view = secret.signer(), memoryview(front)
+    signer, view = secret.signing.copy(), memoryview(front)
     signer.update(_START + address.encode())
     signer.update(view[_SIGNED:])
     if not hmac.compare_digest(signer.digest(), front[len(_START) : _SIGNED]):

@@ -13,7 +13,6 @@ import functools
 import logging
 import os
 import random
-import re
 import stat
 import struct
 import time
@@ -22,7 +21,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from cachecore._codec.outline import Buffer
 from cachecore._core import MappedFile, wall_clock
 from cachecore._store import entry
-from cachecore._store.backend import Backend, Found, Listed, Request, worth
+from cachecore._store._hits import read_small_file
+from cachecore._store.backend import ADDRESS, Backend, Found, Listed, Request, worth
 from cachecore._store.files import STORE_PREFIX, identity_of
 from cachecore._store.leases import Leases
 from cachecore._store.log import Log
@@ -30,7 +30,6 @@ from cachecore._store.secret import VARIABLE
 
 _SHARDS = [f"{number:02x}" for number in range(256)]
 _USAGE, _WORD = struct.Struct("<256q"), struct.Struct("<q")
-_ADDRESS = re.compile("[0-9a-f]{16}-[0-9a-f]{32}-[0-9a-f]{32}")
 _BLOCK = 4096  # A file takes whole ones.
 _SMALLEST_MAPPED = 1 << 20
 _TOUCH_SECONDS = 60
@@ -72,6 +71,10 @@ class Folder(Backend):
 
     def read(self, addresses: Sequence[str], is_use: bool = True) -> list[Found | None]:
         return [self._read(address, is_use) for address in addresses]
+
+    def read_small(self, addresses: Sequence[str]) -> Iterable[bytes | None]:
+        entries = self._entries
+        return (read_small_file(f"{entries}/{it[17:19]}/{it}", _TOUCH_SECONDS) for it in addresses)
 
     def _read(self, address: str, is_use: bool) -> Found | None:
         path = self._path(address)
@@ -179,7 +182,7 @@ class Folder(Backend):
             name
             for shard in shards
             for name in _names_in(f"{self._entries}/{shard}")
-            if name.startswith(tuple(prefixes)) and _ADDRESS.fullmatch(name)
+            if name.startswith(tuple(prefixes)) and ADDRESS.fullmatch(name)
         ]
 
     def listing(self, prefix: str = "") -> Iterator[Listed]:
@@ -254,7 +257,7 @@ class Folder(Backend):
         start, sample = _random.randrange(len(_SHARDS)), list[Listed]()
         sampled = excess = 0
         for shard in _SHARDS[start:] + _SHARDS[:start]:
-            names = filter(_ADDRESS.fullmatch, _names_in(f"{self._entries}/{shard}"))
+            names = filter(ADDRESS.fullmatch, _names_in(f"{self._entries}/{shard}"))
             listed = list(filter(None, map(self._listed, names)))
             size = sum(it.size for it in listed)
             sample += listed

@@ -10,7 +10,7 @@ from cachecore._base.call import Call
 from cachecore._base.lifetimes import Lifetimes
 from cachecore._core import wall_clock
 from cachecore._libraries import current_mode
-from cachecore._store import entry, files
+from cachecore._store import _hits, entry, files
 from cachecore._store.backend import Backend
 from cachecore._store.entry import DIGEST_BYTES, Head, split_digests
 from cachecore._store.keeper import StoreKeeper, Wanted
@@ -35,15 +35,17 @@ class StoredFunction:
         self.tracker, self.lifetimes, self.name = tracker, lifetimes, name
         self.store, self._version = settings["store"], settings["version"]
         self.label = name.encode(errors="backslashreplace")[-_LONGEST_NAME:]
+        self.has_lifetimes = settings["ttl"] is not None or settings["refresh_after"] is not None
+        self.find = _hits.find
         self.maps_arrays = True
         self.accepts: Callable[[Head], bool] | None = None  # One more test of an entry.
-        self._prefix = ""
-        self._variant: tuple[Any, ...] = (None, None, "")  # The latest, after what it is of.
+        self.prefix = ""
+        self._variant: tuple[Any, Any, str] = (None, None, "")  # The latest, after what it is of.
         self._warned: set[str] = set()
 
     def open(self) -> tuple[Backend, Secret]:
         opened: tuple[Backend, Secret] = self.store._open()
-        self._prefix = self._prefix or opened[1].name(as_bytes(("function", self.name)))[:16]
+        self.prefix = self.prefix or opened[1].name(as_bytes(("function", self.name)))[:16]
         return opened
 
     def keeper_for(self, cache: Any, call: Call, is_refresh: bool, is_async: bool) -> StoreKeeper:
@@ -55,11 +57,11 @@ class StoredFunction:
             logging.getLogger("cachecore").warning("%s %s", self.name, message)
 
     def _digests(self, secret: Secret, tokens: dict[str, Any]) -> dict[str, str]:
-        prefix = self._prefix
+        prefix = self.prefix
         return {name: secret.name(as_bytes((prefix, name, it))) for name, it in tokens.items()}
 
     def _call_of(self, secret: Secret, digests: dict[str, str]) -> str:
-        return secret.name("".join(sorted(digests.values())).encode() or self._prefix.encode())
+        return secret.name("".join(sorted(digests.values())).encode() or self.prefix.encode())
 
     def locate(self, secret: Secret, wanted: Wanted) -> None:
         """Gives it its address and its topics."""
@@ -70,12 +72,15 @@ class StoredFunction:
         if subject.keyers and self.tracker.tracks:
             packages = sorted({name for keyer in subject.keyers for name in keyer.packages})
             more += tuple(filter(None, map(version_of, packages)))
+        wanted.address = f"{self.prefix}-{call}-{self.variant(secret, snapshot, more)}"
+        wanted.topics = _topic(self.prefix), _topic(call), *map(_topic, digests.values())
+
+    def variant(self, secret: Secret, snapshot: Snapshot, more: tuple[Any, ...]) -> str:
         digest, known, variant = self._variant
         if digest is not snapshot.digest or known != more:
             variant = secret.name(as_bytes((self._version, snapshot.digest, more)))
             self._variant = snapshot.digest, more, variant
-        wanted.address = f"{self._prefix}-{call}-{variant}"
-        wanted.topics = _topic(self._prefix), _topic(call), *map(_topic, digests.values())
+        return variant
 
     def parts_of(self, secret: Secret, snapshot: Snapshot) -> dict[str, bytes]:
         known = snapshot.digests_under.get(secret)
@@ -111,7 +116,7 @@ class StoredFunction:
         backend, secret = self.open()
         subjects = self.tracker.subjects_of(call)
         calls = [self._call_of(secret, self._digests(secret, it.tokens)) for it in subjects]
-        prefixes = [f"{self._prefix}-{it}" for it in calls]
+        prefixes = [f"{self.prefix}-{it}" for it in calls]
         return bool(calls) and _removed(backend, prefixes, list(map(_topic, calls))) > 0
 
     def forget_where(self, wanted: dict[str | None, list[Any]]) -> int:
@@ -123,7 +128,7 @@ class StoredFunction:
                 self.tracker.subject_of({name or self.tracker.batch_name: it}) for it in values
             ]
             groups.append([d for it in subjects for d in self._digests(secret, it.tokens).values()])
-        topics = list(map(_topic, groups[0])) if groups else [_topic(self._prefix)]
+        topics = list(map(_topic, groups[0])) if groups else [_topic(self.prefix)]
         choices = [set(map(_short, group)) for group in groups]
 
         def chosen(head: Head) -> bool:
@@ -131,12 +136,12 @@ class StoredFunction:
             is_cut = len(head.name) + len(head.arguments) > entry.HEAD_BYTES - 128
             return is_cut or all(has & choice for choice in choices)
 
-        return _removed(backend, [self._prefix], topics, chosen) if topics else 0
+        return _removed(backend, [self.prefix], topics, chosen) if topics else 0
 
     def clear(self) -> None:
         backend, _ = self.open()
         self.tracker.forget_snapshots()
-        _removed(backend, [self._prefix], [_topic(self._prefix)])
+        _removed(backend, [self.prefix], [_topic(self.prefix)])
 
     def explain(self, call: Call) -> tuple[list[str | None], list[str]]:
         """Why each item would miss in the store, or None. And lines on what is tracked."""
@@ -199,7 +204,7 @@ class StoredFunction:
             ]
             what = _listed(changed) or "its version, a type of an argument, or a library's mode"
             return f"since it was stored, there is a change in {what}"
-        listed = itertools.islice(backend.listing(self._prefix), _MOST_COMPARED)
+        listed = itertools.islice(backend.listing(self.prefix), _MOST_COMPARED)
         differences = [
             [name for name, digest in wanted.digests.items() if _short(digest) not in had]
             for had in (split_digests(it.head.arguments) for it in listed if it.head)

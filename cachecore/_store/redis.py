@@ -17,7 +17,7 @@ from typing import Any
 
 from cachecore._codec.outline import Buffer
 from cachecore._store import entry
-from cachecore._store.backend import RETRY, Backend, Found, Listed, Request
+from cachecore._store.backend import ADDRESS, RETRY, Backend, Found, Listed, Request
 from cachecore._store.redis_link import LEASE_MILLISECONDS, Link
 
 _KEYS_AT_ONCE = 500
@@ -118,8 +118,14 @@ class Redis(Backend):
         self._link.check()
 
     def read(self, addresses: Sequence[str], is_use: bool = True) -> list[Found | None]:
-        commands = [("HGET", f"{self._prefix}e:{it[:-33]}", it[-32:]) for it in addresses]
-        return [None if data is None else Found(data) for data in self._link.run(commands)]
+        return [None if data is None else Found(data) for data in self.read_small(addresses)]
+
+    def read_small(self, addresses: Sequence[str]) -> list[bytes | None]:
+        # Packing the commands would take redis-py longer than all else that a hit does.
+        size = len(self._prefix) + 2 + 49
+        start = f"*3\r\n$4\r\nHGET\r\n${size}\r\n{self._prefix}e:"
+        packed = "".join([f"{start}{it[:49]}\r\n$32\r\n{it[50:]}\r\n" for it in addresses])
+        return self._link.run(addresses, packed.encode()) if addresses else []
 
     def lease(self, requests: Sequence[Request], token: str, is_retry: bool) -> list[str]:
         self._link.renewed.add(f"{self._prefix}alive:{token}")
@@ -176,7 +182,7 @@ class Redis(Backend):
         for keys in self._keys("e", [prefix]):
             for key, variant, size, start in self._link.run([("EVAL", _HEADS, 0, *keys)])[0]:
                 address, head = self._address(key, variant), entry.peek(start)
-                if address not in seen:
+                if address not in seen and ADDRESS.fullmatch(address):
                     seen.add(address)
                     yield Listed(address, size, head.created if head else 0, head)
 
@@ -189,7 +195,7 @@ class Redis(Backend):
             )
             for variant in variants
         }
-        return list(found)
+        return list(filter(ADDRESS.fullmatch, found))
 
     def discard(self, addresses: Iterable[str], topics: Sequence[int] = ()) -> None:
         # Each removal is one step with its notice, so that no lost connection can part them.

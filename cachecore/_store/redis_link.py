@@ -92,15 +92,14 @@ class Link:
         if failure is not None:
             raise UnavailableError(f"Redis can't be reached: {failure}")
 
-    def run(self, commands: Sequence[Command]) -> list[Any]:
-        """In one round trip. Each command must bear being sent twice."""
+    def run(self, commands: Sequence[Command], packed: bytes | None = None) -> list[Any]:
+        """In one round trip. Each must bear being sent twice. `packed` is sent in their place."""
         self.check()
         try:
-            with contextlib.suppress(
-                IndexError, redis.ConnectionError
-            ):  # An idle one may be closed.
-                return self._run_on(self._idle.pop(), commands)
-            return self._run_on(self._connection(), commands)
+            try:
+                return self._run_on(self._idle.pop(), commands, packed)
+            except (IndexError, redis.ConnectionError):  # An idle one may have been closed.
+                return self._run_on(self._connection(), commands, packed)
         except (redis.ConnectionError, redis.TimeoutError, OSError) as error:
             self.notices.trusted_until = 0
             self._failure = type(error)(str(error))  # Without the frames.
@@ -108,16 +107,10 @@ class Link:
         except redis.RedisError as error:
             raise UnavailableError(f"Redis refuses: {error}") from None
 
-    def _run_on(self, connection: Any, commands: Sequence[Command]) -> list[Any]:
+    def _run_on(self, connection: Any, commands: Sequence[Command], packed: Any) -> list[Any]:
         try:
-            packed = connection.pack_commands(commands)
-            if any(len(piece) > _CHUNK_BYTES for piece in packed):
-                packed = [
-                    memoryview(piece)[at : at + _CHUNK_BYTES]
-                    for piece in packed
-                    for at in range(0, len(piece), _CHUNK_BYTES)
-                ]
-            connection.send_packed_command(packed, check_health=False)
+            pieces = [packed] if packed else _in_chunks(connection.pack_commands(commands))
+            connection.send_packed_command(pieces, check_health=False)
             replies = [connection.read_response() for _ in commands]
         except BaseException:
             connection.disconnect()  # Its replies would go to the next request.
@@ -148,6 +141,14 @@ class Link:
         with contextlib.suppress(UnavailableError):
             if keys := list(self.renewed):
                 self.run([("SET", key, 1, "PX", LEASE_MILLISECONDS) for key in keys])
+
+
+def _in_chunks(pieces: list[bytes]) -> list[memoryview]:
+    return [
+        memoryview(piece)[at : at + _CHUNK_BYTES]
+        for piece in pieces
+        for at in range(0, len(piece), _CHUNK_BYTES)
+    ]
 
 
 def _listen(reference: "weakref.ref[Link]") -> None:

@@ -14,18 +14,16 @@ _NONCE_BYTES = 16
 class Secret:
     def __init__(self, material: bytes) -> None:
         self._key = key = hashlib.sha256(material).digest()
-        self._naming = hashlib.blake2b(key=key, person=b"name", digest_size=16)
-        self._signing = hashlib.blake2b(key=key, person=b"entry", digest_size=32)
+        # Each use takes a copy of one of these.
+        self.naming = hashlib.blake2b(key=key, person=b"name", digest_size=16)
+        self.signing = hashlib.blake2b(key=key, person=b"entry", digest_size=32)
         self.fingerprint = self.name(b"fingerprint")[:16]
 
     def name(self, data: bytes) -> str:
         """32 hex digits, which tell nothing about the data to whoever lacks the secret."""
-        hasher = self._naming.copy()
+        hasher = self.naming.copy()
         hasher.update(data)
         return hasher.hexdigest()
-
-    def signer(self) -> "hashlib.blake2b":
-        return self._signing.copy()
 
     def hide(self, data: bytes) -> bytes:
         """For paths, which may be arguments, and yet have to be read back."""

@@ -134,8 +134,8 @@ def test_a_batch_takes_a_constant_number_of_round_trips(server, monkeypatch):
     f([-1])
     link, trips = Store(server.url)._open()[0]._link, []
     run, caller = link.run, threading.get_ident()
-    monkeypatch.setattr(link, "run", lambda it: (trips.append(threading.get_ident()), run(it))[1])
-    for expected in 5, 1:
+    monkeypatch.setattr(link, "run", lambda *it: (trips.append(threading.get_ident()), run(*it))[1])
+    for expected in 6, 1:
         assert f(range(200)) == list(range(200)) and trips.count(caller) == expected
         trips.clear()
 

@@ -4,6 +4,7 @@ import asyncio
 import collections
 import dataclasses
 import enum
+import functools
 import json
 import logging
 import pickle
@@ -57,6 +58,23 @@ def test_a_result_comes_back_as_it_was(location, result):
     f(result)
     found = f(result)
     assert f.stats().store_hits == 1 and type(found) is type(result) and repr(found) == repr(result)
+
+
+@pytest.mark.parametrize("options", [{}, {"ttl": 1000}, {"version": 1}])
+def test_a_plain_hit_takes_the_quick_path_and_hears_of_invalidations(
+    location, options, monkeypatch
+):
+    decorate = functools.partial(memoize, store=location, name="f", **options)
+    single = decorate()(lambda x, y=2, **more: x)
+    batched = decorate(batched=True, name="g")(lambda items, k: list(items))
+    atoms = [None, True, 2**70, -1, 0.1, float("inf"), "é\ud800", "{", b"b"]
+    for is_quick in False, True:
+        testing.clear_all()
+        if is_quick:
+            monkeypatch.setattr("cachecore._memoize.spec.Job", None)
+        assert [single(it, z=1) for it in atoms] == batched(atoms, k=1) == atoms
+    decorate()(lambda x, y=2, **more: x).invalidate_where(x=-1)
+    assert single.explain(0.1, z=1).hit and not single.explain(-1, z=1).hit
 
 
 def test_what_a_result_shares_it_still_shares(location):
