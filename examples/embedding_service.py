@@ -2,10 +2,13 @@
 
 A batched lookup sends the model only the paragraphs that it has not seen. The model is leased from
 a KernelPool, and a Dataset puts paragraphs of like length together, so that little work goes into
-padding.
+padding. Requests that arrive together are gathered into one batch, and with --store the vectors
+outlive the process.
 
     pip install onnxruntime "tokenizers>=1" huggingface_hub
     python examples/embedding_service.py FOLDER --output vectors.npz
+    python examples/embedding_service.py FOLDER --store .cache   # a second run embeds nothing
+    python examples/embedding_service.py FOLDER --clients 64     # who ask for one text at a time
     python examples/embedding_service.py FOLDER --check   # beside no lookups, and a plain loop
     python examples/embedding_service.py FOLDER --dask    # needs dask[distributed]
 """
@@ -19,7 +22,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -84,29 +87,42 @@ def embed_batch(
 
 
 class Service:
-    def __init__(self, workers: int) -> None:
-        self.workers = workers
+    def __init__(self, workers: int, store: Path | None) -> None:
+        self.workers, self.calls = workers, 0
         self.model_path = hf_hub_download(MODEL, "onnx/model.onnx")
         self.tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
         self.models: KernelPool[str, Any] = KernelPool(load_model, name="models")
+        self.executor: Executor | None = None
+        # It gives a list, and `compute` gets only the texts that are new, each of them once.
+        self.embed = memoize(
+            100_000,
+            name="vectors",
+            batched=True,
+            max_batch=REQUEST_SIZE,
+            max_wait=0.005,
+            store=store,
+            version=MODEL if store else None,  # The same model always gives the same vectors.
+            ignore=["service"],
+        )(lambda texts, service=self: service.compute(texts))
 
     def encode(self, text: str) -> Array:
         """The text's first 128 tokens, which is where the model's tokenizer stops."""
         return np.array(self.tokenizer.encode(text, padding=None).ids, np.int64)
 
-    def compute(self, texts: list[str], executor: Executor | None = None) -> Array:
+    def compute(self, texts: list[str]) -> Array:
         """A vector for each text."""
+        self.calls += 1
         vectors = np.empty((len(texts), DIMENSIONS), np.float32)
-        for rows, batch in self.pipeline(texts, executor):
+        for rows, batch in self.pipeline(texts):
             vectors[rows] = batch
         return vectors
 
-    @memoize(maxsize=100_000, batched=True, ignore=["executor"], name="vectors")
-    def embed(self, texts: list[str], executor: Executor | None = None) -> Array:
-        """The same as a list. It gets only the texts that are new, and each of them once."""
-        return self.compute(texts, executor)
+    def serve_singly(self, clients: int, texts: list[str]) -> list[Array]:
+        """As a server does for so many clients, each of whom asks for one text at a time."""
+        with ThreadPoolExecutor(clients) as pool:
+            return list(pool.map(lambda text: self.embed([text])[0], texts))
 
-    def pipeline(self, texts: list[str], executor: Executor | None) -> Dataset:
+    def pipeline(self, texts: list[str]) -> Dataset:
         """Pairs of row numbers and their vectors, batch by batch, in no particular order."""
         return (
             Dataset.from_iterable(texts)
@@ -123,7 +139,7 @@ class Service:
                 functools.partial(embed_batch, self.models, self.model_path),
                 num_parallel_calls=self.workers,
                 deterministic=False,
-                executor=executor,
+                executor=self.executor,
             )
         )
 
@@ -167,6 +183,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("folder", type=Path, help=f"searched for {', '.join(SUFFIXES)} files")
     parser.add_argument("--output", type=Path, help="an .npz file for the names and vectors")
     parser.add_argument("--workers", type=int, default=min(os.cpu_count() or 1, 8))
+    parser.add_argument("--store", type=Path, help="a folder that keeps the vectors")
+    parser.add_argument("--clients", type=int, default=0, help="ask for one text at a time")
     parser.add_argument("--dask", action="store_true", help="use processes of a local Dask cluster")
     parser.add_argument("--check", action="store_true", help="compare with two other ways")
     arguments = parser.parse_args()
@@ -174,15 +192,15 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{arguments.folder} is not a folder")
     if arguments.output and not arguments.output.parent.is_dir():
         parser.error(f"{arguments.output.parent} is not a folder")
-    if arguments.workers < 1:
-        parser.error("--workers must be at least 1")
+    if arguments.workers < 1 or arguments.clients < 0:
+        parser.error("--workers and --clients must be at least 1")
     return arguments
 
 
-def check(service: Service, executor: Executor | None, texts: list[str], vectors: Array) -> None:
+def check(service: Service, texts: list[str], vectors: Array) -> None:
     model = load_model(service.model_path, service.workers)
     others = [
-        collect("no lookups", functools.partial(service.compute, executor=executor), texts),
+        collect("no lookups", service.compute, texts),
         collect("plain loop", functools.partial(service.embed_plainly, model), texts),
     ]
     difference = max(np.abs(vectors - other).max() for other in others)
@@ -197,17 +215,19 @@ def main() -> None:
     if not paragraphs:
         sys.exit(f"{arguments.folder} has no text in {', '.join(SUFFIXES)} files")
     texts = list(paragraphs.values())
-    service = Service(arguments.workers)
+    service = Service(arguments.workers, arguments.store)
 
     with service.models as models, contextlib.ExitStack() as stack:
         client = stack.enter_context(dask_client(arguments.workers)) if arguments.dask else None
-        executor = client and client.get_executor()
-        embed = functools.partial(service.embed, executor=executor)
+        service.executor = client and client.get_executor()
+        singly = functools.partial(service.serve_singly, arguments.clients)
+        embed = singly if arguments.clients else service.embed
         vectors = collect("Dask" if client else "threads", embed, texts)
+        print(f"calls of the pipeline: {service.calls}")
         if arguments.output:
             np.savez(arguments.output, names=list(paragraphs), vectors=vectors)
         if arguments.check:
-            check(service, executor, texts, vectors)
+            check(service, texts, vectors)
         pools = client.run(KernelPool.stats, models).values() if client else [models.stats()]
 
     for name, stats in ("models", sum(pools, Stats())), ("vectors", service.embed.stats()):

@@ -46,9 +46,7 @@ def check_redis(url: str) -> None:
     try:
         from cachecore._store.redis_link import pool_for
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            "a store on Redis needs: pip install 'cachecore[redis]'"
-        ) from error
+        raise ModuleNotFoundError("a store on Redis needs redis-py: pip install redis") from error
     pool_for(url)
 
 

@@ -3,6 +3,7 @@
 import importlib
 import os
 import platform
+import shutil
 import sys
 import sysconfig
 from importlib import metadata
@@ -23,10 +24,16 @@ CACHE_PEERS = {
 }
 _OF_VALUES = ("pandas", "pillow", "joblib")
 _OTHERS = ("async-lru", "numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
+_OF_STORES = ("diskcache", "cashews", "dogpile.cache", "redis")
 _TENSORFLOWS = ("tensorflow-cpu", "tensorflow")
 
 # Cases name it among their needs, like a package: they read resident memory from /proc.
 LINUX = "Linux"
+REDIS_SERVER = "redis-server"
+
+
+def redis_server() -> str | None:
+    return shutil.which(REDIS_SERVER) or shutil.which("valkey-server")
 
 
 def gil_enabled() -> bool:
@@ -36,7 +43,7 @@ def gil_enabled() -> bool:
 def versions() -> dict[str, str]:
     """The installed packages that matter to a run, found without importing them."""
     found = {"cachecore": cachecore.__version__}
-    for name in (*_OTHERS, *_OF_VALUES, *CACHE_PEERS, *_TENSORFLOWS):
+    for name in (*_OTHERS, *_OF_VALUES, *CACHE_PEERS, *_OF_STORES, *_TENSORFLOWS):
         try:
             found[name.removesuffix("-cpu")] = metadata.version(name)
         except metadata.PackageNotFoundError:
@@ -47,6 +54,7 @@ def versions() -> dict[str, str]:
 def usable_packages() -> tuple[frozenset[str], list[str]]:
     """What cases may use, and a note on each peer that is installed but left out."""
     usable = set(versions()) | ({LINUX} if sys.platform == "linux" else set())
+    usable |= {REDIS_SERVER} if redis_server() else set()
     notes = []
     if not gil_enabled():
         for name, module in CACHE_PEERS.items():

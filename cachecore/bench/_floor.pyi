@@ -1,3 +1,6 @@
+def add_empty_audit_hook() -> None:
+    """The least that any audit hook costs the process."""
+
 class Floor:
     """Empty methods, named for their number of arguments."""
     def one(self, a: object) -> None: ...

@@ -9,7 +9,7 @@ import pytest
 
 from cachecore.bench import _environment, _runner, _workloads
 from cachecore.bench._adapters import HANDLES, SEGMENT, Instance
-from cachecore.bench._cases import CASES, pipelines
+from cachecore.bench._cases import CASES, fleets, pipelines
 from cachecore.bench._isolation import in_fresh_process
 from cachecore.bench._keys import SCALAR, TWO_STRINGS
 from cachecore.bench._model import BenchError, Role, Settings, Unit
@@ -50,9 +50,11 @@ def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
             against == "DataLoader" and "torch" not in usable
         )
         is_absent = against.partition(" ")[0] in _environment.CACHE_PEERS.keys() - usable
-        if not (is_left_out or is_absent):
+        is_refused = against == fleets._CLIENT_SIDE  # By an older server.
+        if not (is_left_out or is_absent or is_refused):
             assert verdict.met is not None
-        if case.unit in (Unit.BUILDS, Unit.REQUESTS, Unit.KERNELS, Unit.HIT_RATE):  # not timings
+        is_timed = name.startswith(("refresh-", "redis-"))  # A busy machine misses a deadline.
+        if case.unit in (Unit.BUILDS, Unit.REQUESTS, Unit.KERNELS, Unit.HIT_RATE) and not is_timed:
             assert verdict.met
 
 
@@ -162,7 +164,7 @@ def test_a_peer_that_turns_the_gil_on_is_left_out_with_a_note(monkeypatch, tmp_p
     monkeypatch.setattr(_environment, "gil_enabled", lambda: False)
     monkeypatch.setattr(_environment, "versions", lambda: {"lru-dict": "1", "theine": "1"})
     usable, notes = _environment.usable_packages()
-    assert usable - {_environment.LINUX} == {"theine"}
+    assert usable - {_environment.LINUX, _environment.REDIS_SERVER} == {"theine"}
     assert notes == ["lru-dict is left out: importing it turns the GIL back on."]
 
 

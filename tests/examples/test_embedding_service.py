@@ -48,6 +48,19 @@ def test_vectors_match_a_plain_loop_and_carry_meaning(tmp_path, mode):
     assert cat @ vectors["pets.txt:2"] > 0.5 > cat @ vectors["rates.md:1"]
 
 
+def test_single_requests_are_gathered_and_a_second_run_embeds_nothing(tmp_path):
+    (tmp_path / "a.txt").write_text("\n\n".join(f"Paragraph {number}." for number in range(200)))
+    calls, vectors = [], []
+    for flags in ["--clients", "100", "--check"], []:
+        output = tmp_path / "vectors.npz"
+        done = run(tmp_path, "--store", tmp_path / "store", "--output", output, *flags)
+        assert done.returncode == 0, done.stderr
+        calls.append(int(re.search(r"calls of the pipeline: (\d+)", done.stdout)[1]))
+        with np.load(output) as saved:
+            vectors.append(saved["vectors"])
+    assert 0 < calls[0] < 200 and calls[1] == 0 and (vectors[0] == vectors[1]).all()
+
+
 @pytest.mark.parametrize(("content", "words"), [(b" \n", "has no text"), (b"\xff\xfea", "a.txt")])
 def test_folder_without_readable_text_gets_one_line(tmp_path, content, words):
     (tmp_path / "a.txt").write_bytes(content)
