@@ -23,6 +23,7 @@ CACHE_PEERS = {
 }
 _OF_VALUES = ("pandas", "pillow", "joblib")
 _OTHERS = ("async-lru", "numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
+_OF_FILES = ("webdataset",)
 _TENSORFLOWS = ("tensorflow-cpu", "tensorflow")
 
 # Cases name it among their needs, like a package: they read resident memory from /proc.
@@ -36,7 +37,7 @@ def gil_enabled() -> bool:
 def versions() -> dict[str, str]:
     """The installed packages that matter to a run, found without importing them."""
     found = {"cachecore": cachecore.__version__}
-    for name in (*_OTHERS, *_OF_VALUES, *CACHE_PEERS, *_TENSORFLOWS):
+    for name in (*_OTHERS, *_OF_VALUES, *_OF_FILES, *CACHE_PEERS, *_TENSORFLOWS):
         try:
             found[name.removesuffix("-cpu")] = metadata.version(name)
         except metadata.PackageNotFoundError:

@@ -386,8 +386,16 @@ class GroupReader(Reader): ...
 @final
 class PassThroughReader(StatelessReader): ...
 
-@final
+@disjoint_base
 class TakeReader(Reader): ...
+
+@final
+class WholeRoundsReader(TakeReader):
+    """The `take` before an even shard. Another world may want what it leaves out."""
+
+@final
+class EvenStrideReader(StrideReader):
+    """An even shard on the index path. What threads read ahead is saved for all the ranks."""
 
 @final
 class ComparingShardReader(StrideReader):
@@ -435,6 +443,9 @@ class ParallelMapReader(ThreadedReader): ...
 
 @final
 class ExecutorMapReader(ThreadedReader): ...
+
+@final
+class AsyncMapReader(ThreadedReader): ...
 
 @final
 class ParallelInterleaveReader(InterleaveReader): ...

@@ -93,6 +93,7 @@ from cachecore.data._parallel.threads import (
 )
 from cachecore.data._parallel.tuner import Tuner
 from cachecore.data._profile import Profile, StageProfile
+from cachecore.data._state.elastic import fit_state
 from cachecore.data._state.layout import (
     cannot_save,
     check_pipeline,
@@ -100,6 +101,7 @@ from cachecore.data._state.layout import (
     from_dict,
     in_order,
     packed_fields,
+    places_as_ready,
     to_dict,
     unordered_places,
 )
@@ -168,6 +170,7 @@ include "_readers/threaded/read_ahead.pxi"
 include "_readers/threaded/shared_queue.pxi"
 include "_readers/threaded/work_queue.pxi"
 include "_readers/threaded/parallel.pxi"
+include "_readers/threaded/awaiting.pxi"
 include "_readers/threaded/interleaving.pxi"
 include "_readers/batches/batch_buffers.pxi"
 include "_readers/batches/joining.pxi"

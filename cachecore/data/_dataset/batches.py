@@ -10,6 +10,7 @@ from cachecore.data._stages import (
     batching,
     checks,
     nesting,
+    packing,
     regrouping,
 )
 from cachecore.data._stages.checks import Function
@@ -150,6 +151,44 @@ class BatchMethods(DatasetBase):
             self._stage, map_func, batch_size, drop_remainder, num_parallel_calls, name
         )
         return self._from_stage(stage)
+
+    def pack(
+        self, length: int, *, split: bool = True, padding_value: Any = 0, name: str | None = None
+    ) -> Dataset:
+        """Puts sequences together into rows of one length, for training with little padding.
+
+        An element is a list or array of numbers, or a dict of such that are equally long. A row is
+        a dict of "tokens", or of the elements' own keys, and of two int32 arrays: "segment_ids"
+        counts the row's sequences from 1, and "positions" their items from 0. Both are 0 in the
+        padding. Empty sequences are left out.
+
+        Parameters
+        ----------
+        length : int
+            The number of items in a row.
+        split : bool, default True
+            With True, sequences are joined in order and cut where a row ends, and only the last row
+            is padded. With False, each goes whole into the first of 16 open rows that has room.
+        padding_value : number, or dict of numbers, default 0
+            What to pad with, for all keys or for each.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If `length` is not positive. Also in the place of an element that is no such sequence,
+            has other keys or shapes than the first, or without `split` is longer than a row.
+
+        Examples
+        --------
+        >>> first, last = Dataset.from_iterable([[5, 6, 7], [8, 9]]).pack(4)
+        >>> first["tokens"].tolist(), first["segment_ids"].tolist(), first["positions"].tolist()
+        ([5, 6, 7, 8], [1, 1, 1, 2], [0, 1, 2, 0])
+        >>> last["tokens"].tolist(), last["segment_ids"].tolist()
+        ([9, 0, 0, 0], [1, 0, 0, 0])
+        """
+        return self._from_stage(packing.Pack(self._stage, length, split, padding_value, name))
 
     def unbatch(self, name: str | None = None) -> Dataset:
         """The rows of each element, as copies.

@@ -38,10 +38,11 @@ class FunctionMethods(DatasetBase):
         ----------
         map_func : callable or CapturedFunction
             Gets an element, or the items of a plain tuple. It can end the stage by raising
-            `OutOfRangeError`.
+            `OutOfRangeError`. An `async def` is awaited, on an event loop of our own.
         num_parallel_calls : int, optional
-            The number of threads, or of the executor's workers to keep busy. `AUTOTUNE` adds
-            threads while that pays. With neither this nor `executor`, the reading thread calls.
+            The number of threads, of calls awaited at once, or of the executor's workers to keep
+            busy. `AUTOTUNE` adds threads while that pays, or awaits 64 calls. With neither this nor
+            `executor`, the reading thread calls, or one call is awaited at a time.
         deterministic : bool, optional
             With False, parallel calls may deliver elements as they are ready. By default, order is
             kept, unless the pipeline's options say otherwise.
@@ -62,8 +63,8 @@ class FunctionMethods(DatasetBase):
         TypeError
             If `map_func` is not a function, or `executor` not an Executor.
         InvalidArgumentError
-            If a number is out of range, `synchronous` comes with parallel calls, or `chunk_size`
-            without `executor`.
+            If a number is out of range, `synchronous` comes with parallel calls, `chunk_size`
+            without `executor`, or an async function with `synchronous` or `executor`.
 
         Examples
         --------

@@ -142,6 +142,8 @@ class OrderMethods(DatasetBase):
             A label for the stage.
         drop_remainder : bool, default False
             Whether to leave out a last round that is short, so that all parts are equally long.
+            A state then loads under any `index` and `num_shards`, if nothing but `map`,
+            `random_map`, `batch` and `prefetch` follows.
 
         Raises
         ------

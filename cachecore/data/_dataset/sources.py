@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from cachecore.data._files.stages import list_files
+from cachecore.data._files.stages import TarSamples, list_files
 from cachecore.data._iterators import DatasetBase
 from cachecore.data._stages import (
     endless,
@@ -208,6 +208,34 @@ class SourceMethods(DatasetBase):
             If a folder that may have matches cannot be read.
         """
         return cls._from_stage(list_files(file_pattern, shuffle, seed, name, encoding))
+
+    @classmethod
+    def from_tar(
+        cls, filenames: Any, *, num_parallel_reads: int | None = None, name: str | None = None
+    ) -> Dataset:
+        """The samples of tar files in WebDataset's layout. Nothing is extracted.
+
+        Members that follow each other and whose names agree up to the first dot are one sample. It
+        is a dict of "__key__", which is that part, and of the bytes of each under its extension.
+
+        Parameters
+        ----------
+        filenames : path, sequence of paths, or Dataset of paths
+            Local files, or URLs that fsspec can open. Each may be compressed with gzip.
+        num_parallel_reads : int, optional
+            How many files to read at once, on threads. They take turns, one sample each.
+        name : str, optional
+            A label for the stage.
+
+        Raises
+        ------
+        NotFoundError
+            In the place of a file that is missing.
+        DataLossError
+            In the place of a sample that has a link or one extension twice, or else of the rest of
+            a file that is truncated, damaged, or in another compression.
+        """
+        return cls._from_stage(TarSamples(filenames, num_parallel_reads, name))
 
     @classmethod
     def counter(

@@ -77,7 +77,7 @@ def read_blocks(format: Format, stream: Stream, start: Position) -> Blocks:
         raise
 
 
-def _check_size(stream: Stream, offset: int, size: int, noun: str) -> None:
+def check_size(stream: Stream, offset: int, size: int, noun: str) -> None:
     if size > MAX_ELEMENT_BYTES:
         raise stream.data_loss(offset, f"the {noun} is over the limit of {MAX_ELEMENT_BYTES} bytes")
 
@@ -101,7 +101,7 @@ def lines(stream: Stream, chunks: Chunks, start: Position, *, encoding: str | No
             pieces, size = [rest], len(rest)
             yield position, found
             position = chunk_start.after(len(found))
-        _check_size(stream, chunk_start.offset, size, "line")
+        check_size(stream, chunk_start.offset, size, "line")
     last = b"".join(pieces)
     if is_first:  # With no line feed in the whole file, carriage returns end its lines.
         last = _without_mark(stream, last).replace(b"\r", b"\n")
@@ -199,7 +199,7 @@ def tfrecords(stream: Stream, chunks: Chunks, start: Position, *, encoding: str 
             yield Position(window.offset), [stream.data_loss(window.offset, fault)]
             window.advance(needed)
             needed = 1
-        _check_size(stream, window.offset, needed, "record")
+        check_size(stream, window.offset, needed, "record")
     if window.data:
         fault = f"the record is truncated: {len(window.data)} bytes are left, and it needs {needed}"
         raise stream.data_loss(window.offset, fault)

@@ -27,9 +27,11 @@ cdef class Cursor:
             self.next_block()
         self.index += 1
         element = self.elements[self.index - 1]
-        if type(element) is not bytes and type(element) is not str:
-            raise element
-        return element
+        if type(element) is bytes or type(element) is str:
+            return element
+        if type(element) is dict:  # `tell` looks at it again.
+            return (<dict>element).copy()
+        raise element
 
     def tell(self):
         """The position of the next element, or None."""

@@ -17,6 +17,7 @@ from cachecore.data._files._formats import Cursor
 from cachecore.data._files.globbing import matching_files
 from cachecore.data._files.paths import as_path, as_paths
 from cachecore.data._files.streams import Stream, checked_compression
+from cachecore.data._files.tar import tar_samples
 from cachecore.data._iterators import END_OF_SEQUENCE, DatasetBase, PythonReader
 from cachecore.data._parallel.processors import processors
 from cachecore.data._stages import checks, nesting, specs
@@ -126,6 +127,7 @@ class _FileSource(_GivesText, nesting._Interleaving):
     lends = False
     format: ClassVar[Callable[..., blocks.Blocks]]
     format_arguments: ClassVar[tuple[str, ...]] = ("encoding",)
+    detects_compression: ClassVar[bool] = False
     fields: ClassVar[tuple[str, ...]] = (
         *("compression", "chunk_bytes", "workers", "cycle_length", "default_cycle"),
         *format_arguments,
@@ -174,7 +176,7 @@ class _FileSource(_GivesText, nesting._Interleaving):
 
         def open_file(filename: Any, /) -> DatasetBase:
             path = as_path(filename, "each of filenames")
-            stream = Stream(path, fields["compression"], fields["chunk_bytes"])
+            stream = Stream(path, fields["compression"], fields["chunk_bytes"], cls.detects_compression)
             return DatasetBase._from_stage(OneFile(format, stream))
 
         return {**fields, "function": open_file, "block_length": 1, "ordered": None}
@@ -209,6 +211,22 @@ class FixedLengthRecords(_FileSource, tag="fixed_length_records"):
     format = staticmethod(blocks.fixed_length_records)
     format_arguments = ("encoding", "record_bytes", "header_bytes", "footer_bytes")
     fields = (*_FileSource.fields, *format_arguments[1:])
+
+
+class TarSamples(_FileSource, tag="tar_samples"):
+    operation = "from_tar"
+    format = staticmethod(tar_samples)
+    format_arguments = ()
+    detects_compression = True
+
+    def __init__(self, filenames: Any, num_parallel_reads: int | None, name: str | None) -> None:
+        super().__init__(filenames, None, None, num_parallel_reads, name, None)
+
+    def compute_spec(self, inputs: list[Any]) -> Any:
+        return NotImplemented  # Only a sample tells its keys.
+
+    def order_arguments(self) -> Values:
+        return {"num_parallel_reads": super().order_arguments()["num_parallel_reads"]}
 
 
 def record_layout(

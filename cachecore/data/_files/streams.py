@@ -1,6 +1,7 @@
 """A file's content as chunks of bytes, decompressed if it has to be."""
 
 import contextlib
+import itertools
 import re
 import zlib
 from collections.abc import Generator, Iterator
@@ -52,27 +53,38 @@ def compression_of(head: bytes) -> str:
     return ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stream:
     """The content of one file. Offsets count its bytes after decompression."""
 
     path: str
     compression: str
     chunk_bytes: int
+    detects_compression: bool = False  # and sets it, once the file is open
 
     def chunks(self, offset: int, is_resumed: bool) -> Generator[bytes, None, None]:
         """The content from an offset on. No chunk is empty, or longer than `chunk_bytes`."""
+        if self.detects_compression and offset:
+            with contextlib.closing(self._stored(0, is_resumed)) as stored:
+                self._detect(stored)
         # One byte short, to see that the file still reaches the offset.
         start = 0 if self.compression else max(offset - 1, 0)
         unwanted = offset - start
         with contextlib.closing(self._stored(start, is_resumed)) as stored:
-            chunks = self._inflated(stored) if self.compression else stored
+            chunks = self._detect(stored) if self.detects_compression and not offset else stored
+            chunks = self._inflated(chunks) if self.compression else chunks
             for chunk in chunks if self.compression or offset else self._plain(chunks):
                 if len(chunk) > unwanted:
                     yield chunk[unwanted:]
                 unwanted = max(unwanted - len(chunk), 0)
         if unwanted:
             raise self.data_loss(offset, "the file has become shorter than this")
+
+    def _detect(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Returns the same chunks, since a pipe can't be opened again."""
+        head = next(chunks, b"")
+        self.compression = "GZIP" if head.startswith(b"\x1f\x8b") else compression_of(head)
+        return itertools.chain([head] if head else [], chunks)
 
     def _stored(self, start: int, is_resumed: bool) -> Generator[bytes, None, None]:
         with as_status(f"cannot open {self.path}"):

@@ -6,6 +6,7 @@ Loading a pickle needs their tags, so this module is always imported, and pyarro
 import bisect
 import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -36,6 +37,10 @@ def arrow_stage(source: Any, name: str | None) -> Stage:
 
     from cachecore.data._handoff import arrow_checks
 
+    if isinstance(source, str | bytes | os.PathLike):
+        from cachecore.data._handoff.parquet import parquet_dataset
+
+        source = parquet_dataset(source)
     if isinstance(source, pa.RecordBatch):
         source = pa.Table.from_batches([source])
     if isinstance(source, pa.Table):
@@ -58,7 +63,7 @@ def arrow_stage(source: Any, name: str | None) -> Stage:
         return ArrowStream(source, name)
     if hasattr(source, "__arrow_c_stream__"):
         return ArrowStream(source, name)
-    raise wrong_type("source", "a table, a pyarrow dataset or an Arrow stream", source)
+    raise wrong_type("source", "a path, a table, a pyarrow dataset or an Arrow stream", source)
 
 
 def _row_opener(schema: Any) -> Callable[[list[Any]], Callable[[int], Any]]:

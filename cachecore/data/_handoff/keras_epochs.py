@@ -1,21 +1,14 @@
 """Which batches an epoch of Keras's `fit` gets, so that `initial_epoch` goes on as if unbroken."""
 
 import itertools
-import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from cachecore.data._handoff.masks import refuse_masked
-from cachecore.data._iterators import DatasetBase, map_leaves, secured_item
-from cachecore.data._iterators import Iterator as DatasetIterator
-from cachecore.data._stages.batching import Batch, CollatedBatch, MapAndBatch
-from cachecore.data._stages.buffering import Prefetch
+from cachecore.data._handoff.keras_passes import Pass, State
+from cachecore.data._iterators import DatasetBase
 from cachecore.data._stages.checks import INT64_MAX
-from cachecore.data._stages.mapping import ExecutorMap, Map, ParallelMap, Seeding
-from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.seeds import Seeded
-from cachecore.data._stages.selecting import Skip
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, Stage
 from cachecore.data._state.layout import in_order
 from cachecore.errors import InvalidArgumentError
@@ -29,7 +22,10 @@ class Start(NamedTuple):
 
     epoch: int | None = None  # None outside `fit`
     epochs_done: int = 0  # by the run that is being resumed, if each was of `steps` batches
-    steps: int = 0
+    steps: int = 0  # with either that or `is_loaded`, and `steps_per_epoch`
+    is_loaded: bool = False  # whether this `fit` goes on from a state
+    state: State | None = None  # in its first epoch
+    step: int = 0  # and how many of `steps` that epoch has had
 
 
 def first_unused_epoch(root: Stage) -> int:
@@ -42,67 +38,49 @@ def note_used(root: Stage, epoch: int) -> None:
             _UNUSED_EPOCH[stage] = epoch + 1
 
 
-def batches_from(dataset: DatasetBase, start: Start) -> Iterator[Any]:
-    root, (epoch, done, steps) = dataset._stage, start
-    if epoch is None or not done:
-        yield from _pass(dataset, root, epoch)
+def batches_from(dataset: DatasetBase, start: Start, passes: list[Pass]) -> Iterator[Any]:
+    """All that Keras is to get from one generator. Each pass that begins is put into `passes`."""
+
+    def begun(new: Pass) -> Pass:
+        passes.append(new)
+        return new
+
+    if start.epoch is None or not (start.epochs_done or start.is_loaded):
+        yield from begun(Pass(dataset, start.epoch))
         return
-    count = root.cardinality
-    if count == UNKNOWN:  # Only reading tells whether the first pass has lasted until now.
-        count = 0
-        for count, batch in enumerate(_pass(dataset, root, epoch - done), 1):
-            if count > done * steps:
-                yield batch
-        if count > done * steps:
+    if start.is_loaded:
+        yield from begun(Pass(dataset, start.epoch, 0, start.state))
+        if start.state is not None and not passes[-1].count:  # Keras can't begin with no batch.
+            yield from begun(Pass(dataset, start.epoch + 1))
+    else:
+        yield from _as_if_unbroken(dataset, start.epoch, start.epochs_done, start.steps, begun)
+        if passes[-1].count == dataset._stage.cardinality:
             return
-        count += 1  # Keras takes one more step to find the end.
+    # Keras does not know where these passes end, and would have an empty epoch to find out.
+    while start.steps and dataset._stage.cardinality > 0 and passes[-1].count:
+        given = passes[-1].first + passes[-1].count
+        epochs, rest = divmod(start.step + given, start.steps)
+        if rest:
+            return
+        yield from begun(Pass(dataset, start.epoch + epochs, given))
+
+
+def _as_if_unbroken(
+    dataset: DatasetBase, epoch: int, done: int, steps: int, begun: Callable[[Pass], Pass]
+) -> Iterator[Any]:
+    """The rest of the pass that is under way after `done` epochs of `steps` batches."""
+    count = total = dataset._stage.cardinality
+    if total == UNKNOWN:  # Only reading tells whether the first pass has lasted until now.
+        first = begun(Pass(dataset, epoch - done, -done * steps))
+        yield from itertools.islice(first, done * steps, None)
+        if first.count > done * steps:
+            return
+        count = first.count + 1  # Keras takes one more step to find the end.
     epochs_per_pass = INT64_MAX if count == INFINITE else max(-(-count // steps), 1)
     done %= epochs_per_pass
-    if done and root.cardinality == UNKNOWN and done * steps == count - 1:
+    if done and total == UNKNOWN and done * steps == count - 1:
         raise InvalidArgumentError(
             f"epoch {epoch} gets no batch, since the one before it took the last, and Keras cannot "
             f"begin with such an epoch: pass initial_epoch={epoch + 1}, or repeat() the dataset"
         )
-    yield from _pass(dataset, _skipping(root, done * steps), epoch - done)
-    # Keras would not know that the rest of the pass has ended.
-    if done and root.cardinality > 0 and count % steps == 0:
-        for later in itertools.count(epoch - done + epochs_per_pass, epochs_per_pass):
-            batches = _pass(dataset, root, later)
-            if not (first := list(itertools.islice(batches, 1))):
-                return
-            yield from itertools.chain(first, batches)
-
-
-def _pass(dataset: DatasetBase, stage: Stage, epoch: int | None) -> Iterator[Any]:
-    with DatasetIterator(dataset._from_stage(stage), epoch=epoch) as iterator:
-        batches = _checked(iterator, stage.is_lent)
-        if (count := stage.cardinality) > 0:
-            # Keras stops at the last batch, but a `cache` has to see the end to be complete.
-            yield from itertools.islice(batches, min(count - 1, sys.maxsize))
-            yield from list(itertools.islice(batches, 2))
-        yield from batches
-
-
-def _checked(iterator: Iterator[Any], is_lent: bool) -> Iterator[Any]:
-    """Keras reads ahead, so a batch must not be a buffer that is filled again."""
-    while box := list(itertools.islice(iterator, 1)):
-        yield map_leaves(refuse_masked, secured_item(box) if is_lent else box[0])
-
-
-def _skipping(root: Stage, count: int) -> Stage:
-    """`skip`, before the last maps and batches, so that what is left out costs little."""
-    stage, later = root, []
-    while count and type(stage) in _IN_PROPORTION and type(stage.input) is not Seeding:
-        count *= getattr(stage, "batch_size", 1)
-        later.append(stage)
-        stage = stage.input
-    stage = Skip(stage, count, None) if count else stage
-    for each in reversed(later):
-        stage = each.rebuilt(stage)
-    return stage
-
-
-_IN_PROPORTION = (
-    *(Map, ParallelMap, ExecutorMap, Prefetch, WithOptions),
-    *(Batch, CollatedBatch, MapAndBatch),
-)
+    yield from begun(Pass(dataset, epoch - done).skipping(done * steps))

@@ -58,7 +58,8 @@ class HandOffMethods(DatasetBase):
 
         Parameters
         ----------
-        source : pyarrow.Table, pyarrow.dataset.Dataset, or Arrow stream
+        source : path, pyarrow.Table, pyarrow.dataset.Dataset, or Arrow stream
+            A path or URL names a Parquet file, a folder of them, or a pattern as for `list_files`.
             A table or record batch is read by index, like `from_sequence`. A dataset, such as one
             of Parquet or CSV files, is read in order, and so is a scanner or any object with
             `__arrow_c_stream__`. A RecordBatchReader is good for one pass only.
@@ -73,7 +74,8 @@ class HandOffMethods(DatasetBase):
             If two columns have one name, a column's type has no exact Python value, a CSV file
             needs another delimiter or encoding, or a file has columns that the first lacks.
         NotFoundError, DataLossError
-            In the place of the rest of a file that is missing or damaged.
+            If a path has no Parquet file. Also in the place of the rest of a file that is missing
+            or damaged.
         FailedPreconditionError
             In a second pass over a reader, or if a Parquet file has been rewritten.
         """
@@ -90,6 +92,7 @@ class HandOffMethods(DatasetBase):
         -------
         object
             What to give for `x` or `validation_data`, any number of times and on any backend.
+            For `fit` it has `set_epoch(epoch)`, `state_dict()` and `load_state_dict(state_dict)`.
 
         Raises
         ------

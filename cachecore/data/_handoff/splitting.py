@@ -12,8 +12,8 @@ Any other stage may look at its elements, so it belongs to the order, with all t
 it. That costs time and never changes a result, which makes it the rule for unknown stages too.
 """
 
-from collections.abc import Callable
-from functools import partial
+import asyncio
+from collections.abc import Awaitable, Callable
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -37,25 +37,27 @@ from cachecore.data._stages.buffering import Prefetch, Shuffle
 from cachecore.data._stages.combining import Concatenate, Enumerate, Zip
 from cachecore.data._stages.filtering import Filter, IgnoreErrors
 from cachecore.data._stages.iterables import FromIterable
-from cachecore.data._stages.mapping import Map, ParallelMap, Seeding
+from cachecore.data._stages.mapping import AsyncMap, Map, ParallelMap, Seeding
 from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.sampling import Choose, Sample
-from cachecore.data._stages.selecting import EvenShard, Repeat, Shard, Skip, Take
+from cachecore.data._stages.selecting import EvenShard, EvenStride, Repeat, Shard, Skip, Take, WholeRounds
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.data._state.layout import in_order
 from cachecore.errors import FailedPreconditionError, OutOfRangeError
 
 # Stages go by their exact class, because a subclass may do something else.
-_MAPS = (Map, ParallelMap)
+_MAPS = (Map, ParallelMap, AsyncMap)
 _ONE_FOR_ONE = (*_MAPS, Prefetch, Seeding, WithOptions)
 _MIXING = (Concatenate, Choose, Sample)
-_ARRANGING = (Shuffle, Repeat, Take, Skip, Shard, EvenShard, Enumerate, Zip, *_MIXING)
+_SHARDING = (Shard, EvenShard, EvenStride, WholeRounds)
+_ARRANGING = (Shuffle, Repeat, Take, Skip, *_SHARDING, Enumerate, Zip, *_MIXING)
 _BATCHING = (Batch, CollatedBatch, MapAndBatch)
 _SEPARABLE = (*_ONE_FOR_ONE, *_ARRANGING, *_BATCHING)
 _ELEMENTWISE = (*_MAPS, Filter, IgnoreErrors, Unbatch, Prefetch, WithOptions)
 _MAX_DEPTH = 100  # Taking apart recurses, and pipelines may be deeper than Python allows that.
 _MAX_STEPS = 100  # Those of all the inputs of a stage become one chain, whose depth is limited.
+_WORKERS = "DataLoader workers"  # what messages call their shard
 
 
 Compare: TypeAlias = Callable[[tuple[int, ...], int], None]
@@ -67,16 +69,32 @@ class _Step(NamedTuple):
     function: Callable[[Any], Any]
     workers: int = 0
     name: str | None = None
+    is_awaited: bool = False
+
+    def then(self, result: Any, finish: Callable[[Any], Any]) -> Any:
+        """`finish` of what the function has returned, which may have to be awaited first."""
+        return _awaited_first(result, finish) if self.is_awaited else finish(result)
 
     def on_item(self, at: int) -> "_Step":
-        return self._replace(
-            function=lambda items: [*items[:at], self.function(items[at]), *items[at + 1 :]]
-        )
+        def call(items: Any) -> Any:
+            return self.then(self.function(items[at]), lambda x: [*items[:at], x, *items[at + 1 :]])
+
+        return self._replace(function=call)
 
     def on_tagged(self, tag: int) -> "_Step":
-        return self._replace(
-            function=lambda pair: (tag, self.function(pair[1])) if pair[0] == tag else pair
-        )
+        def call(pair: Any) -> Any:
+            if pair[0] == tag:
+                return self.then(self.function(pair[1]), lambda result: (tag, result))
+            return asyncio.sleep(0, pair) if self.is_awaited else pair
+
+        return self._replace(function=call)
+
+    def call_and_box(self, element: Any) -> Any:
+        return self.then(self.function(element), lambda result: (result,))
+
+
+async def _awaited_first(result: Awaitable[Any], finish: Callable[[Any], Any]) -> Any:
+    return finish(await result)
 
 
 class _ComparingShard(Shard):
@@ -88,7 +106,7 @@ class _ComparingShard(Shard):
     spans_machines = False  # The processes have copies of one Dataset, with all its seeds.
 
     def __init__(self, input: Stage, count: int, index: int, compare: Compare) -> None:
-        self.define((input,), None, first=index, gap=count - 1, compare=compare)
+        self.define((input,), _WORKERS, first=index, gap=count - 1, compare=compare)
 
 
 class _Positions(Range):
@@ -124,7 +142,7 @@ def share_of(root: Stage, index: int, count: int, compare: Compare) -> Stage:
         stage = stage.input
     order, work = _take_apart(stage, any(type(each) is IgnoreErrors for each in tail), 0)
     if order.indexing:  # No code of the user's has a part in it.
-        stage = _applied(work, Shard(order, count, index, None))
+        stage = _applied(work, Shard(order, count, index, _WORKERS))
     else:
         stage = _applied(work, _ComparingShard(order, count, index, compare))
     for each in reversed(tail):
@@ -144,16 +162,13 @@ def _applied(work: list[_Step], stage: Stage) -> Stage:
         return stage
     # Between steps each element is in a tuple of one, so that `map` unpacks that and not its own.
     stage = _zipped(stage)
-    for function, workers, name in work:
-        boxed = partial(_call_and_box, function)
-        stage = (
-            ParallelMap(stage, boxed, workers, True, name) if workers else Map(stage, boxed, name)
-        )
+    for step in work:
+        if step.workers:
+            kind = AsyncMap if step.is_awaited else ParallelMap
+            stage = kind(stage, step.call_and_box, step.workers, True, step.name)
+        else:
+            stage = Map(stage, step.call_and_box, step.name)
     return Map(stage, lambda element: element, None)
-
-
-def _call_and_box(function: Callable[[Any], Any], element: Any) -> tuple[Any]:
-    return (function(element),)
 
 
 def _zipped(*stages: Stage) -> Stage:
@@ -187,7 +202,8 @@ def _take_apart(stage: Stage, drops_errors: bool, depth: int) -> tuple[Stage, li
     parts = [_take_apart(source, drops_errors, depth + 1) for source in sources]
     order, work = parts[0]
     if kind in _MAPS:
-        return order, [*work, _Step(_mapping(stage), keywords.get("workers", 0), stage.name)]
+        step = _Step(_mapping(stage), keywords.get("workers", 0), stage.name, kind is AsyncMap)
+        return order, [*work, step]
     if kind not in (CollatedBatch, MapAndBatch) and not any(steps for _, steps in parts):
         return stage, []
     if kind is Zip or kind in _MIXING:
@@ -244,14 +260,23 @@ def _never_ending(stage: Stage) -> Callable[..., Any]:
     """The stage's function, which may not end the stage: other processes would go on."""
     function = vars(stage)["function"]
 
+    def refusal() -> Exception:
+        message = f"OutOfRangeError cannot end {stage.label} in several workers: use take_while"
+        return as_ending_pass(FailedPreconditionError(message))
+
     def call(*arguments: Any) -> Any:
         try:
             return function(*arguments)
         except OutOfRangeError as error:
-            message = f"OutOfRangeError cannot end {stage.label} in several workers: use take_while"
-            raise as_ending_pass(FailedPreconditionError(message)) from error
+            raise refusal() from error
 
-    return call
+    async def await_call(*arguments: Any) -> Any:
+        try:
+            return await function(*arguments)
+        except OutOfRangeError as error:
+            raise refusal() from error
+
+    return await_call if type(stage) is AsyncMap else call
 
 
 def _mapping(stage: Stage) -> Callable[[Any], Any]:

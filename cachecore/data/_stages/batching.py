@@ -10,6 +10,7 @@ from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, is_keyed, m
 from cachecore.data._stages import checks, specs
 from cachecore.data._stages.checks import INT64_MAX, MAX_PARALLEL_CALLS, Function
 from cachecore.data._stages.stage import UNKNOWN, PythonStage, Stage, Values
+from cachecore.errors import InvalidArgumentError
 
 # The read-ahead of `map_and_batch` is a batch and two elements for each worker, in 64 bits.
 _MAX_BATCH_SIZE = INT64_MAX - 2 * MAX_PARALLEL_CALLS
@@ -155,10 +156,12 @@ class MapAndBatch(_Batching, tag="map_and_batch"):
         num_parallel_calls: int | None,
         name: str | None,
     ) -> None:
+        if checks.is_awaited(checks.function(function, "map_func")):
+            raise InvalidArgumentError("map_and_batch takes no async function: use map, then batch")
         self.define(
             (input,),
             name,
-            function=checks.function(function, "map_func"),
+            function=function,
             workers=checks.parallel_calls(num_parallel_calls),
             batch_size=checks.integer(batch_size, "batch_size", 1, _MAX_BATCH_SIZE),
             drop_remainder=checks.flag(drop_remainder, "drop_remainder"),

@@ -8,6 +8,7 @@ import numpy as np
 
 from cachecore import CapturedFunction
 from cachecore._base.checks import wrong_type
+from cachecore._builds.detached import is_async
 from cachecore.data._iterators import DatasetBase
 from cachecore.errors import InvalidArgumentError
 
@@ -60,6 +61,11 @@ def function(value: Any, argument: str) -> Any:
     if not (callable(value) or isinstance(value, CapturedFunction)):
         raise wrong_type(argument, "callable or a CapturedFunction", value)
     return value
+
+
+def is_awaited(function: Function) -> bool:
+    """Whether calling it gives a coroutine, as far as that can be told beforehand."""
+    return is_async(function._func if isinstance(function, CapturedFunction) else function)
 
 
 def dataset(value: object, argument: str) -> Any:

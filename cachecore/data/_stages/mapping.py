@@ -7,6 +7,7 @@ from cachecore import IteratorContext
 from cachecore._base.checks import wrong_type
 from cachecore.data import _iterators as readers
 from cachecore.data._iterators import secured_item, size_in_bytes, snapshot
+from cachecore.data._parallel.event_loop import AwaitedCalls
 from cachecore.data._parallel.executor import ChunkSender, remote_function
 from cachecore.data._parallel.processors import usable_processors
 from cachecore.data._stages import checks, seeds
@@ -15,6 +16,7 @@ from cachecore.data._stages.stage import Stage, Values
 from cachecore.errors import InvalidArgumentError
 
 _MAX_CHUNK_SIZE = 1 << 20
+_AUTOTUNED_CALLS = 64  # of an async function
 
 
 def map_stage(
@@ -36,10 +38,17 @@ def map_stage(
     checks.flag(use_unbounded_threadpool, "use_unbounded_threadpool")
     if checks.flag(synchronous, "synchronous") and (workers or executor is not None):
         raise InvalidArgumentError("synchronous excludes num_parallel_calls and executor")
+    is_awaited = checks.is_awaited(function)
+    if is_awaited and (synchronous or executor is not None):
+        raise InvalidArgumentError(
+            "an async map_func runs on our event loop, so it excludes synchronous and executor"
+        )
     if executor is not None:
         return ExecutorMap(input, function, workers, ordered, executor, chunk_size, name)
     if chunk_size is not None:
         raise InvalidArgumentError("chunk_size needs an executor")
+    if is_awaited:
+        return AsyncMap(input, function, workers or 1, ordered, name)
     if workers:
         return ParallelMap(input, function, workers, ordered, name)
     return Map(input, function, name)
@@ -89,6 +98,21 @@ class ParallelMap(_Mapping, tag="parallel_map"):
         self, input: Stage, function: Function, workers: int, ordered: bool | None, name: str | None
     ) -> None:
         self.define((input,), name, function=function, workers=workers, ordered=ordered)
+
+
+class AsyncMap(ParallelMap, tag="async_map"):
+    compiled_reader = readers.AsyncMapReader  # type: ignore[assignment]
+
+    function: Function
+    workers: int
+
+    @property
+    def max_calls(self) -> int:
+        return _AUTOTUNED_CALLS if self.workers == checks.AUTOTUNE else self.workers
+
+    def make_calls(self, context: IteratorContext) -> AwaitedCalls:
+        is_random = isinstance(self.input, Seeding)
+        return AwaitedCalls(remote_function(self.function, context, is_random), secured_item)
 
 
 class ExecutorMap(_Mapping):

@@ -32,6 +32,25 @@ class Take(Stage, tag="take"):
         return self.count if total == INFINITE else min(total, self.count)
 
 
+class WholeRounds(Take, tag="whole_rounds"):
+    """What an even shard keeps of an input on the index path, whose length is sure."""
+
+    operation = "take"
+    compiled_reader = readers.WholeRoundsReader
+
+    def __init__(self, input: Stage, num_shards: int) -> None:
+        self.define((input,), None, count=_end_of_rounds(input, num_shards, 0))
+
+    def count_for(self, num_shards: int, given: int = 0) -> int:
+        """Its count for so many shards, if they begin after `given` elements."""
+        return _end_of_rounds(self.input, num_shards, given)
+
+
+def _end_of_rounds(input: Stage, num_shards: int, given: int) -> int:
+    total = max(input.cardinality, given)
+    return min(total - (total - given) % num_shards, checks.INT64_MAX)
+
+
 def _shard_as_written(arguments: Values) -> Values:
     if "gap" in arguments:
         return {"num_shards": arguments["gap"] + 1, "index": arguments["first"]}
@@ -56,6 +75,7 @@ class Stride(Stage, tag="stride"):
     index_role = Indexing.SELECTS
     keeps_shapes = True
     spans_machines: ClassVar[bool] = True
+    is_even: ClassVar[bool] = False  # whether it is a shard with `drop_remainder`
     first: int  # negative for all
     gap: int
 
@@ -91,6 +111,17 @@ class Shard(Stride, tag="shard"):
         self.define((input,), name, first=checks.integer(index, "index", 0, gap), gap=gap)
 
 
+class EvenStride(Shard, tag="even_stride"):
+    """An even shard on the index path. Its input is endless, or has only whole rounds."""
+
+    compiled_reader = readers.EvenStrideReader
+    is_even = True
+
+    @property
+    def whole_rounds(self) -> WholeRounds | None:
+        return self.input if isinstance(self.input, WholeRounds) else None
+
+
 class EvenShard(PythonStage, tag="even_shard"):
     """Gives its element of a round only when every other shard has one too."""
 
@@ -101,6 +132,8 @@ class EvenShard(PythonStage, tag="even_shard"):
     keeps_shapes = True
     lends = False
     spans_machines = True
+    is_even = True
+    whole_rounds = None
     num_shards: int
     index: int
 
@@ -119,7 +152,7 @@ class EvenShard(PythonStage, tag="even_shard"):
     class Reader(PythonReader):
         def __init__(self, stage: "EvenShard") -> None:
             self.num_shards, self.index = stage.num_shards, stage.index
-            self.seen, self.held = 0, None
+            self.seen, self.held = 0, None  # `seen` is negative for what other worlds have given
 
         def read(self) -> Any:
             while self.seen < self.num_shards:

@@ -5,7 +5,7 @@ from cachecore.data._stages import checks
 from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.nesting import Nesting
 from cachecore.data._stages.seeds import Seeded
-from cachecore.data._stages.selecting import EvenShard, Shard, Take, shards_of
+from cachecore.data._stages.selecting import EvenShard, EvenStride, Shard, WholeRounds, shards_of
 from cachecore.data._stages.stage import Stage, Values
 from cachecore.data._state.layout import in_order
 from cachecore.errors import InvalidArgumentError
@@ -20,12 +20,14 @@ def shard_stage(
     is_even = checks.flag(drop_remainder, "drop_remainder")
     _settle_defaults(input)
     input = _counting_own_passes(input, (*shards_of(input), (num_shards, index)))
-    if is_even and not input.indexing:
+    if not is_even:
+        return Shard(input, num_shards, index, name)
+    if not input.indexing:
         return EvenShard(input, num_shards, index, name)
     # On the index path the length is sure, so nothing has to be fetched only to be counted.
-    if is_even and (total := input.cardinality) >= 0:
-        input = Take(input, min(total - total % num_shards, checks.INT64_MAX), None)
-    return Shard(input, num_shards, index, name)
+    if input.cardinality >= 0:
+        input = WholeRounds(input, num_shards)
+    return EvenStride(input, num_shards, index, name)
 
 
 def _settle_defaults(root: Stage) -> None:

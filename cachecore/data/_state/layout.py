@@ -45,6 +45,12 @@ def unordered_places(root: Any) -> list[int]:
     return [place for place, ordered in enumerate(orders) if False in orders and not ordered]
 
 
+def places_as_ready(root: Any, default: bool | None) -> list[int]:
+    """Those among them that have been told to, by themselves or by the options' `default`."""
+    orders = [vars(stage).get("ordered", True) for stage in in_order(root)]
+    return [place for place, own in enumerate(orders) if (default if own is None else own) is False]
+
+
 def packed_fields(stage: Any, fields: dict[str, Any]) -> dict[str, Any]:
     try:
         return {name: pack(value) for name, value in fields.items()}
@@ -60,7 +66,7 @@ def damaged(label: str) -> InvalidArgumentError:
     return InvalidArgumentError(f"the state of {label} is damaged")
 
 
-def _describe(root: Any) -> list[list[Any]]:
+def describe(root: Any) -> list[list[Any]]:
     places = {stage: place for place, stage in enumerate(in_order(root))}
     return [
         [
@@ -77,18 +83,21 @@ def _contents(root: Any) -> list[int]:
     return [each for each in found if each is not None]
 
 
-def check_pipeline(saved: Any, root: Any) -> None:
-    """Raises unless the stages and their data are those for which a state was saved."""
-    # Version 1 packed integers of 64 bits in another way.
-    stored = [
+def stored_pipeline(saved: Any) -> list[list[Any]]:
+    """As `describe` gives it today: version 1 packed integers of 64 bits in another way."""
+    return [
         [operation, inputs, {name: pack(unpack(value)) for name, value in arguments.items()}]
         for operation, inputs, arguments in saved.pipeline
     ]
-    triples = zip_longest(in_order(root), _describe(root), stored)
+
+
+def check_pipeline(saved: Any, root: Any) -> None:
+    """Raises unless the stages and their data are those for which a state was saved."""
+    triples = zip_longest(in_order(root), describe(root), stored_pipeline(saved))
     if differing := [(stage, ours, theirs) for stage, ours, theirs in triples if ours != theirs]:
         # Another shard may come with another `take` before it, which the user never wrote.
         shards = [each for each in differing if all(it and it[0] == "shard" for it in each[1:])]
-        raise _of_another_pipeline(*(shards or differing)[0])
+        raise another_pipeline(*(shards or differing)[0])
     if saved.contents is not None and saved.contents != _contents(root):
         raise InvalidArgumentError(
             "the state is of other data: the arrays or the table of a source differ, or are in "
@@ -96,13 +105,13 @@ def check_pipeline(saved: Any, root: Any) -> None:
         )
 
 
-def _of_another_pipeline(stage: Any, ours: Any, theirs: Any) -> InvalidArgumentError:
+def another_pipeline(stage: Any, ours: Any, theirs: Any, advice: str = "") -> InvalidArgumentError:
     here = _spell(stage.label, stage, ours[2]) if ours else "no more stages"
     there = theirs[0] if theirs else "no more stages"
     if ours and theirs and ours[0] == theirs[0]:
         there = _spell(there, stage, theirs[2]) + " with other inputs" * (ours[2] == theirs[2])
     return InvalidArgumentError(
-        f"the state is of another pipeline: where this one has {here}, that had {there}"
+        f"the state is of another pipeline: where this one has {here}, that had {there}{advice}"
     )
 
 
@@ -146,11 +155,20 @@ def to_dict(root: Any, epoch: int | None) -> dict[str, Any]:
         if saved.variables is not None:
             entry["variables"] = pack(saved.variables)
         if saved.pipeline is not None:
-            entry["pipeline"] = _describe(saved.pipeline)
+            entry["pipeline"] = describe(saved.pipeline)
             if contents := _contents(saved.pipeline):
                 entry["contents"] = contents
         entries.append({**entry, "check": _checksum(entry)})
     state = {"version": VERSION, "epoch": epoch, "readers": entries}
+    return {**state, "check": _overall_checksum(state)}
+
+
+def advanced(state: dict[str, Any], count: int) -> dict[str, Any]:
+    """The state that many elements later, if none of them is an error. Loading skips them."""
+    first, *others = state["readers"]
+    fields = first.get("fields", {})
+    first = {**first, "fields": {**fields, "skip": pack(count + unpack(fields.get("skip", 0)))}}
+    state = {**state, "readers": [{**first, "check": _checksum(first)}, *others]}
     return {**state, "check": _overall_checksum(state)}
 
 

@@ -2,6 +2,8 @@
 
 # ruff: noqa: E402
 import gc
+import itertools
+import json
 import os
 import sys
 import warnings
@@ -131,6 +133,83 @@ def an_initial_epoch_that_gets_no_batch_is_refused():
         new_model().fit(batches, initial_epoch=2, epochs=4, steps_per_epoch=3, **QUIET)
 
 
+class Saving(keras.callbacks.Callback):
+    """Keeps the weights and the state of the batches, after every step and every epoch."""
+
+    def __init__(self, data):
+        super().__init__()
+        self.data, self.saved = data, []
+
+    def on_train_batch_end(self, batch, logs=None):
+        self.saved.append((self.model.get_weights(), json.dumps(self.data.state_dict())))
+
+    on_epoch_end = on_train_batch_end
+
+
+def a_state_goes_on_as_the_unbroken_run_did():
+    def rows():
+        return ROWS.shuffle(22, 0).map(lambda x, y: (x, y))
+
+    models = {count: new_model(steps_per_execution=count) for count in (1, 2)}
+    for model in models.values():
+        model.build((None, 3))
+    for batches, steps, at_once, places in [
+        (lambda: rows().batch(4), None, 1, [5, 9]),
+        (lambda: of_unknown_length(rows()).shuffle(3, 0).batch(4).prefetch(2), None, 1, [3, 5]),
+        (lambda: rows().repeat().batch(4).prefetch(1), 4, 1, [4, 6]),
+        (lambda: rows().batch(4), 3, 1, [0, 3]),
+        (lambda: rows().batch(4), 4, 1, [2]),
+        (lambda: rows().take(20).batch(4), None, 2, [0]),
+    ]:
+        model, data = models[at_once], batches().as_keras()
+        options = {"epochs": 4, "steps_per_epoch": steps, **QUIET}
+        model.set_weights([np.zeros((3, 1)), np.zeros(1)])
+        with warnings.catch_warnings(action="ignore"):  # of the batches that run out
+            model.fit(data, callbacks=[saving := Saving(data)], **options)
+            expected = model.get_weights()[0]
+            assert data.state_dict()["epoch"] == 4
+            for place in places:
+                weights, state = saving.saved[place][0], json.loads(saving.saved[place][1])
+                model.set_weights(weights)
+                (data := batches().as_keras()).load_state_dict(state)
+                if at_once > 1 and keras.backend.backend() == "torch":
+                    with pytest.raises(Exception, match="steps_per_execution=1"):
+                        model.fit(data, initial_epoch=state["epoch"], **options)
+                    break
+                model.fit(data, initial_epoch=state["epoch"], **options)
+                np.testing.assert_allclose(model.get_weights()[0], expected, 1e-5, 0, True, state)
+
+
+class Stopping(keras.callbacks.Callback):
+    def on_train_batch_end(self, batch, logs=None):
+        self.model.stop_training = batch == 1
+
+
+def a_state_from_after_fit_loads_in_another_world():
+    def batches(world, rank):
+        return ROWS.shuffle(22).shard(world, rank, drop_remainder=True).batch(2).prefetch(2)
+
+    data = batches(3, 1).as_keras()
+    data.set_epoch(5)
+    new_model().fit(data, callbacks=[Stopping()], **QUIET)
+    gc.collect()  # which closes the pass
+    state, model, data = data.state_dict(), new_model(), batches(1, 0).as_keras()
+    assert (state["epoch"], state["step"]) == (5, 2)
+    data.load_state_dict(state)
+    data.set_epoch(5)
+    model.fit(data, epochs=2, **QUIET)
+    rest = itertools.islice(batches(1, 0).make_iterator(epoch=5), 6, None)
+    assert_trained_on(model, [*rest, *batches(1, 0).make_iterator(epoch=6)])
+
+    with pytest.raises(InvalidArgumentError, match="another pipeline"):
+        ROWS.batch(2).as_keras().load_state_dict(state)
+    with pytest.raises(InvalidArgumentError, match="not from the state_dict"):
+        data.load_state_dict(state["iterator"])
+    late = keras.callbacks.LambdaCallback(on_train_begin=lambda _: data.load_state_dict(state))
+    with pytest.raises(Exception, match="before fit"):
+        model.fit(data, callbacks=[late], **QUIET)
+
+
 def a_seed_generator_that_workers_copy_is_noticed():
     seeds = keras.random.SeedGenerator(0)
     held = HeldGenerators([lambda: seeds])
@@ -199,6 +278,8 @@ dicts_and_sample_weights_arrive()
 what_keras_would_drop_is_refused()
 an_initial_epoch_goes_on_as_the_unbroken_run_did()
 an_initial_epoch_that_gets_no_batch_is_refused()
+a_state_goes_on_as_the_unbroken_run_did()
+a_state_from_after_fit_loads_in_another_world()
 a_seed_generator_that_workers_copy_is_noticed()
 each_fit_from_the_start_gets_new_orders()
 a_peek_of_keras_eats_no_batch()

@@ -128,7 +128,7 @@ def test_a_column_that_would_lose_something_is_refused_by_name(table):
 
 def test_what_is_not_arrow_is_refused():
     with pytest.raises(TypeError, match="Arrow stream"):
-        Dataset.from_arrow("rows.parquet")
+        Dataset.from_arrow([{"x": 1}])
 
 
 TABLE = pa.table({"n": range(20), "text": [f"row {n}" for n in range(20)]})
@@ -232,3 +232,54 @@ def test_a_state_of_other_files_or_of_a_longer_stream_is_refused(tmp_path):
     shorter.load_state_dict(iterator.state_dict())
     with pytest.raises(DataLossError, match="fewer rows"):
         next(shorter)
+
+
+def write_rows(folder, *names):
+    for number, name in enumerate(names):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        parquet.write_table(pa.table({"x": [2 * number, 2 * number + 1]}), folder / name)
+
+
+def test_a_path_a_pattern_or_a_folder_names_parquet_files(tmp_path, monkeypatch):
+    write_rows(tmp_path / "all [1]", "rows-0.parquet", "rows-1.parquet", "sub/rows-2.parquet")
+    for name in "_SUCCESS", ".rows-0.parquet.crc":
+        (tmp_path / "all [1]" / name).write_text("no rows")
+    monkeypatch.chdir(tmp_path / "all [1]")
+    for source, expected in [
+        (tmp_path / "all [1]" / "rows-1.parquet", [2, 3]),
+        (b"rows-*.parquet", range(4)),
+        ("**/*.parquet", range(6)),
+        ("**", range(6)),
+        (tmp_path / "all [1]", range(6)),
+    ]:
+        dataset = pickle.loads(pickle.dumps(Dataset.from_arrow(source)))
+        first, second = iter(dataset), iter(Dataset.from_arrow(source))
+        found = [next(first)]
+        second.load_state_dict(first.state_dict())
+        assert [row["x"] for row in [*found, *second]] == list(expected)
+        assert len(dataset) == len(expected)
+
+
+def test_the_names_of_partition_folders_are_columns(tmp_path):
+    write_rows(tmp_path / "run=1", "year=2023/a.parquet", "year=2024/a.parquet")
+    rows = list(Dataset.from_arrow(tmp_path / "run=1"))
+    assert rows == [{"x": x, "year": 2023 + x // 2} for x in range(4)]
+
+
+def test_parquet_files_may_be_at_a_url(tmp_path):
+    write_rows(tmp_path, "a.parquet", "b.parquet")
+    memory, folder = pytest.importorskip("fsspec").filesystem("memory"), tmp_path.as_posix()
+    memory.pipe({path.as_posix(): path.read_bytes() for path in tmp_path.iterdir()})
+    for name, count in [("", 4), ("/*.parquet", 4), ("/a.parquet", 2)]:
+        rows = Dataset.from_arrow(f"memory://{folder}{name}")
+        assert [row["x"] for row in rows] == list(range(count))
+
+
+def test_a_path_without_parquet_is_refused_at_once(tmp_path):
+    for source in tmp_path, tmp_path / "missing.parquet", tmp_path / "*.parquet":
+        with pytest.raises(NotFoundError, match="no Parquet file at"):
+            Dataset.from_arrow(source)
+    (tmp_path / "rows.csv").write_text("x,y\n1,2\n3,4\n")
+    for source in tmp_path, tmp_path / "rows.csv":
+        with pytest.raises(DataLossError, match=r"rows\.csv.*format=\.\.\."):
+            Dataset.from_arrow(source)

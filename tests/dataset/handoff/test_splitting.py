@@ -38,6 +38,10 @@ def fail_sometimes(*parts):
     return 1 // (digest(*parts) % 5) + digest(*parts)
 
 
+async def digest_later(*parts):
+    return digest(*parts)
+
+
 def random_pipeline(rng, stages):
     if stages == 0:
         size = rng.randrange(25)
@@ -53,6 +57,8 @@ def random_pipeline(rng, stages):
     threads, seed = rng.choice([None, 2]), rng.choice([None, 3])
     choices = [
         lambda: ds.map(digest, threads),
+        lambda: ds.map(digest_later, threads),
+        lambda: ds.map(lambda *x: [digest(*x)] * (digest(*x) % 4)).pack(n + 2, split=n > 2),
         lambda: ds.map(lambda *x: (digest(*x),)),
         lambda: ds.random_map(lambda *x: digest(*x[:-1], x[-1].random()), seed, threads),
         lambda: ds.map(digest).batch(n, drop_remainder=n == 3),
@@ -124,6 +130,9 @@ class Counted:
 
     __getitem__ = __call__
 
+    async def awaited(self, x, *rng):
+        return self(x)
+
     def __len__(self):
         return 22
 
@@ -132,6 +141,10 @@ NUMBERS = Dataset.from_generator(lambda: range(22))
 IN_ORDER = {
     "map": lambda f: NUMBERS.map(f).prefetch(2),
     "threads": lambda f: NUMBERS.map(f, 2).batch(4),
+    "async": lambda f: NUMBERS.map(f.awaited, 3).random_map(f.awaited).shuffle(9).batch(4),
+    "async branches": lambda f: Dataset.zip(
+        NUMBERS.concatenate(NUMBERS.map(f.awaited)), NUMBERS.repeat(2).map(f.awaited)
+    ).map(lambda *pair: pair),
     "shuffle": lambda f: NUMBERS.map(f).shuffle(9).batch(4).prefetch(2),
     "repeated batches": lambda f: NUMBERS.map(f).batch(4).shuffle(3).repeat(3),
     "batches of batches": lambda f: NUMBERS.map(f).batch(2).batch(11),
@@ -227,14 +240,18 @@ def test_workers_agree_on_the_order_even_where_it_was_left_open():
 
 
 @pytest.mark.parametrize("then", [lambda d: d, lambda d: d.batch(2), lambda d: d.ignore_errors()])
-def test_a_map_that_would_end_only_one_worker_is_refused(then):
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_map_that_would_end_only_one_worker_is_refused(then, is_async):
     def until_four(x):
         if x == 4:
             raise OutOfRangeError("enough")
         return x
 
+    async def awaited(x):
+        return until_four(x)
+
     with pytest.raises(FailedPreconditionError, match="take_while"):
-        list(shares(then(Dataset.range(9).map(until_four)), 2)[0])
+        list(shares(then(Dataset.range(9).map(awaited if is_async else until_four)), 2)[0])
 
 
 def test_a_source_that_can_be_read_once_is_refused():

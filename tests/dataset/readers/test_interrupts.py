@@ -46,6 +46,8 @@ PIPELINES = {
     "cache": lambda: TENSORS.cache(),
     "window": lambda: Dataset.zip({"x": TENSORS}).window(2, 1).flat_map(operator.itemgetter("x")),
     "rebatch": lambda: Dataset.from_iterable(LISTS).rebatch(3),
+    "pack": lambda: Dataset.from_iterable(LISTS).pack(3),
+    "pack whole": lambda: Dataset.from_iterable([*LISTS, [], [5]]).pack(3, split=False),
     "collate_fn": lambda: TENSORS.batch(2, collate_fn=list),
     "even shard": lambda: TENSORS.repeat(2).shard(2, 0, drop_remainder=True),
     "choose": lambda: Dataset.choose_from_datasets([UNIQUE] * 2, Dataset.range(2).repeat(3)),

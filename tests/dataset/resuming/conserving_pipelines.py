@@ -110,8 +110,18 @@ class Conserving(Builder):
                 lambda: ds.group_by_window(lambda x: hazard(x) % 3, lambda _, w: w.shuffle(3), n),
                 lambda: ds.enumerate().map(lambda _, x: x, calls).ignore_errors(),
                 lambda: ds.cache(),
+                lambda: ds.map(self.awaited_hazard, calls, deterministic=n > 2),
+                lambda: (
+                    ds.map(lambda x: [hazard(x)] + [-1] * (x % 3))
+                    .pack(n + 2, split=n > 2, padding_value=-1)
+                    .flat_map(lambda row: Dataset.from_tensor_slices(row["tokens"]))
+                    .filter(lambda x: x >= 0)
+                ),
             ]
         )()
+
+    async def awaited_hazard(self, x):
+        return self.hazard(x)
 
     def on_executor(self, ds, is_ordered):
         # Small chunks leave work undone for when its workers are killed.

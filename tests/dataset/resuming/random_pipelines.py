@@ -1,5 +1,6 @@
 """Random pipelines of integers. The seed decides the stages, and `threads` only how they run."""
 
+import asyncio
 import functools
 import itertools
 import json
@@ -67,6 +68,15 @@ def accumulate(total, x):
 def double_in_place(row):
     row *= 2
     return digest(row)
+
+
+async def doubled(x):
+    await asyncio.sleep(0)
+    return 2 * x
+
+
+async def fail_later(x):
+    return fail_sometimes(await doubled(x))
 
 
 class Builder:
@@ -155,6 +165,8 @@ class Builder:
             lambda: ds.map_and_batch(
                 lambda x: np.full(2, fail_sometimes(x)), n, num_parallel_calls=calls
             ).map(digest),
+            lambda: ds.map(fail_later, calls),
+            lambda: ds.map(lambda x: np.arange(x % 5) + x).pack(4 + n, split=n % 2 == 0).map(digest),
             lambda: ds.filter(lambda x: x % 5 != n),
             lambda: ds.take_while(lambda x: x % 41 != 40),
             lambda: ds.unique(),

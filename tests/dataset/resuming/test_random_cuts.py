@@ -47,7 +47,7 @@ def test_states_resume_in_another_process_with_other_threads():
     in_states = {each["stage"] for _, _, state, _ in jobs for each in state["readers"]}
     assert in_states >= {
         *("bucket_by_sequence_length", "choose_from_datasets", "counter", "random", "rebatch"),
-        *("rejection_resample", "sample_from_datasets", "window", "with_options"),
+        *("rejection_resample", "sample_from_datasets", "window", "with_options", "pack"),
     }
     done = subprocess.run(
         [sys.executable, random_pipelines.__file__],

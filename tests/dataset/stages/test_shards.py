@@ -101,10 +101,10 @@ def test_rank_with_nothing_to_repeat_is_refused(source):
 @pytest.mark.parametrize("drop_remainder", [False, True])
 @pytest.mark.parametrize("source", [Dataset.range(10), Dataset.range(10).map(abs)])
 def test_state_of_another_shard_is_refused_in_the_users_words(source, drop_remainder):
-    state = iter(source.shard(4, 1, drop_remainder=drop_remainder)).state_dict()
+    state = iter(source.shard(4, 1, drop_remainder=drop_remainder).take(2)).state_dict()
     words = r"has shard\(num_shards=3, index=0.*had shard\(num_shards=4, index=1"
     with pytest.raises(InvalidArgumentError, match=words):
-        iter(source.shard(3, 0, drop_remainder=drop_remainder)).load_state_dict(state)
+        iter(source.shard(3, 0, drop_remainder=drop_remainder).take(2)).load_state_dict(state)
 
 
 def shuffled_shard(rank):

@@ -64,6 +64,10 @@ DS = Dataset.range(3)
         (lambda: DS.batch(2, collate_fn=3), TypeError, "collate_fn"),
         (lambda: DS.shard(2, 2, drop_remainder=True), InvalidArgumentError, "index"),
         (lambda: DS.shard(2, 0, drop_remainder=1), TypeError, "drop_remainder"),
+        (lambda: DS.pack(0), InvalidArgumentError, "length"),
+        (lambda: DS.pack(2, split=1), TypeError, "split"),
+        (lambda: DS.pack(2, padding_value={"a": "b"}), TypeError, "padding_value"),
+        (lambda: Dataset.from_tar(3), TypeError, "filenames"),
         (lambda: DS.window(0), InvalidArgumentError, "size"),
         (lambda: DS.window(1, 0), InvalidArgumentError, "shift"),
         (lambda: DS.window(1, 1, 0), InvalidArgumentError, "stride"),
@@ -104,6 +108,7 @@ GOOD_VALUES = {
     **{"generator": list, "transformation_func": Dataset.cache, "options": Options()},
     **{"size": 2, "datasets": [DS], "choice_dataset": DS, "class_func": abs, "target_dist": [1]},
     **{"element_length_func": abs, "bucket_boundaries": [1], "bucket_batch_sizes": [1, 2]},
+    **{"length": 2, "filenames": []},
 }
 METHODS = [
     name

@@ -5,7 +5,9 @@
 stage, add an entry and store `pickle.dumps` of its dataset.
 """
 
+import asyncio
 import copy
+import functools
 import importlib
 import io
 import operator
@@ -152,6 +154,12 @@ def later_stages():
         "with_options": five.map(abs, 2).with_options(options),
         "file_cache": five.cache("kept"),
         "from_sequence": Dataset.from_sequence("abc", num_parallel_calls=2),
+        "even_stride": five.shard(2, 0, drop_remainder=True),
+        "async_map": five.map(functools.partial(asyncio.sleep, 0), 2),
+        "pack": Dataset.from_iterable([[1], [2, 3], [4]])
+        .pack(2, split=False, padding_value={"tokens": 9})
+        .map(operator.itemgetter("tokens")),
+        "tar_samples": Dataset.from_tar([], num_parallel_reads=2),
     }
 
 
@@ -197,6 +205,10 @@ LATER_EXPECTED = {
     "with_options": ([0, 1, 2, 3, 4], 5),
     "file_cache": ([0, 1, 2, 3, 4], 5),
     "from_sequence": (["a", "b", "c"], 3),
+    "even_stride": ([0, 2], 2),
+    "async_map": ([0, 1, 2, 3, 4], 5),
+    "pack": ([[2, 3], [1, 4]], UNKNOWN_CARDINALITY),
+    "tar_samples": ([], UNKNOWN_CARDINALITY),
 }
 
 

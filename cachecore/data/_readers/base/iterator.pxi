@@ -225,6 +225,7 @@ cdef class Iterator:
             fields = {"began_in_version": 1} if self.ledger.origins.began_in_version_1 else {}
             if not self.ledger.keeps_order and (unordered := unordered_places(self.stage)):
                 fields["unordered"] = unordered
+                fields["as_ready"] = places_as_ready(self.stage, self.stage.ordered)
             saved = new_saved(self.stage, 0, [self.last_root().save(False)], fields, False)
             saved.pipeline, saved.variables = self.stage, self.ledger.save(self.stage)
             epoch = self.epoch
@@ -238,7 +239,8 @@ cdef class Iterator:
         """Goes to where the pass stood whose state this is, and takes on its epoch.
 
         The pipeline has to be the same, but for its threads, its executors and its read-ahead.
-        Without an epoch, the Dataset's later passes follow on as they would have there.
+        Without an epoch, the Dataset's later passes follow on as they would have there. After a
+        `shard` with `drop_remainder` it may be that of another rank, or another number of them.
 
         Parameters
         ----------
@@ -268,7 +270,7 @@ cdef class Iterator:
             raise wrong_type("state", "a dict from state_dict()", state)
         try:
             saved, epoch = from_dict(state, Saved, self.stage)
-            check_pipeline(saved, self.stage)
+            fit_state(saved, self.stage)
             ledger, later = new_ledger(self.stage, 0 if epoch is None else checked_epoch(epoch)), []
             version = saved.fields.get("began_in_version", state["version"])
             ledger.origins.began_in_version_1 = version == 1

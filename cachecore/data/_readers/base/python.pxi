@@ -155,9 +155,11 @@ cdef class PythonAdapter(Reader):
             try:
                 return (<Reader>self.inputs[position]).save(brief)
             except _HoldsValues:
-                if not self.stage.spec_is_read:  # It calls no function to make its elements.
+                if not (self.stage.spec_is_read or self.stage.spans_machines):
                     raise
-                self.inputs[position] = (<Reader>self.inputs[position]).journaled()
+                source = self.inputs[position] = (<Reader>self.inputs[position]).journaled()
+                if type(source) is JournalReader:
+                    (<JournalReader>source).feeds_copier = self.stage.spans_machines
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.inputs = resume_all(self.inputs, saved, later)

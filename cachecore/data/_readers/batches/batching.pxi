@@ -114,7 +114,7 @@ cdef class BatchReader(GatheringReader):
         if self.rows or type(self.input) is JournalReader:
             return new_journal(self)
         self.input = new_journal(self.input)
-        (<JournalReader>self.input).feeds_batch = True
+        (<JournalReader>self.input).feeds_copier = True
         return self
 
     cdef int restore(self, Saved saved, list later) except -1:

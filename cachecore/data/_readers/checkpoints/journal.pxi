@@ -6,6 +6,8 @@
 # the reader that calls the function puts a JournalReader in between. Its brief state is a gap: the
 # point from which it has recorded the outcomes. To make a state of a mark with gaps, the consumer
 # asks the thread for a full one, and fills each gap with the outcomes since and the state after.
+#
+# An even shard does the same, so that a state has the elements of every rank and not only its own.
 
 cdef enum:
     BYTES_PER_OUTCOME = 128  # beside its value
@@ -58,7 +60,7 @@ cdef class Segment:
 cdef class JournalReader(Reader):
     cdef Segment segment  # None while its input has brief states
     cdef bint is_forced  # to record even then
-    cdef bint feeds_batch  # which writes to no element
+    cdef bint feeds_copier  # a batch or an even shard, which writes to no element
     cdef uint64_t changes  # of the ledger, when its values were last recorded
 
     cdef object pull(self):
@@ -71,7 +73,7 @@ cdef class JournalReader(Reader):
             raise
         if element is END:
             self.record_outcome(None, None)
-        elif is_scalar(element) or (self.feeds_batch and is_unshared(<PyObject*>element, 0)):
+        elif is_scalar(element) or (self.feeds_copier and is_unshared(<PyObject*>element, 0)):
             self.record_outcome(False, element)
         elif type(element) is BatchSlot:
             self.record_copy((<BatchSlot>element).element)

@@ -16,7 +16,6 @@ cdef class PassThroughReader(StatelessReader):
         return self.input.next()
 
 
-@cython.final
 cdef class TakeReader(Reader):
     cdef int64_t remaining
 
@@ -38,6 +37,22 @@ cdef class TakeReader(Reader):
     cdef int restore(self, Saved saved, list later) except -1:
         self.remaining = saved.fields["remaining"]
         return Reader.restore(self, saved, later)
+
+
+@cython.final
+cdef class WholeRoundsReader(TakeReader):
+    """The `take` before an even shard. Another world may want what it leaves out."""
+
+    cdef object pull(self):
+        while self.remaining == 0 and type(self.input) is JournalReader:
+            self.check_interrupts()
+            if self.input.next() is END:
+                break
+        return TakeReader.pull(self)
+
+    cdef Saved save(self, bint brief):
+        fields = {"remaining": self.remaining}
+        return new_saved(self.stage, self.position, [self.save_arguments(brief)], fields, brief)
 
 
 cdef class StrideReader(Reader):
@@ -70,6 +85,15 @@ cdef class StrideReader(Reader):
     cdef int restore(self, Saved saved, list later) except -1:
         self.to_skip = saved.fields["to_skip"]
         return Reader.restore(self, saved, later)
+
+
+@cython.final
+cdef class EvenStrideReader(StrideReader):
+    """An even shard on the index path. What threads read ahead is saved for all the ranks."""
+
+    cdef Saved save(self, bint brief):
+        fields = {"to_skip": self.to_skip}
+        return new_saved(self.stage, self.position, [self.save_arguments(brief)], fields, brief)
 
 
 @cython.final

@@ -60,7 +60,8 @@ cdef class ParallelMapReader(ThreadedReader):
         return 0
 
 
-def _serve_executor(queue_ref, ThreadWakeup wakeup not None, pending):
+def _serve_elsewhere(queue_ref, ThreadWakeup wakeup not None, pending):
+    # For a worker whose calls run on an executor or a loop.
     try:
         _serve(queue_ref, wakeup, False)
     finally:
@@ -88,7 +89,8 @@ cdef class ExecutorQueue(WorkQueue):
         return WorkQueue.wait(self)
 
     cdef int spawn_worker(self) except -1:
-        self.scope.threads.spawn(_serve_executor, weakref.ref(self), self.work, self.sender.pending)
+        pending = self.sender.pending
+        self.scope.threads.spawn(_serve_elsewhere, weakref.ref(self), self.work, pending)
         return 0
 
     cdef list claim_chunk(self):
@@ -114,14 +116,7 @@ cdef class ExecutorQueue(WorkQueue):
     cdef int receive(self, list items, list outcomes, list undone) except -1:
         cdef WorkItem item
         for item, (failed, value) in zip(items, outcomes):
-            if not failed:
-                item.value = value
-            elif isinstance(value, OutOfRangeError):
-                item.value = END
-            else:
-                item.fail(value)
-                add_note(value, self.feed.place.stage, item.position)
-            self.publish(item)
+            self.publish_outcome(item, failed, value)
         if undone:
             for item, element in zip(items[len(outcomes):], undone):
                 item.value = element

@@ -300,6 +300,19 @@ cdef class SharedQueue:
             self.ready.notify()
 
     @cython.final
+    cdef int publish_outcome(self, WorkItem item, bint failed, value) except -1:
+        # Of a call that was made elsewhere.
+        if not failed:
+            item.value = value
+        elif isinstance(value, OutOfRangeError):
+            item.value = END
+        else:
+            item.fail(value)
+            add_note(value, self.feed.place.stage, item.position)
+        self.publish(item)
+        return 0
+
+    @cython.final
     cdef inline bint throttles_locked(self, WorkItem item, Py_ssize_t results) noexcept:
         # Whether work on this item has to wait, because the budget has no room for more results.
         if not self.cannot_afford(results * self.result_bytes) or item is None or self.is_draining:
