@@ -34,8 +34,8 @@ from cachecore.data import Dataset
 
 MODEL, VOCABULARY, END_OF_TEXT = "openai-community/gpt2", 50_257, 50_256
 LENGTH, WIDTH = 32, 16
-ROWS_PER_STEP = 12  # of all ranks together, so that the world doesn't change the optimization
-SHARDS, TEXTS_PER_SHARD = 4, 20
+ROWS_PER_STEP = 6  # of all ranks together, so that the world doesn't change the optimization
+SHARDS, TEXTS_PER_SHARD = 4, 10
 STEPS_PER_CHECKPOINT, KILL_AFTER_STEP = 4, 6
 
 
@@ -57,7 +57,7 @@ def rows(folder: Path) -> Dataset:
         tokenizer = tokenizer.compile()
     return (
         Dataset.from_tar(Dataset.list_files(folder / "*.tar*"), num_parallel_reads=2)
-        .shuffle(20)
+        .shuffle(10)
         .map(lambda sample: [*tokenizer.encode(sample["txt"].decode()).ids, END_OF_TEXT])
         .pack(LENGTH)
     )

@@ -108,7 +108,8 @@ class Iterator:
         """Goes to where the pass stood whose state this is, and takes on its epoch.
 
         The pipeline has to be the same, but for its threads, its executors and its read-ahead.
-        Without an epoch, the Dataset's later passes follow on as they would have there.
+        Without an epoch, the Dataset's later passes follow on as they would have there. After a
+        `shard` with `drop_remainder` it may be that of another rank, or another number of them.
 
         Parameters
         ----------

@@ -20,6 +20,6 @@ def test_three_ranks_finish_what_two_began_and_each_row_is_seen_once():
         "rank 1 is killed after step 6",
         "3 ranks begin after step 4",
     ]
-    assert int(re.match(r"(\d+) rows were trained on once each", rows)[1]) > 6 * 12
+    assert int(re.match(r"(\d+) rows were trained on once each", rows)[1]) > 6 * 6
     first, last = map(float, re.findall(r"[\d.]+", losses))
     assert last < first - 1

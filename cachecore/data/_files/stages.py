@@ -176,7 +176,9 @@ class _FileSource(_GivesText, nesting._Interleaving):
 
         def open_file(filename: Any, /) -> DatasetBase:
             path = as_path(filename, "each of filenames")
-            stream = Stream(path, fields["compression"], fields["chunk_bytes"], cls.detects_compression)
+            stream = Stream(
+                path, fields["compression"], fields["chunk_bytes"], cls.detects_compression
+            )
             return DatasetBase._from_stage(OneFile(format, stream))
 
         return {**fields, "function": open_file, "block_length": 1, "ordered": None}

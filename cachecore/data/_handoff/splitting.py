@@ -40,7 +40,15 @@ from cachecore.data._stages.iterables import FromIterable
 from cachecore.data._stages.mapping import AsyncMap, Map, ParallelMap, Seeding
 from cachecore.data._stages.options import WithOptions
 from cachecore.data._stages.sampling import Choose, Sample
-from cachecore.data._stages.selecting import EvenShard, EvenStride, Repeat, Shard, Skip, Take, WholeRounds
+from cachecore.data._stages.selecting import (
+    EvenShard,
+    EvenStride,
+    Repeat,
+    Shard,
+    Skip,
+    Take,
+    WholeRounds,
+)
 from cachecore.data._stages.sources import Range
 from cachecore.data._stages.stage import PythonStage, Stage, Values
 from cachecore.data._state.layout import in_order

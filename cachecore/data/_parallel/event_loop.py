@@ -13,7 +13,6 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cachecore._process.fork import in_forked_child
-from cachecore._process.threads import shielded
 from cachecore.data._failures import as_ending_pass
 from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, work_for
 from cachecore.errors import CancelledError, FailedPreconditionError
@@ -56,7 +55,7 @@ def _the_loop() -> _Loop:
             new.loop.close()
         else:
             try:
-                shielded(thread.start)
+                thread.start()
             except RuntimeError:
                 _current.clear()
                 raise

@@ -103,7 +103,10 @@ class Pack(PythonStage, tag="pack"):
         if not all(isinstance(each, TensorSpec) and each.shape for each in specs.values()):
             return NotImplemented
         return {
-            **{key: tensor_spec((self.length, *it.shape[1:]), it.dtype) for key, it in specs.items()},
+            **{
+                key: tensor_spec((self.length, *it.shape[1:]), it.dtype)
+                for key, it in specs.items()
+            },
             **dict.fromkeys(_ADDED, tensor_spec((self.length,), np.dtype(np.int32))),
         }
 

@@ -109,9 +109,9 @@ def _as_moved(move: _Move, ours: list[Any], theirs: list[Any], followers: int) -
     (world, _), place = move.before, len(ours) - followers - 1
     may_differ = ("seed", "batch_size") if world != move.after[0] else ("seed",)
     moved = [*theirs[:place], ours[place]]
-    if (rounds := move.shard.whole_rounds) is not None:
-        if theirs[place - 1][2] == {"count": pack(rounds.count_for(world))}:
-            moved[place - 1] = [*theirs[place - 1][:2], ours[place - 1][2]]
+    rounds = move.shard.whole_rounds
+    if rounds is not None and theirs[place - 1][2] == {"count": pack(rounds.count_for(world))}:
+        moved[place - 1] = [*theirs[place - 1][:2], ours[place - 1][2]]
     for here, (operation, inputs, there) in zip(
         ours[place + 1 :], theirs[place + 1 :], strict=False
     ):
@@ -197,10 +197,10 @@ def _move(move: _Move, saved: Any, tail: list[_Link]) -> None:
         node.fields["own"]["seen"] = -given
         return
     node.fields["to_skip"] = given + new_rank
-    if move.shard.whole_rounds is not None and (take := node.inputs[0]) is not None:
-        if take.inputs[0] is not None:
-            count = move.shard.whole_rounds.count_for(new_world, take.position + given)
-            take.fields["remaining"] = count - take.position
+    take = node.inputs[0] if move.shard.whole_rounds is not None else None
+    if take is not None and take.inputs[0] is not None:
+        count = move.shard.whole_rounds.count_for(new_world, take.position + given)
+        take.fields["remaining"] = count - take.position
 
 
 def _reseed(move: _Move, saved: Any, tail: list[_Link]) -> None:
@@ -209,7 +209,7 @@ def _reseed(move: _Move, saved: Any, tail: list[_Link]) -> None:
     while nodes[-1] is not None and nodes[-1].inputs:
         nodes.append(nodes[-1].inputs[0])
     links = [link for link in tail if "seeds" in vars(link.stage)]
-    seeded = (node for node in nodes if node is not None and "seeds" in node.fields)
+    seeded = (node for node in nodes if node is not None and node.fields.get("seeds"))
     for number, (stage, arguments) in enumerate(links, 1):
         node = next(seeded, None)
         if stage.seeds.seed is not None and stage.seeds.seed == arguments.get("seed"):

@@ -86,7 +86,9 @@ def test_shards_of_webdataset_give_what_it_reads_itself(name, tmp_path):
 
 def test_urls_are_read_and_resumed(tmp_path):
     memory = pytest.importorskip("fsspec").filesystem("memory")
-    memory.pipe({f"{tmp_path.as_posix()}/0": WHOLE, f"{tmp_path.as_posix()}/1": gzip.compress(WHOLE)})
+    memory.pipe(
+        {f"{tmp_path.as_posix()}/0": WHOLE, f"{tmp_path.as_posix()}/1": gzip.compress(WHOLE)}
+    )
     names = Dataset.list_files(f"memory://{tmp_path.as_posix()}/*", shuffle=False)
     first, second = (iter(Dataset.from_tar(names, num_parallel_reads=2)) for _ in range(2))
     found = list(itertools.islice(first, 3))
@@ -111,7 +113,10 @@ def test_what_belongs_to_no_sample_is_passed_over_and_nothing_is_extracted(write
         member("caf\udce9.txt", b"2"),
     ]
     path = write(tar(members, pax_headers={"comment": "for all"}))
-    expected = [{"__key__": "../up", "jpg": b"1", "cls": b""}, {"__key__": "caf\udce9", "txt": b"2"}]
+    expected = [
+        {"__key__": "../up", "jpg": b"1", "cls": b""},
+        {"__key__": "caf\udce9", "txt": b"2"},
+    ]
     assert list(Dataset.from_tar(path)) == expected and list(tmp_path.iterdir()) == [path]
 
 
@@ -159,7 +164,9 @@ def test_a_cut_file_gives_whole_samples_and_one_error_and_the_next_file_follows(
 def test_a_damaged_or_zeroed_header_is_not_taken_for_the_end(write):
     at = WHOLE.index(b"d.seg.png")
     for damage in b"e", bytes(512):
-        *found, error = outcomes(Dataset.from_tar(write(WHOLE[:at] + damage + WHOLE[at + len(damage) :])))
+        *found, error = outcomes(
+            Dataset.from_tar(write(WHOLE[:at] + damage + WHOLE[at + len(damage) :]))
+        )
         assert found == SAMPLES[:3] and "the header is damaged" in str(error)
 
 

@@ -181,7 +181,8 @@ class Hanging:
         return x
 
     def started(self):
-        assert next(iterator := iter(Dataset.range(99).map(self, 3))) == 0
+        iterator = iter(Dataset.range(99).map(self, 3))
+        assert next(iterator) == 0
         eventually(lambda: len(self.begun) == 3)
         return iterator
 

@@ -166,7 +166,9 @@ class Builder:
                 lambda x: np.full(2, fail_sometimes(x)), n, num_parallel_calls=calls
             ).map(digest),
             lambda: ds.map(fail_later, calls),
-            lambda: ds.map(lambda x: np.arange(x % 5) + x).pack(4 + n, split=n % 2 == 0).map(digest),
+            lambda: (
+                ds.map(lambda x: np.arange(x % 5) + x).pack(4 + n, split=n % 2 == 0).map(digest)
+            ),
             lambda: ds.filter(lambda x: x % 5 != n),
             lambda: ds.take_while(lambda x: x % 41 != 40),
             lambda: ds.unique(),

@@ -164,7 +164,8 @@ def test_batch_size_may_change_with_the_world_only(source):
 def test_ranks_that_drew_apart_go_on_doing_so(seed_of):
     def draws(world, rank):
         ds = even(Dataset.range(24).shuffle(24), world, rank)
-        return ds.random_map(lambda x, rng: rng.random(), seed_of(rank)).prefetch(1)
+        ds = ds.random_map(lambda x, rng: rng.random(), seed_of(rank))
+        return ds.batch(1, collate_fn=sum).prefetch(1)
 
     state, found = state_after(draws(2, 0), 3), []
     for rank in range(3):
@@ -178,7 +179,9 @@ def test_ranks_with_one_seed_draw_as_they_would_have():
     def draws(rank):
         return even(Dataset.range(20), 2, rank).random_map(lambda x, rng: rng.random(), 7, 2)
 
-    assert rest_of(draws(1), state_after(draws(0), 4, 3)) == list(draws(1).make_iterator(epoch=3))[4:]
+    assert (
+        rest_of(draws(1), state_after(draws(0), 4, 3)) == list(draws(1).make_iterator(epoch=3))[4:]
+    )
 
 
 def test_later_passes_follow_on_in_the_new_world():

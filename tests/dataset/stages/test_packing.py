@@ -53,7 +53,9 @@ def test_split_joins_in_order_and_cuts_only_where_a_row_ends(lengths, length):
 def test_whole_sequences_come_once_each_and_resume(lengths, cut):
     dataset = packed(numbered(lengths), 12, split=False, padding_value=-1)
     rows = list(dataset)
-    assert sorted(each for row in rows for each in segments(row)) == [*filter(None, numbered(lengths))]
+    assert sorted(each for row in rows for each in segments(row)) == [
+        *filter(None, numbered(lengths))
+    ]
     first, second = iter(dataset), iter(dataset)
     list(itertools.islice(first, cut))
     second.load_state_dict(json.loads(json.dumps(first.state_dict())))
@@ -62,7 +64,11 @@ def test_whole_sequences_come_once_each_and_resume(lengths, cut):
 
 def test_each_goes_into_the_first_row_with_room_and_a_full_row_leaves_at_once():
     rows = packed(numbered([3, 4, 1, 1, 5]), 5, split=False, padding_value=-1)
-    assert list(map(segments, rows)) == [[[0, 1, 2], [7], [8]], [[9, 10, 11, 12, 13]], [[3, 4, 5, 6]]]
+    assert list(map(segments, rows)) == [
+        [[0, 1, 2], [7], [8]],
+        [[9, 10, 11, 12, 13]],
+        [[3, 4, 5, 6]],
+    ]
 
 
 def test_the_oldest_row_leaves_when_too_many_are_open():
