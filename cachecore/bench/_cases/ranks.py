@@ -7,9 +7,8 @@ import itertools
 import json
 import tarfile
 import tempfile
-import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -17,29 +16,14 @@ from typing import Any
 
 import numpy as np
 
+from cachecore.bench._cases.training import Start, _race, _timed
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._timing import Contender, alternate, require
+from cachecore.bench._timing import Contender, require
 from cachecore.data import AUTOTUNE, Dataset
 
 _OURS = "Dataset"
 _GATHER = "asyncio.gather"
-_MOST_ROUNDS = 5
 _ROW, _LEAST_FULL = 512, 0.95
-
-Start = Callable[[], Iterable[Any]]
-
-
-def _timed(name: str, role: Role, start: Start, count: int, note: str = "") -> Contender:
-    def trial() -> tuple[int, int]:
-        began = time.perf_counter_ns()
-        deque(start(), maxlen=0)
-        return time.perf_counter_ns() - began, count
-
-    return Contender(name, role, trial, lambda: note)
-
-
-def _race(contenders: list[Contender], settings: Settings) -> list[Row]:
-    return alternate(contenders, replace(settings, rounds=min(settings.rounds, _MOST_ROUNDS)))
 
 
 def _packing(settings: Settings) -> list[Row]:
@@ -52,10 +36,13 @@ def _packing(settings: Settings) -> list[Row]:
         require(np.array_equal(np.bincount(tokens.ravel())[1:], lengths), name, "lost tokens")
         return float(lengths.sum() / tokens.size)
 
+    def contender(name: str, role: Role, start: Start, note: str) -> Contender:
+        return replace(_timed(name, role, start, len(lengths)), check=lambda: note)
+
     ours = Dataset.from_iterable(sequences).pack(_ROW, split=False).as_numpy_iterator
     filled = share_filled(_OURS, ours)
     require(filled > _LEAST_FULL, _OURS, f"filled only {filled:.1%} of its rows")
-    contenders = [_timed(_OURS, Role.OURS, ours, len(lengths), f"{filled:.1%} full")]
+    contenders = [contender(_OURS, Role.OURS, ours, f"{filled:.1%} full")]
     if "grain" in settings.packages:
         grain = import_module("grain")
         source = grain.MapDataset.source(sequences).to_iter_dataset(grain.ReadOptions(0, 0))
@@ -66,7 +53,7 @@ def _packing(settings: Settings) -> list[Row]:
             )
             if (filled := share_filled("grain", theirs.__iter__)) > _LEAST_FULL:
                 note = f"{bins} bins, {filled:.1%} full"
-                candidates.append(_timed("grain", Role.PEER, theirs.__iter__, len(lengths), note))
+                candidates.append(contender("grain", Role.PEER, theirs.__iter__, note))
         contenders.append(min(candidates, key=lambda each: each.trial()[0]))
     return _race(contenders, settings)
 

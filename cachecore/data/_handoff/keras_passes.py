@@ -63,7 +63,10 @@ class Pass:
             if self.count == self.dataset._stage.cardinality:
                 self.look_ahead()
             if self.failure is not None:
-                raise self.failure
+                try:
+                    raise self.failure
+                finally:  # Its traceback will hold the model.
+                    self.iterator = self.failure = None
             return box
 
     def look_ahead(self) -> None:

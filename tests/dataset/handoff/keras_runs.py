@@ -201,6 +201,13 @@ def a_state_from_after_fit_loads_in_another_world():
     rest = itertools.islice(batches(1, 0).make_iterator(epoch=5), 6, None)
     assert_trained_on(model, [*rest, *batches(1, 0).make_iterator(epoch=6)])
 
+    few = [ROWS.take(3).shard(world, 0, drop_remainder=True).batch(1) for world in (1, 2)]
+    model.fit(first := few[0].as_keras(), callbacks=[Stopping()], **QUIET)
+    (second := few[1].as_keras()).load_state_dict(first.state_dict())  # which leaves it no batch
+    before = int(model.optimizer.iterations)
+    model.fit(second, **QUIET)
+    assert int(model.optimizer.iterations) == before + 1
+
     with pytest.raises(InvalidArgumentError, match="another pipeline"):
         ROWS.batch(2).as_keras().load_state_dict(state)
     with pytest.raises(InvalidArgumentError, match="not from the state_dict"):

@@ -116,6 +116,7 @@ class Conserving(Builder):
                     .pack(n + 2, split=n > 2, padding_value=-1)
                     .flat_map(lambda row: Dataset.from_tensor_slices(row["tokens"]))
                     .filter(lambda x: x >= 0)
+                    .map(int)
                 ),
             ]
         )()

@@ -76,6 +76,12 @@ def stored_pipelines():
         "cache file": numbers.shuffle(9)
         .cache(f"{CACHES.name}/{next(FILE_NUMBERS)}")
         .with_options(Options()),
+        "pack": numbers.map(lambda x: np.arange(x % 7) + x)
+        .pack(9, split=False)
+        .map(lambda row: row["tokens"])
+        .pack(7)
+        .shard(2, 1, drop_remainder=True)
+        .prefetch(2),
     }
 
 
