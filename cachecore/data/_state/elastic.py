@@ -92,7 +92,8 @@ def _check_stages(move: _Move, saved: Any, stages: list[Any], followers: int) ->
         raise move.refused("if both shards have drop_remainder=True")
     later = stages[stages.index(move.shard) + 1 :]
     if len(later) != followers:
-        shards = [stage for stage in later if stage.operation == "shard"]
+        # A DataLoader's workers have one, amid stages that the user never wrote.
+        shards = [it for it in later if it.operation == "shard" and move.shard in in_order(it)]
         label = (shards or later[: len(later) - followers])[-1].label
         raise move.refused(
             "if nothing but map, random_map, batch and prefetch follows the shard, and here "

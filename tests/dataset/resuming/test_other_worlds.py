@@ -216,6 +216,7 @@ def test_an_error_before_the_shard_is_passed_by_all_ranks_alike():
         (lambda ds: ds.shuffle(3).batch(2), "follows the shard, and here shuffle does"),
         (lambda ds: ds.filter(bool, name="odd").map(abs), r"here 'odd' \(filter\) does"),
         (lambda ds: ds.repeat(2), "here repeat does"),
+        (lambda ds: Dataset.zip(ds, Dataset.range(99).shard(2, 0)), "here zip does"),
         (lambda ds: ds.map(abs, 2, False), "map had deterministic=False"),
         (
             lambda ds: Dataset._from_stage(share_of(ds.map(abs).batch(2)._stage, 0, 2, print)),
