@@ -1,4 +1,4 @@
-"""Errors that cost more than one element, and that `ignore_errors` therefore passes on."""
+"""What an error costs. `ignore_errors` passes on those that cost more than one element."""
 
 import inspect
 import itertools
@@ -12,6 +12,7 @@ _E = TypeVar("_E", bound=BaseException)
 # Attributes and not classes, so that the error keeps its type, also through a pickle.
 ENDS_PASS = "_cachecore_spoils_all"
 _UNIGNORABLE = "_cachecore_unignorable"
+OF_ALL_RANKS = "_cachecore_of_all_ranks"  # It arose before an even shard, and used up no round.
 
 
 def as_ending_pass(error: _E) -> _E:

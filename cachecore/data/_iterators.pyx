@@ -79,6 +79,7 @@ from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.subclasses import rebuild_subclass
 from cachecore.data._failures import (
     ENDS_PASS,
+    OF_ALL_RANKS,
     as_ending_pass,
     as_unignorable,
     has_ended_generator,
@@ -93,7 +94,7 @@ from cachecore.data._parallel.threads import (
 )
 from cachecore.data._parallel.tuner import Tuner
 from cachecore.data._profile import Profile, StageProfile
-from cachecore.data._state.elastic import fit_state
+from cachecore.data._state.elastic import fit_state, has_even_shard
 from cachecore.data._state.layout import (
     cannot_save,
     check_pipeline,

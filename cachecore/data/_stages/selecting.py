@@ -3,7 +3,7 @@
 from typing import Any, ClassVar
 
 from cachecore.data import _iterators as readers
-from cachecore.data._failures import as_ending_pass
+from cachecore.data._failures import OF_ALL_RANKS, as_ending_pass
 from cachecore.data._iterators import END_OF_SEQUENCE, Indexing, PythonReader, snapshot
 from cachecore.data._stages import checks
 from cachecore.data._stages.stage import INFINITE, UNKNOWN, PythonStage, Stage, Values
@@ -156,7 +156,12 @@ class EvenShard(PythonStage, tag="even_shard"):
 
         def read(self) -> Any:
             while self.seen < self.num_shards:
-                if (element := self.read_input()) is END_OF_SEQUENCE:
+                try:
+                    element = self.read_input()
+                except Exception as error:
+                    vars(error)[OF_ALL_RANKS] = True
+                    raise
+                if element is END_OF_SEQUENCE:
                     return element
                 if self.seen == self.index:
                     self.held = snapshot(element)  # Its maker may write to it again.

@@ -1,7 +1,8 @@
 """Fitting a state to the pipeline that loads it: on another rank, or some elements further on.
 
 Ranks that have taken equally many elements from an even shard have all used up the same rounds of
-its input. So their states differ only in the shard's own fields, which this rewrites.
+its input. So their states differ only in the shard's own fields, which this rewrites. An error
+after the shard uses up a round on one rank alone, whose later states say nothing of the others.
 
 Threads add outcomes that are to be skipped (see `resuming.pxi`). Each stage that may follow the
 shard takes a fixed number of elements for one of its own, so those counts can be passed down to the
@@ -60,6 +61,10 @@ class _Move(NamedTuple):
 
 def _unpacked(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: unpack(value) for name, value in arguments.items()}
+
+
+def has_even_shard(root: Any) -> bool:
+    return any(stage.operation == "shard" and stage.is_even for stage in in_order(root))
 
 
 def fit_state(saved: Any, root: Any) -> None:
@@ -177,6 +182,7 @@ def _skip_input(parent: Any, count: int) -> None:
 def _move(move: _Move, saved: Any, tail: list[_Link]) -> None:
     parent, rounds, holder = _pass_down(saved, tail, 0)
     _reseed(move, saved, tail)
+    had_own_error = saved.fields.pop("had_own_error", False)
     if (node := parent.inputs[0]) is None:
         return
     (world, rank), (new_world, new_rank) = move.before, move.after
@@ -191,6 +197,12 @@ def _move(move: _Move, saved: Any, tail: list[_Link]) -> None:
             f"if it holds no elements that are one rank's, and {(holder or move.shard).label} did. "
             "That is so just after an error or Ctrl-C, and when what threads have read ahead for "
             "all ranks is beyond Options.autotune.ram_budget or can't be copied"
+        )
+    if had_own_error and world > 1:
+        raise move.refused(
+            f"if its rank has kept step with the others, and rank {rank} had had an error of its "
+            "own. Load an earlier state, or on each rank its own, and have the functions "
+            "after the shard return a stand-in for a bad element"
         )
     given += rounds * world
     node.position += rounds

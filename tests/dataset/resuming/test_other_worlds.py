@@ -252,6 +252,52 @@ def test_a_state_with_rows_of_one_rank_is_refused_elsewhere():
     assert rest_of(batches(2, 0), state) == [[0, 4], [6, 8], [10]]
 
 
+class Unreadable(list):
+    def __getitem__(self, index):
+        return unless_two(index)
+
+
+def unless_two(x):
+    return 1 // (int(x) - 2) * 0 + x
+
+
+@pytest.mark.parametrize("ahead", [0, 2])
+@pytest.mark.parametrize(
+    "batches",
+    [
+        lambda shard: shard(Dataset.range(40)).map(unless_two).batch(2),
+        lambda shard: shard(SOURCES["held values"]()).map(unless_two, 2).batch(2),
+        lambda shard: shard(SOURCES["stream"]()).map_and_batch(unless_two, 2),
+        lambda shard: shard(Dataset.range(40)).map(unless_two).batch(2, collate_fn=list),
+        lambda shard: shard(Dataset.from_sequence(Unreadable(range(40)))).batch(2),
+        lambda shard: shard(Dataset.range(40)).map(unless_two),
+    ],
+    ids=itertools.count(),
+)
+def test_a_rank_that_has_read_past_its_own_error_speaks_only_for_itself(batches, ahead):
+    def of_rank(world, rank):
+        return batches(lambda ds: even(ds, world, rank)).prefetch(ahead)
+
+    def state_of(world):
+        with iter(of_rank(world, 0)) as iterator:
+            with pytest.raises(ZeroDivisionError):
+                list(iterator)
+            last = np.ravel(next(iterator))[-1]
+            iterator.load_state_dict(iterator.state_dict())  # A restart does not forget it.
+            return iterator.state_dict(), last
+
+    state, last = state_of(2)
+    for world, rank in (2, 1), (3, 0):
+        with pytest.raises(InvalidArgumentError, match="rank 0 had had an error of its own"):
+            rest_of(of_rank(world, rank), state)
+    assert np.ravel(rest_of(of_rank(2, 0), state, 1))[0] == last + 2
+
+    state, last = state_of(1)  # It has no others.
+    with iter(of_rank(2, 0)) as iterator:
+        iterator.load_state_dict(state)
+        assert np.ravel(rest_of(of_rank(3, 1), iterator.state_dict(), 1))[0] == last + 2
+
+
 def test_a_state_from_within_a_round_is_refused_elsewhere():
     with iter(even(failing(9, 1), 2, 0)) as iterator:
         with pytest.raises(KeyError):

@@ -48,6 +48,7 @@ cdef class Iterator:
     cdef StageBase stage  # None once it is closed
     cdef SeedLedger ledger
     cdef object epoch
+    cdef bint had_own_error  # one that other ranks have not had: see `_state/elastic.py`
 
     cdef Scope scope
     cdef dict records  # by stage; None unless it is profiled
@@ -130,6 +131,8 @@ cdef class Iterator:
         if type(error) is Halt and is_reading:
             if error.args[0].__dict__.get(ENDS_PASS) is not BY_SIGNAL:
                 self.root, self.halted = ENDED, self.root
+        elif is_reading and isinstance(error, Exception) and OF_ALL_RANKS not in error.__dict__:
+            self.had_own_error = True
         if self.scope.stopped:
             self.let_go()
         else:
@@ -226,6 +229,8 @@ cdef class Iterator:
             if not self.ledger.keeps_order and (unordered := unordered_places(self.stage)):
                 fields["unordered"] = unordered
                 fields["as_ready"] = places_as_ready(self.stage, self.stage.ordered)
+            if self.had_own_error and has_even_shard(self.stage):
+                fields["had_own_error"] = True
             saved = new_saved(self.stage, 0, [self.last_root().save(False)], fields, False)
             saved.pipeline, saved.variables = self.stage, self.ledger.save(self.stage)
             epoch = self.epoch
@@ -289,6 +294,7 @@ cdef class Iterator:
         # No new thread has started yet. The old ones must be out of the sources before one does.
         root, self.root, self.halted = self.last_root(), root, None
         self.ledger, self.epoch = ledger, epoch
+        self.had_own_error = "had_own_error" in saved.fields
         if epoch is None:
             ledger.go_live()
         (<Reader>root).release()
