@@ -233,7 +233,7 @@ class SourceMethods(DatasetBase):
             In the place of a file that is missing.
         DataLossError
             In the place of a sample that has a link or one extension twice, or else of the rest of
-            a file that is truncated, damaged, or in another compression.
+            a file that is truncated, damaged, in another compression, or not grouped by key.
         """
         return cls._from_stage(TarSamples(filenames, num_parallel_reads, name))
 

@@ -16,6 +16,7 @@ from cachecore.data._files.streams import Stream
 _BLOCK = 512
 _ZEROS = bytes(_BLOCK)
 _MAX_EXTENSION_BYTES = 1 << 20
+_MAX_REMEMBERED_KEYS = 1 << 18  # of one file, which take some 40 MB
 
 # The type flags of members.
 _FILES, _LINKS, _WITHOUT_DATA = b"07\0", b"12", b"123456"
@@ -28,6 +29,10 @@ _SAMPLE_NAME = re.compile(r"(?!__[^/]*__(?:/|\Z))((?:.*/)?[^./]+)\.([^/]*)", re.
 
 class _BadHeader(Exception):
     pass
+
+
+class _Scattered(Exception):
+    """Its argument is the error for the user."""
 
 
 class _Member(NamedTuple):
@@ -158,17 +163,41 @@ def _members(content: _Content) -> Iterator[_Member]:
         raise stream.data_loss(content.offset - len(header), f"the file is truncated{doubt}")
 
 
+class _Keys:
+    """Notices a sample in two parts. A key that comes again with the same members is no such."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self.members: dict[str, tuple[str, ...]] = {}
+        self.kinds: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that samples share them
+
+    def check(self, key: str, sample: dict[str, Any], offset: int) -> None:
+        key, members = key.removeprefix("./"), tuple(sample)[1:]
+        if (earlier := self.members.get(key)) is None:
+            if len(self.members) < _MAX_REMEMBERED_KEYS:
+                self.members[key] = self.kinds.setdefault(members, members)
+        elif members and earlier and set(members).isdisjoint(earlier):
+            fault = (
+                f"{key}.{members[0]} does not follow {key}.{earlier[-1]}, so this file's samples "
+                "lack members: make the tar from a sorted list of names, or with --sort=name"
+            )
+            raise _Scattered(as_unignorable(self.stream.data_loss(offset, fault)))
+
+
 def _samples(content: _Content) -> Iterator[tuple[int, Any]]:
     """Each with its offset. One is known to be whole only from the header that follows it."""
     stream, key, start = content.stream, None, 0
+    keys, is_from_start, stray = _Keys(stream), not content.offset, None
     sample: dict[str, Any] = {}
     error: Exception | None = None
     for offset, name, kind, size, follows_end in _members(content):
         parts = _SAMPLE_NAME.fullmatch(name) if kind in _FILES or kind in _LINKS else None
         if key is not None and (follows_end or (parts and parts[1] != key)):
+            keys.check(key, sample, start)
             yield start, error or sample
             key = None
         if parts is None:
+            stray = name if size and "." not in name.rpartition("/")[2] else stray
             content.data(size, offset, is_wanted=False)
             continue
         if key is None:
@@ -181,7 +210,11 @@ def _samples(content: _Content) -> Iterator[tuple[int, Any]]:
         check_size(stream, offset, size, "member")
         sample[parts[2].lower()] = content.data(size, offset)
     if key is not None:
+        keys.check(key, sample, start)
         yield start, error or sample
+    elif is_from_start and stray is not None and not sample:
+        fault = f"it has no sample, since names such as {stray} are not of the form key.extension"
+        raise as_unignorable(stream.data_loss(0, fault))
 
 
 def tar_samples(stream: Stream, chunks: Chunks, start: Position) -> Blocks:
@@ -195,6 +228,8 @@ def tar_samples(stream: Stream, chunks: Chunks, start: Position) -> Blocks:
             if content.offset - first >= stream.chunk_bytes:
                 yield Position(first), block
                 block = []
+    except _Scattered as scattered:  # Those in hand may be parts too.
+        raise scattered.args[0] from None
     except Exception:
         yield Position(first), block
         raise

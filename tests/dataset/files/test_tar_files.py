@@ -127,6 +127,46 @@ def test_archives_that_were_joined_are_read_to_the_last(write):
     assert list(Dataset.from_tar(write(empty))) == []
 
 
+@pytest.mark.parametrize(
+    "archives",
+    [
+        [["a.x", "b.x", "a.y", "b.y"]],
+        [["a.x", "b.x", "b.y", "a.y"]],
+        [["a.x"], ["a.y"]],
+        [["./a.x", "a.y"]],
+    ],
+    ids=["by kind", "last", "joined", "two spellings"],
+)
+def test_members_that_are_not_grouped_by_key_are_refused(archives, write):
+    path = write(b"".join(tar(map(member, names)) for names in archives))
+    error, *rest = outcomes(Dataset.from_tar([path, write(WHOLE)]).ignore_errors())
+    assert isinstance(error, DataLossError) and rest == SAMPLES
+    assert "a.y does not follow a.x" in str(error) and "--sort=name" in str(error)
+
+
+def test_a_resumed_pass_refuses_them_too(write, monkeypatch):
+    monkeypatch.setattr(stages, "_DEFAULT_CHUNK_BYTES", 1024)
+    dataset = Dataset.from_tar(write(tar(member(f"{n}.{x}") for x in "xy" for n in range(9))))
+    *parts, _ = outcomes(dataset)
+    assert len(parts) > 4
+    for count in range(len(parts) + 1):
+        first, second = iter(dataset), iter(dataset)
+        list(itertools.islice(first, count))
+        second.load_state_dict(first.state_dict())
+        with pytest.raises(DataLossError, match="does not follow"):
+            list(second)
+
+
+def test_a_key_may_come_again_with_a_sample_of_its_own(write):
+    path = write(tar(map(member, ["a.x", "b.x", "a.x", "a.y"])))
+    assert [len(sample) - 1 for sample in Dataset.from_tar(path)] == [1, 1, 2]
+
+
+def test_files_that_make_no_sample_at_all_are_refused(write):
+    [error] = outcomes(Dataset.from_tar(write(tar([member("0001", b"x")]))).ignore_errors())
+    assert isinstance(error, DataLossError) and "such as 0001" in str(error)
+
+
 def test_sizes_beyond_octal_digits_are_read(write):
     header = bytearray(tar([member("a.x", b"abc")], format=tarfile.GNU_FORMAT))
     header[124:136], header[148:156] = b"\x80" + (3).to_bytes(11, "big"), b" " * 8
