@@ -7,15 +7,18 @@ itself to the loop serves every stage and every pass.
 import asyncio
 import contextlib
 import contextvars
+import functools
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from cachecore._process.fork import in_forked_child
 from cachecore.data._failures import as_ending_pass
 from cachecore.data._parallel.threads import THIS_THREAD, ThreadGroup, work_for
 from cachecore.errors import CancelledError, FailedPreconditionError
+
+_Task: TypeAlias = asyncio.Task[tuple[bool, Any]]  # whether the call failed, and its outcome
 
 # Stands among the groups of the loop's thread, and so among those of the threads that it starts.
 _THE_LOOP: Any = object()
@@ -67,7 +70,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self.host: _Loop | None = None
-        self.running: set[asyncio.Task[None]] = set()
+        self.running: set[_Task] = set()
 
     def abandon(self) -> None:
         """Cancels them, and waits until they have ended."""
@@ -117,25 +120,32 @@ class AwaitedCalls:
     def start(self, element: Any, on_end: Callable[..., None], item: Any) -> None:
         """`on_end(item, failed, value, seconds)` follows the call."""
         # Without a context of its own it would inherit the variables of the call that just ended.
-        call = self._call([element], on_end, item)
+        call = self._call([element])
         task = asyncio.get_running_loop().create_task(call, context=contextvars.Context())
         self.tasks.running.add(task)
-        task.add_done_callback(self.tasks.running.discard)
+        task.add_done_callback(functools.partial(self._end, on_end, item, time.perf_counter()))
 
-    async def _call(self, box: list[Any], on_end: Callable[..., None], item: Any) -> None:
-        began, failed = time.perf_counter(), True
+    async def _call(self, box: list[Any]) -> tuple[bool, Any]:
         try:
             arguments = box.pop() if type(box[0]) is tuple else (box.pop(),)
             box.append(await self._function(*arguments))
             del arguments
-            value = self._secure(box)
-            failed = False
+            return False, self._secure(box)
         except asyncio.CancelledError as error:
-            value = CancelledError("the call of an async function was cancelled")
-            value.__cause__ = error
+            return True, _cancelled(error)
         except BaseException as error:
-            value = error
-        try:
-            on_end(item, failed, value, time.perf_counter() - began)
+            return True, error
         finally:
-            del self, on_end, item, value  # An error's traceback holds this frame.
+            del self  # An error's traceback holds this frame.
+
+    def _end(self, on_end: Callable[..., None], item: Any, began: float, task: _Task) -> None:
+        """Not a part of `_call`, which never runs if its task is cancelled at once."""
+        self.tasks.running.discard(task)
+        failed, value = (True, _cancelled(None)) if task.cancelled() else task.result()
+        on_end(item, failed, value, time.perf_counter() - began)
+
+
+def _cancelled(cause: BaseException | None) -> Exception:
+    error = CancelledError("the call of an async function was cancelled")
+    error.__cause__ = cause
+    return error

@@ -134,6 +134,19 @@ def test_errors_take_the_place_of_their_elements():
     assert caught.traceback[-1].name == "fail"
 
 
+def test_a_call_that_is_cancelled_before_it_begins_still_has_an_outcome():
+    def cancel_the_first(loop, coroutine, **options):
+        loop.set_task_factory(None)
+        (task := asyncio.Task(coroutine, loop=loop, **options)).cancel()
+        return task
+
+    async def sabotage(x):
+        asyncio.get_running_loop().set_task_factory(None if x else cancel_the_first)
+        return x
+
+    assert Background(pulls, Dataset.range(3).map(sabotage)).result() == [0, CancelledError, 2]
+
+
 @pytest.mark.parametrize("error", [SystemExit, KeyboardInterrupt])
 def test_the_loop_outlives_any_exception(error):
     async def leave(x):
