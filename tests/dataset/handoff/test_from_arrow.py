@@ -262,8 +262,15 @@ def test_a_path_a_pattern_or_a_folder_names_parquet_files(tmp_path, monkeypatch)
 
 def test_the_names_of_partition_folders_are_columns(tmp_path):
     write_rows(tmp_path / "run=1", "year=2023/a.parquet", "year=2024/a.parquet")
-    rows = list(Dataset.from_arrow(tmp_path / "run=1"))
-    assert rows == [{"x": x, "year": 2023 + x // 2} for x in range(4)]
+    for source in tmp_path / "run=1", tmp_path / "run=1" / "year=*" / "*.parquet":
+        rows = list(pickle.loads(pickle.dumps(Dataset.from_arrow(source))))
+        assert rows == [{"x": x, "year": 2023 + x // 2} for x in range(4)]
+
+
+def test_a_partition_keeps_its_zeros_and_yields_to_a_column_of_the_files(tmp_path):
+    write_rows(tmp_path, "zip=01067/x=9/a.parquet", "zip=10115/x=9/a.parquet")
+    rows = list(Dataset.from_arrow(tmp_path))
+    assert rows == [{"x": x, "zip": ["01067", "10115"][x // 2]} for x in range(4)]
 
 
 def test_parquet_files_may_be_at_a_url(tmp_path):
