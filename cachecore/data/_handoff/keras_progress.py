@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import keras
 
+from cachecore.data._handoff.keras_calls import forget_length, keras_call
 from cachecore.data._handoff.keras_passes import Pass, State
 
 
@@ -23,9 +24,8 @@ class Progress(keras.callbacks.Callback):  # type: ignore[misc]
     def __init__(self, callbacks: Any) -> None:
         super().__init__()
         # First, so that the user's see the step counted. They may bring their list to another fit.
-        others = [each for each in callbacks.callbacks if not isinstance(each, Progress)]
-        callbacks.callbacks = [self, *others]
-        self.is_over = False
+        callbacks.callbacks = [self, *_others(callbacks)]
+        self.misleads = False  # whether this epoch is the rest of a pass of unknown length
         self.begun, self.steps_per_epoch = Place(0), 0
         self.steps = 0  # that this `fit` has made in this epoch
         self.earlier = self.handed = 0  # batches: of earlier epochs, and all that Keras has read
@@ -40,16 +40,21 @@ class Progress(keras.callbacks.Callback):  # type: ignore[misc]
         """`owner` has the generator, which closes the open pass when it is collected."""
         self.passes, self.owner, self.earlier, self.handed = passes, weakref.ref(owner), 0, 0
 
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self.misleads:
+            self.misleads = False
+            forget_length(keras_call())
+
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         self.on_train_batch_end(batch - 1)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         # These calls may come late and on other threads, if no other callback minds that.
-        if not self.is_over:
-            self.steps = max(self.steps, batch + 1)
+        self.steps = max(self.steps, batch + 1)
 
     def on_train_end(self, logs: Any = None) -> None:
-        self.is_over = True
+        if callbacks := keras_call().get("callbacks"):
+            callbacks.callbacks = _others(callbacks)
 
     def trained(self) -> int:
         # The last execution of an epoch may have had fewer batches than steps.
@@ -65,3 +70,7 @@ class Progress(keras.callbacks.Callback):  # type: ignore[misc]
         if self.steps and (state is None or 0 < self.steps_per_epoch <= step):
             return Place(epoch + 1, 0, state)
         return Place(epoch, step, state)
+
+
+def _others(callbacks: Any) -> list[Any]:
+    return [each for each in callbacks.callbacks if not isinstance(each, Progress)]

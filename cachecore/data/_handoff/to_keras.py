@@ -4,8 +4,7 @@ Keras's public inputs don't fit: a generator lasts for one epoch, and a PyDatase
 and can't end unannounced. It also takes a ready-made adapter, whose class is not public. Ours is
 its adapter for generators, with a new generator for each pass, so Keras does all the converting.
 
-Keras tells an adapter nothing of the call that it serves, so the arguments of `fit` are read from
-its frame. It may also begin a pass only to build the model, and then `reset` and begin again.
+Keras may begin a pass only to build the model, and then `reset` and begin again.
 """
 
 import itertools
@@ -13,7 +12,6 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
-from types import FrameType
 from typing import Any
 
 import keras
@@ -21,6 +19,7 @@ from keras.src.trainers.data_adapters.generator_data_adapter import GeneratorDat
 
 from cachecore._base.checks import wrong_type
 from cachecore.data._handoff import keras_epochs, keras_shapes
+from cachecore.data._handoff.keras_calls import keras_call, set_steps, steps_per_epoch
 from cachecore.data._handoff.keras_epochs import Start
 from cachecore.data._handoff.keras_passes import Pass
 from cachecore.data._handoff.keras_progress import Place, Progress
@@ -32,24 +31,6 @@ from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 _BATCHES_FOR_SHAPES = 2
 _MAX_PEEKED_STEPS = 8  # beside those of one execution; a backend may read a few ahead
 _IN_THE_ELEMENTS = ("y", "sample_weight", "class_weight")
-
-
-def _keras_call() -> dict[str, Any]:
-    """The variables of the innermost `fit`, `evaluate` or `predict` of Keras, or none."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        is_of_keras = frame.f_globals.get("__name__", "").startswith("keras.")
-        if is_of_keras and frame.f_code.co_name in ("fit", "evaluate", "predict"):
-            return dict(frame.f_locals)
-        frame = frame.f_back
-    return {}
-
-
-def _steps_per_epoch(call: dict[str, Any]) -> int:
-    """Those that a `fit` really makes, or 0 if an epoch is a pass."""
-    at_once: int = call["self"].steps_per_execution
-    steps: int = call["steps_per_epoch"] or 0
-    return -(-steps // at_once) * at_once
 
 
 class _Batches:
@@ -98,36 +79,23 @@ class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
         self._shift: int | None = None  # from its epochs to ours, once it has gone to `_next`
         self._is_loaded = False
         self._progress: Progress | None = None
-        self._paused: Iterator[Any] | None = None  # the reader of its first epoch, to go on with
 
     def generator(self) -> Iterator[Any]:
-        start, progress = self._start, None
-        if start.epoch is not None and not self._most_peeked:
-            progress = self._progress
-        if progress is not None and self._paused is not None:
-            reader, self._paused = self._paused, None
-        else:
-            batches = self._peeked
-            if batches is None or batches.peeked is None or batches.start != start:
-                batches = _Batches(self._dataset, start)
-            self._peeked = batches if self._most_peeked else None
-            reader = batches.read(self._most_peeked)
-            if progress is not None:
-                progress.follow(batches.passes, batches)
-        # Keras gives every epoch all its steps, unless the batches run out.
-        last = start.steps - start.step if progress is not None and start.step else None
-        for count, batch in enumerate(reader, 1):
+        start, batches = self._start, self._peeked
+        if batches is None or batches.peeked is None or batches.start != start:
+            batches = _Batches(self._dataset, start)
+        self._peeked = batches if self._most_peeked else None
+        progress = None if start.epoch is None or self._most_peeked else self._progress
+        if progress is not None:
+            progress.follow(batches.passes, batches)
+        for batch in batches.read(self._most_peeked):
             if progress is not None:
                 progress.handed += 1
-            if count == last:
-                self._paused = reader
             signature = self._output_signature
             yield batch if signature is None else keras_shapes.check_shapes(batch, signature)
-            if count == last:
-                return
 
     def on_epoch_begin(self) -> None:
-        call = _keras_call()
+        call = keras_call()
         start = self._start = self._start_for(call)
         if start.epoch is None:
             return
@@ -138,16 +106,20 @@ class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
                 self._is_loaded = start.is_loaded
             self._progress = self._progress or Progress(call["callbacks"])
             begun = Place(start.epoch, start.step, start.state)
-            self._progress.begin_epoch(begun, _steps_per_epoch(call))
+            self._progress.begin_epoch(begun, steps_per_epoch(call))
+            if start.is_loaded and start.steps:
+                set_steps(call, start.steps - start.step)
+            elif start.state is not None and self._dataset._stage.cardinality < 0:
+                self._progress.misleads = True
 
     def _start_for(self, call: dict[str, Any]) -> Start:
         if call.get("x") is not self or "initial_epoch" not in call:
             return Start()
-        initial, steps = call["initial_epoch"], _steps_per_epoch(call)
+        initial, steps = call["initial_epoch"], steps_per_epoch(call)
         epoch = call.get("epoch", initial)
         if self._next is not None:
             epoch, step, state = self._next
-            is_loaded = self._is_loaded or state is not None
+            is_loaded = self._is_loaded or state is not None or step > 0
             return Start(epoch, 0, steps, is_loaded, state, steps and step % steps)
         if self._shift is not None:
             return Start(self._shift + epoch, 0, steps, self._is_loaded)
@@ -211,7 +183,7 @@ class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
             raise wrong_type("state_dict", "a dict from state_dict()", state_dict)
         if state_dict.keys() != set(Place._fields):
             raise InvalidArgumentError("the state is not from the state_dict() of as_keras()")
-        if "initial_epoch" in (call := _keras_call()) and call["x"] is self:
+        if "initial_epoch" in (call := keras_call()) and call["x"] is self:
             raise FailedPreconditionError("load the state before fit, and not in a callback")
         epoch = checks.integer(state_dict["epoch"], "the state's epoch", 0, checks.INT64_MAX - 1)
         step, state = checks.integer(state_dict["step"], "its step", 0), state_dict["iterator"]
@@ -232,7 +204,7 @@ class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
     def _first_batches(self) -> list[Any]:
         # Only the TensorFlow backend asks.
         batches = list(itertools.islice(self.generator(), _BATCHES_FOR_SHAPES))
-        model = _keras_call().get("self")
+        model = keras_call().get("self")
         return keras_shapes.samples_for_shapes(batches, self._dataset._stage, model)
 
     @property
@@ -245,7 +217,7 @@ class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
             self._most_peeked = 0
         count: int = self._dataset._stage.cardinality
         start = self._start
-        if (count < 0 and start.epochs_done) or (start.is_loaded and (count < 0 or start.steps)):
+        if (count < 0 and start.epochs_done) or (start.is_loaded and start.steps):
             return sys.maxsize  # Keras would take the rest of a pass for the length of all.
         return count if count >= 0 else None
 
@@ -255,13 +227,13 @@ class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
                 raise InvalidArgumentError(
                     f"{argument} cannot go with a Dataset: map its batches to (x, y, sample_weight)"
                 )
-        call = _keras_call()
+        call = keras_call()
         if "epoch" in call and call["x"] is self:  # It validates the `fit` that it also serves.
             self._start = Start()
         else:
             if "initial_epoch" in call:
                 self._first_epoch = keras_epochs.first_unused_epoch(self._dataset._stage)
-                self._shift = self._progress = self._paused = None
+                self._shift = self._progress = None
                 self._is_loaded = False
             self._start, self._output_signature = self._start_for(call), None
         at_once = given.get("steps_per_execution", 1)

@@ -1,7 +1,9 @@
 """Checks of as_keras, on the backend that KERAS_BACKEND names. test_as_keras.py runs this."""
 
 # ruff: noqa: E402
+import contextlib
 import gc
+import io
 import itertools
 import json
 import os
@@ -160,6 +162,7 @@ def a_state_goes_on_as_the_unbroken_run_did():
         (lambda: rows().batch(4), 3, 1, [0, 3]),
         (lambda: rows().batch(4), 4, 1, [2]),
         (lambda: rows().take(20).batch(4), None, 2, [0]),
+        (lambda: rows().repeat().batch(4), 4, 2, [0]),
     ]:
         model, data = models[at_once], batches().as_keras()
         options = {"epochs": 4, "steps_per_epoch": steps, **QUIET}
@@ -183,6 +186,32 @@ def a_state_goes_on_as_the_unbroken_run_did():
 class Stopping(keras.callbacks.Callback):
     def on_train_batch_end(self, batch, logs=None):
         self.model.stop_training = batch == 1
+
+
+def a_resumed_epoch_neither_warns_nor_shows_a_wrong_total():
+    for batches, steps, totals in [
+        (ROWS.repeat().batch(4), 6, [6, 6, 6]),
+        (of_unknown_length(ROWS).batch(4), None, [None, None, 6]),
+    ]:
+        model, data, shown = new_model(), batches.as_keras(), []
+        model.fit(data, steps_per_epoch=steps, callbacks=[Stopping()], **QUIET)
+        data.load_state_dict(data.state_dict())
+        bar = keras.callbacks.ProgbarLogger()
+        noting = keras.callbacks.LambdaCallback(
+            on_epoch_begin=lambda *_, bar=bar, shown=shown: shown.append(bar.progbar.target)
+        )
+        with contextlib.redirect_stdout(io.StringIO()):
+            model.fit(data, epochs=3, steps_per_epoch=steps, callbacks=[bar, noting], verbose=2)
+        assert shown == totals
+        assert_trained_on(model, batches.repeat().take(18))
+
+
+def a_list_of_callbacks_is_left_as_it_was():
+    model = new_model()
+    callbacks = keras.callbacks.CallbackList([stopping := Stopping()], model=model)
+    model.history = None
+    model.fit(ROWS.batch(4).as_keras(), callbacks=callbacks, **QUIET)
+    assert callbacks.callbacks == [stopping]
 
 
 def a_state_from_after_fit_loads_in_another_world():
@@ -286,6 +315,8 @@ what_keras_would_drop_is_refused()
 an_initial_epoch_goes_on_as_the_unbroken_run_did()
 an_initial_epoch_that_gets_no_batch_is_refused()
 a_state_goes_on_as_the_unbroken_run_did()
+a_resumed_epoch_neither_warns_nor_shows_a_wrong_total()
+a_list_of_callbacks_is_left_as_it_was()
 a_state_from_after_fit_loads_in_another_world()
 a_seed_generator_that_workers_copy_is_noticed()
 each_fit_from_the_start_gets_new_orders()
