@@ -22,6 +22,7 @@ _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}|__HIVE_DEFAULT_PARTITION__")  # The 
 def parquet_dataset(source: Any) -> Any:
     pattern = as_path(source, "source")
     system, path = urls.file_system(pattern) if is_url(pattern) else (None, pattern)
+    paths: str | list[str]
     try:
         with as_status(f"cannot open {pattern}"):
             if system.isdir(path) if system else os.path.isdir(path):
