@@ -106,15 +106,85 @@ class Memoized(Cached[P, R], Protocol[P, R]):
         (True, False)
         """
 
-    def invalidate_where(self, /, **arguments: Any) -> int: ...
-    def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation: ...
-    def cache_parameters(self) -> dict[str, Any]: ...
-    def resize(self, maxsize: int | None = ..., *, max_bytes: int | None = ...) -> None: ...
+    def invalidate_where(self, /, **arguments: Any) -> int:
+        """Forget every call that has these arguments, whatever its others are.
+
+        Calls that are running now are not stored. Values match as for `invalidate`. Other threads
+        go on while it looks through the entries.
+
+        Parameters
+        ----------
+        **arguments
+            Values by the names of parameters. For that of a batch, a list of the items to forget.
+
+        Returns
+        -------
+        int
+            How many results were stored.
+
+        Raises
+        ------
+        TypeError
+            If none is given, or one is unknown or ignored, or the function has a `key`.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def setting(tenant, name):
+        ...     return f"{name} of {tenant}"
+        >>> _ = setting("acme", "plan"), setting("acme", "theme"), setting("other", "plan")
+        >>> setting.invalidate_where(tenant="acme")
+        2
+        """
+
+    def explain(self, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+        """Say whether a call would hit, and if not why. It runs nothing, and counts as no use.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The call's arguments, as for `invalidate`.
+
+        Returns
+        -------
+        Explanation
+            Its `hit` is a bool, and its `str` the reason. With a store, that also lists what is
+            tracked and what is not.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def power(x, n):
+        ...     return x**n
+        >>> _ = power(3, 2)
+        >>> print(power.explain(3, 4))
+        power would miss: it differs from a cached call in argument 'n'
+        """
+
+    def cache_parameters(self) -> dict[str, Any]:
+        """A new dict of the options that it was made with, and its bounds as they are now."""
+
+    def resize(self, maxsize: int | None = ..., *, max_bytes: int | None = ...) -> None:
+        """Change the bounds on its memory, and evict what no longer fits.
+
+        On a method reached through its class, it does so for all instances, and for later ones.
+
+        Parameters
+        ----------
+        maxsize, max_bytes : int or None, optional
+            None lifts a bound. One that is left out stays as it is.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If it is given a `max_bytes`, and was made with neither that nor `weigh`.
+        """
+
     def cache_info(self) -> _CacheInfo:
         """The cache's `hits`, `misses`, `maxsize` and `currsize`, as functools' named tuple."""
 
     def cache_clear(self) -> None:
-        """Drop all results and zero the counts.
+        """Drop all results, those in its store too, and zero the counts.
 
         On a method reached through its class, it does so for all instances.
         """

@@ -79,7 +79,9 @@ def _tar(settings: Settings) -> list[Row]:
         for name, _, start in starts:
             [(found, sample)] = deque(enumerate(start(), 1), maxlen=1)
             require(found == count // 2 and sample["txt"] == last, name, "gave wrong samples")
-        return alternate_briefly([_timed(name, role, start, count) for name, role, start in starts], settings)
+        return alternate_briefly(
+            [_timed(name, role, start, count) for name, role, start in starts], settings
+        )
 
 
 def _awaited(settings: Settings) -> list[Row]:
@@ -104,7 +106,9 @@ def _awaited(settings: Settings) -> list[Row]:
     ]
     for name, _, start in starts:
         require(list(start()) == list(range(count)), name, "gave wrong results")
-    return alternate_briefly([_timed(name, role, start, count) for name, role, start in starts], settings)
+    return alternate_briefly(
+        [_timed(name, role, start, count) for name, role, start in starts], settings
+    )
 
 
 def _other_world(settings: Settings) -> list[Row]:

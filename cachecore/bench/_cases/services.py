@@ -187,7 +187,7 @@ def _batcher_by_hand(model: _Model) -> _Model:
 
 
 def _gathering(name: str, calls: list[int]) -> Contender:
-    """The model takes 10 ms and 0.5 ms for each item, one call at a time, as a small encoder does."""
+    """Like a small encoder, the model takes 10 ms and 0.5 ms for each item, one call at a time."""
     gather = memoize(batched=True, max_batch=_MAX_BATCH, max_wait=_MAX_WAIT)
 
     async def requests() -> tuple[int, int]:
