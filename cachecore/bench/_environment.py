@@ -21,7 +21,7 @@ CACHE_PEERS = {
     "moka-py": "moka_py",
     "theine": "theine",
 }
-_OF_VALUES = ("pandas", "pillow", "joblib")
+_OF_VALUES = ("pandas", "pillow", "simplejpeg", "joblib")
 _OTHERS = ("async-lru", "numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
 _TENSORFLOWS = ("tensorflow-cpu", "tensorflow")
 

@@ -1,0 +1,52 @@
+"""The part of TensorFlow that input pipelines use, on NumPy's values.
+
+Write `from cachecore import tf` for `import tensorflow as tf`, and leave out `.numpy()`.
+"""
+
+import typing as _typing
+
+import numpy as _np
+
+from cachecore import errors
+from cachecore.data import TensorSpec
+from cachecore.tf import _missing, audio, data, image, io, keras, math, random, signal, strings
+from cachecore.tf._arrays import (
+    cast, clip_by_value, concat, constant, convert_to_tensor, ensure_shape, expand_dims, gather,
+    one_hot, ones, pad, range, reshape, shape, squeeze, stack, transpose, where, zeros,
+)
+from cachecore.tf._functions import function, numpy_function, py_function
+from cachecore.tf._text import Text as _Text
+from cachecore.tf.math import (
+    abs, add, argmax, argmin, cos, divide, equal, exp, floor, greater, greater_equal, less,
+    less_equal, logical_and, logical_not, logical_or, maximum, minimum, multiply, negative,
+    not_equal, pow, reduce_all, reduce_any, reduce_max, reduce_mean, reduce_min, reduce_prod,
+    reduce_sum, round, sign, sin, sqrt, square, subtract, tanh, truediv,
+)
+
+bool = _np.dtype("bool")
+int8, int16, int32, int64 = map(_np.dtype, ("int8", "int16", "int32", "int64"))
+uint8, uint16, uint32, uint64 = map(_np.dtype, ("uint8", "uint16", "uint32", "uint64"))
+float16, float32, float64 = map(_np.dtype, ("float16", "float32", "float64"))
+complex64, complex128 = map(_np.dtype, ("complex64", "complex128"))
+half, double = float16, float64
+string = _np.dtype(object)
+
+newaxis = None
+Tensor: _typing.TypeAlias = _np.ndarray | _np.generic | _Text  # type: ignore[type-arg]
+
+__all__ = [
+    "Tensor", "TensorSpec", "abs", "add", "argmax", "argmin", "audio", "bool", "cast",
+    "clip_by_value", "complex64", "complex128", "concat", "constant", "convert_to_tensor", "cos",
+    "data", "divide", "double", "ensure_shape", "equal", "errors", "exp", "expand_dims", "float16",
+    "float32", "float64", "floor", "function", "gather", "greater", "greater_equal", "half",
+    "image", "int8", "int16", "int32", "int64", "io", "keras", "less", "less_equal", "logical_and",
+    "logical_not", "logical_or", "math", "maximum", "minimum", "multiply", "negative", "newaxis",
+    "not_equal", "numpy_function", "one_hot", "ones", "pad", "pow", "py_function", "random",
+    "range", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
+    "reduce_sum", "reshape", "round", "shape", "sign", "signal", "sin", "sqrt", "square", "squeeze",
+    "stack", "string", "strings", "subtract", "tanh", "transpose", "truediv", "uint8", "uint16",
+    "uint32", "uint64", "where", "zeros",
+]  # fmt: skip
+
+if not _typing.TYPE_CHECKING:  # A type checker would take every name for valid.
+    __getattr__ = _missing.refusing("tf")

@@ -1,0 +1,90 @@
+"""What to use in the place of a name that TensorFlow has and this package lacks."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from cachecore.data import _missing
+from cachecore.data._failures import as_unignorable
+
+_REAL_OPS = "or keep TensorFlow for that step, as the manual's tf-data.md shows"
+
+# For any name of a namespace that has no advice of its own.
+GENERAL = {
+    "tf": f"tensors are NumPy's arrays, so use NumPy, {_REAL_OPS}",
+    "tf.audio": "use SciPy or soundfile",
+    "tf.data": "see the names in the manual's tf-data.md",
+    "tf.data.experimental": "see the names in the manual's tf-data.md",
+    "tf.image": f"use NumPy or Pillow, {_REAL_OPS}",
+    "tf.io": f"use Python's own modules or NumPy, {_REAL_OPS}",
+    "tf.keras": "use `import keras`, and give `fit` a Dataset's `as_keras()`",
+    "tf.keras.utils": "use `keras.utils`",
+    "tf.math": "use NumPy",
+    "tf.random": "use ds.random_map, whose function gets a NumPy Generator",
+    "tf.signal": "use np.fft or scipy.signal",
+    "tf.strings": "use the methods of bytes, or of the str that text.decode() gives",
+}
+
+_BY_ADVICE = {
+    "use Python's `if`": "tf.cond tf.case tf.switch_case",
+    "use a Python loop": "tf.while_loop tf.map_fn tf.vectorized_map tf.TensorArray",
+    "use Python's `print`": "tf.print",
+    "use Python's `assert`": "tf.Assert tf.assert_equal tf.debugging",
+    "use a tuple, with None for a size that is unknown": "tf.TensorShape",
+    "use the dtypes in tf itself, such as tf.float32": "tf.dtypes tf.DType",
+    "use ml_dtypes.bfloat16": "tf.bfloat16",
+    "use a dict": "tf.lookup",
+    "use np.flip": "tf.reverse",
+    "use np.ndim": "tf.rank",
+    "use slices, as in x[1:3]": "tf.slice tf.strided_slice",
+    "use x[mask]": "tf.boolean_mask",
+    "use list(x), after np.moveaxis for another axis than the first": "tf.unstack",
+    "use np.full": "tf.fill",
+    "use np.copy": "tf.identity",
+    "use jax.tree or keras.tree": "tf.nest",
+    "leave it out, since a VarLenFeature gives dense arrays": "tf.sparse tf.SparseTensor",
+    "use Dataset.from_generator for the rows, and ds.padded_batch": "tf.ragged tf.RaggedTensor",
+    "use tf.io.serialize_example({name: value}) for an Example, and an iterator's state_dict() "
+    "for a checkpoint": "tf.train",
+    "leave it out, since pipelines run on the CPU and take no device": "tf.config tf.device",
+    "use ds.shard(num_shards, index)": "tf.distribute",
+    "use your framework for the model": "tf.nn tf.GradientTape tf.Variable tf.Module",
+    "use open, os, glob or fsspec": "tf.io.gfile tf.io.write_file",
+    "use Dataset.list_files": "tf.io.matching_files tf.io.match_filenames_once",
+    "use tf.io.parse_single_sequence_example before ds.padded_batch": "tf.io.parse_sequence_example",
+    "use tf.io.VarLenFeature": "tf.io.RaggedFeature tf.io.SparseFeature",
+    "use tf.io.decode_image": "tf.io.decode_bmp tf.io.decode_gif tf.io.decode_webp "
+    "tf.image.decode_bmp tf.image.decode_gif tf.image.decode_webp",
+    "use tf.shape of the decoded image": "tf.io.extract_jpeg_shape tf.image.extract_jpeg_shape",
+    "use Pillow's Image.save": "tf.io.encode_jpeg tf.io.encode_png "
+    "tf.image.encode_jpeg tf.image.encode_png",
+    "use np.rot90": "tf.image.rot90",
+    "use the decoder's `channels`": "tf.image.rgb_to_grayscale tf.image.grayscale_to_rgb",
+    "use tf.random.uniform for the window": "tf.image.sample_distorted_bounding_box",
+    "use `len`": "tf.strings.length",
+    "use sep.join(parts)": "tf.strings.reduce_join",
+    "use re.fullmatch": "tf.strings.regex_full_match",
+    "use Dataset.list_files, and the folder in each path for its label": (
+        "tf.keras.utils.text_dataset_from_directory tf.keras.utils.audio_dataset_from_directory"
+    ),
+    "use tf.keras.utils for datasets, and keras.preprocessing for the rest": (
+        "tf.keras.preprocessing"
+    ),
+}
+ADVICE = {name: advice for advice, names in _BY_ADVICE.items() for name in names.split()}
+for _owner in ("data", "data.experimental"):
+    ADVICE |= {f"tf.{_owner}.{name}": it for name, it in _missing.ADVICE[_owner].items()}
+for _name in "zeros_like ones_like size tile repeat split roll sort argsort cumsum linspace".split():  # noqa: SIM905
+    ADVICE[f"tf.{_name}"] = f"use np.{_name}"
+
+
+def refusing(namespace: str) -> Callable[[str], NoReturn]:
+    """The `__getattr__` of a namespace's module."""
+
+    def refuse(name: str) -> NoReturn:
+        advice = ADVICE.get(f"{namespace}.{name}", GENERAL[namespace])
+        if name.startswith("stateless_"):
+            advice = "use the op without `stateless_`, which in a pipeline is repeatable too"
+        # TensorFlow would fail as it traces, so `ignore_errors` must not hide this.
+        raise as_unignorable(AttributeError(f"cachecore has no {namespace}.{name}: {advice}"))
+
+    return refuse

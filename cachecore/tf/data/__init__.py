@@ -1,0 +1,39 @@
+"""`cachecore.data`, with Datasets that convert their elements as tf.data does."""
+
+from typing import TYPE_CHECKING
+
+from cachecore.data import (
+    AUTOTUNE,
+    INFINITE_CARDINALITY,
+    UNKNOWN_CARDINALITY,
+    DatasetSpec,
+    Options,
+    ThreadingOptions,
+)
+from cachecore.tf import _missing
+from cachecore.tf._dataset import (
+    Dataset,
+    FixedLengthRecordDataset,
+    TextLineDataset,
+    TFRecordDataset,
+)
+from cachecore.tf._kernels import Iterator
+from cachecore.tf.data import experimental
+
+__all__ = [
+    "AUTOTUNE",
+    "INFINITE_CARDINALITY",
+    "UNKNOWN_CARDINALITY",
+    "Dataset",
+    "DatasetSpec",
+    "FixedLengthRecordDataset",
+    "Iterator",
+    "Options",
+    "TFRecordDataset",
+    "TextLineDataset",
+    "ThreadingOptions",
+    "experimental",
+]
+
+if not TYPE_CHECKING:  # A type checker would take every name for valid.
+    __getattr__ = _missing.refusing("tf.data")
