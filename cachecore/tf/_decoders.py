@@ -7,7 +7,7 @@ import numpy as np
 
 from cachecore.data._elements.arrays import Array
 from cachecore.errors import InvalidArgumentError
-from cachecore.tf import _decoding
+from cachecore.tf import _decoding, _jpeg
 from cachecore.tf._intensities import converted
 from cachecore.tf._ops import ops_of, unsupported
 from cachecore.tf._tensors import as_dtype, integers, one_text
@@ -22,7 +22,7 @@ def _decoded(content: bytes, channels: int, is_wide: bool, takes_all: bool) -> A
     """Of any format, with default settings. Only a PNG heeds `is_wide`."""
     format, channels = _decoding.format_of(content), operator.index(channels)
     if format == "JPEG":
-        return _decoding.jpeg(content, channels, 1, True, True)
+        return _jpeg.decoded(content, channels, 1, True, True)
     if format == "PNG":
         return _decoding.png(content, channels, is_wide)
     if format == "BMP":
@@ -36,6 +36,17 @@ def _still(content: bytes, channels: int, is_wide: bool) -> Array:
     if image.ndim == 4 and len(image) > 1:
         raise InvalidArgumentError(f"the image has {len(image)} frames: use decode_image")
     return image[0] if image.ndim == 4 else image
+
+
+def _check_settings(
+    ratio: int, try_recover_truncated: bool, acceptable_fraction: float, dct_method: str
+) -> None:
+    if try_recover_truncated or acceptable_fraction != 1:
+        raise unsupported("recovering a truncated JPEG", "skip such files with ds.ignore_errors()")
+    if ratio not in (1, 2, 4, 8):
+        raise InvalidArgumentError(f"ratio must be 1, 2, 4 or 8, not {ratio!r}")
+    if dct_method not in _IS_FAST:
+        raise InvalidArgumentError(f"dct_method must be in {list(_IS_FAST)}, not {dct_method!r}")
 
 
 @_op
@@ -76,15 +87,10 @@ def decode_jpeg(
         If the image is damaged, cut short, or has 2**29 values or more.
     """
     content = one_text(contents, "contents")
-    if try_recover_truncated or acceptable_fraction != 1:
-        raise unsupported("recovering a truncated JPEG", "skip such files with ds.ignore_errors()")
-    if ratio not in (1, 2, 4, 8):
-        raise InvalidArgumentError(f"ratio must be 1, 2, 4 or 8, not {ratio!r}")
-    if dct_method not in _IS_FAST:
-        raise InvalidArgumentError(f"dct_method must be in {list(_IS_FAST)}, not {dct_method!r}")
+    _check_settings(ratio, try_recover_truncated, acceptable_fraction, dct_method)
     if (format := _decoding.format_of(content)) == "JPEG":
         settings = int(ratio), fancy_upscaling, _IS_FAST[dct_method]
-        return _decoding.jpeg(content, operator.index(channels), *settings)
+        return _jpeg.decoded(content, operator.index(channels), *settings)
     if ratio != 1:
         raise InvalidArgumentError(f"ratio is for a JPEG, and this is a {format}")
     return _still(content, channels, False)
@@ -108,12 +114,15 @@ def decode_and_crop_jpeg(
         raise InvalidArgumentError(f"crop_window must be [top, left, height, width], not {window}")
     if (format := _decoding.format_of(content)) != "JPEG":
         raise InvalidArgumentError(f"the image is a {format}: use decode_image, and crop that")
-    settings = ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method
-    image, (top, left, height, width) = decode_jpeg(content, channels, *settings), window
+    _check_settings(ratio, try_recover_truncated, acceptable_fraction, dct_method)
+    settings = int(ratio), fancy_upscaling, _IS_FAST[dct_method]
+    top, left, height, width = window
+    image = _jpeg.decoded(content, operator.index(channels), *settings, rows=top + height)
     if not (0 <= top < top + height <= len(image) and 0 <= left < left + width <= image.shape[1]):
-        raise InvalidArgumentError(f"crop_window {window} is not within {image.shape}")
-    # A view would keep the whole image alive in a buffer, unseen by its memory budget.
-    return image[top : top + height, left : left + width].copy()
+        raise InvalidArgumentError(f"crop_window {window} is not within the image")
+    part = image[top : top + height, left : left + width]
+    # A view keeps the whole image alive, which a buffer's memory budget doesn't see.
+    return part if 4 * part.size > image.size else part.copy()
 
 
 @_op

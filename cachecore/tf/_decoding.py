@@ -1,11 +1,11 @@
-"""Images from their files' bytes: JPEG by simplejpeg's libjpeg-turbo, and the rest by Pillow.
+"""Telling an image's format from its bytes, and decoding all but JPEG, which Pillow does.
 
-Both decode without the GIL. Like TensorFlow's, the decoders go by the content and not by their own
-name, and ignore colour profiles and EXIF's orientation.
+As in TensorFlow, colour profiles and EXIF's orientation are ignored.
 """
 
 import functools
 import io
+import math
 import re
 import struct
 from importlib import import_module
@@ -25,8 +25,6 @@ _FORMATS = re.compile(
     rb"|(?P<WEBP>RIFF....WEBP)",
     re.DOTALL,
 )
-# libjpeg's complaints that cost no pixel. Files from the web often have them.
-_HARMLESS = re.compile("extraneous bytes before marker|unknown JFIF revision|Invalid SOS param")
 
 _PNG_HEADER = struct.Struct(">12x4sIIBB")
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 3, 4: 2, 6: 4}  # by colour type
@@ -36,7 +34,7 @@ _SRGB_GAMMA = 0.45455
 
 
 @functools.cache
-def _codec(name: str) -> Any:
+def codec(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
@@ -52,56 +50,20 @@ def format_of(content: bytes) -> str:
 
 
 def check_size(*shape: int) -> None:
-    if functools.reduce(int.__mul__, shape) >= MAX_VALUES:
+    if math.prod(shape) >= MAX_VALUES:
         raise InvalidArgumentError(
             f"an image of shape {shape} is too large: it must have under {MAX_VALUES:,} values"
         )
 
 
-def _check_channels(channels: int, allowed: tuple[int, ...], what: str) -> None:
+def check_channels(channels: int, allowed: tuple[int, ...], what: str) -> None:
     if channels not in allowed:
         raise InvalidArgumentError(f"channels must be one of {allowed} for {what}, not {channels}")
 
 
-def jpeg(content: bytes, channels: int, ratio: int, is_fancy: bool, is_fast: bool) -> Array:
-    _check_channels(channels, (0, 1, 3), "a JPEG")
-    codec = _codec("simplejpeg")
-    try:
-        height, width, colors, _ = codec.decode_jpeg_header(content, strict=False)
-    except (ValueError, KeyError) as error:
-        raise InvalidArgumentError(f"the JPEG's header is damaged: {error}") from None
-    channels = channels or (1 if colors == "Gray" else 3)
-    check_size(height, width, channels)
-    shape = -(-height // ratio), -(-width // ratio), channels
-    decode = functools.partial(
-        codec.decode_jpeg,
-        content,
-        "CMYK" if colors in ("CMYK", "YCCK") else "GRAY" if channels == 1 else "RGB",
-        fastdct=is_fast,
-        fastupsample=not is_fancy,
-        **({"min_height": shape[0], "min_width": shape[1]} if ratio > 1 else {}),
-    )
-    try:
-        try:
-            image: Array = decode()
-        except ValueError as error:
-            # Only the first complaint is told, so a cut after it has to be looked for.
-            is_whole = content.rfind(b"\xff\xd9") > content.rfind(b"\xff\xda")
-            if not (_HARMLESS.search(str(error)) and is_whole):
-                raise
-            image = decode(strict=False)
-    except ValueError as error:
-        raise InvalidArgumentError(f"the JPEG is damaged: {error}") from None
-    if image.shape[2] == 4:
-        if channels == 1:
-            raise InvalidArgumentError("channels must be 0 or 3 for a JPEG in CMYK, not 1")
-        image = (image[..., :3].astype(np.uint16) * image[..., 3:] // 255).astype(np.uint8)
-    return image
-
-
 def _frames(content: bytes, format: str, takes_all: bool = False) -> list[Any]:
     """Loaded images of Pillow's."""
-    pillow = _codec("PIL.Image")
+    pillow = codec("PIL.Image")
     try:
         pillow.open(io.BytesIO(content), formats=[format]).verify()  # Loading skips checksums.
         image = pillow.open(io.BytesIO(content), formats=[format])
@@ -128,7 +90,7 @@ def _frames(content: bytes, format: str, takes_all: bool = False) -> list[Any]:
 
 def png(content: bytes, channels: int, is_wide: bool) -> Array:
     """An array of uint8, or with `is_wide` of uint16."""
-    _check_channels(channels, (0, 1, 3, 4), "a PNG")
+    check_channels(channels, (0, 1, 3, 4), "a PNG")
     chunk, width, height, depth, colors = _PNG_HEADER.unpack_from(content.ljust(32, b"\0"))
     if chunk != b"IHDR" or colors not in _PNG_CHANNELS:
         raise InvalidArgumentError("the PNG's header is damaged")
@@ -172,7 +134,7 @@ def _grey(colors: Array, gamma: float) -> Array:
 
 
 def bmp(content: bytes, channels: int) -> Array:
-    _check_channels(channels, (0, 1, 3, 4), "a BMP")
+    check_channels(channels, (0, 1, 3, 4), "a BMP")
     [image] = _frames(content, "BMP")
     own = 1 if image.mode in ("1", "L") else 4 if image.mode == "RGBA" else 3
     if channels == 1 and own > 1:
@@ -184,9 +146,9 @@ def animation(content: bytes, format: str, channels: int, takes_all: bool) -> Ar
     """The frames of a GIF or a WebP, or just the first, along a first axis."""
     frames = _frames(content, format, takes_all)
     if format == "WEBP":
-        _check_channels(channels, (0, 3, 4), "a WebP")
+        check_channels(channels, (0, 3, 4), "a WebP")
         has_alpha = content[12:16] != b"VP8 " and _frames(content, format)[0].mode == "RGBA"
         return np.stack([_pixels(frame, channels or 3 + has_alpha) for frame in frames])
-    _check_channels(channels, (0, 3), "a GIF")
+    check_channels(channels, (0, 3), "a GIF")
     values = np.stack([_pixels(frame, 4) for frame in frames])
     return values[..., :3] * (values[..., 3:] > 0)  # What is transparent is black.

@@ -1,12 +1,14 @@
 """Where random ops get their numbers, and stages their seeds."""
 
 import functools
+import hashlib
 import random
+import struct
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 
-from cachecore.data._elements.generators import with_generator
 from cachecore.data._failures import as_unignorable
 from cachecore.data._iterators import Seeds
 from cachecore.data._stages import checks
@@ -59,9 +61,20 @@ def generator(seed: Any) -> np.random.Generator:
     return rng
 
 
+class _Digest(ISeedSequence):
+    """Seeds a generator in a fraction of the time that NumPy's own SeedSequence takes."""
+
+    def __init__(self, seeds: tuple[int, ...]) -> None:
+        self.seeds = struct.pack(f"<{len(seeds)}Q", *seeds)
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        size = np.dtype(dtype).itemsize
+        digest = hashlib.blake2b(self.seeds, digest_size=n_words * size).digest()
+        return np.frombuffer(digest, f"<u{size}").astype(dtype)
+
+
 def _of(*seeds: int) -> np.random.Generator:
-    rng: np.random.Generator = with_generator([(), seeds])[0]
-    return rng
+    return np.random.Generator(np.random.PCG64(_Digest(seeds)))  # type: ignore[arg-type]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -23,6 +23,9 @@ INT64 = np.dtype(np.int64)
 _RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "V": 2, "c": 3}  # V is for bfloat16 and the like.
 _KIND_NAMES = {"b": "bools", "i": "integers", "f": "floats", "c": "complex numbers", "O": "text"}
 _UNTYPED = frozenset({bool, int, float, complex})
+# Most arguments are small numbers, which need no checks to become one of these.
+_USUAL: dict[type, DType] = {int: INT32, float: FLOAT32}
+_ROOMY = {(int, INT32), (int, INT64), (int, FLOAT32), (float, FLOAT32)}
 
 
 def as_dtype(dtype: Any, argument: str = "dtype") -> DType:
@@ -47,8 +50,18 @@ def dtype_name(dtype: DType) -> str:
 
 def tensor(value: Any, dtype: DType | None = None) -> Array:
     """The value as an array, which may be the value itself. Text is `bytes`, held as objects."""
-    if type(value) is np.ndarray and value.dtype.kind in _RANKS and dtype is None:
-        return value
+    kind = type(value)
+    if kind is np.ndarray or isinstance(value, np.number):
+        if value.dtype.kind in _RANKS and (dtype is None or dtype == value.dtype):
+            return np.asarray(value)
+    elif kind is float or kind is int:
+        usual = _USUAL[kind] if dtype is None else dtype
+        if (kind, usual) in _ROOMY and -(2**31) <= value < 2**31:
+            return np.array(value, usual)
+    elif kind is list and set(map(type, value)) in ({int}, {float}):
+        usual = _USUAL[type(value[0])] if dtype is None else dtype
+        if (type(value[0]), usual) in _ROOMY and -(2**31) <= min(value) <= max(value) < 2**31:
+            return np.array(value, usual)
     if isinstance(value, tuple | range):
         value = list(value)
     array = np.asarray(as_array(value))
@@ -123,9 +136,9 @@ def alike(*values: Any) -> list[Array]:
 
 
 def _has_dtype(value: Any) -> bool:
-    return not isinstance(value, range) and bool(
-        isinstance(value, np.ndarray | np.generic) or _own_dtypes(value)
-    )
+    if isinstance(value, list | tuple):
+        return bool(_own_dtypes(value))
+    return type(value) not in _UNTYPED and type(value) is not range
 
 
 def _fitted(array: Array, dtype: DType) -> Array:

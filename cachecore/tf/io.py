@@ -42,11 +42,14 @@ _URL_CHUNK_BYTES = 1 << 22
 def read_file(filename: Any, name: str | None = None) -> Any:
     """All the bytes of a local file, or of a URL that fsspec can open."""
     path = as_path(filename, "filename")
-    with as_status(f"cannot open {path}"):
+    try:
         if is_url(path):
             return b"".join(urls.chunks(path, 0, _URL_CHUNK_BYTES))
         with open(path, "rb", buffering=0) as file:
             return file.read()
+    except OSError:
+        with as_status(f"cannot open {path}"):
+            raise
 
 
 @_op

@@ -149,7 +149,14 @@ def _pipelines(tf: Any, program: _Program, data: Any, count: int) -> dict[str, A
 
     settings = {"sequential": None, "AUTOTUNE": tf.data.AUTOTUNE}
     settings |= {f"{calls} calls": calls for calls in (processors(), 2 * processors())}
-    return {label: pipeline(calls) for label, calls in settings.items()}
+    pipelines = {label: pipeline(calls) for label, calls in settings.items()}
+    if not program.batches_first:
+        fused = tf.data.experimental.map_and_batch(
+            program.function(tf), program.batch, num_parallel_calls=processors()
+        )
+        batches = program.source(tf, data, count).apply(fused)
+        pipelines["map_and_batch"] = batches.prefetch(tf.data.AUTOTUNE)
+    return pipelines
 
 
 def _measure(program: _Program, settings: Settings) -> list[Row]:
