@@ -31,6 +31,8 @@ complex64, complex128 = map(_np.dtype, ("complex64", "complex128"))
 half, double = float16, float64
 string = _np.dtype(object)
 
+__version__ = "2.22.0+cachecore"  # the TensorFlow whose results these ops give
+
 newaxis = None
 Tensor: _typing.TypeAlias = _np.ndarray | _np.generic | _Text  # type: ignore[type-arg]
 

@@ -35,50 +35,54 @@ _NAMED_CLASSES = {
 _OUTSIDE_CLASSES = {
     r"\b": r"(?a:\b)",
     r"\B": r"(?a:\B)",
-    r"\z": r"\Z",
+    r"\z": r"(?:\Z)",
+    "^": "(?:^)",
     "(?<": "(?P<",
     "{,": r"\{,",
     **{f"\\{letter}": f"[{members}]" for letter, members in _SHORT_CLASSES.items()},
 }
 
-_ESCAPE = r"\\x\{[0-9A-Fa-f]+\}|\\."
+_ESCAPE = r"\\x\{[0-9A-Fa-f]+\}|\\x[0-9A-Fa-f]{2}|\\[0-7]{2,3}|\\."
 _NAMED = r"\[:\^?[a-z]+:\]"
 _TOKENS = re.compile(
     rf"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\[(?P<negated>\^?+)(?P<members>\]?+(?:{_NAMED}|\\.|[^\]\\])*+)\]"
-    rf"|{_ESCAPE}|\$|\(\?<(?=\w)|\{{,",
+    rf"|{_ESCAPE}|[$^\[]|\(\?<(?=\w)|\{{,",
     re.DOTALL,
 )
-_MEMBERS = re.compile(rf"{_NAMED}|{_ESCAPE}|[\[&|~]|(?<=-)-", re.DOTALL)
+_MEMBERS = re.compile(
+    rf"(?P<set>{_NAMED}|\\[dDsSwW])|(?P<first>{_ESCAPE}|.)(?:-(?P<last>{_ESCAPE}|.))?", re.DOTALL
+)
 _FLAGS = re.compile(r"\(\?[a-zA-Z-]*m")
 
 
 def _escape(token: str) -> str:
-    if token[1] in "pPC":
+    if token[1:2] in ("p", "P", "C"):
         raise unsupported(f"{token} in a pattern", "list the characters, or use Python's `re`")
     return f"\\U{int(token[3:-1], 16):08x}" if token.startswith(r"\x{") else token
 
 
 def _member(found: re.Match[str]) -> str:
-    token = found[0]
-    if token.startswith("[:"):
-        if token[2:-2] not in _NAMED_CLASSES:
-            raise unsupported(f"{token} in a pattern", "list the characters")
-        return _NAMED_CLASSES[token[2:-2]]
-    if token[0] == "\\":
-        return _SHORT_CLASSES.get(token[1]) or _escape(token)
-    return f"\\{token}"  # Python keeps these for operations on sets.
+    """A set, a range or a character of a class. Python reserves `[`, `--` and `&&` in those."""
+    if (name := found["set"]) is None:
+        ends = filter(None, found.group("first", "last"))
+        return "-".join(_escape(end) if end[0] == "\\" else re.escape(end) for end in ends)
+    if (members := _SHORT_CLASSES.get(name[1:]) or _NAMED_CLASSES.get(name[2:-2])) is None:
+        raise unsupported(f"{name} in a pattern", "list the characters")
+    return members
 
 
 @functools.lru_cache(maxsize=256)
 def compiled(pattern: str) -> re.Pattern[str]:
     # Python's `$` also matches before a last line break.
-    end = "$" if _FLAGS.match(pattern) else r"\Z"
+    end = "(?:$)" if _FLAGS.match(pattern) else r"(?:\Z)"
 
     def translated(found: re.Match[str]) -> str:
         if found["quoted"] is not None:
             return re.escape(found["quoted"])
         if found["members"] is not None:
             return f"[{found['negated']}{_MEMBERS.sub(_member, found['members'])}]"
+        if found[0] == "[":
+            raise re.error("a [ is not closed")
         return end if found[0] == "$" else _OUTSIDE_CLASSES.get(found[0]) or _escape(found[0])
 
     try:
@@ -101,15 +105,17 @@ def _pieces(rewrite: str, groups: int) -> list[str | int]:
     return pieces
 
 
-def replaced(text: str, pattern: re.Pattern[str], rewrite: str, count: int) -> str:
-    """The text with `count` matches rewritten, or for 0 all."""
-    pieces, last_end = _pieces(rewrite, pattern.groups), -1
-
-    def replacement(found: re.Match[str]) -> str:
-        nonlocal last_end
-        if found.end() == last_end:  # RE2 takes no empty match right after another match.
-            return ""
-        last_end = found.end()
-        return "".join([it if isinstance(it, str) else found[it] or "" for it in pieces])
-
-    return pattern.sub(replacement, text, count)
+def replaced(text: str, pattern: re.Pattern[str], rewrite: str, takes_all: bool) -> str:
+    """Not by `re.sub`, which has other rules for empty matches."""
+    pieces, parts = _pieces(rewrite, pattern.groups), []
+    start, copied = 0, None  # where to search from, and where the last match ended
+    while start <= len(text) and (found := pattern.search(text, start)):
+        if found.end() == copied:  # An empty match right after another doesn't count.
+            start += 1
+            continue
+        parts.append(text[copied or 0 : found.start()])
+        parts += [it if isinstance(it, str) else found[it] or "" for it in pieces]
+        start = copied = found.end()
+        if not takes_all:
+            break
+    return "".join(parts) + text[copied:]

@@ -124,6 +124,13 @@ def alike(*values: Any) -> list[Array]:
     TensorFlow refuses tensors of two dtypes, but converts an array to suit a tensor. Here the two
     can't be told apart, so a later array is converted too, and integers make way for floats.
     """
+    first = values[0]
+    if type(first) is np.ndarray and first.dtype.kind in _RANKS:
+        for value in values:
+            if type(value) is not np.ndarray or value.dtype != first.dtype:
+                break
+        else:
+            return list(values)
     arrays = {at: tensor(value) for at, value in enumerate(values) if _has_dtype(value)}
     dtypes = [array.dtype for array in arrays.values()] or [tensor(each).dtype for each in values]
     if STRING in dtypes:

@@ -100,6 +100,8 @@ cdef int read_record(Span rest, list columns, Dialect* dialect, Py_ssize_t row) 
     cdef Span text
     cdef uint8_t byte
     while has_more and (dialect.takes_all_fields or taken < wanted):
+        while rest.at < rest.end and rest.at[0] in b"\r\n":  # as TensorFlow does
+            rest.at += 1
         text.at, has_doubled = rest.at, False
         if dialect.has_quotes and rest.at < rest.end and rest.at[0] == QUOTE:
             text.at += 1

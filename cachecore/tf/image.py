@@ -5,6 +5,7 @@ An image is `[height, width, channels]`, and each op also takes a batch of them.
 
 import math
 import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -203,11 +204,11 @@ def _upended(array: Array) -> Array:
     return array[..., ::-1, :, :].copy()
 
 
-def _flipped_at_random(array: Array, flipped: Any, seed: int | None) -> Array:
-    chosen = _draws.generator(seed).random(array.shape[:-3]) < 0.5
+def _flipped_at_random(array: Array, flipped: Callable[[Array], Array], seed: int | None) -> Array:
+    rng = _draws.generator(seed)
     if array.ndim == 3:
-        return flipped(array) if chosen else array.copy()
-    result = array.copy()
+        return flipped(array) if rng.random() < 0.5 else array.copy()
+    result, chosen = array.copy(), rng.random(len(array)) < 0.5
     result[chosen] = flipped(array[chosen])
     return result
 

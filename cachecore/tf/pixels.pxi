@@ -21,9 +21,14 @@ cdef struct Between:  # two neighbours, and how far a sample lies from the first
 
 
 cdef cnp.ndarray with_dense_rows(cnp.ndarray images):
-    if images.ndim != 4 or 0 in (<object>images).shape[1:]:
+    if images.ndim != 4 or images.shape[1] * images.shape[2] * images.shape[3] == 0:
         raise InvalidArgumentError("an image must have pixels")
-    if cnp.PyArray_ISALIGNED(images) and cnp.PyArray_IS_C_CONTIGUOUS(images[:1, :1]):
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(images)
+    if (
+        cnp.PyArray_ISALIGNED(images)
+        and (images.shape[3] == 1 or images.strides[3] == size)
+        and (images.shape[2] == 1 or images.strides[2] == size * images.shape[3])
+    ):
         return images
     return images.copy()
 

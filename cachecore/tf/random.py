@@ -64,8 +64,10 @@ def uniform(
     sizes, dtype = integers(shape, "shape"), as_dtype(dtype)
     if dtype.kind not in "iuf" or (maxval is None and dtype.kind != "f"):
         raise InvalidArgumentError("dtype must be a float, or an integer with a maxval")
-    low, high = tensor(minval, dtype), tensor(1 if maxval is None else maxval, dtype)
     rng = _draws.generator(seed)
+    if maxval is None and type(minval) is int and minval == 0 and dtype == FLOAT32:
+        return rng.random(sizes, dtype)
+    low, high = tensor(minval, dtype), tensor(1 if maxval is None else maxval, dtype)
     if dtype.kind != "f":
         if (low >= high).any():
             raise InvalidArgumentError(f"minval must be below maxval, and they are {low}, {high}")

@@ -110,9 +110,9 @@ def regex_replace(
     b'Hi , you !'
     """
     regex = _patterns.compiled(decoded(one_text(pattern, "pattern")))
-    template, count = decoded(one_text(rewrite, "rewrite")), 0 if replace_global else 1
+    template = decoded(one_text(rewrite, "rewrite"))
     return _for_each(
-        lambda text: encoded(_patterns.replaced(decoded(text), regex, template, count)), input
+        lambda text: encoded(_patterns.replaced(decoded(text), regex, template, replace_global)), input
     )
 
 

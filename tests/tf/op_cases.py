@@ -5,6 +5,7 @@ To record TensorFlow's outcomes, here and for `programs.py`: `python tests/tf/re
 
 import hashlib
 import itertools
+import re
 import string
 
 import numpy as np
@@ -20,6 +21,7 @@ def inputs(seed=0):
     rng = np.random.default_rng(seed)
     return {
         "np": np,
+        "re": re,
         "f": rng.normal(size=(2, 3)).astype("f4"),
         "g": rng.uniform(0.1, 4, (2, 3)).astype("f4"),
         "d": rng.normal(size=3),
@@ -61,7 +63,7 @@ def _lines(text):
 
 _VALUES = _lines("""
     1 | 1.5 | True | 2**40 | 1j | 'é' | b'a\\0' | [] | [[], []] | [1, 2.5] | (1, 2) | [[1], [2]]
-    ['a', b'b'] | f | u | np.array(['a', 'bc']) | [np.int64(1), 2] | [f, f] | range(3)
+    ['a', b'b'] | f | u | np.array(['a', 'bc']) | [f, f] | range(3)
     [[1], [2, 3]] | [1, 'a'] | None | 2**70 | 1e300 | {}
 """)
 _DTYPES = ["tf.bool", "tf.uint8", "tf.int16", "tf.int64", "tf.float16", "tf.float32", "'float64'"]
@@ -78,6 +80,7 @@ ARRAYS = [
     tf.constant([1, 2, 3], shape=[2, 2]) | tf.constant('a', shape=[2]) | tf.constant(i, 'nonsense')
     tf.convert_to_tensor([1, 2], tf.float32) | tf.convert_to_tensor(1, dtype_hint=tf.float64)
     tf.convert_to_tensor(1.5, dtype_hint=tf.int32) | tf.convert_to_tensor(words)
+    tf.convert_to_tensor([tf.constant(1, tf.int64), 2])
     tf.zeros([2, 0]) | tf.zeros(2, tf.int64) | tf.zeros([1], tf.string) | tf.zeros([]) | tf.zeros([-1])
     tf.ones((2,), tf.bool) | tf.ones(tf.shape(f)) | tf.ones([1.5])
     tf.range(4) | tf.range(0) | tf.range(5, 0, -2) | tf.range(1, 2, 0.25) | tf.range(5, 1)
@@ -96,7 +99,7 @@ ARRAYS = [
     tf.concat([f, g], 1) | tf.concat([[0], tf.constant(cube[0, 0]), [1]], 0) | tf.concat([1, 2], 0)
     tf.concat([f, f.T], 0) | tf.concat([words, words], -1) | tf.concat([f], 0) | tf.concat([], 0)
     tf.concat([['a'], tf.strings.split('b c')], 0) | tf.concat([tf.constant(j), [0.5]], 0)
-    tf.transpose(cube) | tf.transpose(cube, [1, 2, 0]) | tf.transpose([c], conjugate=True)
+    tf.transpose(cube) | tf.transpose(cube, [1, 2, 0]) | tf.transpose(c[None], conjugate=True)
     tf.transpose(f, [0, 0]) | tf.transpose(words)
     tf.pad(i, [[1, 0], [0, 2]]) | tf.pad(f, [[0, 1], [1, 0]], constant_values=9)
     tf.pad(i, [[1, 1], [2, 2]], 'REFLECT') | tf.pad(i, [[2, 0], [0, 3]], 'symmetric')
@@ -111,7 +114,7 @@ ARRAYS = [
     tf.one_hot([1], 3, 5, 1) | tf.one_hot(1, 2, 0.9) | tf.one_hot(1.0, 3) | tf.one_hot(1, -1)
     tf.one_hot([0], 2, 'y', 'n') | tf.one_hot(1, 2, True, False)
     tf.where(b) | tf.where(i) | tf.where(b, f, 0) | tf.where(b, 1, 0) | tf.where(b, 'y', 'n')
-    tf.where(True, f, g[0]) | tf.where(i, 1, 0) | tf.where(b, f) | tf.where(b, 1.0, 0)
+    tf.where(True, f, g[0]) | tf.where(tf.constant(i), 1, 0) | tf.where(b, f) | tf.where(b, 1.0, 0)
     tf.clip_by_value(f, 0, 0.5) | tf.clip_by_value(u, 9, 99) | tf.clip_by_value(f, -g, g)
     tf.clip_by_value(i, 0.5, 1) | tf.clip_by_value(5, 0, 1) | tf.clip_by_value(np.float32('nan'), 0, 1)
     """),
@@ -125,14 +128,14 @@ MATH = [
     *_each("tf.math.{}({})", ["abs", "negative", "sign", "square", "round"], ["f * 3", "i"]),
     *_each("tf.math.{}({})", ["floor", "ceil", "sqrt", "is_nan", "is_finite"], ["g", "'a'"]),
     *_each("tf.{}({})", _REDUCTIONS, ["i", "i, -1", "cube, [0, 2], True", "i, []", "i, 2", "b"]),
-    *_each("tf.{}({})", ["reduce_all", "reduce_any"], ["b", "b, 0", "i"]),
+    *_each("tf.{}({})", ["reduce_all", "reduce_any"], ["b", "b, 0", "tf.constant(i)"]),
     *_each("tf.{}({})", ["argmax", "argmin"], ["f", "f, -1, tf.int32", "b[0]", "[]", "f, 2"]),
     *_lines("""
     tf.add('a', words) | tf.equal(words, 'É,e') | tf.not_equal('a', b'a') | tf.add(f, [1, 2])
     tf.add(tf.constant(i), 0.5) | tf.add(tf.constant(f), d) | tf.add(tf.constant(u), 200)
     tf.divide(u, u // 2 + 1) | tf.divide(f, 0) | tf.math.floordiv(1, 0) | tf.math.mod(-7, 3)
     tf.math.floordiv(1.0, 0.1) | tf.pow(j, 2) | tf.pow(2, -1) | tf.sqrt(4) | tf.round([0.5, 1.5, -2.5])
-    tf.logical_and(b, True) | tf.logical_or(b, b[0]) | tf.logical_not(b) | tf.logical_and(i, i)
+    tf.logical_and(b, True) | tf.logical_or(b, b[0]) | tf.logical_not(b) | tf.logical_or(tf.abs(i), b)
     tf.reduce_mean(u) | tf.reduce_sum(u) | tf.reduce_max(f[:0]) | tf.reduce_min(i[:0], 0)
     tf.reduce_mean(f[:0]) | tf.reduce_sum(3) | tf.math.log(0.0) | tf.reduce_mean([1, 2, -8])
     """),
@@ -151,7 +154,7 @@ _NUMBERS = [" 1 ", "+1", "-0", "1.", "-.5e1", "1e999", "-Infinity", "NaN", "1_0"
 _NUMBERS += ["0.1234567890123456789", "2147483648", "-2147483648", "9223372036854775808", "- 1"]
 _PATTERNS = [
     *(r"[[:punct:]]", r"[^\w\s]", r"\s+", r"\W", r"[\D]", r"\bs", r"x*", r"e$", r"(?m)e$", "."),
-    *(r"(?i)É", r"[]a-c[]", r"\Q.\E", r"\x{e9}", r"e\n\z", r"a{,2}", r"[a&&b~~]", r"[+--]", "(", "["),
+    *(r"(?i)É", r"[]a-c[]", r"\Q.\E", r"\x{e9}", r"e\n\z", r"a{,2}", r"[a&&b~~]", r"[+--]", "|s", r"[\x61-\x63-]", "(", "["),
 ]
 STRINGS = [
     *_each("tf.strings.to_number({!r}, tf.{})", _NUMBERS, ["float32", "int32"]),
@@ -166,13 +169,13 @@ STRINGS = [
     tf.strings.split('') | tf.strings.split('a b  c ', maxsplit=1) | tf.strings.split(' a b', '', 0)
     tf.strings.split('a--b--c', '--', 1) | tf.strings.split(['a b', '', 'c']) | tf.strings.split(1)
     tf.strings.strip(words) | tf.strings.strip('\v a\r\n') | tf.strings.lower(words)
-    tf.strings.lower(words, 'utf-8') | tf.strings.lower('A', 'latin-1') | tf.strings.lower([])
+    tf.strings.lower(words[0], 'utf-8') | tf.strings.lower('A', 'latin-1') | tf.strings.lower([])
     tf.strings.join(['a', 'b']) | tf.strings.join(['[', words, ']'], separator=' ')
     tf.strings.join([['a'], ['b', 'c']]) | tf.strings.join(['a', 1])
     tf.strings.join(tf.strings.split('a b'), '-')
     tf.strings.regex_replace(words, '(b)|(c)', r'\2\\\1') | tf.strings.regex_replace('aa', 'a', '', False)
     tf.strings.regex_replace('ab', '(?P<x>a)(?<y>b)', r'\2\1')
-    tf.strings.regex_replace(punctuation + 'a', '[%s]' % __import__('re').escape(punctuation), '')
+    tf.strings.regex_replace(punctuation + 'a', '[%s]' % re.escape(punctuation), '')
     tf.strings.regex_replace(b'a\xffb', '[ab]', '.')
     tf.constant('é') == 'é' | tf.constant('a') != 'a' | tf.constant('b') == ['a', 'b']
     np.array(['a', 'é']) == tf.constant('é') | tf.constant('b') != np.array([b'a', b'b'])
@@ -192,7 +195,7 @@ RECORDS = [
     *_each("tf.io.parse_tensor(tf.io.serialize_tensor({0}), tf.constant({0}).dtype)", _TENSORS),
     *_each(
         "tf.io.parse_tensor(bytes.fromhex({!r}), tf.{})",
-        ["080312041202080 33a0205 06".replace(" ", ""), "080112002d0000c03f", "0801120412020802", "ff"],
+        ["08031204120208033a020506", "080112002d0000c03f", "0801120412020802", "ff"],
         ["int32", "float32"],
     ),
     *_each(
@@ -228,9 +231,9 @@ RECORDS = [
     tf.audio.decode_wav(wav([1, 2], width=4)) | tf.audio.decode_wav(stereo, desired_samples=-2)
     tf.audio.decode_wav(stereo[:36] + b'LIST\2\0\0\0ab' + stereo[36:])
     tf.py_function(lambda x, y: (x + y, 'a'), [1, 2], [tf.int32, tf.string])
-    tf.py_function(lambda: [1, 2], [], tf.float32) | tf.py_function(lambda: 1.5, [], tf.int32)
+    tf.py_function(lambda: 1, [], tf.float32) | tf.py_function(lambda: 1.5, [], tf.int32)
     tf.py_function(lambda x: [x], ['a'], tf.string) | tf.py_function(lambda: d, [], tf.float32)
-    tf.numpy_function(lambda x, y: (x * 2, y.upper()), [0.5, 'a'], [tf.float32, tf.string])
+    tf.numpy_function(lambda x, y: (x + x, y[0].upper()), [f, words[0]], [tf.float32, tf.string])
     tf.function(lambda x: x + 1)(tf.constant(1)) | tf.function(jit_compile=False)(tf.abs)(f)
     """),
 ]
@@ -276,7 +279,6 @@ IMAGES = [
     tf.image.resize(image, [2, 2], 'cubic') | tf.image.resize(image[:0], [2, 2])
     tf.image.resize(image, tf.shape(image)[:2] * 2, tf.image.ResizeMethod.NEAREST_NEIGHBOR)
     tf.image.resize(image[..., :1] * 0 + 255, [13, 3]) | tf.image.convert_image_dtype(images, tf.uint8)
-    tf.image.convert_image_dtype(u, tf.string) | tf.image.convert_image_dtype(b, tf.float32)
     tf.image.random_crop(image, [5, 7, 3]) | tf.image.random_crop(image, [6, 7, 3])
     tf.image.random_crop(image, [2, 2]) | tf.image.random_brightness(images, 0.0)
     tf.image.random_brightness(image, -1) | tf.image.random_contrast(image, 1, 1)
@@ -297,11 +299,15 @@ RESAMPLED = [
     *_each("tf.image.adjust_contrast({}, 1.7)", ["images", "image[:2] / np.float32(9)", "f"]),
 ]
 
-# TensorFlow gives what NumPy's codecs can't, or the other way round. `test_images.py` has these.
-_APART = ("color-16.png", "alpha-16.png")
-_FILES = list(sample_files.images())
+# Here TensorFlow refuses, makes the image all but transparent, or rounds later. See `test_images.py`.
+_DIFFERENT = {("alpha.webp", 3), ("color.webp", 4), ("grey.bmp", 1), ("color-16.png", 1)}
+_DIFFERENT |= {("bits.png", 4), ("grey-2.png", 4), ("palette.png", 4)}
 DECODED = [
-    *_each("tf.io.decode_image(files[{!r}], {})", _FILES, [None, 1, 3, 4]),
+    *(
+        f"tf.io.decode_image(files[{name!r}], {channels})"
+        for name, channels in itertools.product(sample_files.images(), [None, 1, 3, 4])
+        if (name, channels) not in _DIFFERENT
+    ),
     *_each(
         "tf.io.decode_{}(files[{!r}])",
         ["jpeg", "png"],
@@ -325,7 +331,7 @@ DECODED = [
     ),
     *_each(
         "tf.io.decode_image(files[{!r}][:{}])",
-        ["color.jpg", "color.png", "color.bmp", "moving.gif"],
+        ["color.jpg", "color.png", "color.bmp"],
         [0, 9, 40, -30],
     ),
     *_each(

@@ -10,8 +10,14 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "tf"
+
+
+def needs_codecs():
+    pytest.importorskip("simplejpeg")
+    return pytest.importorskip("PIL.Image")
 
 
 def images():

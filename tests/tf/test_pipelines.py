@@ -1,0 +1,276 @@
+"""What `tf.data.Dataset` adds to a Dataset: conversions, text, and draws for each element."""
+
+import collections
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from cachecore import CapturedFunction, data, errors, tf
+
+Dataset = tf.data.Dataset
+Pair = collections.namedtuple("Pair", "word size")
+
+
+@pytest.fixture(autouse=True)
+def no_global_seed():
+    yield
+    tf.random.set_seed(None)
+
+
+def words():
+    return Dataset.from_tensor_slices(["cat", "é", "cat"])
+
+
+def noise(*_):
+    return tf.random.uniform([], dtype=tf.float64)
+
+
+def through_a_file(path):
+    path.write_text("cat\né\ncat\n", "utf-8")
+    return tf.data.TextLineDataset(path)
+
+
+def through_records(path):
+    with tf.io.TFRecordWriter(path) as writer:
+        for word in words():
+            writer.write(tf.io.serialize_example({"word": word}))
+    features = {"word": tf.io.FixedLenFeature([], tf.string)}
+    parse = tf.data.experimental.parse_example_dataset(features)
+    return tf.data.TFRecordDataset(path).batch(2).apply(parse).unbatch().map(lambda it: it["word"])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        through_a_file,
+        through_records,
+        lambda _: words().shuffle(1).cache().batch(2).unbatch().prefetch(1),
+        lambda path: words().cache(path),
+        lambda _: words().with_options(tf.data.Options()).shard(1, 0),
+        lambda _: words().window(2).flat_map(lambda window: window.filter(lambda it: it != "")),
+        lambda _: words().group_by_window(lambda it: int(it == ""), lambda _, rows: rows, 5),
+        lambda _: words().random_map(lambda word, rng: word + ""),
+        lambda _: words().map(CapturedFunction(lambda word: word)),
+        lambda _: words().batch(1, collate_fn=lambda rows: rows[0] + ""),
+        lambda _: Dataset.from_generator(lambda: ["cat", "é", "cat"], tf.string),
+        lambda _: Dataset.from_iterable(data.Dataset.from_iterable(["cat", "é", "cat"])),
+        lambda _: tf.data.experimental.from_list(["cat", "é", "cat"]),
+        lambda _: tf.data.experimental.sample_from_datasets([words()]),
+        lambda _: pickle.loads(pickle.dumps(words().map(tf.strings.strip))),
+    ],
+)
+def test_text_equals_a_str_in_functions_and_in_loops(make, tmp_path):
+    dataset = make(tmp_path / "file")
+    assert isinstance(dataset, Dataset)
+    assert list(dataset) == ["cat", "é", "cat"] == list(dataset.as_numpy_iterator())
+    assert list(dataset.map(lambda word: word == "é")) == [False, True, False]
+    assert (dataset.batch(3).get_single_element() == "cat").tolist() == [True, False, True]
+    assert dataset.reduce("", lambda joined, word: joined + word) == "catécat"
+    assert list(dataset.take_while(lambda word: word == "cat")) == [b"cat"]
+    assert list(dataset.unique()) == ["cat", "é"]
+
+
+def test_text_is_otherwise_bytes():
+    text = tf.constant("cat")
+    assert text.decode() == "cat" and repr(text) == "b'cat'" and {b"cat": 1}[text] == 1
+    assert text != 1 and text != None and not text != b"cat"  # noqa: E711, SIM202
+    assert np.str_("cat") == text and text in np.array(["dog", "cat"]) and text in ("cat",)
+    assert (text == np.array([["cat", None]], object)).tolist() == [[True, False]]
+    assert pickle.loads(pickle.dumps(text)) == "cat" and isinstance(text, tf.Tensor)
+    with pytest.raises(TypeError):
+        text + 1
+
+
+def test_structures_keep_their_types_and_a_list_from_a_function_is_a_tuple():
+    rows = Dataset.from_tensors(collections.OrderedDict(pair=Pair("a", 1), ids=[1, 2]))
+    row, one = rows.map(lambda row: [row, (1.5,)]).get_single_element()
+    assert type(row) is collections.OrderedDict and type(row["pair"]) is Pair
+    assert row["pair"].word == "a" and row["pair"].size.dtype == row["ids"].dtype == tf.int32
+    assert type(one) is tuple and one[0].dtype == tf.float32
+
+
+def test_stages_that_count_give_int64_and_other_objects_pass():
+    marker = object()
+    number, (index, same) = next(iter(Dataset.zip(Dataset.range(1), Dataset.from_iterable([marker]).enumerate())))
+    assert number.dtype == index.dtype == tf.int64 and same is marker
+    assert Dataset.from_iterable([0.1]).map(lambda x: x).get_single_element() == 0.1
+
+
+def test_an_element_that_holds_itself_is_refused():
+    loop, nest = {}, []
+    loop["self"] = loop
+    nest.append(nest)
+    for value in (loop, nest):
+        with pytest.raises(errors.InvalidArgumentError, match="nested at most"):
+            next(iter(Dataset.from_iterable([value])))
+        with pytest.raises(errors.InvalidArgumentError, match="nested at most"):
+            Dataset.from_tensors(value)
+
+
+def test_rows_of_a_batch_stay_apart_even_if_they_are_equally_long():
+    records = [tf.io.serialize_example({"ids": ids}) for ids in ([1], [2], [3], [4, 5])]
+    batches = Dataset.from_tensor_slices(records).batch(2)
+    parsed = batches.map(lambda it: tf.io.parse_example(it, {"ids": tf.io.VarLenFeature(tf.int64)}))
+    assert [batch["ids"].shape for batch in parsed] == [(2,), (2,)]
+    assert [row["ids"].tolist() for row in parsed.unbatch()] == [[1], [2], [3], [4, 5]]
+
+
+def test_an_error_keeps_its_type_and_tells_its_stage():
+    iterator = iter(Dataset.from_tensor_slices(["1", "x", "3"]).map(tf.strings.to_number, name="parse"))
+    assert iterator.get_next() == 1
+    with pytest.raises(errors.InvalidArgumentError, match="to_number: 'x' is no float32") as caught:
+        next(iterator)
+    assert caught.value.__notes__ == ["in the Dataset stage 'parse' (map), at element 1"]
+    assert iterator.next() == 3
+    with pytest.raises(errors.OutOfRangeError):
+        iterator.get_next()
+    with pytest.raises(TypeError, match="map_func"):
+        words().map("no function")
+
+
+@pytest.mark.parametrize(
+    ("function", "error"),
+    [(lambda x: tf.cond(x), AttributeError), (lambda x: tf.cast(x, tf.string), errors.UnimplementedError)],
+)
+def test_ignore_errors_does_not_hide_what_is_lacking(function, error):
+    with pytest.raises(error):
+        list(Dataset.range(3).map(function).ignore_errors())
+
+
+DRAWING = {
+    "map": lambda rows, calls: rows.map(noise, calls),
+    "map_and_batch": lambda rows, calls: rows.map_and_batch(noise, 3, num_parallel_calls=calls).unbatch(),
+    "filter": lambda rows, calls: rows.repeat(4).filter(lambda _: noise() < 0.5).map(noise, calls),
+    "flat_map": lambda rows, calls: rows.flat_map(lambda _: Dataset.from_tensors(noise()).repeat(1)),
+    "interleave": lambda rows, calls: rows.take(10).interleave(
+        lambda _: Dataset.range(3).map(noise), 2, num_parallel_calls=calls
+    ),
+    "scan": lambda rows, calls: rows.scan(0, lambda state, _: (state, noise())),
+}
+
+
+@pytest.mark.parametrize("stage", DRAWING)
+def test_draws_differ_by_element_and_epoch_and_repeat_and_resume(stage):
+    def build(calls=None):
+        return DRAWING[stage](Dataset.range(30), calls).prefetch(2)
+
+    dataset = build()
+    first, second = list(dataset), list(dataset)
+    assert len({*first, *second}) == len(first) + len(second) > 50
+    assert list(dataset.make_iterator(epoch=0)) == first != list(build())
+    with dataset.make_iterator(epoch=3) as iterator, iter(build(3)) as resumed:
+        head = [next(iterator) for _ in range(7)]
+        resumed.load_state_dict(json.loads(json.dumps(iterator.state_dict())))
+        assert [*head, *resumed] == list(dataset.make_iterator(epoch=3))
+
+    def seeded(seed, calls):
+        tf.random.set_seed(seed)
+        return list(build(calls))
+
+    assert seeded(1, None) == seeded(1, 3) != seeded(2, None)
+
+
+def test_draws_are_the_same_on_an_executor_and_in_a_pickle():
+    tf.random.set_seed(0)
+    dataset = Dataset.range(9).map(noise)
+    copy = pickle.loads(pickle.dumps(dataset))
+    tf.random.set_seed(0)
+    with ThreadPoolExecutor(2) as pool:
+        assert list(Dataset.range(9).map(noise, executor=pool)) == list(dataset) == list(copy)
+
+
+def test_a_state_with_text_in_a_buffer_is_plain_json():
+    def build():
+        return words().repeat(3).map(lambda word: word + "!").shuffle(5)
+
+    iterator, resumed = iter(build()), iter(build())
+    next(iterator)
+    resumed.load_state_dict(json.loads(json.dumps(iterator.state_dict())))
+    assert list(resumed) == list(iterator)
+
+
+def test_calls_differ_unless_they_share_a_seed_which_also_repeats_them():
+    def draw(_):
+        image, mask = tf.reshape(tf.range(48), [4, 4, 3]), tf.reshape(tf.range(0, 48, 3), [4, 4, 1])
+        image, mask = (
+            tf.image.random_flip_left_right(tf.image.random_crop(it, [2, 2, it.shape[2]], 5), 6)
+            for it in (image, mask)
+        )
+        assert (image[..., :1] == mask).all() and noise() != noise()
+        return int(mask[0, 0, 0])
+
+    dataset = Dataset.range(40).map(draw)
+    first = list(dataset)
+    assert len(set(first)) > 6 and list(Dataset.range(40).map(draw, 2)) == first != list(dataset)
+
+
+def test_branches_and_ranks_draw_apart_and_ranks_agree_before_a_shard():
+    tf.random.set_seed(3)
+    assert all(a != b for a, b in Dataset.zip(*[Dataset.range(9).map(noise) for _ in "ab"]))
+    tf.random.set_seed(None)
+
+    def sample():
+        return Dataset.range(200).filter(lambda _: noise() < 0.5)
+
+    shards = [list(sample().shard(2, rank)) for rank in range(2)]
+    assert sorted(shards[0] + shards[1]) == list(sample().shard(1, 0))
+
+
+def test_a_cache_that_was_read_can_be_sharded():
+    dataset = Dataset.range(6).map(lambda x: x * 2).cache()
+    assert len(list(dataset)) == 6
+    assert [list(dataset.shard(2, rank)) for rank in range(2)] == [[0, 4, 8], [2, 6, 10]]
+
+
+def test_a_function_that_gets_no_seeds_refuses_to_draw():
+    dataset = Dataset.range(3).group_by_window(lambda _: int(noise()), lambda _, rows: rows, 1)
+    with pytest.raises(errors.FailedPreconditionError, match=r"tf\.random\.uniform: .* in a map"):
+        list(dataset.ignore_errors())
+
+
+def test_outside_a_pipeline_a_seed_starts_a_sequence():
+    def draws(seed):
+        tf.random.set_seed(seed)
+        return [tf.random.normal([], seed=it) for it in (None, None, 1, 1)]
+
+    assert draws(0) == draws(0) and len({*draws(0), *draws(1)}) == 8
+    assert [a == b for a, b in zip(draws(None), draws(None), strict=True)] == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("dtype", [tf.float16, tf.float32, tf.float64, tf.int32])
+def test_draws_have_their_distributions(dtype):
+    tf.random.set_seed(0)
+    values = tf.random.uniform([4000], -2, 6, dtype)
+    assert values.dtype == dtype and values.min() >= -2 and values.max() < 6
+    assert np.abs(np.histogram(values.astype(float), 8, (-2, 6))[0] - 500).max() < 90
+    if dtype != tf.int32:
+        values = tf.random.normal([4000], 3, 2, dtype)
+        assert values.dtype == dtype and abs(values.astype(float).std() - 2) < 0.1
+        assert abs(values.astype(float).mean() - 3) < 0.15
+
+
+def test_wrapped_functions_are_decorators_too_and_keep_their_errors():
+    @tf.py_function(Tout=tf.TensorSpec([None], tf.int32))
+    def lengths(word):
+        return [len(word), int(word == "cat")]
+
+    double = tf.numpy_function(lambda x: x + x, Tout=[tf.float32])
+    assert lengths("cat").tolist() == [3, 1] and double(0.25) == [0.5]
+    with pytest.raises(ZeroDivisionError):
+        tf.py_function(lambda: 1 // 0, [], tf.int32)
+    with pytest.raises(errors.InvalidArgumentError, match=r"tf\.py_function: func gave 1 results"):
+        tf.py_function(lambda: 1, [], [tf.int32, tf.int32])
+    with pytest.raises(TypeError, match="needs Tout"):
+        tf.py_function(abs, [1])
+    with pytest.raises(TypeError, match="no option 'jit'"):
+        tf.function(jit=True)
+
+
+def test_torch_workers_give_the_same_draws():
+    torch = pytest.importorskip("torch")
+    dataset = Dataset.range(12).map(noise).batch(2)
+    loader = torch.utils.data.DataLoader(dataset.as_torch(), None, num_workers=2)
+    assert [it.tolist() for it in loader] == [it.tolist() for it in dataset.make_iterator(epoch=0)]
