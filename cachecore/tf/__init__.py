@@ -10,17 +10,68 @@ import numpy as _np
 from cachecore import errors
 from cachecore.data import TensorSpec
 from cachecore.tf import _missing, audio, data, image, io, keras, math, random, signal, strings
-from cachecore.tf._arrays import (
-    cast, clip_by_value, concat, constant, convert_to_tensor, ensure_shape, expand_dims, gather,
-    one_hot, ones, pad, range, reshape, shape, squeeze, stack, transpose, where, zeros,
+from cachecore.tf._arranging import (
+    clip_by_value,
+    concat,
+    ensure_shape,
+    expand_dims,
+    gather,
+    pad,
+    reshape,
+    squeeze,
+    stack,
+    transpose,
+    where,
 )
 from cachecore.tf._functions import function, numpy_function, py_function
-from cachecore.tf._text import Text as _Text
+from cachecore.tf._making import (
+    cast,
+    constant,
+    convert_to_tensor,
+    one_hot,
+    ones,
+    range,
+    shape,
+    zeros,
+)
 from cachecore.tf.math import (
-    abs, add, argmax, argmin, cos, divide, equal, exp, floor, greater, greater_equal, less,
-    less_equal, logical_and, logical_not, logical_or, maximum, minimum, multiply, negative,
-    not_equal, pow, reduce_all, reduce_any, reduce_max, reduce_mean, reduce_min, reduce_prod,
-    reduce_sum, round, sign, sin, sqrt, square, subtract, tanh, truediv,
+    abs,
+    add,
+    argmax,
+    argmin,
+    cos,
+    divide,
+    equal,
+    exp,
+    floor,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    not_equal,
+    pow,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+    round,
+    sign,
+    sin,
+    sqrt,
+    square,
+    subtract,
+    tanh,
+    truediv,
 )
 
 bool = _np.dtype("bool")
@@ -34,7 +85,7 @@ string = _np.dtype(object)
 __version__ = "2.22.0+cachecore"  # the TensorFlow whose results these ops give
 
 newaxis = None
-Tensor: _typing.TypeAlias = _np.ndarray | _np.generic | _Text  # type: ignore[type-arg]
+Tensor: _typing.TypeAlias = _np.ndarray | _np.generic
 
 __all__ = [
     "Tensor", "TensorSpec", "abs", "add", "argmax", "argmin", "audio", "bool", "cast",

@@ -108,11 +108,11 @@ class Dataset(data.Dataset):
 
     def flat_map(self, map_func: Any, name: str | None = None) -> data.Dataset:
         source, function = self._drawing(map_func, "map_func", _kernels.call_seeded)
-        return _of(source.flat_map(function, name))
+        return _with_global_seed(source.flat_map(function, name))
 
     def interleave(self, map_func: Any, *args: Any, **kwargs: Any) -> data.Dataset:
         source, function = self._drawing(map_func, "map_func", _kernels.call_seeded)
-        return _of(source.interleave(function, *args, **kwargs))
+        return _with_global_seed(source.interleave(function, *args, **kwargs))
 
     def scan(self, initial_state: Any, scan_func: Any, name: str | None = None) -> data.Dataset:
         source, function = self._drawing(scan_func, "scan_func", _kernels.scan_seeded)
@@ -146,7 +146,8 @@ class Dataset(data.Dataset):
         functions = _calling(key_func, "key_func"), _calling(reduce_func, "reduce_func")
         if window_size_func is not None:
             window_size_func = _calling(window_size_func, "window_size_func")
-        return super().group_by_window(*functions, window_size, window_size_func, name)
+        groups = super().group_by_window(*functions, window_size, window_size_func, name)
+        return _with_global_seed(groups)
 
     def bucket_by_sequence_length(
         self, element_length_func: Any, *args: Any, **kwargs: Any
@@ -159,7 +160,7 @@ class Dataset(data.Dataset):
         return _with_global_seed(super().rejection_resample(function, *args, **kwargs))
 
     def batch(self, *args: Any, collate_fn: Any = None, **kwargs: Any) -> data.Dataset:
-        function = None if collate_fn is None else _calling(collate_fn, "collate_fn")
+        function = None if collate_fn is None else _calling(collate_fn, "collate_fn", _collate)
         return super().batch(*args, collate_fn=function, **kwargs)
 
     def with_options(self, options: data.Options, name: str | None = None) -> data.Dataset:
@@ -199,7 +200,13 @@ def _with_global_seed(dataset: data.Dataset) -> data.Dataset:
     return Dataset._from_stage(_draws.with_global_seed(dataset._stage))
 
 
-# Stored pickles name this function.
+# Stored pickles name this function and the next.
+def _collate(dataset_class: type, function: Callable[..., Any], rows: list[Any]) -> Any:
+    batch = _kernels.call(dataset_class, function, rows)
+    # A list stays one, since its rows may differ in length.
+    return list(map(handed_in, batch)) if type(batch) is list else handed_in(batch)
+
+
 def _restore(nodes: list[pickling.Node]) -> data.Dataset:
     return Dataset._from_stage(pickling.load(nodes))
 

@@ -108,7 +108,19 @@ def decode_and_crop_jpeg(
     dct_method: str = "",
     name: str | None = None,
 ) -> Any:
-    """The part `crop_window` of what `decode_jpeg` gives: `[top, left, height, width]`."""
+    """The part `crop_window` of what `decode_jpeg` gives: `[top, left, height, width]`.
+
+    Parameters
+    ----------
+    contents : bytes
+        A JPEG. Rows below the window are left undecoded, where its layout allows.
+    crop_window : list of int
+        It must lie within the image.
+    channels, ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method
+        As for `decode_jpeg`.
+    name : str, optional
+        A label for errors.
+    """
     content, window = one_text(contents, "contents"), integers(crop_window, "crop_window")
     if len(window) != 4:
         raise InvalidArgumentError(f"crop_window must be [top, left, height, width], not {window}")

@@ -127,7 +127,9 @@ def _grey(colors: Array, gamma: float) -> Array:
     if abs(gamma - 1) < 0.05:
         return (colors @ _GREY_WEIGHTS >> 15).astype(np.uint8)[..., np.newaxis]
     levels = np.arange(256) / 255
-    to_light, from_light = ((levels**power * 255 + 0.5).astype(np.uint8) for power in (1 / gamma, gamma))
+    to_light, from_light = (
+        (levels**power * 255 + 0.5).astype(np.uint8) for power in (1 / gamma, gamma)
+    )
     mixed = from_light[to_light[colors] @ _GREY_WEIGHTS + 2**14 >> 15]
     is_grey = (colors == colors[..., :1]).all(-1)
     return np.where(is_grey, colors[..., 0], mixed)[..., np.newaxis]
@@ -151,4 +153,4 @@ def animation(content: bytes, format: str, channels: int, takes_all: bool) -> Ar
         return np.stack([_pixels(frame, channels or 3 + has_alpha) for frame in frames])
     check_channels(channels, (0, 3), "a GIF")
     values = np.stack([_pixels(frame, 4) for frame in frames])
-    return values[..., :3] * (values[..., 3:] > 0)  # What is transparent is black.
+    return np.where(values[..., 3:] > 0, values[..., :3], np.uint8(0))  # Transparent is black.

@@ -13,6 +13,7 @@ from cachecore.data._failures import as_unignorable
 from cachecore.data._iterators import Seeds
 from cachecore.data._stages import checks
 from cachecore.data._stages.mapping import Seeding
+from cachecore.data._stages.nesting import Nesting
 from cachecore.data._stages.seeds import Seeded, new_seeds
 from cachecore.data._stages.stage import Stage, Values
 from cachecore.errors import FailedPreconditionError
@@ -85,9 +86,7 @@ def _outside_pipelines(seed: int | None) -> np.random.Generator:
 def seeded_elements(source: Stage) -> Stage:
     """Gives each element two sets of seeds: one the same in every run, and one that may be not."""
     setting = _global
-    fixed = Seeding(source, 0 if setting is None else setting.seed)
-    own = Seeding(fixed, None)
-    return own if setting is None else _with_seeds_from(setting.seed, setting.for_functions, own)
+    return with_global_seed(Seeding(Seeding(source, setting.seed if setting else 0), None))
 
 
 def with_global_seed(stage: Stage) -> Stage:
@@ -95,16 +94,13 @@ def with_global_seed(stage: Stage) -> Stage:
     setting = _global
     if setting is None or not isinstance(stage, Seeded) or stage.seeds.is_settled:
         return stage
-    return _with_seeds_from(setting.seed, setting.for_orders, stage)
-
-
-def _with_seeds_from(key: int, sequence: random.Random, stage: Seeded) -> Stage:
     # An inner dataset's seeds are derived from those of the stage whose function made it.
     if CURRENT_SEEDS.get() is not None:
         return stage
+    sequence = setting.for_functions if isinstance(stage, Seeding | Nesting) else setting.for_orders
+    stream = sequence.randint(0, _SEED_MODULUS) % _SEED_MODULUS
     # These count as drawn, not as given: a state brings its own, and ranks still agree.
-    seeds = Seeds(key, sequence.randint(0, _SEED_MODULUS) % _SEED_MODULUS, stage.seeds.reshuffle)
-    return stage.rebuilt(*stage.inputs, seeds=seeds)
+    return stage.rebuilt(*stage.inputs, seeds=Seeds(setting.seed, stream, stage.seeds.reshuffle))
 
 
 def ready_for_shard(root: Stage) -> Stage:

@@ -20,6 +20,13 @@ def function(func: _Function | None = None, input_signature: Any = None, **optio
     """Returns `func` as it is, or without `func` a decorator that does.
 
     Nothing is traced or compiled, so TensorFlow's options for that have nothing to act on.
+
+    Parameters
+    ----------
+    func : callable, optional
+        Any function.
+    input_signature, **options
+        TensorFlow's.
     """
     for option in options:
         if option not in _TRACING_OPTIONS and not option.startswith("experimental_"):
@@ -37,7 +44,15 @@ def numpy_function(
     stateful: bool = True,
     name: str | None = None,
 ) -> Any:
-    """`cachecore.data.numpy_function`, with TensorFlow's dtypes for Python's numbers in `inp`."""
+    """`cachecore.data.numpy_function`, with TensorFlow's dtypes for Python's numbers in `inp`.
+
+    Parameters
+    ----------
+    func, inp, Tout
+        As for `py_function`, but `func` gets plain `bytes`, and results keep their kind.
+    stateful, name
+        Have no effect, since nothing is traced.
+    """
     if func is None or inp is None:
         return _deferred(numpy_function, func, inp, Tout)
     arguments = tuple(map(tensor, _listed(inp)))

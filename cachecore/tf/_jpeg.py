@@ -1,6 +1,7 @@
 """Decoding JPEG with simplejpeg, which has libjpeg-turbo as TensorFlow does and frees the GIL."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,10 @@ from cachecore.tf._decoding import check_channels, check_size, codec
 _HARMLESS = re.compile("extraneous bytes before marker|unknown JFIF revision|Invalid SOS param")
 _ROWS_LEFT_OVER = "extraneous bytes before marker 0xd9"
 
-_BASELINE_FRAME, _RESTART_INTERVAL, _SCAN, _END = b"\xff\xc0", b"\xff\xdd", b"\xff\xda", b"\xff\xd9"
+_MARKER = re.compile(rb"\xff[^\x00\xff]")
+_BASELINE_FRAME, _RESTART_INTERVAL = b"\xff\xc0", b"\xff\xdd"
+_SCAN, _END = b"\xff\xda", b"\xff\xd9"
+_JFIF_VERSION = re.compile(rb"\A(\xff\xe0..JFIF\0).", re.DOTALL)
 _HEIGHT_AT = 5  # in a frame's header
 _CONTEXT_ROWS = 4  # A row's colour is interpolated from that of the rows below it.
 
@@ -54,10 +58,25 @@ def _whole(content: bytes, **options: Any) -> Array:
             # Only the first complaint is told, so a cut after it has to be looked for.
             if not _HARMLESS.search(str(error)) or content.rfind(_END) < content.rfind(_SCAN):
                 raise
-            image = decode(content, strict=False, **options)
+            image = decode(_tidied(content), strict=False, **options)
     except ValueError as error:
         raise InvalidArgumentError(f"the JPEG is damaged: {error}") from None
     return image
+
+
+def _segments(content: bytes) -> Iterator[tuple[bytes, slice]]:
+    """The marker and the place of each part of the header. The first scan runs to the end."""
+    at = 2
+    while found := _MARKER.search(content, at):
+        length = int.from_bytes(content[found.end() : found.end() + 2])
+        at = len(content) if found[0] == _SCAN else found.end() + length
+        yield found[0], slice(found.start(), at)
+
+
+def _tidied(content: bytes) -> bytes:
+    """Without stray bytes or an odd version in its header, which simplejpeg always refuses."""
+    parts = (_JFIF_VERSION.sub(b"\\1\1", content[place]) for _, place in _segments(content))
+    return content[:2] + b"".join(parts)
 
 
 def _fill_top(top: Array, content: bytes, options: dict[str, Any]) -> bool:
@@ -65,16 +84,14 @@ def _fill_top(top: Array, content: bytes, options: dict[str, Any]) -> bool:
 
     False unless they are sound, and the file holds one row after another without markers between.
     """
-    places, at = {}, 2
-    while content[at : at + 1] == b"\xff" and _SCAN not in places:
-        places[content[at : at + 2]] = at
-        at += 2 + int.from_bytes(content[at + 2 : at + 4])
+    places = dict(_segments(content))
     if _BASELINE_FRAME not in places or _RESTART_INTERVAL in places:
         return False
-    shortened, at = bytearray(content), places[_BASELINE_FRAME] + _HEIGHT_AT
+    shortened, at = bytearray(content), places[_BASELINE_FRAME].start + _HEIGHT_AT
     shortened[at : at + 2] = len(top).to_bytes(2)
     try:
-        return bool(codec("simplejpeg").decode_jpeg(shortened, buffer=top, **options).shape == top.shape)
+        codec("simplejpeg").decode_jpeg(shortened, buffer=top, **options)
     except ValueError as error:
         # This complaint comes after the last row, so any about the rows would have come first.
         return _ROWS_LEFT_OVER in str(error)
+    return True

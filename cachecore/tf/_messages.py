@@ -110,7 +110,7 @@ def parsed_feature_lists(record: bytes, features: Mapping[str, Any]) -> dict[str
     lists = {}
     for entry in _all(b"".join(_all(record, 2)), 1):
         lists[[b"", *_all(entry, 1)][-1]] = b"".join(_all(entry, 2))
-    parsed = {}
+    parsed: dict[str, Any] = {}
     for name, feature in features.items():
         key, is_optional = name.encode(), True
         if isinstance(feature, io.FixedLenSequenceFeature):
@@ -126,6 +126,8 @@ def parsed_feature_lists(record: bytes, features: Mapping[str, Any]) -> dict[str
         try:
             parsed |= io.parse_example(examples, {name: feature})
         except InvalidArgumentError as error:
-            message = error.message.replace("of the batch", "of its list").replace(" record ", " step ")
+            message = error.message.replace("of the batch", "of its list").replace(
+                " record ", " step "
+            )
             raise InvalidArgumentError(message) from None
     return parsed

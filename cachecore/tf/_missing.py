@@ -50,7 +50,7 @@ _BY_ADVICE = {
     "use your framework for the model": "tf.nn tf.GradientTape tf.Variable tf.Module",
     "use open, os, glob or fsspec": "tf.io.gfile tf.io.write_file",
     "use Dataset.list_files": "tf.io.matching_files tf.io.match_filenames_once",
-    "use tf.io.parse_single_sequence_example before ds.padded_batch": "tf.io.parse_sequence_example",
+    "use parse_single_sequence_example before ds.padded_batch": "tf.io.parse_sequence_example",
     "use tf.io.VarLenFeature": "tf.io.RaggedFeature tf.io.SparseFeature",
     "use tf.io.decode_image": "tf.io.decode_bmp tf.io.decode_gif tf.io.decode_webp "
     "tf.image.decode_bmp tf.image.decode_gif tf.image.decode_webp",
@@ -73,7 +73,9 @@ _BY_ADVICE = {
 ADVICE = {name: advice for advice, names in _BY_ADVICE.items() for name in names.split()}
 for _owner in ("data", "data.experimental"):
     ADVICE |= {f"tf.{_owner}.{name}": it for name, it in _missing.ADVICE[_owner].items()}
-for _name in "zeros_like ones_like size tile repeat split roll sort argsort cumsum linspace".split():  # noqa: SIM905
+for (
+    _name
+) in "zeros_like ones_like size tile repeat split roll sort argsort cumsum linspace".split():  # noqa: SIM905
     ADVICE[f"tf.{_name}"] = f"use np.{_name}"
 
 

@@ -32,8 +32,8 @@ def ops_of(namespace: str, name: str | None = None) -> Callable[[_F], _F]:
                 error.message = _message(label, kwargs, error)
                 error.args = (error.message,)
                 raise
-            except TypeError as error:
-                raise TypeError(_message(label, kwargs, error)) from error
+            except TypeError as error:  # the program's fault, which tracing would have found
+                raise as_unignorable(TypeError(_message(label, kwargs, error))) from error
             except (ValueError, IndexError, ArithmeticError) as error:  # NumPy's
                 raise InvalidArgumentError(_message(label, kwargs, error)) from error
 

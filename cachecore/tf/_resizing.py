@@ -5,6 +5,7 @@ Places are computed in single precision, as there: nearest neighbours would othe
 
 import functools
 import math
+from typing import SupportsFloat
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def _cubic(distance: Array) -> Array:
     return np.where(distance < 1, near, np.where(distance < 2, far, 0))
 
 
-def _runs(starts: Array, count: float) -> Array:
+def _runs(starts: Array, count: SupportsFloat) -> Array:
     return starts.astype(np.int64)[:, np.newaxis] + np.arange(math.ceil(count))
 
 

@@ -159,9 +159,18 @@ def of_kind(value: Any, kinds: str, argument: str) -> Array:
     array = tensor(value)
     if array.dtype.kind not in kinds:
         if not array.size and isinstance(value, list | tuple):
-            return array.astype({"O": STRING, "b": bool, "i": INT32}.get(kinds[0], FLOAT32))
+            return array.astype({"O": "O", "b": "bool", "i": "int32"}.get(kinds[0], "float32"))
         wanted = " or ".join(_KIND_NAMES[kind] for kind in kinds if kind in _KIND_NAMES)
         raise InvalidArgumentError(f"{argument} must hold {wanted}, not {dtype_name(array.dtype)}")
+    return array
+
+
+def as_images(value: Any, kinds: str = "biuf", most_axes: int = 4) -> Array:
+    array = of_kind(value, kinds, "an image")
+    if not 3 <= array.ndim <= most_axes or 0 in array.shape[-3:]:
+        raise InvalidArgumentError(
+            f"expected [height, width, channels] or a batch of those, not the shape {array.shape}"
+        )
     return array
 
 

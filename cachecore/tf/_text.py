@@ -5,19 +5,44 @@ from typing import Any
 import numpy as np
 
 
-class Text(bytes):
+class Text(np.bytes_):  # type: ignore[misc]
     """`bytes` that compare and add as a scalar string tensor does: with a `str`, and elementwise.
 
     Stages hold plain `bytes`, which they copy, compare and save far more cheaply. Text is made
     only as a value is handed to the program.
+
+    The base is NumPy's, since `np.array` reads any other subclass of `bytes` as a number. But none
+    of that base's methods may drop the zeros at the end.
     """
 
     __slots__ = ()
     __hash__ = bytes.__hash__
     __array_priority__ = 100.0  # An array on the left leaves the comparison to this class.
 
-    dtype = np.dtype(object)
-    shape = ()
+    dtype: Any = np.dtype(object)
+
+    def __repr__(self) -> str:
+        return bytes.__repr__(self)
+
+    __str__ = __repr__
+
+    def __format__(self, spec: str) -> str:
+        return format(repr(self), spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Text, (self.item(),)
+
+    def __copy__(self) -> "Text":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Text":
+        return self
+
+    def item(self, *index: Any) -> bytes:
+        return b"".join([self, b""])
+
+    def tolist(self) -> bytes:
+        return self.item()
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str):

@@ -33,7 +33,8 @@ cpdef call_seeded(dataset_class, function, seeded):
     """What the function returns for the element."""
     (element, fixed), own = seeded
     element = for_program(element, dataset_class, 0)
-    return call_with_seeds(function, element if type(element) is tuple else (element,), [fixed, own])
+    arguments = element if type(element) is tuple else (element,)
+    return call_with_seeds(function, arguments, [fixed, own])
 
 
 def map_seeded(dataset_class, function, seeded):

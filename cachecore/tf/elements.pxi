@@ -78,6 +78,8 @@ cdef object for_program(value, dataset_class, int depth):
         return PyArray_Scalar(&number, FLOAT64_DTYPE, NULL)
     if type(value) is bool:
         return NUMPY_BOOL(value)
+    if isinstance(value, bytes):
+        return value if type(value) is TEXT else TEXT(bytes_of(span_of(<bytes>value)))
     if isinstance(value, str):
         return TEXT(encoded(value))
     if cnp.PyArray_CheckExact(value):

@@ -22,7 +22,7 @@ from cachecore.errors import InvalidArgumentError
 from cachecore.tf import _kernels, _messages, _missing
 from cachecore.tf._decoders import decode_and_crop_jpeg, decode_image, decode_jpeg, decode_png
 from cachecore.tf._ops import ops_of
-from cachecore.tf._tensors import as_dtype, integers, objects, of_kind, one_text
+from cachecore.tf._tensors import as_bytes, as_dtype, integers, objects, of_kind, one_text
 from cachecore.tf._tensors import tensor as _as_tensor
 
 __all__ = [
@@ -40,7 +40,15 @@ _URL_CHUNK_BYTES = 1 << 22
 
 @_op
 def read_file(filename: Any, name: str | None = None) -> Any:
-    """All the bytes of a local file, or of a URL that fsspec can open."""
+    """All the bytes of a local file, or of a URL that fsspec can open.
+
+    Parameters
+    ----------
+    filename : str, bytes or path
+        The file. It is not decompressed.
+    name : str, optional
+        A label for errors.
+    """
     path = as_path(filename, "filename")
     try:
         if is_url(path):
@@ -150,8 +158,8 @@ def decode_csv(
     ):
         raise InvalidArgumentError("select_cols must ascend from 0, with a default for each")
     settings = record_defaults, delimiter[0], use_quote_delim, missing, fields
-    if isinstance(records, bytes):
-        return _kernels.parse_csv(records, *settings)
+    if isinstance(records, (bytes, str)):
+        return _kernels.parse_csv(as_bytes(records), *settings)
     lines = of_kind(records, "O", "records")
     columns = _kernels.parse_csv(lines.ravel().tolist(), *settings)
     return columns if lines.ndim == 1 else [column.reshape(lines.shape) for column in columns]
@@ -159,13 +167,30 @@ def decode_csv(
 
 @_op
 def serialize_tensor(tensor: Any, name: str | None = None) -> Any:
-    """The bytes of a TensorProto with this tensor, which TensorFlow can parse too."""
+    """The bytes of a TensorProto with this tensor, which TensorFlow can parse too.
+
+    Parameters
+    ----------
+    tensor : tensor
+        Numbers, bools or text.
+    name : str, optional
+        A label for errors.
+    """
     return _messages.serialized_tensor(_as_tensor(tensor))
 
 
 @_op
 def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Any:
     """The tensor in a serialized TensorProto, whose dtype has to be `out_type`.
+
+    Parameters
+    ----------
+    serialized : bytes
+        What `serialize_tensor` gave.
+    out_type : dtype
+        That of the tensor.
+    name : str, optional
+        A label for errors.
 
     Examples
     --------
@@ -185,7 +210,19 @@ def _with_rows(parsed: dict[str, Any]) -> dict[str, Any]:
 def parse_single_example(
     serialized: Any, features: Mapping[str, Any], example_names: Any = None, name: str | None = None
 ) -> Any:
-    """`cachecore.data.io.parse_single_example`."""
+    """`cachecore.data.io.parse_single_example`.
+
+    Parameters
+    ----------
+    serialized : bytes
+        The record.
+    features : mapping
+        A FixedLenFeature, FixedLenSequenceFeature or VarLenFeature for each name.
+    example_names : str, optional
+        What errors call the record.
+    name : str, optional
+        A label for errors.
+    """
     return _records.parse_single_example(serialized, features, example_names)
 
 
@@ -193,7 +230,19 @@ def parse_single_example(
 def parse_example(
     serialized: Any, features: Mapping[str, Any], example_names: Any = None, name: str | None = None
 ) -> Any:
-    """`cachecore.data.io.parse_example`. A VarLenFeature gives an array of arrays."""
+    """`cachecore.data.io.parse_example`. A VarLenFeature gives an array of arrays.
+
+    Parameters
+    ----------
+    serialized : bytes, or tensor of them
+        The record, or a batch of them.
+    features : mapping
+        A FixedLenFeature, FixedLenSequenceFeature or VarLenFeature for each name.
+    example_names : str, or list of str, optional
+        What errors call each record.
+    name : str, optional
+        A label for errors.
+    """
     return _with_rows(_records.parse_example(serialized, features, example_names))
 
 

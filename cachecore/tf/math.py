@@ -3,6 +3,7 @@
 A number of Python's takes the dtype of the other operand. Nothing warns of an infinity or a NaN.
 """
 
+import inspect
 import math as _math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -30,9 +31,22 @@ _REALS, _NUMBERS, _FRACTIONS = "iuf", "iufc", "fc"
 _WIDE = {"i": np.int64, "u": np.uint64, "f": np.float64, "c": np.complex128}
 
 
+_PARAMETERS = {
+    "x": "x : tensor\n    The values.",
+    "y": "y : tensor\n    It is broadcast with `x`, and takes its dtype.",
+    "input": "input : tensor\n    The values.",
+    "input_tensor": "input_tensor : tensor\n    The values.",
+    "axis": "axis : int, or for a reduction a list of them, optional\n    What to work along.",
+    "keepdims": "keepdims : bool, default False\n    Whether those axes stay, with size 1.",
+    "output_type": "output_type : dtype, default int64\n    That of the result.",
+    "name": "name : str, optional\n    A label for errors.",
+}
+
+
 def _named(function: _Op, name: str, summary: str) -> _Op:
+    described = map(_PARAMETERS.__getitem__, inspect.signature(function).parameters)
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = summary
+    function.__doc__ = "\n".join([summary, "", "Parameters", "----------", *described])
     return ops_of("tf.math")(function)
 
 

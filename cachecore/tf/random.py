@@ -73,7 +73,9 @@ def uniform(
             raise InvalidArgumentError(f"minval must be below maxval, and they are {low}, {high}")
         return rng.integers(low[()], high[()], sizes, dtype)
     if dtype == np.float16:
-        return (rng.integers(_HALF_STEPS, size=sizes) / _HALF_STEPS).astype(dtype) * (high - low) + low
+        return (rng.integers(_HALF_STEPS, size=sizes) / _HALF_STEPS).astype(dtype) * (
+            high - low
+        ) + low
     return rng.random(sizes, dtype) * (high - low) + low
 
 
@@ -86,7 +88,21 @@ def normal(
     seed: int | None = None,
     name: str | None = None,
 ) -> Any:
-    """Floats from a normal distribution. The other parameters are those of `uniform`."""
+    """Floats from a normal distribution.
+
+    Parameters
+    ----------
+    shape : list of int
+        The size along each axis.
+    mean, stddev : number or tensor
+        The distribution's centre and its standard deviation.
+    dtype : dtype, default float32
+        A float.
+    seed : int, optional
+        As for `tf.random.uniform`.
+    name : str, optional
+        A label for errors.
+    """
     sizes, dtype = integers(shape, "shape"), as_dtype(dtype)
     if dtype.kind != "f":
         raise InvalidArgumentError(f"dtype must be a float, not {dtype}")

@@ -32,7 +32,19 @@ def _hann(length: int, is_periodic: bool, dtype: DType) -> Array:
 def hann_window(
     window_length: int, periodic: bool = True, dtype: Any = FLOAT32, name: str | None = None
 ) -> Any:
-    """A raised cosine. With `periodic` and an even length, it stops one step before its end."""
+    """A raised cosine. With `periodic` and an even length, it stops one step before its end.
+
+    Parameters
+    ----------
+    window_length : int
+        The number of values.
+    periodic : bool, default True
+        As for a spectrum, or with False as for a filter.
+    dtype : dtype, default float32
+        A float.
+    name : str, optional
+        A label for errors.
+    """
     return _hann(operator.index(window_length), bool(periodic), as_dtype(dtype)).copy()
 
 

@@ -52,13 +52,31 @@ def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = No
 
 @_op
 def strip(input: Any, name: str | None = None) -> Any:
-    """The text without ASCII's white space at its ends."""
+    """The text without ASCII's white space at its ends.
+
+    Parameters
+    ----------
+    input : bytes, or tensor of them
+        The text.
+    name : str, optional
+        A label for errors.
+    """
     return _for_each(bytes.strip, input)
 
 
 @_op
 def lower(input: Any, encoding: str = "", name: str | None = None) -> Any:
-    """The text in small letters: ASCII's, or with the encoding "utf-8" all."""
+    """The text in small letters: ASCII's, or with the encoding "utf-8" all.
+
+    Parameters
+    ----------
+    input : bytes, or tensor of them
+        The text.
+    encoding : {"", "utf-8"}
+        Which letters count.
+    name : str, optional
+        A label for errors.
+    """
     if encoding not in ("", "utf-8"):
         raise InvalidArgumentError(f"encoding must be '' or 'utf-8', not {encoding!r}")
     if not encoding:
@@ -68,7 +86,17 @@ def lower(input: Any, encoding: str = "", name: str | None = None) -> Any:
 
 @_op
 def join(inputs: Any, separator: Any = "", name: str | None = None) -> Any:
-    """The strings of several tensors, joined place by place. A single one joins in everywhere."""
+    """The strings of several tensors, joined place by place. A single one joins in everywhere.
+
+    Parameters
+    ----------
+    inputs : list of tensors
+        Text, each of one shape or a single string.
+    separator : str, default ''
+        What goes between them.
+    name : str, optional
+        A label for errors.
+    """
     parts = [of_kind(part, "O", "each of inputs") for part in inputs]
     shapes = {part.shape for part in parts if part.ndim}
     if len(shapes) > 1 or not parts:
@@ -80,7 +108,17 @@ def join(inputs: Any, separator: Any = "", name: str | None = None) -> Any:
 
 @_op
 def to_number(input: Any, out_type: Any = FLOAT32, name: str | None = None) -> Any:
-    """The decimal numbers that the strings spell, as float32, float64, int32 or int64."""
+    """The decimal numbers that the strings spell, as float32, float64, int32 or int64.
+
+    Parameters
+    ----------
+    input : bytes, or tensor of them
+        The text.
+    out_type : dtype, default float32
+        That of the result.
+    name : str, optional
+        A label for errors.
+    """
     texts, dtype = of_kind(input, "O", "input"), as_dtype(out_type, "out_type")
     return _kernels.to_numbers(texts.ravel().tolist(), dtype).reshape(texts.shape)
 
@@ -112,7 +150,8 @@ def regex_replace(
     regex = _patterns.compiled(decoded(one_text(pattern, "pattern")))
     template = decoded(one_text(rewrite, "rewrite"))
     return _for_each(
-        lambda text: encoded(_patterns.replaced(decoded(text), regex, template, replace_global)), input
+        lambda text: encoded(_patterns.replaced(decoded(text), regex, template, replace_global)),
+        input,
     )
 
 

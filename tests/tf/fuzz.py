@@ -20,6 +20,8 @@ from tf import op_cases, sample_files
 
 from cachecore import errors, tf
 
+IMAGES = list(sample_files.images().values())
+
 
 def damaged(rng, content):
     content = bytearray(content)
@@ -95,8 +97,8 @@ def _pattern(rng):
     tf.strings.regex_replace("ab 1.é", pattern(rng), r"<\0>")
 
 
-def _image(rng, files=tuple(sample_files.images().values())):
-    content = damaged(rng, rng.choice(files))
+def _image(rng):
+    content = damaged(rng, rng.choice(IMAGES))
     if content.startswith(b"\xff") and rng.random() < 0.5:
         assert tf.io.decode_and_crop_jpeg(content, [1, 1, 2, 3], 3).shape == (2, 3, 3)
     else:
@@ -106,8 +108,13 @@ def _image(rng, files=tuple(sample_files.images().values())):
 def _resize(rng):
     shape = [rng.randrange(1, most) for most in (3, 12, 12, 7)]
     images = np.full(shape, 200, rng.choice(["u1", "f4", "f8"]))[:, :: rng.choice([1, -1, 2])]
-    size, method = [rng.randrange(20), rng.randrange(1, 20)], rng.choice(["bilinear", "bicubic", "area"])
-    result = tf.image.resize(tf.image.flip_left_right(images), size, method, False, rng.random() < 0.5)
+    size, method = (
+        [rng.randrange(20), rng.randrange(1, 20)],
+        rng.choice(["bilinear", "bicubic", "area"]),
+    )
+    result = tf.image.resize(
+        tf.image.flip_left_right(images), size, method, False, rng.random() < 0.5
+    )
     assert result.shape == (shape[0], *size, shape[3]) and np.allclose(result, 200, 1e-5)
 
 

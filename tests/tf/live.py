@@ -20,7 +20,7 @@ from cachecore import tf
 def _check(case, tolerance=op_cases.EXACT, may_be_lenient=False, **scope):
     ours, theirs = (op_cases.outcome(case, it, scope, tolerance) for it in (tf, tensorflow))
     is_excused = may_be_lenient and "error" in theirs
-    assert is_excused or op_cases.agree(ours, theirs, tolerance), (case, scope, ours, theirs)
+    assert is_excused or op_cases.agree(ours, theirs, tolerance), (case, ours, theirs, scope)
 
 
 def ops(seed):
@@ -77,9 +77,20 @@ def names():
 def real_source():
     real = tensorflow.data.Dataset.from_tensor_slices({"x": [[1.5], [2.5]], "word": ["a", "b"]})
     rows = tf.data.Dataset.from_generator(real.as_numpy_iterator)
-    shifted = rows.filter(lambda row: row["word"] == "b").map(lambda row: tensorflow.nn.relu(row["x"]))
+    shifted = rows.filter(lambda row: row["word"] == "b").map(
+        lambda row: tensorflow.nn.relu(row["x"])
+    )
     assert [tf.cast(batch, tf.int32).tolist() for batch in shifted.batch(2)] == [[[2]]]
-    assert [tf.strings.lower(row["word"]) for row in tf.data.Dataset.from_iterable(real)] == ["a", "b"]
+    assert [tf.strings.lower(row["word"]) for row in tf.data.Dataset.from_iterable(real)] == [
+        "a",
+        "b",
+    ]
+
+
+def zeros_at_the_end():
+    text = tf.constant(b"a\0")
+    for value in (text, [text], tf.constant([text])):
+        assert tensorflow.io.decode_raw(value, "uint8").numpy().ravel().tolist() == [97, 0]
 
 
 def run(seed, rounds):
@@ -88,6 +99,7 @@ def run(seed, rounds):
     images(seed, rounds)
     names()
     real_source()
+    zeros_at_the_end()
 
 
 if __name__ == "__main__":

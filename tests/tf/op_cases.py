@@ -74,14 +74,17 @@ ARRAYS = [
     *_lines("""
     tf.cast(c, tf.float32) | tf.cast(f, tf.complex64) | tf.cast(f * 9, tf.int32)
     tf.cast('1', tf.int32) | tf.cast(1, tf.string) | tf.cast('a', tf.string) | tf.cast(i, 'float')
+    tf.cast(i, float) | tf.cast(f, bool) | tf.cast(f, np.int8)
     tf.constant(0.1, tf.float64) | tf.constant(1, tf.float32) | tf.constant(1.5, tf.int32)
     tf.constant(1, tf.bool) | tf.constant([], tf.string) | tf.constant('a', tf.int32)
-    tf.constant(7, shape=[2, 2]) | tf.constant([1, 2, 3, 4], shape=(2, 2)) | tf.constant(d, 'float32')
+    tf.constant(7, shape=[2, 2]) | tf.constant([1, 2, 3, 4], shape=(2, 2))
+    tf.constant(d, 'float32')
     tf.constant([1, 2, 3], shape=[2, 2]) | tf.constant('a', shape=[2]) | tf.constant(i, 'nonsense')
     tf.convert_to_tensor([1, 2], tf.float32) | tf.convert_to_tensor(1, dtype_hint=tf.float64)
     tf.convert_to_tensor(1.5, dtype_hint=tf.int32) | tf.convert_to_tensor(words)
     tf.convert_to_tensor([tf.constant(1, tf.int64), 2])
-    tf.zeros([2, 0]) | tf.zeros(2, tf.int64) | tf.zeros([1], tf.string) | tf.zeros([]) | tf.zeros([-1])
+    tf.zeros([2, 0]) | tf.zeros(2, tf.int64) | tf.zeros([1], tf.string) | tf.zeros([])
+    tf.zeros([-1])
     tf.ones((2,), tf.bool) | tf.ones(tf.shape(f)) | tf.ones([1.5])
     tf.range(4) | tf.range(0) | tf.range(5, 0, -2) | tf.range(1, 2, 0.25) | tf.range(5, 1)
     tf.range(np.int64(3)) | tf.range(3, dtype=tf.float32) | tf.range(1, 5, 0) | tf.range(3.0)
@@ -104,19 +107,22 @@ ARRAYS = [
     tf.pad(i, [[1, 0], [0, 2]]) | tf.pad(f, [[0, 1], [1, 0]], constant_values=9)
     tf.pad(i, [[1, 1], [2, 2]], 'REFLECT') | tf.pad(i, [[2, 0], [0, 3]], 'symmetric')
     tf.pad(i, [[2, 0], [0, 0]], 'REFLECT') | tf.pad(i, [[1, 1]]) | tf.pad(j, [[-1, 0]])
-    tf.pad(j, [[1, 1]], 'WRAP') | tf.pad(['a'], [[0, 2]], constant_values='-') | tf.pad(['a'], [[1, 0]])
+    tf.pad(j, [[1, 1]], 'WRAP') | tf.pad(['a'], [[0, 2]], constant_values='-')
+    tf.pad(['a'], [[1, 0]])
     tf.pad(j, [[0, 5 - tf.shape(j)[0]]]) | tf.pad(j, [[0, 1]], constant_values=0.5)
     tf.gather(f, 1) | tf.gather(cube, [[3, 0]], axis=-1) | tf.gather(['a', 'b'], 1)
     tf.gather(j, -1) | tf.gather(j, [3]) | tf.gather(j, 0.0) | tf.gather(j, 0, axis=1)
     tf.gather(cube, [[2], [0]], batch_dims=1) | tf.gather(cube, [3, 0], axis=2, batch_dims=1)
     tf.gather(f, [[2, 1], [0, 0]], batch_dims=-1) | tf.gather(words, [1, 1], axis=1)
-    tf.one_hot(2, 4) | tf.one_hot(i, 3) | tf.one_hot(j, 3, axis=0) | tf.one_hot(u, 2, dtype=tf.int32)
+    tf.one_hot(2, 4) | tf.one_hot(i, 3) | tf.one_hot(j, 3, axis=0)
+    tf.one_hot(u, 2, dtype=tf.int32)
     tf.one_hot([1], 3, 5, 1) | tf.one_hot(1, 2, 0.9) | tf.one_hot(1.0, 3) | tf.one_hot(1, -1)
     tf.one_hot([0], 2, 'y', 'n') | tf.one_hot(1, 2, True, False)
     tf.where(b) | tf.where(i) | tf.where(b, f, 0) | tf.where(b, 1, 0) | tf.where(b, 'y', 'n')
     tf.where(True, f, g[0]) | tf.where(tf.constant(i), 1, 0) | tf.where(b, f) | tf.where(b, 1.0, 0)
     tf.clip_by_value(f, 0, 0.5) | tf.clip_by_value(u, 9, 99) | tf.clip_by_value(f, -g, g)
-    tf.clip_by_value(i, 0.5, 1) | tf.clip_by_value(5, 0, 1) | tf.clip_by_value(np.float32('nan'), 0, 1)
+    tf.clip_by_value(i, 0.5, 1) | tf.clip_by_value(5, 0, 1)
+    tf.clip_by_value(np.float32('nan'), 0, 1)
     """),
 ]
 
@@ -134,8 +140,10 @@ MATH = [
     tf.add('a', words) | tf.equal(words, 'É,e') | tf.not_equal('a', b'a') | tf.add(f, [1, 2])
     tf.add(tf.constant(i), 0.5) | tf.add(tf.constant(f), d) | tf.add(tf.constant(u), 200)
     tf.divide(u, u // 2 + 1) | tf.divide(f, 0) | tf.math.floordiv(1, 0) | tf.math.mod(-7, 3)
-    tf.math.floordiv(1.0, 0.1) | tf.pow(j, 2) | tf.pow(2, -1) | tf.sqrt(4) | tf.round([0.5, 1.5, -2.5])
-    tf.logical_and(b, True) | tf.logical_or(b, b[0]) | tf.logical_not(b) | tf.logical_or(tf.abs(i), b)
+    tf.math.floordiv(1.0, 0.1) | tf.pow(j, 2) | tf.pow(2, -1) | tf.sqrt(4)
+    tf.round([0.5, 1.5, -2.5])
+    tf.logical_and(b, True) | tf.logical_or(b, b[0]) | tf.logical_not(b)
+    tf.logical_or(tf.abs(i), b)
     tf.reduce_mean(u) | tf.reduce_sum(u) | tf.reduce_max(f[:0]) | tf.reduce_min(i[:0], 0)
     tf.reduce_mean(f[:0]) | tf.reduce_sum(3) | tf.math.log(0.0) | tf.reduce_mean([1, 2, -8])
     """),
@@ -147,14 +155,29 @@ ROUNDED_MATH = [
         [*_REDUCTIONS, "reduce_std", "reduce_variance"],
         ["g", "g, 0, True", "d"],
     ),
-    *_lines("tf.abs(c) | tf.pow(g, f) | tf.multiply(c, c) | tf.range(0.1, 1, 0.1) | tf.math.log(f)"),
+    *_lines(
+        "tf.abs(c) | tf.pow(g, f) | tf.multiply(c, c) | tf.range(0.1, 1, 0.1) | tf.math.log(f)"
+    ),
 ]
 
 _NUMBERS = [" 1 ", "+1", "-0", "1.", "-.5e1", "1e999", "-Infinity", "NaN", "1_0", "", ".", "1f"]
 _NUMBERS += ["0.1234567890123456789", "2147483648", "-2147483648", "9223372036854775808", "- 1"]
 _PATTERNS = [
     *(r"[[:punct:]]", r"[^\w\s]", r"\s+", r"\W", r"[\D]", r"\bs", r"x*", r"e$", r"(?m)e$", "."),
-    *(r"(?i)É", r"[]a-c[]", r"\Q.\E", r"\x{e9}", r"e\n\z", r"a{,2}", r"[a&&b~~]", r"[+--]", "|s", r"[\x61-\x63-]", "(", "["),
+    *(
+        r"(?i)É",
+        r"[]a-c[]",
+        r"\Q.\E",
+        r"\x{e9}",
+        r"e\n\z",
+        r"a{,2}",
+        r"[a&&b~~]",
+        r"[+--]",
+        "|s",
+        r"[\x61-\x63-]",
+        "(",
+        "[",
+    ),
 ]
 STRINGS = [
     *_each("tf.strings.to_number({!r}, tf.{})", _NUMBERS, ["float32", "int32"]),
@@ -164,7 +187,8 @@ STRINGS = [
         _PATTERNS,
     ),
     *_lines(r"""
-    tf.strings.to_number([['1', '2.5']]) | tf.strings.to_number(1) | tf.strings.to_number('1', 'int8')
+    tf.strings.to_number([['1', '2.5']]) | tf.strings.to_number(1)
+    tf.strings.to_number('1', 'int8')
     tf.strings.split(' a  b\tc\n') | tf.strings.split('a,,b,', ',') | tf.strings.split('', ',')
     tf.strings.split('') | tf.strings.split('a b  c ', maxsplit=1) | tf.strings.split(' a b', '', 0)
     tf.strings.split('a--b--c', '--', 1) | tf.strings.split(['a b', '', 'c']) | tf.strings.split(1)
@@ -173,7 +197,8 @@ STRINGS = [
     tf.strings.join(['a', 'b']) | tf.strings.join(['[', words, ']'], separator=' ')
     tf.strings.join([['a'], ['b', 'c']]) | tf.strings.join(['a', 1])
     tf.strings.join(tf.strings.split('a b'), '-')
-    tf.strings.regex_replace(words, '(b)|(c)', r'\2\\\1') | tf.strings.regex_replace('aa', 'a', '', False)
+    tf.strings.regex_replace(words, '(b)|(c)', r'\2\\\1')
+    tf.strings.regex_replace('aa', 'a', '', False)
     tf.strings.regex_replace('ab', '(?P<x>a)(?<y>b)', r'\2\1')
     tf.strings.regex_replace(punctuation + 'a', '[%s]' % re.escape(punctuation), '')
     tf.strings.regex_replace(b'a\xffb', '[ab]', '.')
@@ -185,7 +210,19 @@ STRINGS = [
     """),
 ]
 
-_LINES = ["1,a", "", "1,", ",", '"1",""', '1,"a""b"', '1,"a"b', '1,a"b', '1,"a', "1,a\r", '1,"a\nb"']
+_LINES = [
+    "1,a",
+    "",
+    "1,",
+    ",",
+    '"1",""',
+    '1,"a""b"',
+    '1,"a"b',
+    '1,a"b',
+    '1,"a',
+    "1,a\r",
+    '1,"a\nb"',
+]
 _LINES += [" 1, a", '1,"a",', "1", "1.5,a", '1,"a,"""', "1,é"]
 _TENSORS = ["f", "d", "i", "u", "b", "c", "words", "'a'", "2**40", "f[:0]", "np.float16([1, 2])"]
 _STEPS = "tf.io.parse_single_sequence_example(sequence, {}, {{{}}})"
@@ -213,10 +250,12 @@ RECORDS = [
     ),
     *_lines(r"""
     tf.io.decode_csv(['1,2,3,x', ',,,'], [[0.5], np.int64(4), tf.constant([1], tf.float64), ['']])
-    tf.io.decode_csv([['1'], ['2']], [[]]) | tf.io.decode_csv('1,', [[], []]) | tf.io.decode_csv('', [0])
+    tf.io.decode_csv([['1'], ['2']], [[]]) | tf.io.decode_csv('1,', [[], []])
+    tf.io.decode_csv('', [0])
     tf.io.decode_csv('1;"2', [0, ''], ';', False) | tf.io.decode_csv('1', [0], ',,')
     tf.io.decode_csv('1,?,x"', [0, 5], na_value='?', select_cols=[0, 1])
-    tf.io.decode_csv('a,"b,",3', [0], select_cols=[2]) | tf.io.decode_csv('1,2', [0], select_cols=[2])
+    tf.io.decode_csv('a,"b,",3', [0], select_cols=[2])
+    tf.io.decode_csv('1,2', [0], select_cols=[2])
     tf.io.decode_csv('1,2', [0, 0], select_cols=[1, 0]) | tf.io.decode_csv('1', [True])
     tf.io.decode_csv('1', [[1, 2]]) | tf.io.decode_csv(',', [tf.constant([], tf.string), 0])
     tf.io.decode_csv(tf.constant([], tf.string), [0]) | tf.io.decode_csv('1', [tf.int32])
@@ -226,8 +265,10 @@ RECORDS = [
     tf.io.decode_raw([b'abcdef', b'gh'], tf.int16, fixed_length=4) | tf.io.decode_raw(1, tf.uint8)
     tf.io.decode_raw(b'ab', tf.int16, fixed_length=3) | tf.io.read_file('/no/such/file')
     tf.io.parse_single_sequence_example(sequence[:-3], None, {'xy': tf.io.VarLenFeature(tf.int64)})
-    tf.audio.decode_wav(stereo) | tf.audio.decode_wav(stereo, 1, 3) | tf.audio.decode_wav(stereo, 3, 7)
-    tf.audio.decode_wav(stereo).sample_rate | tf.audio.decode_wav(stereo[:-1]) | tf.audio.decode_wav('')
+    tf.audio.decode_wav(stereo) | tf.audio.decode_wav(stereo, 1, 3)
+    tf.audio.decode_wav(stereo, 3, 7)
+    tf.audio.decode_wav(stereo).sample_rate | tf.audio.decode_wav(stereo[:-1])
+    tf.audio.decode_wav('')
     tf.audio.decode_wav(wav([1, 2], width=4)) | tf.audio.decode_wav(stereo, desired_samples=-2)
     tf.audio.decode_wav(stereo[:36] + b'LIST\2\0\0\0ab' + stereo[36:])
     tf.py_function(lambda x, y: (x + y, 'a'), [1, 2], [tf.int32, tf.string])
@@ -240,7 +281,8 @@ RECORDS = [
 SIGNALS = _lines("""
     tf.signal.stft(sound, 16, 12) | tf.signal.stft(sound, 7, 16) | tf.signal.stft(sound[:3], 4, 2)
     tf.signal.stft(sound, 6, 15, pad_end=True) | tf.signal.stft(sound, 8, 20, 4, None)
-    tf.signal.stft(sound.reshape(2, 20), 5, 9, 9) | tf.signal.stft(d, 2, 1) | tf.signal.stft(j, 2, 1)
+    tf.signal.stft(sound.reshape(2, 20), 5, 9, 9) | tf.signal.stft(d, 2, 1)
+    tf.signal.stft(j, 2, 1)
     tf.signal.stft(sound[:9], 4, 4, window_fn=lambda n, dtype: tf.range(n, dtype=dtype))
     tf.signal.stft(sound, 4, 0) | tf.signal.hann_window(1) | tf.signal.hann_window(5)
     tf.signal.hann_window(6) | tf.signal.hann_window(6, False, tf.float64)
@@ -275,10 +317,12 @@ IMAGES = [
     *_each("tf.image.adjust_brightness({}, {})", ["image", "images", "d"], [0.3, -0.25]),
     *_lines("""
     tf.image.resize(image, [4, 4], preserve_aspect_ratio=True) | tf.image.resize(f, [2, 2])
-    tf.image.resize(image, [0, 2]) | tf.image.resize(image, [2]) | tf.image.resize(image, [2.0, 2.0])
+    tf.image.resize(image, [0, 2]) | tf.image.resize(image, [2])
+    tf.image.resize(image, [2.0, 2.0])
     tf.image.resize(image, [2, 2], 'cubic') | tf.image.resize(image[:0], [2, 2])
     tf.image.resize(image, tf.shape(image)[:2] * 2, tf.image.ResizeMethod.NEAREST_NEIGHBOR)
-    tf.image.resize(image[..., :1] * 0 + 255, [13, 3]) | tf.image.convert_image_dtype(images, tf.uint8)
+    tf.image.resize(image[..., :1] * 0 + 255, [13, 3])
+    tf.image.convert_image_dtype(images, tf.uint8)
     tf.image.random_crop(image, [5, 7, 3]) | tf.image.random_crop(image, [6, 7, 3])
     tf.image.random_crop(image, [2, 2]) | tf.image.random_brightness(images, 0.0)
     tf.image.random_brightness(image, -1) | tf.image.random_contrast(image, 1, 1)
@@ -299,7 +343,7 @@ RESAMPLED = [
     *_each("tf.image.adjust_contrast({}, 1.7)", ["images", "image[:2] / np.float32(9)", "f"]),
 ]
 
-# Here TensorFlow refuses, makes the image all but transparent, or rounds later. See `test_images.py`.
+# Here TensorFlow refuses, makes the image all but transparent, or rounds later.
 _DIFFERENT = {("alpha.webp", 3), ("color.webp", 4), ("grey.bmp", 1), ("color-16.png", 1)}
 _DIFFERENT |= {("bits.png", 4), ("grey-2.png", 4), ("palette.png", 4)}
 DECODED = [
@@ -336,7 +380,14 @@ DECODED = [
     ),
     *_each(
         "tf.io.decode_and_crop_jpeg(files['full.jpg'], {})",
-        ["[2, 3, 5, 11]", "[0, 0, 9, 17], 1", "[0, 0, 10, 1]", "[-1, 0, 1, 1]", "[0, 0, 0, 1]", "[1]"],
+        [
+            "[2, 3, 5, 11]",
+            "[0, 0, 9, 17], 1",
+            "[0, 0, 10, 1]",
+            "[-1, 0, 1, 1]",
+            "[0, 0, 0, 1]",
+            "[1]",
+        ],
     ),
     *_lines(r"""
     tf.io.decode_image(files['moving.gif'], expand_animations=False) | tf.io.decode_jpeg(['a', 'b'])

@@ -36,12 +36,18 @@ def write_data(folder):
     write("masks/1.png", images["bits.png"])
     write("good.txt", "A FINE film.<br />Loved it!\n\nFine, fine\nTrès good\n".encode())
     write("bad.txt", b"Dull... so dull\nNot a film I loved\nbad\n")
-    rows = [b'%d,%.2f,"%s",%d' % (n, rng.normal(), [b"a,b", b"", b"c"][n % 3], n % 2) for n in range(9)]
+    rows = [
+        b'%d,%.2f,"%s",%d' % (n, rng.normal(), [b"a,b", b"", b"c"][n % 3], n % 2) for n in range(9)
+    ]
     write("heart.csv", b"\n".join([b"age,level,kind,target", *rows, b",,c,1"]))
     write("digits.bin", rng.integers(10, size=(6, 1 + 3 * 4 * 4), dtype=np.uint8).tobytes())
     with records.TFRecordWriter(folder / "train.tfrecord") as writer:
         for number in range(6):
-            example = {"image": images[names[number % 2]], "label": number + 1, "kind": "ab"[number % 2]}
+            example = {
+                "image": images[names[number % 2]],
+                "label": number + 1,
+                "kind": "ab"[number % 2],
+            }
             writer.write(records.serialize_example(example))
 
 
@@ -67,14 +73,18 @@ def flowers_by_keras(tf, folder):
     load = functools.partial(
         tf.keras.utils.image_dataset_from_directory, f"{folder}/flowers", verbose=False
     )
-    train, held = load(validation_split=0.25, subset="both", seed=123, image_size=(4, 4), batch_size=4)
+    train, held = load(
+        validation_split=0.25, subset="both", seed=123, image_size=(4, 4), batch_size=4
+    )
     assert train.class_names == CLASSES and len(held.file_paths) == 3
     options = {"image_size": (3, 5), "batch_size": None, "seed": 1}
     return (
         train.map(lambda x, y: (x / 255.0, y)),
         held,
         load(label_mode="categorical", crop_to_aspect_ratio=True, **options).take(5),
-        load(label_mode="binary", class_names=["rose", "daisy"], pad_to_aspect_ratio=True, **options),
+        load(
+            label_mode="binary", class_names=["rose", "daisy"], pad_to_aspect_ratio=True, **options
+        ),
         load(labels=None, color_mode="grayscale", interpolation="nearest", **options).take(3),
         load(labels=[5, 7] * 6, shuffle=False, data_format="channels_first", image_size=2),
     )
@@ -145,9 +155,15 @@ def speech_commands(tf, folder):
         audio, rate = tf.audio.decode_wav(contents=tf.io.read_file(path))
         waveform = tf.squeeze(audio, axis=-1)[:400]
         silence = tf.zeros([400] - tf.shape(waveform), dtype=tf.float32)
-        spectrum = tf.signal.stft(tf.concat([waveform, silence], 0), frame_length=63, frame_step=128)
+        spectrum = tf.signal.stft(
+            tf.concat([waveform, silence], 0), frame_length=63, frame_step=128
+        )
         label = tf.strings.split(input=path, sep=os.path.sep)[-2]
-        return tf.math.log(tf.abs(spectrum) + 1.0)[..., tf.newaxis], tf.argmax(label == commands), rate
+        return (
+            tf.math.log(tf.abs(spectrum) + 1.0)[..., tf.newaxis],
+            tf.argmax(label == commands),
+            rate,
+        )
 
     paths = sorted(map(str, pathlib.Path(folder).glob("speech/*/*")))
     return tf.data.Dataset.from_tensor_slices(paths).map(load, tf.data.AUTOTUNE).batch(8)
@@ -199,12 +215,17 @@ def heart_table(tf, folder):
         return features, features.pop("target")
 
     def pack(features, label):
-        numbers = [tf.cast(features["age"], tf.float32) / 100, tf.clip_by_value(features["level"], -1, 1)]
+        numbers = [
+            tf.cast(features["age"], tf.float32) / 100,
+            tf.clip_by_value(features["level"], -1, 1),
+        ]
         numbers.append(tf.where(features["kind"] == "unknown", 1.0, 0.0))
         return tf.stack(numbers, axis=1), label, tf.gather([0.3, 0.7], label)
 
     lines = tf.data.TextLineDataset(f"{folder}/heart.csv").skip(1)
-    in_memory = tf.data.Dataset.from_tensor_slices(({"x": [1.5, 2], "y": [[1, 2], [3, 4]]}, ["a", "b"]))
+    in_memory = tf.data.Dataset.from_tensor_slices(
+        ({"x": [1.5, 2], "y": [[1, 2], [3, 4]]}, ["a", "b"])
+    )
     total = lines.map(parse).reduce(0, lambda count, row: count + row[1])
     return lines.map(parse).batch(4).map(pack), lines.batch(6).map(parse), in_memory, [total]
 
@@ -216,12 +237,16 @@ def sequences(tf, folder):
 
     signature = tf.TensorSpec([None], tf.int32), tf.TensorSpec((), tf.string)
     rows = tf.data.Dataset.from_generator(generate, args=[5, "ab"], output_signature=signature)
-    stored = rows.map(lambda ids, text: tf.io.serialize_tensor(tf.pad(ids, [[1, 1]], constant_values=9)))
+    stored = rows.map(
+        lambda ids, text: tf.io.serialize_tensor(tf.pad(ids, [[1, 1]], constant_values=9))
+    )
     lists = {"xy": tf.io.FixedLenSequenceFeature([2], tf.int64)}
     examples = tf.data.Dataset.from_tensors(op_cases.SEQUENCE_EXAMPLE)
     return (
         rows.map(lambda ids, text: [text + "!", tf.reduce_sum(ids), 0.5, [1, 2]]).enumerate(),
-        stored.map(lambda record: tf.ensure_shape(tf.io.parse_tensor(record, tf.int32), [None])).padded_batch(3),
+        stored.map(
+            lambda record: tf.ensure_shape(tf.io.parse_tensor(record, tf.int32), [None])
+        ).padded_batch(3),
         examples.map(lambda record: tf.io.parse_single_sequence_example(record, None, lists)[1]),
         tf.data.Dataset.range(6).scan(0.0, lambda total, x: (total + 0.5, (x * 2, total))).batch(4),
         tf.data.Dataset.range(6).group_by_window(lambda x: x % 2, lambda _, rows: rows.batch(3), 3),

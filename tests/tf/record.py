@@ -1,4 +1,4 @@
-"""Records what TensorFlow gives for `op_cases.py` and `programs.py`: `python tests/tf/record.py`."""
+"""Records TensorFlow's results for `op_cases.py` and `programs.py`: `python tests/tf/record.py`."""
 
 import functools
 import inspect

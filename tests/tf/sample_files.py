@@ -49,7 +49,9 @@ def photo(rng, height, width):
     """Smooth shapes with some grain."""
     y, x = np.mgrid[:height, :width]
     waves = [np.sin(x / rng.uniform(2, 9) + y / rng.uniform(2, 9)) for _ in range(3)]
-    return (np.stack(waves, -1) * 110 + 118 + rng.integers(20, size=(height, width, 3))).astype("u1")
+    return (np.stack(waves, -1) * 110 + 118 + rng.integers(20, size=(height, width, 3))).astype(
+        "u1"
+    )
 
 
 def write_images():

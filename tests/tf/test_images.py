@@ -1,4 +1,4 @@
-"""Images beyond what is recorded from TensorFlow: damage, limits, and where we differ on purpose."""
+"""Images beyond TensorFlow's recordings: damage, limits, and where we differ on purpose."""
 
 import io
 import pickle
@@ -50,7 +50,10 @@ def test_a_harmless_complaint_does_not_hide_a_cut():
     content = jpeg()
     at = content.index(b"\xff\xda")
     odd = content[:at] + b"\0\0" + content[at:]
-    assert np.array_equal(tf.io.decode_jpeg(odd), tf.io.decode_jpeg(content))
+    for each in (odd, content[:11] + b"\0" + content[12:]):  # The second is of JFIF 0.
+        whole = tf.io.decode_jpeg(content)
+        assert np.array_equal(tf.io.decode_jpeg(each), whole)
+        assert np.array_equal(tf.io.decode_and_crop_jpeg(each, [0, 0, 9, 40]), whole[:9])
     with refuses("the JPEG is damaged"):
         tf.io.decode_jpeg(odd[:-200])
 
@@ -118,7 +121,12 @@ def test_each_image_of_a_batch_is_flipped_by_itself_and_crops_reach_every_place(
     for flip, other in ((tf.image.random_flip_left_right, 1), (tf.image.random_flip_up_down, 2)):
         corners = flip(batch)[:, 0, 0, 0]
         assert set(corners) == {0, other} and 50 < np.count_nonzero(corners) < 150
-    assert {int(tf.image.random_crop(batch[0], [1, 1, 1]).item()) for _ in range(200)} == {0, 1, 2, 3}
+    assert {int(tf.image.random_crop(batch[0], [1, 1, 1]).item()) for _ in range(200)} == {
+        0,
+        1,
+        2,
+        3,
+    }
     shifts = [tf.image.random_brightness([[[0.5]]], 0.25).item() for _ in range(200)]
     assert 0.25 <= min(shifts) < 0.35 and 0.65 < max(shifts) <= 0.75
     gains = [np.ptp(tf.image.random_contrast([[[0.0], [1.0]]], 1, 2)) for _ in range(200)]

@@ -17,6 +17,11 @@ NAMES = record.our_names()
 DOCUMENTED = [name for name in NAMES if inspect.isroutine(record.find(tf, name))]
 
 
+def described_in(text):
+    entries = text.partition("Parameters\n----------\n")[2].partition("\n\n")[0]
+    return set(re.findall(r"\w+", " ".join(re.findall(r"^\S[^:\n]*", entries, re.MULTILINE))))
+
+
 def test_nothing_else_imports_it_and_it_loads_no_codec_or_framework():
     run_script("""
         import sys, cachecore.data
@@ -30,6 +35,10 @@ def test_every_op_has_a_docstring_whose_examples_run_and_pickles_by_name():
     for name in [*DOCUMENTED, "tf.data.Dataset"]:
         value, report = record.find(tf, name), []
         assert inspect.getdoc(value) and pickle.loads(pickle.dumps(value)) is value, name
+        if name in DOCUMENTED:
+            assert set(inspect.signature(value).parameters) <= described_in(
+                inspect.getdoc(value)
+            ), name
         scope = {"tf": tf, "np": np}
         examples = doctest.DocTestParser().get_doctest(inspect.getdoc(value), scope, name, None, 0)
         doctest.DocTestRunner(verbose=False).run(examples, out=report.append)

@@ -1,6 +1,7 @@
 """What `tf.data.Dataset` adds to a Dataset: conversions, text, and draws for each element."""
 
 import collections
+import copy
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +85,39 @@ def test_text_is_otherwise_bytes():
         text + 1
 
 
+def test_numpy_takes_text_for_text():
+    digits = list(Dataset.from_tensor_slices(["12", "3", "12"]))
+    assert np.array(digits).tolist() == [b"12", b"3", b"12"] and len(np.unique(digits)) == 2
+
+
+def test_text_keeps_the_zeros_at_its_end(tmp_path):
+    texts, plain = list(Dataset.from_tensor_slices(["a\0", "a"])), [b"a\0", b"a"]
+    text = texts[0]
+    copies = copy.copy(text), copy.deepcopy(text), pickle.loads(pickle.dumps(text)), text.item()
+    assert list(map(bytes, [*copies, text[:], text + "", tf.constant([text])[0]])) == [b"a\0"] * 7
+    assert f"{text}" == str(text) == repr(b"a\0") and text != "a" and text[1] == 0
+    with tf.io.TFRecordWriter(tmp_path / "records") as writer:
+        writer.write(text)
+        writer.write(tf.io.serialize_example({"x": text, "y": texts}))
+    record, example = tf.data.TFRecordDataset(tmp_path / "records")
+    parsed = tf.io.parse_single_example(
+        example, dict.fromkeys("xy", tf.io.VarLenFeature(tf.string))
+    )
+    assert [record, *parsed["x"], *parsed["y"]] == [b"a\0", b"a\0", *plain]
+
+    # These sources hand it to the stages as it is.
+    for at, rows in enumerate(
+        [Dataset.from_iterable(texts), Dataset.from_generator(texts.copy, bytes)]
+    ):
+        cached = rows.cache(tmp_path / str(at))
+        assert list(cached) == list(cached) == list(rows.unique()) == plain
+        assert rows.batch(2).get_single_element().tolist() == plain
+        iterator, resumed = (iter(rows.repeat(2).shuffle(4, seed=0)) for _ in range(2))
+        next(iterator)
+        resumed.load_state_dict(json.loads(json.dumps(iterator.state_dict())))
+        assert list(resumed) == list(iterator)
+
+
 def test_structures_keep_their_types_and_a_list_from_a_function_is_a_tuple():
     rows = Dataset.from_tensors(collections.OrderedDict(pair=Pair("a", 1), ids=[1, 2]))
     row, one = rows.map(lambda row: [row, (1.5,)]).get_single_element()
@@ -94,7 +128,9 @@ def test_structures_keep_their_types_and_a_list_from_a_function_is_a_tuple():
 
 def test_stages_that_count_give_int64_and_other_objects_pass():
     marker = object()
-    number, (index, same) = next(iter(Dataset.zip(Dataset.range(1), Dataset.from_iterable([marker]).enumerate())))
+    number, (index, same) = next(
+        iter(Dataset.zip(Dataset.range(1), Dataset.from_iterable([marker]).enumerate()))
+    )
     assert number.dtype == index.dtype == tf.int64 and same is marker
     assert Dataset.from_iterable([0.1]).map(lambda x: x).get_single_element() == 0.1
 
@@ -119,7 +155,9 @@ def test_rows_of_a_batch_stay_apart_even_if_they_are_equally_long():
 
 
 def test_an_error_keeps_its_type_and_tells_its_stage():
-    iterator = iter(Dataset.from_tensor_slices(["1", "x", "3"]).map(tf.strings.to_number, name="parse"))
+    iterator = iter(
+        Dataset.from_tensor_slices(["1", "x", "3"]).map(tf.strings.to_number, name="parse")
+    )
     assert iterator.get_next() == 1
     with pytest.raises(errors.InvalidArgumentError, match="to_number: 'x' is no float32") as caught:
         next(iterator)
@@ -133,7 +171,11 @@ def test_an_error_keeps_its_type_and_tells_its_stage():
 
 @pytest.mark.parametrize(
     ("function", "error"),
-    [(lambda x: tf.cond(x), AttributeError), (lambda x: tf.cast(x, tf.string), errors.UnimplementedError)],
+    [
+        (lambda x: tf.cond(x), AttributeError),
+        (lambda x: tf.reshape(x, size=[1]), TypeError),
+        (lambda x: tf.cast(x, tf.string), errors.UnimplementedError),
+    ],
 )
 def test_ignore_errors_does_not_hide_what_is_lacking(function, error):
     with pytest.raises(error):
@@ -142,9 +184,13 @@ def test_ignore_errors_does_not_hide_what_is_lacking(function, error):
 
 DRAWING = {
     "map": lambda rows, calls: rows.map(noise, calls),
-    "map_and_batch": lambda rows, calls: rows.map_and_batch(noise, 3, num_parallel_calls=calls).unbatch(),
+    "map_and_batch": lambda rows, calls: rows.map_and_batch(
+        noise, 3, num_parallel_calls=calls
+    ).unbatch(),
     "filter": lambda rows, calls: rows.repeat(4).filter(lambda _: noise() < 0.5).map(noise, calls),
-    "flat_map": lambda rows, calls: rows.flat_map(lambda _: Dataset.from_tensors(noise()).repeat(1)),
+    "flat_map": lambda rows, calls: rows.flat_map(
+        lambda _: Dataset.from_tensors(noise()).repeat(1)
+    ),
     "interleave": lambda rows, calls: rows.take(10).interleave(
         lambda _: Dataset.range(3).map(noise), 2, num_parallel_calls=calls
     ),
@@ -176,10 +222,10 @@ def test_draws_differ_by_element_and_epoch_and_repeat_and_resume(stage):
 def test_draws_are_the_same_on_an_executor_and_in_a_pickle():
     tf.random.set_seed(0)
     dataset = Dataset.range(9).map(noise)
-    copy = pickle.loads(pickle.dumps(dataset))
+    twin = pickle.loads(pickle.dumps(dataset))
     tf.random.set_seed(0)
     with ThreadPoolExecutor(2) as pool:
-        assert list(Dataset.range(9).map(noise, executor=pool)) == list(dataset) == list(copy)
+        assert list(Dataset.range(9).map(noise, executor=pool)) == list(dataset) == list(twin)
 
 
 def test_a_state_with_text_in_a_buffer_is_plain_json():
@@ -264,7 +310,7 @@ def test_wrapped_functions_are_decorators_too_and_keep_their_errors():
     with pytest.raises(errors.InvalidArgumentError, match=r"tf\.py_function: func gave 1 results"):
         tf.py_function(lambda: 1, [], [tf.int32, tf.int32])
     with pytest.raises(TypeError, match="needs Tout"):
-        tf.py_function(abs, [1])
+        tf.py_function(abs)
     with pytest.raises(TypeError, match="no option 'jit'"):
         tf.function(jit=True)
 
@@ -274,3 +320,11 @@ def test_torch_workers_give_the_same_draws():
     dataset = Dataset.range(12).map(noise).batch(2)
     loader = torch.utils.data.DataLoader(dataset.as_torch(), None, num_workers=2)
     assert [it.tolist() for it in loader] == [it.tolist() for it in dataset.make_iterator(epoch=0)]
+
+
+def test_a_data_frame_is_a_source_and_an_argument():
+    frame = pytest.importorskip("pandas").DataFrame({"kind": ["a", "b"], "age": [3, 4], "x": 0.5})
+    rows = Dataset.from_tensor_slices(dict(frame)).filter(lambda row: row["kind"] == "b")
+    assert [(row["kind"], row["age"].dtype) for row in rows] == [(b"b", tf.int64)]
+    assert tf.convert_to_tensor(frame[["age", "x"]]).tolist() == [[3, 0.5], [4, 0.5]]
+    assert tf.strings.join([frame["kind"], "!"]).tolist() == [b"a!", b"b!"]

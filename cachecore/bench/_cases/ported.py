@@ -92,7 +92,9 @@ def _is_as_bright(ours: Any, theirs: Any) -> bool:
 def _table(folder: str) -> list[str]:
     rng = np.random.default_rng(0)
     return [
-        "{},{:.2f},{:.4f},{:.1f},{},city {},{}".format(n, *rng.normal(50, 20, 3), n % 90, n % 7, label)
+        "{},{:.2f},{:.4f},{:.1f},{},city {},{}".format(
+            n, *rng.normal(50, 20, 3), n % 90, n % 7, label
+        )
         for n, label in enumerate(rng.choice(['"yes, twice"', "no", ""], 1000))
     ]
 
@@ -173,7 +175,9 @@ def _measure(program: _Program, settings: Settings) -> list[Row]:
             [(given, last)] = deque(enumerate(dataset.as_numpy_iterator(), 1), maxlen=1)
             elapsed = time.perf_counter_ns() - began
             expected[:] = expected or [last]
-            require(given == batches and program.is_same(expected[0], last), name, "gave wrong elements")
+            require(
+                given == batches and program.is_same(expected[0], last), name, "gave wrong elements"
+            )
             return elapsed, count
 
         return run

@@ -13,8 +13,8 @@ from cachecore.data._elements.arrays import Array
 from cachecore.data._files.paths import as_path, as_status, is_url
 from cachecore.errors import InvalidArgumentError
 from cachecore.tf import image, io
-from cachecore.tf._arrays import one_hot
 from cachecore.tf._dataset import Dataset
+from cachecore.tf._making import one_hot
 from cachecore.tf._ops import ops_of, unsupported
 from cachecore.tf._resizing import check_method
 from cachecore.tf._tensors import FLOAT32, integers, objects, tensor
@@ -22,8 +22,6 @@ from cachecore.tf.keras import _order
 
 _SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png")
 _CHANNELS = {"grayscale": 1, "rgb": 3, "rgba": 4}
-_SUBSETS = {None: [None], "training": ["training"], "validation": ["validation"]}
-_SUBSETS["both"] = ["training", "validation"]
 
 
 def _check_choice(value: Any, argument: str, *choices: Any) -> None:
@@ -96,7 +94,7 @@ def image_dataset_from_directory(
     _order.check_format(format)
     _check_choice(label_mode, "label_mode", "int", "categorical", "binary", None)
     _check_choice(color_mode, "color_mode", *_CHANNELS)
-    _check_choice(subset, "subset", *_SUBSETS)
+    _check_choice(subset, "subset", None, "training", "validation", "both")
     if data_format is None:
         keras = sys.modules.get("keras")
         data_format = keras.config.image_data_format() if keras else "channels_last"
@@ -124,7 +122,7 @@ def image_dataset_from_directory(
     order = _order.first_order(len(paths), shuffle, seed)
     cut = len(order) - int((validation_split or 0) * len(order))
     datasets = []
-    for side in _SUBSETS[subset]:
+    for side in ("training", "validation") if subset == "both" else (subset,):
         chosen = order[cut:] if side == "validation" else order[:cut]
         if not len(chosen):
             purpose = f" for {side}" if side else ""
@@ -204,7 +202,13 @@ def _with_one_hot(classes: int, path: bytes, label: Any) -> tuple[bytes, Any]:
 
 
 def _load(
-    channels: int, size: list[int], method: str, fit: str, data_format: str, path: bytes, *label: Any
+    channels: int,
+    size: list[int],
+    method: str,
+    fit: str,
+    data_format: str,
+    path: bytes,
+    *label: Any,
 ) -> Any:
     try:
         pixels = io.decode_image(io.read_file(path), channels, expand_animations=False)
@@ -216,7 +220,9 @@ def _load(
     else:
         if fit == "crop":
             kept = max(columns * height // width, 1), max(rows * width // height, 1)
-            pixels = image.resize_with_crop_or_pad(pixels, min(kept[0], rows), min(kept[1], columns))
+            pixels = image.resize_with_crop_or_pad(
+                pixels, min(kept[0], rows), min(kept[1], columns)
+            )
         pixels = image.resize(pixels, size, method)
     if data_format == "channels_first":
         pixels = pixels.transpose(2, 0, 1).copy()

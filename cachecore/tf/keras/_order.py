@@ -21,7 +21,11 @@ def checked_batch_size(batch_size: int | None) -> int | None:
 
 def first_order(count: int, shuffle: bool, seed: int | None) -> Array:
     """With a seed it is Keras's. Without, it is left to `in_passes`, whose seeds a state holds."""
-    return np.random.RandomState(seed).permutation(count) if shuffle and seed is not None else np.arange(count)
+    return (
+        np.random.RandomState(seed).permutation(count)
+        if shuffle and seed is not None
+        else np.arange(count)
+    )
 
 
 def in_passes(rows: Any, batch_size: int | None, seed: int | None) -> data.Dataset:
