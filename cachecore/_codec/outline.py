@@ -58,8 +58,7 @@ class Encoder(ABC):
             return {kind.__name__: [self.encode(item) for item in value]}
         if kind is dict:  # as pairs, which keep their order and the types of their keys
             return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
-        # An array would drop the zeros at its end.
-        if kind is np.str_ or isinstance(value, np.bytes_):
+        if kind is np.str_ or kind is np.bytes_:  # An array would drop the zeros at its end.
             return {"character": self.encode("".join(value) if kind is np.str_ else b"%b" % value)}
         if kind is np.ndarray or kind is np.memmap or isinstance(value, np.generic):
             return self._encode_array(value)

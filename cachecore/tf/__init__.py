@@ -85,7 +85,7 @@ string = _np.dtype(object)
 __version__ = "2.22.0+cachecore"  # the TensorFlow whose results these ops give
 
 newaxis = None
-Tensor: _typing.TypeAlias = _np.ndarray | _np.generic
+Tensor: _typing.TypeAlias = _np.ndarray | _np.generic | bytes
 
 __all__ = [
     "Tensor", "TensorSpec", "abs", "add", "argmax", "argmin", "audio", "bool", "cast",

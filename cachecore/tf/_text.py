@@ -11,8 +11,8 @@ class Text(np.bytes_):  # type: ignore[misc]
     Stages hold plain `bytes`, which they copy, compare and save far more cheaply. Text is made
     only as a value is handed to the program.
 
-    The base is NumPy's, since `np.array` reads any other subclass of `bytes` as a number. But none
-    of that base's methods may drop the zeros at the end.
+    The base is NumPy's, since `np.array` reads any other subclass of `bytes` as a number. NumPy and
+    TensorFlow drop the zeros at the end of that type, so bytes that end in one are never made Text.
     """
 
     __slots__ = ()
@@ -30,19 +30,12 @@ class Text(np.bytes_):  # type: ignore[misc]
         return format(repr(self), spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Text, (self.item(),)
+        return Text, (bytes(self),)
 
-    def __copy__(self) -> "Text":
+    def __deepcopy__(self, memo: Any = None) -> "Text":
         return self
 
-    def __deepcopy__(self, memo: Any) -> "Text":
-        return self
-
-    def item(self, *index: Any) -> bytes:
-        return b"".join([self, b""])
-
-    def tolist(self) -> bytes:
-        return self.item()
+    __copy__ = __deepcopy__
 
     def __eq__(self, other: object) -> Any:
         if isinstance(other, str):
@@ -78,4 +71,5 @@ def decoded(text: bytes) -> str:
 def _joined(*parts: Any) -> Any:
     if any(isinstance(part, np.ndarray) for part in parts):
         return np.frompyfunc(_joined, 2, 1)(*(np.asarray(part, object) for part in parts))
-    return Text(b"".join(encoded(part) if isinstance(part, str) else part for part in parts))
+    joined = b"".join(encoded(part) if isinstance(part, str) else part for part in parts)
+    return joined if joined.endswith(b"\0") else Text(joined)

@@ -30,6 +30,11 @@ cdef inline int put_object(cnp.ndarray array, Py_ssize_t index, item) except -1:
     return 0
 
 
+cdef inline object as_text(bytes content):
+    cdef Span span = span_of(content)
+    return content if span.at < span.end and span.end[-1] == 0 else TEXT(content)
+
+
 cdef object converted_items(array, Conversion convert, dataset_class, int depth):
     cdef cnp.ndarray result = array.astype(object, order="C")
     cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(result)
@@ -69,7 +74,7 @@ cdef object for_program(value, dataset_class, int depth):
     cdef int64_t integer
     cdef double number
     if type(value) is bytes:
-        return TEXT(value)
+        return as_text(value)
     if type(value) is int:
         integer = PyLong_AsLongLongAndOverflow(value, &overflow)
         return value if overflow else PyArray_Scalar(&integer, INT64_DTYPE, NULL)
@@ -79,9 +84,9 @@ cdef object for_program(value, dataset_class, int depth):
     if type(value) is bool:
         return NUMPY_BOOL(value)
     if isinstance(value, bytes):
-        return value if type(value) is TEXT else TEXT(bytes_of(span_of(<bytes>value)))
+        return value if type(value) is TEXT else as_text(bytes_of(span_of(<bytes>value)))
     if isinstance(value, str):
-        return TEXT(encoded(value))
+        return as_text(encoded(value))
     if cnp.PyArray_CheckExact(value):
         if cnp.PyArray_NDIM(value) == 0 and depth <= MAX_NESTING:
             return for_program(value[()], dataset_class, depth + 1)

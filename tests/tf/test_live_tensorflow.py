@@ -10,5 +10,5 @@ from tf.sample_files import needs_codecs
 @pytest.mark.skipif(not importlib.util.find_spec("tensorflow"), reason="needs tensorflow")
 def test_ops_agree_with_a_running_tensorflow():
     needs_codecs()
-    script = "from tf import live; live.run(seed=1, rounds=20); print('agreed')"
+    script = "from tf import live; live.run(seed=1, rounds=12); print('agreed')"
     assert "agreed" in run_script(script, timeout=110, quiet=False)

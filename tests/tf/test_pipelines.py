@@ -80,7 +80,8 @@ def test_text_is_otherwise_bytes():
     assert text != 1 and text != None and not text != b"cat"  # noqa: E711, SIM202
     assert np.str_("cat") == text and text in np.array(["dog", "cat"]) and text in ("cat",)
     assert (text == np.array([["cat", None]], object)).tolist() == [[True, False]]
-    assert pickle.loads(pickle.dumps(text)) == "cat" and isinstance(text, tf.Tensor)
+    assert pickle.loads(pickle.dumps(text)) == copy.copy(text) == copy.deepcopy(text) == "cat"
+    assert f"{text}" == str(text) == "b'cat'" and isinstance(text, tf.Tensor)
     with pytest.raises(TypeError):
         text + 1
 
@@ -91,11 +92,9 @@ def test_numpy_takes_text_for_text():
 
 
 def test_text_keeps_the_zeros_at_its_end(tmp_path):
-    texts, plain = list(Dataset.from_tensor_slices(["a\0", "a"])), [b"a\0", b"a"]
+    texts, plain = list(Dataset.from_tensor_slices(["a\0", "a", ""])), [b"a\0", b"a", b""]
     text = texts[0]
-    copies = copy.copy(text), copy.deepcopy(text), pickle.loads(pickle.dumps(text)), text.item()
-    assert list(map(bytes, [*copies, text[:], text + "", tf.constant([text])[0]])) == [b"a\0"] * 7
-    assert f"{text}" == str(text) == repr(b"a\0") and text != "a" and text[1] == 0
+    assert [type(text), type(texts[1] + "\0"), type(tf.constant([text])[0])] == [bytes] * 3
     with tf.io.TFRecordWriter(tmp_path / "records") as writer:
         writer.write(text)
         writer.write(tf.io.serialize_example({"x": text, "y": texts}))
@@ -111,7 +110,7 @@ def test_text_keeps_the_zeros_at_its_end(tmp_path):
     ):
         cached = rows.cache(tmp_path / str(at))
         assert list(cached) == list(cached) == list(rows.unique()) == plain
-        assert rows.batch(2).get_single_element().tolist() == plain
+        assert rows.batch(3).get_single_element().tolist() == plain
         iterator, resumed = (iter(rows.repeat(2).shuffle(4, seed=0)) for _ in range(2))
         next(iterator)
         resumed.load_state_dict(json.loads(json.dumps(iterator.state_dict())))

@@ -29,7 +29,7 @@ def equality_key(value: Any, depth: int = 0) -> Hashable:
         return value  # type: ignore[no-any-return]
     if kind is np.str_:
         return str.__str__(value)  # NumPy's own conversions drop trailing zeros
-    if kind is bytes or kind is bytearray or isinstance(value, np.bytes_):
+    if kind is bytes or kind is bytearray or kind is np.bytes_:
         return "bytes", b"".join([value])
     if kind is bool:
         return "bool", value
