@@ -52,7 +52,9 @@ def pattern(rng):
 def _csv(rng):
     line = csv_line(rng)
     fields = tf.io.decode_csv(line, ["", ""])
-    assert "\n" in line or fields == next(csv.reader([line], strict=True)), line
+    assert "\n" in line or [it.decode() for it in fields] == next(
+        csv.reader([line], strict=True)
+    ), line
     assert [column[1] for column in tf.io.decode_csv([",", line], ["", ""])] == fields
 
 
