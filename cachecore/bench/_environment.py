@@ -22,7 +22,7 @@ CACHE_PEERS = {
     "moka-py": "moka_py",
     "theine": "theine",
 }
-_OF_VALUES = ("pandas", "pillow", "joblib")
+_OF_VALUES = ("pandas", "pillow", "simplejpeg", "joblib")
 _OTHERS = ("async-lru", "numpy", "xxhash", "torch", "jax", "grain", "torchdata", "distributed")
 _OF_STORES = ("diskcache", "cashews", "dogpile.cache", "redis")
 _OF_FILES = ("webdataset",)

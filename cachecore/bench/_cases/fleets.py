@@ -90,9 +90,10 @@ def _hit(url: str, settings: Settings) -> list[Row]:
 
 
 def _batch(url: str, settings: Settings) -> list[Row]:
-    decorate, keys = functools.partial(memoize, 0, store=store_at(url), version=1), _KEYS[:64]
-    batched = decorate(batched=True, name="batched")(lambda items: list(items))
-    single = decorate(name="single")(lambda item: item)
+    options: dict[str, Any] = {"store": store_at(url), "version": 1}
+    keys = _KEYS[:64]
+    batched = memoize(0, batched=True, name="batched", **options)(lambda items: list(items))
+    single = memoize(0, name="single", **options)(lambda item: item)
     trials = {
         _OURS: looping("keys", "batched(keys)", {"batched": batched}, [keys] * 10),
         _SINGLY: looping("keys", "list(map(single, keys))", {"single": single}, [keys]),

@@ -65,7 +65,8 @@ def awaited_hits(name: str, cached: Any, keys: list[int]) -> Contender:
 
 def _hot_key(name: str, seconds: float, fails_after: float) -> tuple[int, int, int]:
     """How many requests waited after the first, how many failed, and the upstream's calls."""
-    calls, began = [], time.monotonic()
+    calls: list[float] = []
+    began = time.monotonic()
 
     def answer() -> float:
         if time.monotonic() - began > fails_after and len(calls) > 1:
@@ -226,7 +227,7 @@ def _stall(settings: Settings) -> list[Row]:
 
     def work(index: int) -> float:
         if index == 0:
-            removed = cached.invalidate_where(tenant=7)
+            removed: int = cached.invalidate_where(tenant=7)
             is_done.set()
             return removed
         moments = [time.perf_counter()]
