@@ -76,5 +76,7 @@ def test_data_has_all_that_it_has_in_tensorflow_and_in_cachecore():
 def test_every_method_that_takes_a_function_converts_for_it():
     for name, method in inspect.getmembers(data.Dataset, inspect.isfunction):
         parameters = inspect.signature(method).parameters
-        if name != "apply" and any(re.search("_func$|_fn$|predicate", it) for it in parameters):
+        if name not in ("apply", "save") and any(
+            re.search("_func$|_fn$|predicate", it) for it in parameters
+        ):
             assert name in vars(tf.data.Dataset)

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from store.store_support import Project
 
 from cachecore import CapturedFunction, data, errors, tf
 
@@ -327,3 +328,42 @@ def test_a_data_frame_is_a_source_and_an_argument():
     assert [(row["kind"], row["age"].dtype) for row in rows] == [(b"b", tf.int64)]
     assert tf.convert_to_tensor(frame[["age", "x"]]).tolist() == [[3, 0.5], [4, 0.5]]
     assert tf.strings.join([frame["kind"], "!"]).tolist() == [b"a!", b"b!"]
+
+
+def test_a_state_resumes_on_another_number_of_ranks():
+    def rank(world, index):
+        order = Dataset.range(26).shuffle(26, seed=1).shard(world, index, drop_remainder=True)
+        return iter(order.map(lambda x: tf.cast(x, tf.int32)).batch(2))
+
+    before = [rank(2, index) for index in range(2)]
+    seen = [value for iterator in before for _ in range(2) for value in next(iterator)]
+    for index in range(3):
+        after = rank(3, index)
+        after.load_state_dict(before[0].state_dict())
+        seen += [value for batch in after for value in batch]
+    assert sorted(seen) == list(range(26))
+
+
+def test_a_cache_file_serves_later_runs_until_a_function_is_edited(tmp_path):
+    project = Project(tmp_path, "")
+    source = """
+        from cachecore import tf
+        def scaled(x):
+            ran()
+            return tf.cast(x, tf.float32) * FACTOR
+        print([float(x) for x in tf.data.Dataset.range(3).map(scaled).cache("c")])
+    """
+    doubled, tripled = (source.replace("FACTOR", factor) for factor in "23")
+    assert project.run(doubled) == project.run(doubled) == "[0.0, 2.0, 4.0]"
+    assert project.runs_in_processes == 3
+    assert project.run(tripled) == "[0.0, 3.0, 6.0]"
+
+
+@pytest.mark.parametrize("option", ["element_spec", "compression", "reader_func", "wait"])
+def test_what_is_saved_loads_with_its_text_and_further_options_are_refused(option, tmp_path):
+    words().save(tmp_path / "words")
+    assert list(Dataset.load(tmp_path / "words")) == ["cat", "é", "cat"]
+    with pytest.raises(errors.UnimplementedError, match=option):
+        Dataset.load(tmp_path / "words", **{option: True})
+    with pytest.raises(errors.UnimplementedError, match="compression"):
+        words().save(tmp_path / "words", "GZIP")

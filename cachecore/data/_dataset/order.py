@@ -17,7 +17,7 @@ from cachecore.data._stages import (
 )
 from cachecore.data._stages.checks import Function
 from cachecore.data._stages.stage import INFINITE
-from cachecore.errors import InvalidArgumentError
+from cachecore.errors import InvalidArgumentError, UnimplementedError
 
 if TYPE_CHECKING:
     from cachecore.data._dataset import Dataset
@@ -309,26 +309,44 @@ class OrderMethods(DatasetBase):
             raise InvalidArgumentError("version has no effect without a filename")
         return self._from_stage(buffering.Cache(self._stage, name))
 
-    def save(self, path: str | bytes | os.PathLike[Any]) -> None:
+    def save(
+        self,
+        path: str | bytes | os.PathLike[Any],
+        compression: None = None,
+        shard_func: None = None,
+        checkpoint_args: None = None,
+    ) -> None:
         """Writes one pass to a file, for `Dataset.load`. An old one is replaced once that is whole.
 
         Parameters
         ----------
         path : path
             A local file.
+        compression, shard_func, checkpoint_args : None
+            TensorFlow's, which are not supported.
 
         Raises
         ------
         InvalidArgumentError
             If the dataset is endless, or an element can't be pickled.
         """
+        _refuse(compression=compression, shard_func=shard_func, checkpoint_args=checkpoint_args)
         if self._stage.cardinality == INFINITE:
             raise InvalidArgumentError("an endless dataset can't be saved")
         with iter(self) as elements:  # type: ignore[call-overload]
             caching.save(elements, as_path(path, "path"))
 
     @classmethod
-    def load(cls, path: str | bytes | os.PathLike[Any], name: str | None = None) -> Dataset:
+    def load(
+        cls,
+        path: str | bytes | os.PathLike[Any],
+        element_spec: None = None,
+        compression: None = None,
+        reader_func: None = None,
+        wait: bool = False,
+        *,
+        name: str | None = None,
+    ) -> Dataset:
         """The elements of a file that `save` or `cache` has written, whatever pipeline made them.
 
         Load only files that you trust, since they may hold pickles.
@@ -337,6 +355,8 @@ class OrderMethods(DatasetBase):
         ----------
         path : path
             A local file, or the `filename` that `cache` was given.
+        element_spec, compression, reader_func, wait
+            TensorFlow's, which are not supported.
         name : str, optional
             A label for the stage.
 
@@ -353,4 +373,17 @@ class OrderMethods(DatasetBase):
         ...     list(Dataset.load(f"{folder}/numbers"))
         [0, 1, 2]
         """
+        _refuse(
+            element_spec=element_spec,
+            compression=compression,
+            reader_func=reader_func,
+            wait=wait or None,
+        )
         return cls._from_stage(caching.Load(as_path(path, "path"), name))
+
+
+def _refuse(**options: object) -> None:
+    for option, value in options.items():
+        if value is not None:
+            reason = "a saved dataset is one plain file, which holds its elements' types"
+            raise UnimplementedError(f"{option} is not supported, since {reason}: leave it out")

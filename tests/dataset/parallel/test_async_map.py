@@ -12,6 +12,7 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 from dataset.pipeline_support import eventually, pipeline_threads, pulls
+from store.store_support import Project
 from support import PATIENCE, Background, needs_fork, needs_signals, run_script
 
 from cachecore import CapturedFunction, current_step, memoize
@@ -347,3 +348,19 @@ def test_ctrl_c_a_fork_and_an_exit_with_calls_under_way():
         print(found)
     """
     assert run_script(script).splitlines() == ["[0, 2]", "[0, 1, 2]"]
+
+
+def test_a_function_that_is_memoized_in_a_store_is_awaited_once_across_runs(tmp_path):
+    project = Project(tmp_path, tmp_path / "store")
+    source = """
+        import asyncio
+        from cachecore.data import Dataset
+        @memoize(store=STORE)
+        async def fetch(x):
+            ran()
+            await asyncio.sleep(0.01)
+            return x * x
+        print(list(Dataset.range(8).map(lambda x: x % 4).map(fetch, 8)))
+    """
+    assert project.run(source) == project.run(source) == str([0, 1, 4, 9] * 2)
+    assert project.runs_in_processes == 4

@@ -40,7 +40,7 @@ def test_any_other_name_says_what_to_use(name):
 
 def test_an_instance_gives_advice_too_and_a_typo_the_usual_error():
     with pytest.raises(AttributeError, match=r"use ds\.cache\(filename\)"):
-        Dataset.range(3).save("path")
+        Dataset.range(3).snapshot("path")
     for owner in (data, data.experimental, Dataset, Dataset.range(3)):
         with pytest.raises(AttributeError, match="has no attribute 'shufle'"):
             owner.shufle  # noqa: B018

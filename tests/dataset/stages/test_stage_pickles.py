@@ -26,6 +26,7 @@ from cachecore.errors import FailedPreconditionError, InvalidArgumentError, Unim
 STORED = FIXTURES / "release-0.1" / "datasets.pickle"
 STORED_LATER = sorted((FIXTURES / "stages").glob("*.pickle"))
 STORED_ARROW = sorted((FIXTURES / "stages" / "arrow").glob("*.pickle"))
+STORED_LOAD = FIXTURES / "stages" / "files" / "load.pickle"  # It names the file "saved".
 
 
 def every_stage():
@@ -245,6 +246,13 @@ def test_arrow_stages_run_as_they_were_made(make):
     assert found == {path.stem: [{"x": 1}, {"x": 2}] for path in STORED_ARROW}
 
 
+def test_a_loaded_dataset_pickles_as_the_path_of_its_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Dataset.range(2).save("saved")
+    for content in (STORED_LOAD.read_bytes(), pickle.dumps(Dataset.load("saved"))):
+        assert list(pickle.loads(content)) == [0, 1]
+
+
 def stored_tags(path):
     """The tags in the file itself, whatever they are loaded as."""
     tags = set()
@@ -271,7 +279,7 @@ def test_every_stage_has_a_stored_pickle():
     importlib.import_module("cachecore.data._handoff.splitting")  # Only `as_torch` does.
     kinds = set(our_subclasses(Stage))
     assert len(stored_tags(STORED)) == 26
-    stored = set().union(*map(stored_tags, [STORED, *STORED_LATER]))
+    stored = set().union(*map(stored_tags, [STORED, STORED_LOAD, *STORED_LATER]))
     stored |= {path.stem for path in STORED_ARROW}  # which open only with pyarrow
     assert {kind.tag for kind in kinds if kind.tag} == stored
     untagged = {kind.__name__ for kind in kinds if not kind.tag and not kind.__subclasses__()}
