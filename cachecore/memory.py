@@ -188,7 +188,8 @@ class _Cached:
         name = name or name_in_store(func, has_version=False)
         self._made_of = store, options, name
         settings = checked(**DEFAULTS | {"store": store, "ignore": ignore if store else ()})
-        self._own_spec = Spec(func, "", settings | {"stored_as": name})
+        # A library that is handed a Memory, as scikit-learn is, is not thereby own code.
+        self._own_spec = Spec(func, "", settings | {"stored_as": name}, claims_on_import=True)
         self._stored = stored = self._own_spec.stored
         if stored is not None:
             stored.maps_arrays, stored.tracker.allows_changes = mode == "r", True

@@ -1,5 +1,6 @@
 """What a function's bytecode does with its variables, in the same terms on every Python."""
 
+import bisect
 import dis
 import enum
 import types
@@ -26,6 +27,9 @@ _PAIRS = {
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
 _LOCAL_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 _JUMPS = frozenset((*dis.hasjrel, *dis.hasjabs))
+_GOTOS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
+_EXITS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
+_OPPOSITES = {"POP_JUMP_IF_TRUE": "POP_JUMP_IF_FALSE", "POP_JUMP_IF_NOT_NONE": "POP_JUMP_IF_NONE"}
 
 
 class Step(NamedTuple):
@@ -72,6 +76,40 @@ def steps_of(code: types.CodeType) -> list[Step]:
     return steps
 
 
+def flow_of(code: types.CodeType, steps: list[Step]) -> Iterator[tuple[int, str, list[int], int]]:
+    """The steps in an order of their own, since the compiler's jumps depend on line breaks.
+
+    For each: its position, its name, the numbers of those that may follow, and its handler's depth.
+    """
+    offsets = [step.offset for step in steps]
+    handlers = {
+        at: (bisect.bisect_left(offsets, entry.target), entry.depth)
+        for entry in getattr(dis.Bytecode(code), "exception_entries", ())
+        for at in range(*(bisect.bisect_left(offsets, it) for it in (entry.start, entry.end)))
+    }
+    order, numbers = [0], {0: 0}
+
+    def number_of(at: int) -> int:
+        passed = set()
+        while steps[at].name in _GOTOS and at not in passed:
+            passed.add(at)
+            at = bisect.bisect_left(offsets, steps[at].value)
+        if at not in numbers:
+            numbers[at] = len(order)
+            order.append(at)
+        return numbers[at]
+
+    for at in order:  # It grows meanwhile.
+        step = steps[at]
+        following = [] if step.name in _EXITS + _GOTOS or at + 1 == len(steps) else [at + 1]
+        following += [bisect.bisect_left(offsets, step.value)] if step.jumps else []
+        name = step.name.replace("_FORWARD", "").replace("_BACKWARD", "")
+        if name in _OPPOSITES:
+            name, following = _OPPOSITES[name], following[::-1]
+        *handler, depth = handlers.get(at, (-1,))
+        yield at, name, [number_of(it) for it in (*following, *handler)], depth
+
+
 def uses_in(code: types.CodeType) -> Iterator[Use]:
     """Each use of a variable, but for those in the code that is defined inside it."""
     steps = [*steps_of(code), *[Step("END", None, -1, 0, True)] * 3]
@@ -99,7 +137,7 @@ def _follow(steps: list[Step], start: int) -> tuple[Path, Access]:
             return (*path, steps[at + 1].value), Access.INCREMENT
         elif step.name == "CONTAINS_OP":
             return (*path, ANY_ITEM), Access.TEST
-        elif _asks_if_empty(steps[at : at + 2]):
+        elif _asks_if_empty(steps[at : at + 3]):
             return path, Access.TEST
         elif (end := _end_of_operand(steps, at)) is None:
             return path, Access.READ
@@ -110,20 +148,20 @@ def _follow(steps: list[Step], start: int) -> tuple[Path, Access]:
                 path, at = (*path, item), end + 1
             elif steps[end].name == "BINARY_OP":
                 stored = steps[start].name.replace("LOAD", "STORE"), steps[start].value
-                return path, Access.READ if path or steps[end + 1][
-                    :2
-                ] != stored else Access.INCREMENT
+                is_stored_back = not path and steps[end + 1][:2] == stored
+                return path, Access.INCREMENT if is_stored_back else Access.READ
             else:
-                return (*path, item), Access.INCREMENT if steps[
-                    end
-                ].name == "COPY" else Access.ASSIGN
+                is_read_too = steps[end].name == "COPY"
+                return (*path, item), Access.INCREMENT if is_read_too else Access.ASSIGN
 
 
 def _asks_if_empty(steps: list[Step]) -> bool:
-    first, second = steps
+    first, second = steps[:2]
+    if first[:2] == ("COPY", 1) and len(steps) > 2:  # `value or ...`, from Python 3.12 on.
+        return _asks_if_empty(steps[1:])
     jump = (second if first.name == "TO_BOOL" else first).name
     is_none = first[:2] == ("LOAD_CONST", None) and second.name == "IS_OP"
-    return is_none or (jump.startswith("POP_JUMP") and jump.endswith(("_NONE", "_TRUE")))
+    return is_none or ("JUMP" in jump and jump.endswith(("_NONE", "_TRUE", "_TRUE_OR_POP")))
 
 
 def _end_of_operand(steps: list[Step], start: int) -> int | None:
@@ -138,6 +176,7 @@ def _end_of_operand(steps: list[Step], start: int) -> int | None:
         ):
             return at
         depth += step.effect
-        if depth <= 0 or step.jumps:
+        # After a SWAP that reaches it, as in `low < x < high`, the value is no longer below.
+        if depth <= 0 or step.jumps or (step.name == "SWAP" and step.value > depth):
             break
     return None

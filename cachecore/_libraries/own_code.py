@@ -40,13 +40,15 @@ def _is_standard(package: str) -> bool:
     return package in sys.stdlib_module_names and place.startswith(_STANDARD_LIBRARY)
 
 
-def claim_package_of(function: Any) -> None:
+def claim_package_of(function: Any, only_on_import: bool = False) -> None:
     """Not for `memoize(requests.get)`: only where the package's own code is decorating."""
     package = package_of(function)
     if not isinstance(function, types.FunctionType) or package in _claimed:
         return
     modules = (
-        frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(inspect.currentframe())
+        frame.f_globals.get("__name__")
+        for frame, _ in traceback.walk_stack(inspect.currentframe())
+        if frame.f_code.co_name == "<module>" or not only_on_import
     )
     if any(str(module).partition(".")[0] == package for module in modules):
         _claimed.add(package)

@@ -47,6 +47,7 @@ _LIBRARIES = {
     "sklearn": ("_sklearn", "sklearn.base"),
     "tokenizers": ("_tokenizers", "tokenizers"),
     "torch": ("_torch", "torch"),
+    "tqdm": ("_tqdm", "tqdm"),
     "transformers": ("_transformers", "transformers"),
     "xarray": ("_xarray", "xarray"),
 }

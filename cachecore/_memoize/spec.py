@@ -37,8 +37,10 @@ _OF_LIFETIMES = ("refresh_after", "stale_if_error", "jitter")
 class Spec:
     """One memoized function's settings, which the caches of a method's instances share."""
 
-    def __init__(self, function: Any, token: str, settings: dict[str, Any]) -> None:
-        claim_package_of(function)
+    def __init__(
+        self, function: Any, token: str, settings: dict[str, Any], *, claims_on_import: bool = False
+    ) -> None:
+        claim_package_of(function, claims_on_import)
         self.function = function
         self.token = token
         self.settings = settings = dict(settings)

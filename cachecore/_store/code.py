@@ -1,18 +1,26 @@
 """What one function's code is and names, whatever its comments, its layout and its file."""
 
-import bisect
 import dis
 import hashlib
+import re
 import types
 import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cachecore._base.bytecode import ANY_ITEM, Access, Path, Step, Use, steps_of, uses_in
+from cachecore._base.bytecode import ANY_ITEM, Access, Path, Step, Use, flow_of, steps_of, uses_in
+from cachecore._store import path_constants
 from cachecore._store.keys import as_bytes
 
 APPENDERS = frozenset(("append", "appendleft", "extend", "insert", "add", "update"))
 _NOTES_OF_A_CLASS = ("__doc__", "__firstlineno__", "__qualname__")
+_LOOKUPS = ("eval", "exec", "globals")
+# By what the code calls: how a string that it passes names a global.
+_NAMES_IN_STRINGS = {
+    **{("LOAD_GLOBAL", name): r"[^\W\d]\w*" for name in _LOOKUPS},
+    **{("LOAD_ATTR", name): r"@(\w+)" for name in ("eval", "query")},
+    ("LOAD_ATTR", "sql"): r"(?i:from|join)\s+(\w+)",
+}
 
 
 class Import(NamedTuple):
@@ -20,7 +28,7 @@ class Import(NamedTuple):
     level: int
     attribute: str | None
     is_top: bool  # The variable gets the top-level package, as in `import a.b`.
-    variable: str | None
+    variable: tuple[str, bool] | None  # With whether it is global.
 
 
 class Code:
@@ -30,41 +38,47 @@ class Code:
         self.uses: list[Use] = []
         self.lazy: list[Use] = []  # What it fills if that is empty. ANY_ITEM ends a container's.
         self.imports: list[Import] = []
-        self.texts: list[str] = []
+        self.texts: list[str] = []  # The constants that may be paths.
+        self._tails: dict[
+            Path, list[str]
+        ] = {}  # What it puts after each global, if that is a folder.
         self.inner: list[types.CodeType] = []
         self.digest = self._add(code)
+        # Whether it may get at any of its module's functions.
+        self.looks_up = any(
+            (use.is_global and use.variable in _LOOKUPS)
+            or use == Use("sys", True, ("modules", ANY_ITEM), Access.READ)
+            for use in self.uses
+        )
+
+    def tails_of(self, use: Use) -> tuple[str, ...]:
+        """The paths under it to which the code keeps, if that is all that it does with it."""
+        tails = self._tails.get((use.variable, *use.path), []) if use.is_global else []
+        return tuple(tails) if all(tails) else ()
 
     def _add(self, code: types.CodeType) -> bytes:
         steps = _without_notes(steps_of(code))
         uses = list(uses_in(code))
-        self.uses += uses
+        self.uses += [*uses, *_uses_in_strings(steps)]
+        self.texts += path_constants.whole_texts(steps)
+        for base, tail in path_constants.tails_of_globals(steps, code.co_names):
+            self._tails.setdefault(base, []).append(tail)
         self.lazy += _lazily_filled(uses, code.co_names)
         self.imports += _imports_in(steps)
-        offsets = [step.offset for step in steps]
-
-        def place(offset: int) -> int:
-            return bisect.bisect_left(offsets, offset)
-
-        body = [(s.name, place(s.value) if s.jumps else self._constant(s.value, s)) for s in steps]
-        handlers = {
-            place(at): (place(entry.target), entry.depth)
-            for entry in getattr(dis.Bytecode(code), "exception_entries", ())
-            for at in offsets[place(entry.start) : place(entry.end)]
-        }
+        values = [None if step.jumps else self._constant(step.value) for step in steps]
+        body = [(values[at], *rest) for at, *rest in flow_of(code, steps)]
         count = code.co_argcount + code.co_kwonlyargcount
         kinds = code.co_posonlyargcount, code.co_argcount, code.co_flags & _MEANINGFUL_FLAGS
-        return hashlib.sha256(as_bytes((code.co_varnames[:count], kinds, body, handlers))).digest()
+        return hashlib.sha256(as_bytes((code.co_varnames[:count], kinds, body))).digest()
 
-    def _constant(self, value: Any, step: Step) -> Any:
+    def _constant(self, value: Any) -> Any:
         if isinstance(value, types.CodeType):
             self.inner.append(value)
             return [self._add(value)]
         if isinstance(value, frozenset):
-            return {"set": sorted(as_bytes(self._constant(item, step)) for item in value)}
+            return {"set": sorted(as_bytes(self._constant(item)) for item in value)}
         if isinstance(value, tuple):
-            return tuple(self._constant(item, step) for item in value)
-        if isinstance(value, str) and step.name.endswith("_CONST"):
-            self.texts.append(value)
+            return tuple(self._constant(item) for item in value)
         return {"slice": repr(value)} if isinstance(value, slice) else value
 
 
@@ -92,9 +106,20 @@ def _without_notes(steps: list[Step]) -> list[Step]:
     return [step for at, step in enumerate(steps) if at not in notes]
 
 
+def _uses_in_strings(steps: list[Step]) -> Iterator[Use]:
+    """As in `eval("LIMIT")`, pandas' `query("x < @LIMIT")` and polars' `sql("... FROM frame")`."""
+    calls = {step[:2] for step in steps if isinstance(step.value, str)}
+    texts = [it.value for it in steps if it.name == "LOAD_CONST" and isinstance(it.value, str)]
+    for call, pattern in _NAMES_IN_STRINGS.items():
+        for text in texts if call in calls else ():
+            yield from (Use(name, True, (), Access.READ) for name in re.findall(pattern, text))
+
+
 def _imports_in(steps: list[Step]) -> Iterator[Import]:
-    def variable_at(at: int) -> str | None:
-        return steps[at].value if steps[at].name.startswith("STORE_") else None
+    def variable_at(at: int) -> tuple[str, bool] | None:
+        name, variable = steps[at][:2]
+        is_global = name in ("STORE_GLOBAL", "STORE_NAME")  # As `uses_in` has a class's names.
+        return (variable, is_global) if name.startswith("STORE_") else None
 
     module, level, has_names = "", 0, False
     for at, step in enumerate(steps):
@@ -122,6 +147,8 @@ def _lazily_filled(uses: list[Use], names: tuple[str, ...]) -> Iterator[Use]:
             ) in names
             if has(use.path, Access.TEST) or (is_item and asks) or catches:
                 yield use
+                if is_item and last != ANY_ITEM:
+                    yield use._replace(path=(*owner, ANY_ITEM))
         elif last == "setdefault" or (
             last in APPENDERS and (has(owner, Access.TEST) or has((*owner, ANY_ITEM), Access.TEST))
         ):

@@ -7,13 +7,16 @@ import itertools
 import os
 import re
 import stat
+import sys
 import time
+import types
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import xxhash
 
 from cachecore._core import current_recorder
+from cachecore._libraries.own_code import is_among_installed
 from cachecore._store.keys import as_bytes
 
 STORE_PREFIX = "cachecore-store-"  # Of the folder that a store makes.
@@ -23,8 +26,13 @@ MOST_FILES = 100_000  # In one folder or pattern.
 _MOST_DIGESTS = 200_000
 _TICK = 0.02  # A file may be written again within so long, and have the same times.
 _PATH = re.compile(r"[^\0\n<]*(?:[^\0\n</.]/|/[^\0\n</]|[^\0\n<]\.\w{1,10}$)[^\0\n<]*")
+_ANYWHERE = re.compile(r"/+[^/]*[*?[]")  # The tail of a pattern, which would search the machine.
 _NOT_DATA = (".py", ".pyc", ".ipynb", ".log", ".DS_Store")
 _NOT_ENTERED = (".", "__pycache__", "site-packages", STORE_PREFIX)
+_MOST_ABSENT_PATHS = 1000  # Of more strings, those that name nothing are taken for text.
+_SYSTEM = ("/proc/", "/sys/", "/usr/lib/", "/usr/lib64/", "/usr/share/", "/lib/", "/System/")
+_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+_EVERYBODYS = ("/tmp", "/var/tmp", "/dev/shm", "/dev")  # Naming these says nothing.
 
 # A file's digest or "" if there is none. For a folder, each file's size and time by its path.
 State = str | dict[str, str]
@@ -58,11 +66,40 @@ def paths_among(groups: Iterable[Iterable[Any]]) -> list[str]:
             value = os.fsdecode(value)
         if type(value) is str:
             if len(value) < 4096 and ("." in value or "/" in value) and "://" not in value:
-                found += [value] if _PATH.fullmatch(value) else []
+                found += [value] if _PATH.fullmatch(value) and not _ANYWHERE.match(value) else []
         elif isinstance(value, os.PathLike):
             with contextlib.suppress(Exception):  # That of a cloud's path may refuse.
                 found.append(os.fsdecode(value))
     return found
+
+
+def data_among(paths: Iterable[str]) -> list[str]:
+    """Those of the named paths that are followed."""
+    distinct = dict.fromkeys(map(os.path.expanduser, paths))
+    if len(distinct) > _MOST_ABSENT_PATHS:
+        distinct = dict.fromkeys(filter(os.path.lexists, distinct))
+    return [path for path in distinct if is_data(path) and path.rstrip("/") not in _EVERYBODYS]
+
+
+def working_folder() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:  # It has been removed.
+        return None
+
+
+def is_data(path: str) -> bool:
+    """Not the system's, a library's or a store's, and no module's source."""
+    whole = os.path.abspath(path) if working_folder() else path
+    if f"{whole}/".startswith((*_SYSTEM, _STANDARD_LIBRARY)) or is_among_installed(whole):
+        return False
+    if whole.startswith("/dev/") and not whole.startswith("/dev/shm/"):
+        return False
+    if whole.endswith(".py"):
+        modules = sys.modules.copy().values()
+        sources = [vars(it).get("__file__") for it in modules if type(it) is types.ModuleType]
+        return whole not in sources and path not in sources
+    return "__pycache__" not in whole and STORE_PREFIX not in whole
 
 
 def summary(state: State, skipped: Iterable[str] = ()) -> str:

@@ -74,7 +74,7 @@ class MemoryKeeper:
                 recorder.shared[key] = self._tracker.snapshot(reached)
             self._snapshot = snapshot = recorder.shared[key]
             recorder.absorb(self._tracker.no_needs)
-            recorder.add_named([*paths, *snapshot.paths])
+            recorder.start([snapshot], paths)
 
     def stop_recording(self) -> None:
         if self._recorder is not None:
@@ -309,12 +309,9 @@ class StoreKeeper:
         _held.set((*self._outer_leases, self._token) if self._token else self._outer_leases)
         self._recorder = recorder = Recorder(tracker.tracks)
         recorder.absorb(tracker.no_needs)
-        if tracker.tracks:
-            snapshots = {id(it.snapshot): it.snapshot for it in self._building}.values()
-            paths = [
-                path for it in self._building for path in tracker.paths_in(it.subject, is_batch)
-            ]
-            recorder.add_named([*paths, *(path for it in snapshots for path in it.paths)])
+        named = (path for it in self._building for path in tracker.paths_in(it.subject, is_batch))
+        snapshots = {id(it.snapshot): it.snapshot for it in self._building}.values()
+        recorder.start(snapshots, named if tracker.tracks else ())
 
     def stop_recording(self) -> None:
         recorder, self._recorder = self._recorder, None
@@ -329,13 +326,15 @@ class StoreKeeper:
         assert self._recorder is not None
         self._recorder.stop_hearing()
         for snapshot in {id(it.snapshot): it.snapshot for it in self._building}.values():
-            snapshot.note_fills()
             if not all_hold(tuple(snapshot.draws)):
                 self._recorder.problem = "it draws from a random generator that outlives the call"
             elif not all_hold(snapshot.steady):
                 self._recorder.problem = "code or a value that it reads was replaced while it ran"
         if self._arguments_changed():
-            self._recorder.problem = "it changed an argument, or that was changed while it ran"
+            self._recorder.problem = (
+                "it changed an argument, or that was changed while it ran. If that only loads an "
+                "attribute on first need, make it a cached_property or name it in ignore="
+            )
         return functools.partial(self._store, self._recorder, built, ages, seconds)
 
     def _arguments_changed(self) -> bool:

@@ -14,7 +14,6 @@ import itertools
 import marshal
 import os
 import pathlib
-import sys
 import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -35,9 +34,9 @@ from cachecore._core import (
     follow,
 )
 from cachecore._libraries import rules_for
-from cachecore._libraries.own_code import is_own_package, package_of
+from cachecore._libraries.own_code import package_of
 from cachecore._libraries.rules import adds_hidden_state, cached_properties
-from cachecore.errors import InvalidArgumentError
+from cachecore._store.definitions import find_by_name, is_own_module, name_of, spec_of
 
 T = TypeVar("T")
 Token = Any
@@ -67,29 +66,6 @@ quickly = functools.partial(_with_digests, None)
 def as_bytes(tokens: Any) -> bytes:
     # Version 2 has the type and the bits of each atom, and nothing about which are one object.
     return marshal.dumps(tokens, 2)
-
-
-def is_own_module(name: object) -> bool:
-    package = str(name).partition(".")[0]
-    return package != "cachecore" and is_own_package(package)
-
-
-def find_by_name(module: str, qualname: str) -> Any:
-    return follow(sys.modules.get(module), tuple(qualname.split(".")), None)
-
-
-def spec_of(value: Any) -> Any:
-    """That of a memoized function, or else None."""
-    kind = type(value)
-    return value._spec if package_of(kind) == "cachecore" and hasattr(kind, "_spec") else None
-
-
-def name_of(reached: Any) -> str:
-    """Without its module, so that it may move."""
-    spec = spec_of(reached)
-    if isinstance(reached, types.ModuleType):
-        return reached.__name__
-    return str(spec.qualname if spec else reached.__qualname__).removesuffix("._portable")
 
 
 class Handle(Exception):
@@ -198,6 +174,8 @@ class Keyer:
             return self._definition(value)
         if kind is Identity or kind is OwnEquality:
             return self._library_object(value.value)
+        if self._in_pickle and _is_numpys_generator(value):
+            return ["library", "numpy.random"]  # Each of SciPy's distributions holds it.
         rules = rules_for(kind)
         if rules.is_handle:
             raise Handle(value, False)
@@ -242,10 +220,8 @@ class Keyer:
             module = getattr(value, "__module__", "")
             is_own = is_own_module(module) or spec_of(value) is not None
         if type(value) is types.FunctionType and not is_own:
-            # A library's wrapper or closure may lead to own code.
-            is_own = (
-                value.__closure__ is not None and find_by_name(module, name_of(value)) is not value
-            )
+            # A library's wrapper, closure or lambda is more than its name: it may hold own code.
+            is_own = find_by_name(module, name_of(value)) is not value
             is_own = is_own or is_own_module(value.__globals__.get("__name__"))
         if not is_own:
             self.packages.add(str(module).partition(".")[0])
@@ -340,21 +316,28 @@ class Keyer:
         kind = type(value)
         package = package_of(kind)
         if package in _SERVICES and not issubclass(kind, types.SimpleNamespace):
-            if package == "logging":
-                return ["logger"] if self._in_pickle else _raise(Handle(value, True))
+            if package == "logging" and self._in_pickle:
+                return ["logger"]
             raise Handle(value, package not in ("queue", "_queue", "unittest"))
         if package == "cachecore" and hasattr(kind, "_description"):  # A Dataset.
             self.is_mutable = self.is_opaque = True
             return ["dataset", self._token(value._description())]
         if issubclass(kind, CacheBase):
             load = getattr(value, "_settings", {}).get("load")  # What a pool lends follows that.
-            return ["pool", self._token(load)] if load else _raise(Handle(value, False))
+            if not load:
+                raise Handle(value, False)
+            return ["pool", self._token(load)]
         if issubclass(kind, io.IOBase) or hasattr(kind, "__next__") or value is os.environ:
             raise Handle(value, False)
+        if kind is functools.partialmethod:
+            return ["partialmethod", self._tokens((value.func, value.args, value.keywords))]
         if callable(value) or hasattr(kind, "__get__"):
-            names = [
-                getattr(value, name, None) for name in ("__module__", "__qualname__", "__name__")
-            ]
+            try:
+                names = [
+                    getattr(value, it, None) for it in ("__module__", "__qualname__", "__name__")
+                ]
+            except Exception:  # A proxy with nothing behind it.
+                raise Handle(value, False) from None
             module, name = str(names[0]), str(names[1] or names[2])
             if find_by_name(module, name) is value and not is_own_module(module):
                 self.packages.add(module.partition(".")[0])
@@ -396,21 +379,7 @@ class Keyer:
         return tokens
 
 
-def _raise(error: Exception) -> Any:
-    raise error
-
-
-def refusal(label: str, value: Any, error: Handle | Unkeyable, name: str | None) -> Exception:
-    culprit = type(error.args[0]).__name__
-    where = "a" if error.args[0] is value else f"a {type(value).__name__} that holds a"
-    reason = "means nothing in another process" if isinstance(error, Handle) else error.args[1]
-    option = f"ignore=[{name!r}]" if name else "ignore="
-    if name and error.args[0] is not value:
-        holders = [n for n, it in getattr(value, "__dict__", {}).items() if it is error.args[0]]
-        option = f"ignore=[{'.'.join([name, *holders[:1]])!r}]"
-    kind = InvalidArgumentError if reason == "is nested too deep" else TypeError
-    return kind(
-        f"{label} can't be a key in a store: it is {where} {culprit} that {reason}. If it makes no "
-        f"difference to the result, give {option}. Or say how to key the type with "
-        f"register_type({culprit}, key=...)"
+def _is_numpys_generator(value: Any) -> bool:
+    return type(value).__name__ == "RandomState" and value is getattr(
+        np.random.rand, "__self__", None
     )

@@ -1,44 +1,162 @@
-"""Variables that a function fills on first need. What it has filled in doesn't count, but what was
-there before does, such as the rows that a table starts with, or a setting in place of a default."""
+"""Variables that a function fills on first need, such as a model or a table of results.
 
+What a tracked call has filled in doesn't count: the code, values and files that made it do, in its
+place. Once those have changed it is out of date, and counts like any other value. So does all that
+was put there in another way, such as a table's first rows, or a setting in place of a default.
+"""
+
+import collections
+import contextlib
+import itertools
+import sys
+import traceback
+import types
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-MISSING = object()
+from cachecore._process.fork import in_forked_child
+from cachecore._store.definitions import is_own_module
+from cachecore._store.files import Kind, Place, TooManyFiles, changed_among, summary, survey
+from cachecore._store.slots import MISSING, Slot
 
-# By the function that fills them, and then by slot: the value that it left there, or a container
-# and the keys that this had when we first saw it.
-_filled: "weakref.WeakKeyDictionary[Any, dict[Any, Any]]" = weakref.WeakKeyDictionary()
-_first_seen: "weakref.WeakKeyDictionary[Any, dict[Any, Any]]" = weakref.WeakKeyDictionary()
+_MOST_FILES = 100  # Each hit looks at them.
+_MOST_COMPARED = 100  # In a larger table, others' changes show only by its length.
+_TABLES = (dict, collections.OrderedDict, collections.defaultdict, collections.Counter)
+_LISTS = (list, collections.deque)
+_VALUE = object()  # The key of a variable that is filled as a whole.
 
+# Gives the digest of what a function can reach, and the paths that this names.
+Origin = Callable[[Any], tuple[bytes, list[str]]]
 
-def is_as_good_as_empty(filler: Any, slot: Any, value: Any) -> bool:
-    is_empty = value is None or value is MISSING or (type(value) in (list, dict, set) and not value)
-    if not is_empty and _filled.get(filler, {}).get(slot, MISSING) is value:
-        return True
-    _filled.get(filler, {}).pop(slot, None)
-    return is_empty
-
-
-def note_filled(filler: Any, slot: Any, value: Any) -> None:
-    if value is not None and value is not MISSING:
-        _filled.setdefault(filler, {}).setdefault(slot, value)
+_fills: "weakref.WeakKeyDictionary[Any, dict[Any, Fill]]" = weakref.WeakKeyDictionary()
+_under_way: set["Filling"] = set()
 
 
-def whole(value: Any) -> Any:
-    return value
+class Fill:
+    """What one function has put into one variable. That is a table, or is filled as a whole."""
+
+    def __init__(self, is_table: bool) -> None:
+        self.is_table = is_table
+        self.fillings: set[Filling] = set()
+        self._others: list[Any] = []  # The keys of what counts, when we last looked.
+        self.forget()
+
+    def forget(self) -> None:
+        self.origin: bytes | None = None
+        self.files: dict[Place, str] = {}
+        self._own: dict[Any, Callable[[], Any]] = {}
+        self._seen = 0, 0  # The address and the length of a table.
+
+    def is_fresh(self) -> bool:
+        return not self.files or changed_among(self.files) is None
+
+    def counted(self, value: Any) -> dict[Any, Any]:
+        """The items that it has not filled in. While a call runs, all that is new is the call's."""
+        is_as_seen = self.is_table and self._seen == (id(value), len(value))
+        if self.fillings or (is_as_seen and len(value) > _MOST_COMPARED):
+            items = self.items_of(value) if self._others else {}
+            return {key: items[key] for key in self._others if key in items}
+        items, own = self.items_of(value), self._own
+        counted = {key: it for key, it in items.items() if key not in own or own[key]() is not it}
+        if own and len(counted) == len(items):
+            self.forget()
+        self._others, self._seen = list(counted), (id(value), len(items))
+        return counted
+
+    def adopt(self, value: Any) -> bool:
+        """Takes what is new for its own. Returns whether there was any."""
+        address, length = self._seen
+        if type(value) in _TABLES and address == id(value) and length > _MOST_COMPARED:
+            items = dict(itertools.islice(reversed(value.items()), max(0, len(value) - length)))
+        else:
+            items = self.items_of(value)
+        others, own = set(self._others), self._own
+        new = {key: it for key, it in items.items() if key not in others}
+        is_changed = any(key not in own or own[key]() is not it for key, it in new.items())
+        own.update((key, _reference_to(it)) for key, it in new.items())
+        self._seen = id(value), len(value) if self.is_table else 0
+        return is_changed
+
+    def items_of(self, value: Any) -> dict[Any, Any]:
+        if not self.is_table:
+            is_empty = type(value) in (list, dict, set) and not value
+            return {} if is_empty or value is None or value is MISSING else {_VALUE: value}
+        if type(value) in _TABLES:
+            return dict(value)
+        return dict(enumerate(list(value))) if type(value) in _LISTS else dict.fromkeys(value)
 
 
-def view_as_first_seen(filler: Any, slot: Any, container: Any) -> Callable[[Any], Any]:
-    """A function that gives what counts of the container."""
-    seen = _first_seen.setdefault(filler, {})
-    if not isinstance(container, Collection):
-        return whole
-    if seen.get(slot, (MISSING,))[0] is not container:
-        is_known = isinstance(container, dict) or len(container) == 0
-        seen[slot] = container, list(container) if is_known else None
-    keys = seen[slot][1]
-    if keys is None:
-        return whole
-    return lambda now: {key: now[key] for key in keys if key in now}
+def fill_of(filler: Any, slot: Slot, is_table: bool) -> Fill:
+    return _fills.setdefault(filler, {}).setdefault((slot.key, is_table), Fill(is_table))
+
+
+def is_table(value: Any) -> bool:
+    kind = type(value)
+    return kind in (*_LISTS, set) or (
+        issubclass(kind, Mapping) and not is_own_module(kind.__module__)
+    )
+
+
+def _reference_to(value: Any) -> Callable[[], Any]:
+    try:
+        return weakref.ref(value)  # So that a model is freed when its variable is cleared.
+    except TypeError:
+        return lambda: value
+
+
+class Filling:
+    """One call's chance to fill a variable."""
+
+    def __init__(self, fill: Fill, filler: types.FunctionType, slot: Slot, origin: Origin) -> None:
+        self.fill, self._filler, self._slot, self._origin = fill, filler, slot, origin
+        self._places: dict[Place, None] = {}
+        with contextlib.suppress(Exception):  # Another thread may have replaced the table.
+            fill.counted(slot.value())
+        fill.fillings.add(self)
+        _under_way.add(self)
+
+    def hear(self, place: Place, codes: set[types.CodeType]) -> None:
+        if self._filler.__code__ in codes and (
+            self.fill.is_table or not self.fill.items_of(self._slot.value())
+        ):
+            self._places[place] = None
+
+    def end(self) -> None:
+        if self not in _under_way:
+            return
+        fill = self.fill
+        _under_way.discard(self)
+        try:
+            is_filled = fill.adopt(self._slot.value())
+            if is_filled and fill.origin is None:
+                fill.origin, paths = self._origin(self._filler)
+                self._places |= dict.fromkeys(Place(Kind.NAMED, path) for path in paths)
+            if fill.origin is not None:
+                self._note_files(self._places)
+        except Exception:
+            fill.forget()
+        finally:
+            fill.fillings.discard(self)
+
+    def _note_files(self, places: Iterable[Place]) -> None:
+        files = dict(self.fill.files)
+        for place in places:
+            if place not in files and len(files) < _MOST_FILES:
+                with contextlib.suppress(TooManyFiles):
+                    files[place] = summary(survey(place, settles=True), place.skipped)
+        self.fill.files = files
+
+
+def hear_of(place: Place) -> None:
+    """A file that is used from inside a function which is filling a variable."""
+    if _under_way:
+        codes = {frame.f_code for frame, _ in traceback.walk_stack(sys._getframe())}
+        for filling in _under_way.copy():
+            filling.hear(place, codes)
+
+
+@in_forked_child
+def _stop_all() -> None:
+    while _under_way:
+        _under_way.pop().fill.fillings.clear()

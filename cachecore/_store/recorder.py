@@ -10,25 +10,23 @@ from collections.abc import Iterable
 from typing import Any
 
 from cachecore._core import all_hold, current_recorder, divert, hear_file_events
-from cachecore._libraries.own_code import is_among_installed
 from cachecore._process.fork import in_forked_child
+from cachecore._store import lazy
 from cachecore._store.files import (
     MOST_FILES,
-    STORE_PREFIX,
     Kind,
     Place,
     State,
     TooManyFiles,
     changed_among,
+    data_among,
+    is_data,
     summary,
     survey,
+    working_folder,
 )
 
 _MOST_READ_FILES = 1000  # Of more, each goes by its size and time.
-_MOST_ABSENT_PATHS = 1000  # Of more strings, those that name nothing are taken for text.
-_SYSTEM = ("/proc/", "/sys/", "/usr/lib/", "/usr/lib64/", "/usr/share/", "/lib/", "/System/")
-_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
-_EVERYBODYS = ("/tmp", "/var/tmp", "/dev/shm", "/dev")  # Naming these says nothing.
 _under_way: set["Recorder"] = set()
 
 
@@ -61,6 +59,7 @@ class Recorder:
         self._before: dict[Place, State] = {}
         self._written: set[str] = set()
         self._trees: set[str] = set()  # Folders of which all is the call's own.
+        self._fillings: list[lazy.Filling] = []
         self._last_absorbed: Needs | None = None
         self._outer = outer = current_recorder.get()
         # What those share that are inside one outermost tracked build.
@@ -68,12 +67,14 @@ class Recorder:
         current_recorder.set(self)
         if tracks:
             hear_file_events()
-            self._folder = _working_folder()
+            self._folder = working_folder()
             divert(1)
             _under_way.add(self)
 
     def stop_hearing(self) -> None:
         self.tracks = self.is_open = False
+        while self._fillings:
+            self._fillings.pop().end()
         try:
             _under_way.remove(self)
         except KeyError:
@@ -115,20 +116,25 @@ class Recorder:
     def together(self, recorders: list["Recorder"]) -> "Together":
         return Together(recorders)
 
-    def add_named(self, paths: Iterable[str]) -> None:
-        distinct = dict.fromkeys(map(os.path.expanduser, paths))
-        if len(distinct) > _MOST_ABSENT_PATHS:
-            distinct = dict.fromkeys(filter(os.path.lexists, distinct))
-        kind = Kind.NAMED if len(distinct) <= _MOST_READ_FILES else Kind.ONE_OF_MANY
-        for path in distinct:
-            if _is_data(path) and path.rstrip("/") not in _EVERYBODYS:
-                self._note(Place(kind, path))
+    def start(self, snapshots: Iterable[Any], paths: Iterable[str]) -> None:
+        """With the Snapshots of what is about to run, and the paths among its arguments."""
+        named = list(paths)
+        for snapshot in snapshots:
+            named += snapshot.paths
+            self._fillings += snapshot.start_filling()
+        if self.tracks:
+            named = data_among(named)
+            kind = Kind.NAMED if len(named) <= _MOST_READ_FILES else Kind.ONE_OF_MANY
+            loaded = [place for it in self._fillings for place in it.fill.files]
+            for place in *(Place(kind, path) for path in named), *loaded:
+                self._note(place)
 
     def declare(self, path: str) -> None:
         if self.is_open:
             self._note(Place(Kind.NAMED, self._located(path) if self.tracks else path))
 
     def _note(self, place: Place) -> State:
+        lazy.hear_of(place)
         state = self._before.get(place)
         if state is None:
             try:
@@ -146,7 +152,10 @@ class Recorder:
         """An audit event, which comes before what it is about. An error here would prevent that."""
         try:
             if not isinstance(args[0], int):  # A descriptor has been heard of as it was opened.
-                caller = sys._getframe(depth).f_globals.get("__name__", "")
+                frame = sys._getframe(depth)
+                # Unlike the rest of pathlib, that lists a folder for no pattern.
+                is_listing = frame.f_code.co_name == "iterdir"
+                caller = "" if is_listing else str(frame.f_globals.get("__name__"))
                 self._hear(event, self._located(args[0] or "."), args, caller)
         except RecursionError:
             self.problem = "it came too near the recursion limit to be tracked"
@@ -162,7 +171,7 @@ class Recorder:
             self._read(Kind.OPENED, f"{database}-wal")
         elif event in ("os.listdir", "os.scandir"):
             # Imports list folders, and so does a pattern that we have heard of.
-            is_pattern = event == "os.scandir" and caller in ("glob", "pathlib")
+            is_pattern = event == "os.scandir" and caller.partition(".")[0] in ("glob", "pathlib")
             is_pattern = is_pattern and any(place.kind is Kind.GLOBBED for place in self._before)
             if not (is_pattern or caller.startswith(("importlib", "_frozen_importlib"))):
                 self._read(Kind.LISTED, path)
@@ -185,7 +194,7 @@ class Recorder:
             self._written.add(os.path.abspath(path))
 
     def _read(self, kind: Kind, path: str) -> None:
-        if Place(kind, path) not in self._before and _is_data(path) and not self._wrote(path):
+        if Place(kind, path) not in self._before and is_data(path) and not self._wrote(path):
             if (
                 kind is Kind.OPENED
                 and len(self._before) > _MOST_READ_FILES
@@ -198,7 +207,7 @@ class Recorder:
         text = os.fsdecode(path)
         return (
             text
-            if os.path.isabs(text) or _working_folder() == self._folder
+            if os.path.isabs(text) or working_folder() == self._folder
             else os.path.abspath(text)
         )
 
@@ -228,7 +237,10 @@ class Recorder:
             skipped = tuple(sorted({*place.skipped, *filter(self._wrote, names)}))
             files[place._replace(skipped=skipped)] = state = summary(before, skipped)
             if summary(now, skipped) != state:
-                self.problem = self.problem or f"{place.path} changed while it ran"
+                self.problem = self.problem or (
+                    f"{place.path} changed while it ran. If native code in the call writes it, "
+                    "hand that code an open file, or pass the path as an argument in ignore="
+                )
         return files
 
 
@@ -257,27 +269,6 @@ def _stop_all() -> None:
     for recorder in list(_under_way):
         recorder.problem = "it was forked while it ran"
         recorder.stop_hearing()
-
-
-def _working_folder() -> str | None:
-    try:
-        return os.getcwd()
-    except OSError:  # It has been removed.
-        return None
-
-
-def _is_data(path: str) -> bool:
-    """Not the system's, a library's or a store's, and no module's source."""
-    whole = os.path.abspath(path) if _working_folder() else path
-    if f"{whole}/".startswith((*_SYSTEM, _STANDARD_LIBRARY)) or is_among_installed(whole):
-        return False
-    if whole.startswith("/dev/") and not whole.startswith("/dev/shm/"):
-        return False
-    if whole.endswith(".py"):
-        modules = sys.modules.copy().values()
-        sources = [vars(it).get("__file__") for it in modules if type(it) is types.ModuleType]
-        return whole not in sources and path not in sources
-    return "__pycache__" not in whole and STORE_PREFIX not in whole
 
 
 def _log_files() -> set[str]:

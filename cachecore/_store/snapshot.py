@@ -1,61 +1,44 @@
 """All the code and the values that a function can reach, as they are at one moment.
 
-It has a digest of each *part*, and *guards* by which a hit sees that they are still the same. A
-*slot* is where a value is: a root, such as a module's globals, and the steps from that.
+It has a digest of each *part*, and *guards* by which a hit sees that they are still the same.
 """
 
 import collections
 import enum
 import hashlib
-import importlib.util
+import operator
+import pathlib
 import sys
 import types
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from cachecore._base.bytecode import ANY_ITEM, Access, Path, Use
 from cachecore._base.names import module_of
-from cachecore._core import AttributeKey, Guard, Sameness, Unkeyable, ends_of_paths, follow
-from cachecore._libraries import rules_for
-from cachecore._libraries.own_code import is_among_installed
-from cachecore._store import lazy
-from cachecore._store.code import APPENDERS, Import, counted_attributes, facts_of, is_counting
-from cachecore._store.files import paths_among, unrecorded
-from cachecore._store.keys import Keyer, as_bytes, is_own_module, name_of, quickly, spec_of, stably
-from cachecore._store.lazy import MISSING
+from cachecore._core import Guard, Sameness, Unkeyable, ends_of_paths, follow
+from cachecore._store import lazy, slots
+from cachecore._store.code import Code, counted_attributes, facts_of, is_counting
+from cachecore._store.definitions import is_own_module, name_of, spec_of
+from cachecore._store.files import data_among, paths_among, unrecorded
+from cachecore._store.keys import Keyer, as_bytes, quickly, stably
 from cachecore._store.libraries import version_of
+from cachecore._store.slots import MISSING, Reading, Scope, Slot
 
-_CONTAINERS = (list, set, dict, collections.deque, collections.Counter, collections.defaultdict)
 # The values among the special names of a class that bear on what it does.
 _CLASS_SETTINGS = ("__slots__", "__match_args__", "__pydantic_fields__", "__struct_defaults__")
-
-
-class Scope(NamedTuple):
-    """How to go through a function. A memoized one has its own, for all that it reaches."""
-
-    tracks: bool  # Not under `version=`, where only defaults and closures count.
-    ignored: frozenset[Path]  # Variables, and attributes of them.
-    parameters: frozenset[str] = frozenset()  # Whose defaults don't count.
-
-
-class Slot(NamedTuple):
-    root: Any
-    steps: Path
-
-    @property
-    def key(self) -> tuple[int, Path]:
-        return id(self.root), self.steps
-
-    def value(self) -> Any:
-        return follow(self.root, self.steps, MISSING)
-
-    def then(self, step: Any) -> "Slot":
-        return Slot(self.root, (*self.steps, step))
 
 
 class Snapshot:
     """Of a function, and of the own code that its arguments have `reached`."""
 
-    def __init__(self, function: Any, scope: Scope, reached: tuple[Any, ...] = ()) -> None:
+    def __init__(
+        self,
+        function: Any,
+        scope: Scope,
+        reached: tuple[Any, ...] = (),
+        *,
+        checks_fills: bool = True,
+    ) -> None:
         self.parts: dict[str, bytes] = {}
         self.left_out: dict[str, str] = {}  # With the reason.
         self.digests_under: dict[Any, dict[str, bytes]] = {}  # The parts as a store has them.
@@ -65,21 +48,27 @@ class Snapshot:
         self.classes: dict[str, type] = {}
         self.problem: str | None = None  # Why no result can be stored.
         self.draws: list[Guard] = []  # Of values with a random generator.
-        self.unfilled: list[
-            tuple[Any, Slot]
-        ] = []  # Empty slots, with the function that fills each.
+        self._fills: list[tuple[lazy.Fill, Any, Slot]] = []  # With the function that fills each.
+        self._checks_fills = checks_fills
         self.function, self._packages = function, set[str]()
         self._guards: dict[tuple[int, Path, Sameness, Any], Guard] = {}
         self._labels: dict[Any, str] = {}
         self._taken: collections.Counter[str] = collections.Counter()
         self._code: collections.deque[tuple[Any, Scope, str]] = collections.deque()
-        self._values: collections.deque[tuple[Slot, Scope, str, Any]] = collections.deque()
+        self._values: collections.deque[tuple[Reading, Scope, str]] = collections.deque()
         self._fillers: dict[Any, Any] = {}  # By a slot's key, or by the name of an attribute.
         self._assigned: set[tuple[int, Path]] = set()
         self._counted, self._read_names = set[str](), set[str]()
         self._kept: list[Any] = []  # So that their ids stay their own.
-        with unrecorded():
-            stably(self._take, scope, reached)
+        self._assigned_names: set[Any] = set()
+        try:
+            with unrecorded():
+                stably(self._take, scope, reached)
+        except Exception as error:  # It has run others' hooks, on values that may be changing.
+            self.problem = f"what it depends on could not be read ({error!r}). Give a version="
+            self._guard(Slot(None, ()), Sameness.AS_CHECKED, bool)  # Try again next time.
+        if self.problem is not None:  # So that it finds no entry.
+            self._add("what can't be tracked", None)
         self.guards = tuple(self._guards.values())
         # Those that only another thread or task can have broken while the function ran.
         self.steady = tuple(
@@ -93,7 +82,6 @@ class Snapshot:
         del self._labels, self._guards, self._kept, self._fillers
 
     def _take(self, scope: Scope, reached: tuple[Any, ...]) -> None:
-        self._assigned_names: set[Any] = set()
         if type(self.function) is types.FunctionType and is_own_module(self.function.__module__):
             self._reach(self.function, scope, "the function")
         else:
@@ -135,18 +123,18 @@ class Snapshot:
             self._code.append((defined, scope, label))
         return label
 
-    def _read(
-        self, slot: Slot, scope: Scope, name: str, ignored: frozenset[Path] = frozenset()
-    ) -> str:
-        label, is_new = self._label((slot.key, ignored, scope.tracks), name)
+    def _read(self, slot: Slot, scope: Scope, name: str, **how: Any) -> str:
+        reading = Reading(slot, **how)
+        label, is_new = self._label((slot.key, *reading[1:], scope.tracks), name)
         if is_new:
             self._kept.append(slot.root)
-            self._values.append((slot, scope, label, ignored))
+            self._values.append((reading, scope, label))
         return label
 
     def _merge(self, keyer: Keyer, scope: Scope) -> list[str]:
         if scope.tracks:
             self._packages |= keyer.packages
+            self.paths += paths_among(keyer.texts)
         return [self._reach(defined, scope) for defined in keyer.reached]
 
     # Code
@@ -176,7 +164,7 @@ class Snapshot:
         self._guard(Slot(function, ()), Sameness.SAME_CODE)
         self.codes.update((code, *facts.inner))
         tracks, is_root = scope.tracks and is_own, function is self.function
-        if tracks or (code.co_name == "<lambda>" and not is_root):
+        if scope.tracks or (code.co_name == "<lambda>" and not is_root):
             tokens: list[Any] = [facts.digest]
         else:
             module = module_of(function) if is_own else str(home.get("__name__"))
@@ -189,73 +177,55 @@ class Snapshot:
         )
         tokens += self._defaults_tokens(function, scope, inner, label.removeprefix("code "))
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        starts = {(name, False): Slot(cell, ("cell_contents",)) for name, cell in cells.items()}
+        starts = {(name, False): [Slot(cell, ("cell_contents",))] for name, cell in cells.items()}
         if tracks:
             self.paths += paths_among([facts.texts])
             starts |= {
-                (u.variable, True): Slot(home, ((u.variable,),)) for u in facts.uses if u.is_global
+                (u.variable, True): [Slot(home, ((u.variable,),))]
+                for u in facts.uses
+                if u.is_global
             }
             for imported in facts.imports:
-                if (slot := self._import(imported, home)) is None:
+                found = slots.import_own(imported, home)
+                if isinstance(found, str):
+                    self._packages.add(found)
                     continue
+                self._guard(found[0], Sameness.IDENTICAL)
                 if imported.variable is None:
-                    tokens.append(self._read(slot, inner, f"value {imported.module}"))
-                else:
-                    starts.setdefault((imported.variable, False), slot)
-            if ("globals", True) in starts or ("eval", True) in starts:
+                    tokens.append(self._read(found[1], inner, f"value {imported.module}"))
+                else:  # Each branch may import another one under the same name.
+                    starts.setdefault(imported.variable, []).append(found[1])
+            if facts.looks_up:
                 tokens += self._namespace_tokens(home, inner, only_code=True)
+        self._note_fillers(function, facts, starts)
+        for use in facts.uses:
+            self._note_names(use)
+            tokens += [self._use(use, start, inner, facts) for start in starts.get(use[:2], ())]
+        return tokens
+
+    def _note_fillers(self, function: Any, facts: Code, starts: dict[Any, list[Slot]]) -> None:
         for use in facts.lazy:
-            if (start := starts.get(use[:2])) is not None:
-                slot, rest = self._resolve(start, use.path)
+            for start in starts.get(use[:2], ()):
+                slot, rest, _ = slots.resolve(start, use.path)
                 if len(rest) <= 1:
                     self._fillers[(slot.then(*rest) if rest else slot).key] = function
             if use.path and isinstance(use.path[-1], str):
                 self._fillers[use.path[-1]] = function
             elif len(use.path) > 1 and use.path[-1] == ANY_ITEM:
                 self._fillers[use.path[-2:]] = function
-        for use in facts.uses:
-            self._note_names(use)
-            if (start := starts.get(use[:2])) is not None:
-                tokens.append(self._use(use, start, inner))
-        return tokens
 
     def _defaults_tokens(self, function: Any, scope: Scope, inner: Scope, owner: str) -> list[str]:
         code, defaults = function.__code__, function.__defaults__ or ()
         names = code.co_varnames[: code.co_argcount][::-1]
         values = dict(zip(names, reversed(defaults), strict=False))
-        slots = {name: Slot(values, ((name,),)) for name in values}
+        found = {name: Slot(values, ((name,),)) for name in values}
         keywords = function.__kwdefaults__ or {}
-        slots |= {name: Slot(keywords, ((name,),)) for name in keywords}
+        found |= {name: Slot(keywords, ((name,),)) for name in keywords}
         return [
             self._read(slot, inner, f"the default {name} of {owner}")
-            for name, slot in sorted(slots.items())
+            for name, slot in sorted(found.items())
             if name not in scope.parameters
         ]
-
-    def _import(self, imported: Import, home: dict[str, Any]) -> Slot | None:
-        """Imports own code, as the function would. None for a library, or what is missing."""
-        try:
-            relative = "." * imported.level + imported.module
-            name = importlib.util.resolve_name(relative, home.get("__package__"))
-            top = name.partition(".")[0]
-            if top in sys.modules:
-                is_own = is_own_module(top)
-            elif top in sys.stdlib_module_names or (found := importlib.util.find_spec(top)) is None:
-                is_own = False
-            else:
-                place = found.origin or next(iter(found.submodule_search_locations or ()), "")
-                is_own = not is_among_installed(place)
-            if not is_own:
-                self._packages.add(top)
-                return None
-            __import__(name, fromlist=[imported.attribute or "__name__"])
-        except Exception:
-            return None
-        slot = Slot(sys.modules, ((top if imported.is_top else name,),))
-        if imported.attribute is None:
-            return slot
-        self._guard(slot, Sameness.IDENTICAL)
-        return Slot(vars(slot.value()), ((imported.attribute,),))
 
     def _note_names(self, use: Use) -> None:
         names = [step for step in use.path if isinstance(step, str)]
@@ -266,30 +236,11 @@ class Snapshot:
         elif use.access is not Access.ASSIGN:
             self._read_names.update(names)
 
-    def _resolve(self, slot: Slot, path: Path) -> tuple[Slot, Path]:
-        """Follows the path for as long as that runs no code. Returns what is left of it."""
-        while path:
-            value, step = slot.value(), path[0]
-            kind = type(value)
-            if issubclass(kind, types.ModuleType) and isinstance(step, str):
-                if not is_own_module(value.__name__) or (
-                    step not in vars(value) and "__getattr__" in vars(value)
-                ):
-                    break
-                self._guard(slot, Sameness.IDENTICAL)
-                slot = Slot(vars(value), ((step,),))
-            elif (kind is dict and isinstance(step, tuple) and step != ANY_ITEM) or (
-                isinstance(step, str) and _has_plain_attribute(value, step)
-            ):
-                slot = slot.then(step)
-            else:
-                break
-            path = path[1:]
-        return slot, path
-
-    def _use(self, use: Use, start: Slot, scope: Scope) -> str | None:
+    def _use(self, use: Use, start: Slot, scope: Scope, facts: Code) -> str | None:
         """The label of the value that it reads, if any."""
-        slot, rest = self._resolve(start, use.path)
+        slot, rest, modules = slots.resolve(start, use.path)
+        for module in modules:
+            self._guard(module, Sameness.IDENTICAL)
         value, taken = slot.value(), (use.variable, *use.path[: len(use.path) - len(rest)])
         name = use.variable + "".join(
             f".{s}" if isinstance(s, str) else f"[{s[0]!r}]" for s in taken[1:]
@@ -299,14 +250,19 @@ class Snapshot:
         elif use.access in (Access.ASSIGN, Access.INCREMENT):
             self._assigned.add((slot.then(rest[0]) if rest else slot).key)
             self.left_out.setdefault(name, "only written to")
-        elif rest and rest[-1] in APPENDERS and _only_collects(value, rest):
+        elif slots.only_collects(value, rest):
             self.left_out.setdefault(name, "only written to")
+        elif rest and slots.is_computed_setting(value, rest[0]):
+            if (*taken, rest[0]) not in scope.ignored:
+                return self._read(slot, scope, f"value {name}.{rest[0]}", attribute=rest[0])
+        elif not rest and (tails := facts.tails_of(use)) and slots.is_path(value):
+            return self._read(slot, scope, f"value {name}", tails=tails)
         else:
             ignored = {path[len(taken) :] for path in scope.ignored if path[: len(taken)] == taken}
             if rest and isinstance(rest[0], str) and is_own_module(type(value).__module__):
                 method = follow(type(value), rest[:1], None)
                 ignored |= {(it,) for it in counted_attributes(value, method)}
-            return self._read(slot, scope, f"value {name}", frozenset(ignored))
+            return self._read(slot, scope, f"value {name}", ignored=frozenset(ignored))
         return None
 
     def _class_tokens(self, cls: Any, scope: Scope) -> list[Any]:
@@ -338,12 +294,12 @@ class Snapshot:
 
     def _namespace_tokens(self, names: dict[str, Any], scope: Scope, only_code: bool) -> list[Any]:
         """For a module whose names may be looked up in any way."""
+        self._guard(Slot(names, ()), Sameness.SAME_LENGTH)
         return [
             self._read(Slot(names, ((name,),)), scope, f"value {name}")
             for name, value in sorted(names.items())
             if (name == "__getattr__" or not name.startswith("__")) and (name,) not in scope.ignored
-            if not only_code
-            or (callable(value) and is_own_module(getattr(value, "__module__", "os")))
+            if not only_code or slots.is_own_code(value)
         ]
 
     # Values
@@ -358,52 +314,69 @@ class Snapshot:
             )
             return None
 
-    def _add_value(self, slot: Slot, scope: Scope, label: str, ignored: frozenset[Path]) -> None:
-        value, name = slot.value(), label.removeprefix("value ")
-        in_class = isinstance(slot.root, type)
-        if in_class and slot.steps[0] in self._counted - self._read_names:
+    def _add_value(self, reading: Reading, scope: Scope, label: str) -> None:
+        slot, name = reading.slot, label.removeprefix("value ")
+        value, in_class = slot.value(), isinstance(slot.root, type)
+        is_counted = in_class and slot.steps[0] in self._counted - self._read_names
+        if is_counted and slots.can_count(value):
             self.left_out[name] = "only written to"
             return
-        filler = self._fillers.get(slot.steps[0] if in_class else slot.key)
-        if filler is not None and lazy.is_as_good_as_empty(filler, slot.key, value):
-            self.left_out[name] = "lazily filled"
-            self.unfilled.append((filler, slot))
-            self._guard(slot, Sameness.SAME_ADDRESS)
-            return
+        view = operator.attrgetter(reading.attribute) if reading.attribute else _whole
+        if (fill := self._fill_of(slot, value)) is not None:
+            factory = getattr(value, "default_factory", None) if fill.is_table else None
+            if not (fill.counted(value) or factory):
+                self.left_out[name] = "lazily filled"
+                self._guard(slot, Sameness.AS_CHECKED, lambda it: not fill.counted(it), "filled")
+                return
+            if fill.is_table:
+                self.left_out[name] = "lazily filled"
+                view = lambda it: (factory, fill.counted(it))  # noqa: E731
         if value is MISSING:  # A builtin, as a rule.
             self._guard(slot, Sameness.IDENTICAL)
             return
-        view: Any = lazy.whole
-        filler = self._fillers.get((*slot.steps, ANY_ITEM) if in_class else slot.then(ANY_ITEM).key)
-        if (
-            filler is not None
-            and (view := lazy.view_as_first_seen(filler, slot.key, value)) is not lazy.whole
-        ):
-            self.left_out[name] = "lazily filled"
-            if not view(value):
-                self._guard(slot, Sameness.SAME_ADDRESS)
-                return
         if slot.steps == (("__name__",),):
             value = value.replace("__mp_main__", "__main__")
-        ignored_names = ends_of_paths(value, ignored) if ignored else None
-        keyer = Keyer(ignored_names, skips_handles=True)
-        self._add(label, [self._token(keyer, view(value), label), self._merge(keyer, scope)])
-        if scope.tracks:
-            self.paths += paths_among(keyer.texts)
+        ignored = ends_of_paths(value, reading.ignored) if reading.ignored else None
+        keyer = Keyer(ignored, skips_handles=True)
+        token = self._token(keyer, view(value), label)
+        if reading.tails:
+            keyer.texts = [[pathlib.PurePath(value, tail) for tail in reading.tails]]
+        self._add(label, [token, self._merge(keyer, scope)])
         if keyer.handles:
             self.left_out[name] = f"a handle, of type {next(iter(keyer.handles)).__name__}"
             if label == "the function":
                 self.handles = [
                     kind for kind, is_service in keyer.handles.items() if not is_service
                 ]
-        guard = self._guard_value(slot, keyer, view, ignored_names, ignored)
+        guard = self._guard_value(reading, keyer, view, ignored)
         if keyer.has_generator:
             self.draws.append(guard)
 
-    def _guard_value(self, slot: Slot, keyer: Keyer, view: Any, ignored: Any, tag: Any) -> Guard:
-        if not keyer.is_mutable and self.problem is None:
+    def _fill_of(self, slot: Slot, value: Any) -> lazy.Fill | None:
+        """If the code fills that slot, or the table in it."""
+        in_class = isinstance(slot.root, type)
+        whole = self._fillers.get(slot.steps[0] if in_class else slot.key)
+        items = self._fillers.get((*slot.steps, ANY_ITEM) if in_class else slot.then(ANY_ITEM).key)
+        for filler, is_table in (whole, False), (items if lazy.is_table(value) else None, True):
+            if filler is None:
+                continue
+            fill = lazy.fill_of(filler, slot, is_table)
+            is_checked = fill.origin is not None and self._checks_fills
+            if is_checked and not (fill.is_fresh() and fill.origin == _origin_of(filler)[0]):
+                fill.forget()
+            if is_table or not fill.counted(value):
+                self._fills.append((fill, filler, slot))
+                self._guard(Slot(fill, ()), Sameness.AS_CHECKED, lazy.Fill.is_fresh)
+                return fill
+        return None
+
+    def _guard_value(
+        self, reading: Reading, keyer: Keyer, view: Callable[[Any], Any], ignored: Any
+    ) -> Guard:
+        slot, tag, is_plain = reading.slot, reading[1:], view is _whole and self.problem is None
+        if is_plain and not keyer.is_mutable:
             return self._guard(slot, Sameness.SAME_ADDRESS if keyer.handles else Sameness.IDENTICAL)
-        if not keyer.is_opaque and view is lazy.whole and self.problem is None:
+        if is_plain and not keyer.is_opaque:
             try:
                 return self._guard(slot, Sameness.SAME_CONTENT, ignored, tag)
             except ValueError:  # The engine takes no container that holds itself.
@@ -416,27 +389,15 @@ class Snapshot:
         before = None if self.problem else token(slot.value())
         return self._guard(slot, Sameness.AS_CHECKED, lambda value: token(value) == before, tag)
 
-    def note_fills(self) -> None:
-        """After the function has run."""
-        for filler, slot in self.unfilled:
-            lazy.note_filled(filler, slot.key, slot.value())
+    def start_filling(self) -> list[lazy.Filling]:
+        """As the function is about to run."""
+        return [lazy.Filling(*it, _origin_of) for it in self._fills]
 
 
-def _has_plain_attribute(value: Any, name: str) -> bool:
-    kind = type(value)
-    rules = rules_for(kind)
-    is_open = isinstance(rules.key, AttributeKey) and not rules.registration
-    if kind is types.FunctionType:
-        return name in vars(value) and name != "__wrapped__"
-    return is_open and follow(value, (name,), MISSING) is not MISSING
+def _whole(value: Any) -> Any:
+    return value
 
 
-def _only_collects(value: Any, rest: Path) -> bool:
-    """For `value.append(...)`, and `value[key].append(...)`."""
-    if len(rest) == 1:
-        return type(value) in _CONTAINERS
-    return (
-        len(rest) == 2
-        and type(value) is collections.defaultdict
-        and value.default_factory in _CONTAINERS
-    )
+def _origin_of(filler: Any) -> tuple[bytes, list[str]]:
+    snapshot = Snapshot(filler, Scope(True, frozenset()), checks_fills=False)
+    return snapshot.digest, data_among(snapshot.paths)

@@ -14,6 +14,7 @@ from cachecore._base.call import Call
 from cachecore._core import Unkeyable, all_hold, digest_of_bytes, ends_of_paths
 from cachecore._libraries.own_code import is_among_installed
 from cachecore._store.code import counted_attributes
+from cachecore._store.definitions import find_by_name
 from cachecore._store.files import paths_among, unrecorded
 from cachecore._store.keys import (
     ATOMS,
@@ -21,13 +22,13 @@ from cachecore._store.keys import (
     Keyer,
     Token,
     as_bytes,
-    find_by_name,
     quickly,
-    refusal,
     stably,
 )
 from cachecore._store.recorder import Needs, Recorder
-from cachecore._store.snapshot import Scope, Snapshot
+from cachecore._store.slots import Scope
+from cachecore._store.snapshot import Snapshot
+from cachecore.errors import InvalidArgumentError
 
 _MOST_SNAPSHOTS = 4  # Each keeps alive the functions and classes that its arguments were of.
 _WHOLE = Scope(True, frozenset())
@@ -83,7 +84,7 @@ class Tracker:
         try:
             return keyer.token_of(value, self.allows_changes), keyer
         except (Handle, Unkeyable) as error:
-            raise refusal(label, value, error, name) from None
+            raise _refusal(label, value, error, name) from None
 
     def subjects_of(self, call: Call) -> list[Subject]:
         if self._key is not None:
@@ -130,7 +131,7 @@ class Tracker:
         if ATOMS.issuperset(map(type, arguments.values())):
             return (), paths_among([arguments.values()])
         keyer = Keyer(skips_handles=True, only_searches=True)
-        with contextlib.suppress(Unkeyable):  # What it has found by then has to do.
+        with contextlib.suppress(Exception):  # What it has found by then has to do.
             keyer.token_of(list(arguments.values()), is_held=True)
         return tuple(keyer.reached), paths_among(keyer.texts)
 
@@ -156,7 +157,7 @@ def snapshot_by_name(name: str) -> Snapshot | None:
     try:
         with unrecorded():
             importlib.import_module(module)
-    except Exception:
+    except (Exception, SystemExit):
         return None
     function: Callable[..., Any] | None = find_by_name(module, qualname)
     snapshot = _by_name.get(name)
@@ -172,3 +173,19 @@ def _plain(value: Any) -> Any:
         return value.value
     is_plain = isinstance(value, np.generic) and value.dtype.kind in "biufSU"
     return value.item() if is_plain else value
+
+
+def _refusal(label: str, value: Any, error: Handle | Unkeyable, name: str | None) -> Exception:
+    culprit = type(error.args[0]).__name__
+    where = "a" if error.args[0] is value else f"a {type(value).__name__} that holds a"
+    reason = "means nothing in another process" if isinstance(error, Handle) else error.args[1]
+    option = f"ignore=[{name!r}]" if name else "ignore="
+    if name and error.args[0] is not value:
+        holders = [n for n, it in getattr(value, "__dict__", {}).items() if it is error.args[0]]
+        option = f"ignore=[{'.'.join([name, *holders[:1]])!r}]"
+    kind = InvalidArgumentError if reason == "is nested too deep" else TypeError
+    return kind(
+        f"{label} can't be a key in a store: it is {where} {culprit} that {reason}. If it makes no "
+        f"difference to the result, give {option}. Or say how to key the type with "
+        f"register_type({culprit}, key=...)"
+    )

@@ -12,6 +12,7 @@ import pytest
 from store.store_support import entry_files
 
 from cachecore import Memory
+from cachecore._libraries.own_code import is_own_package
 from cachecore.errors import InvalidArgumentError
 
 # Those of its tests that are about behaviour, and not about its files, messages or classes.
@@ -139,3 +140,4 @@ def test_a_pipeline_of_scikit_learn_fits_its_transformer_once_for_each_fold(proj
         scores = module.search(Memory(project.store))
         assert project.take_runs() == runs and (scores == module.search(None)).all()
         project.take_runs()
+    assert not is_own_package("sklearn")

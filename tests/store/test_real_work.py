@@ -28,20 +28,25 @@ VALUES = {
         "m('cachecore.data').Dataset.range(n).shuffle(2).map(abs, 2)",
     ],
     "pandas": [
-        "m('pandas').DataFrame({'a': ['x', 'y'], 'b': [1, n], 'c': m('pandas').Categorical(['u', 'v'])})",
-        "m('pandas').Series([1, None], m('pandas').date_range('2020', periods=2, tz='UTC'), 'Int64', n)",
+        "m('pandas').DataFrame({'a': ['x', 'y'], 'b': [1, n], "
+        "'c': m('pandas').Categorical(['u', 'v'])})",
+        "m('pandas').Series([1, None], "
+        "m('pandas').date_range('2020', periods=2, tz='UTC'), 'Int64', n)",
     ],
     "polars": ["m('polars').DataFrame({'a': ['x', str(n)], 'b': [[1], [2]], 'c': [{'k': 1}] * 2})"],
     "pyarrow": ["m('pyarrow').table({'a': ['x', None], 'b': [[1], [n]]})"],
     "xarray": ["m('xarray').DataArray([1, n], {'x': ['a', 'b']})"],
     "scipy": [
         "m('scipy.sparse').eye(n, format='csr')",
+        "m('scipy.stats').norm(n), m('scipy.stats').norm",
         "m('scipy.interpolate').CubicSpline([0, 1, 2], [0, 1, n])",
     ],
     "sklearn": [
         "m('sklearn.ensemble').RandomForestRegressor(2, random_state=0).fit([[0], [1]], [0, n])",
-        "m('sklearn.feature_extraction.text').TfidfVectorizer(stop_words=['xx']).fit(['aa bb', 'c' * 2 * n])",
+        "m('sklearn.feature_extraction.text').TfidfVectorizer(stop_words=['xx'])"
+        ".fit(['aa bb', 'c' * 2 * n])",
     ],
+    "tqdm": ["m('tqdm').tqdm([n], file=m('io').StringIO())"],
     "PIL": ["m('PIL.Image').new('RGB', (2, 2), n)"],
     "pydantic": ["m('pydantic').create_model('M', __module__='__main__', a=(int, n))()"],
     "attr": ["m('attr').make_class('A', ['x'], frozen=True)(n)"],
@@ -143,7 +148,10 @@ def test_a_tokenizer_counts_by_its_vocabulary_and_not_by_its_last_call(project):
 
 POOLS = {
     "joblib": "import joblib; results = joblib.Parallel(2)(map(joblib.delayed(f), [1, 2] * 4))",
-    "spawn": "import multiprocessing as m; p = m.get_context('spawn').Pool(2); results = p.map(f, [1, 2] * 4); p.close(); p.join()",
+    "spawn": (
+        "import multiprocessing as m; p = m.get_context('spawn').Pool(2); "
+        "results = p.map(f, [1, 2] * 4); p.close(); p.join()"
+    ),
 }
 
 

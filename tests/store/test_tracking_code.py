@@ -1,14 +1,16 @@
 """A stored result follows the code and the values that made it, and nothing else."""
 
+import functools
 import sys
 import textwrap
 
 import pytest
 
-from cachecore import Store, memoize
+from cachecore import Store, memoize, register_type
 from cachecore.errors import InvalidArgumentError
 
-HEAD = "import abc, argparse, collections, dataclasses, enum, functools, logging, re, string, threading\n"
+HEAD = "import argparse, collections, dataclasses, enum, functools, logging, re\n"
+HEAD += "import string, threading\n"
 
 
 def program(setup, body):
@@ -69,6 +71,20 @@ CHANGES = {
         "x * g('a') + g('b')",
     ),
     "appended to and read": ("L = [@@]\ndef g(): L.append(0)", "x * sum(L)"),
+    "bound of a chain": ("K = @@", "x * (3 if K > x - 3 > 0 else 2)"),
+    "both bounds of a chain": ("K = [@@]", "x * (3 if K[0] > x - 3 > -x else 2)"),
+    "by eval": ("K = @@", "x * eval('K')"),
+    "in a query": (
+        "K = @@\nclass T:\n query = lambda text: sys.modules.get(__name__).K",
+        "x * T.query('a < @K')",
+    ),
+    "by sys.modules": ("def step(x): return x * @@", "getattr(sys.modules[__name__], 'step')(x)"),
+    "partial method": ("class C:\n k = functools.partialmethod(lambda _, k: k, @@)", "x * C().k()"),
+    "its own add, in a class": (
+        "class A:\n def add(self, x): return x * @@\n"
+        "class C:\n a = A()\n def m(s, x): return s.a.add(x)",
+        "C().m(x)",
+    ),
     "its own append": ("class C:\n def append(self, x): return x * @@\nc = C()", "c.append(x)"),
 }
 
@@ -156,8 +172,16 @@ NO_CHANGES = {
         "x * g()[0]",
     ),
     "lazy number": ("M = None\ndef g():\n global M\n if not M: M = 2\n return M", "x * g()"),
+    "lazy by or": ("M = None\ndef g():\n global M\n M = M or [2]\n return M", "x * g()[0]"),
+    "lazy list": ("M = []\ndef g():\n if not M: M.append(2)\n return M", "x * g()[0]"),
+    "large memo": (
+        "M = {}\ndef g(x):\n if x not in M: M[x] = x * 2\n return M[x]",
+        "[g(x + i * x) for i in range(300)][0]",
+    ),
+    "name in a message": ("loss = @@\nclass M:\n eval = len", "M.eval('loss') and x * 2"),
     "lazy in a class": (
-        "class C:\n m = None\n @classmethod\n def g(cls):\n  if cls.m is None: cls.m = 2\n  return cls.m",
+        "class C:\n m = None\n @classmethod\n def g(cls):\n"
+        "  if cls.m is None: cls.m = 2\n  return cls.m",
         "x * C.g()",
     ),
     "memo": ("M = {}\ndef g(x):\n if x not in M: M[x] = x * 2\n return M[x]", "g(x)"),
@@ -176,6 +200,26 @@ def test_what_makes_no_difference_hits(project, setup, body):
     module = project.start("\n\n" + program(setup, body).replace("@@", "3"))
     assert [module.f(x) for x in (2, 1)] == [4, 2]
     assert project.take_runs() == 2
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "[i for i in x@ if i@ if i > 1]",
+        "[i@ for i in x@ if i == 2@ or i > 5@ and i < 9]",
+        "[i@ if i@ else 0@ for i in x@ if i not in (0, 1)]",
+    ],
+)
+def test_line_breaks_among_conditions_make_no_difference(project, body):
+    for gap in "", "\n":
+        assert project.start(program("", body.replace("@", gap))).f([0, 1, 2]) == [2]
+    assert project.take_runs() == 1
+
+
+def test_the_sense_of_a_condition_counts(project):
+    conditions = {"x": 1, "not x": 2, "x is None": 2, "x is not None": 1}
+    for condition, result in conditions.items():
+        assert project.start(program("", f"1 if {condition} else 2")).f(1) == result
 
 
 def test_layout_makes_no_difference(project):
@@ -212,6 +256,69 @@ def test_an_import_inside_the_function_is_followed(project, monkeypatch, body):
         del sys.modules["helpers_a"]
 
 
+def test_each_import_under_one_name_is_followed(project, monkeypatch):
+    source = """
+        @memoize(store=STORE)
+        def f(name):
+            global g
+            if name == "a":
+                from first_model import g
+            elif name == "b":
+                from second_model import g
+            else:
+                from script_that_exits import g
+            return g()
+    """
+    (project.folder / "script_that_exits.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(project.folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    for text in source, source.replace("global g", ""):
+        for number in 1, 2:
+            for name in "first_model", "second_model":
+                monkeypatch.setitem(sys.modules, name, None)
+            project.start("def g(): return 0", "first_model")
+            project.start(f"def g(): return {number}", "second_model")
+            assert project.start(text).f("b") == number
+
+
+def test_a_function_that_is_defined_later_is_found_by_globals(project):
+    module = project.start(program("def a(): return 0", "globals()[x]()"))
+    module.f("a")
+    for number in 1, 2:
+        assert project.edit(module, f"def b(): return {number}").f("b") == number
+
+
+def test_the_command_line_counts_where_the_code_reads_it(project, monkeypatch):
+    f = project.start(program("", "sys.argv[1]")).f
+    for value in "ab":
+        monkeypatch.setattr(sys, "argv", ["script", value])
+        assert f(0) == value
+
+
+def test_a_setting_that_a_librarys_handle_computes_counts(project):
+    settings = {"rate": 1, "other": 1}
+    members = {"__module__": "logging", "__getattr__": lambda _, name: settings[name]}
+    f = project.start(program("", "FLAGS.rate"), FLAGS=type("Flags", (), members)()).f
+    assert f(0) == 1
+    settings["other"] = 2
+    assert f(0) == 1 and project.take_runs() == 1
+    settings["rate"] = 2
+    assert f(0) == 2
+
+
+def test_a_value_that_cant_be_read_finds_no_entry_and_raises_nothing(project, caplog):
+    class Unreadable:
+        pass
+
+    register_type(Unreadable, key=lambda _: 1 // 0)
+    deep = functools.reduce(lambda inner, _: [inner], range(2000), [])
+    module = project.start(program("K = None", "K is None"))
+    assert module.f(0)
+    for module.K in deep, Unreadable():
+        assert not module.f(0)
+    assert "was not stored" in caplog.text
+
+
 def test_a_librarys_version_counts(project):
     packages = project.folder / "site-packages"
     (packages / "some_tool-1.dist-info").mkdir(parents=True)
@@ -230,6 +337,13 @@ def test_a_librarys_version_counts(project):
         (packages / "some_tool-1.dist-info/METADATA").write_text(metadata)
         project.run(source)
         assert project.runs_in_processes == runs
+
+
+def test_a_librarys_lambdas_are_told_apart(project):
+    first, second = eval("lambda: 1, lambda: 2", {"__name__": "string"})
+    call = memoize(store=project.store)(lambda function: function())
+    assert [call(first), call(second)] == [1, 2]
+    assert [memoize(store=project.store)(it)() for it in (first, second)] == [1, 2]
 
 
 def test_ignore_names_globals_and_their_attributes(project):
@@ -337,7 +451,7 @@ def test_a_memoized_function_that_is_found_by_a_computed_name_counts(project):
         @memoize(store=STORE)
         def outer():
             runs.append(1)
-            return getattr(sys.modules[__name__], "in" + "ner")()
+            return getattr(__import__(__name__), "in" + "ner")()
     """
     assert [project.start(source.replace("@@", it)).outer() for it in "112"] == [1, 1, 2]
     assert project.take_runs() == 2

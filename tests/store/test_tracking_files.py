@@ -54,7 +54,8 @@ READERS = {
     "listing": ("return cat(os.path.join('data', os.listdir('data')[0]))", None),
     "declared": (f"cachecore.depends_on({HIDDEN}); return cat({HIDDEN})", None),
     "after a change of folder": (
-        "os.chdir('data'); text = open('a' + chr(46) + 'txt').read(); os.chdir(os.pardir); return text",
+        "os.chdir('data'); text = open('a' + chr(46) + 'txt').read(); "
+        "os.chdir(os.pardir); return text",
         None,
     ),
 }
@@ -106,6 +107,45 @@ def test_a_pattern_follows_its_matches_alone(project, folder):
     assert f() == 1
 
 
+UNDER_A_ROOT = {
+    "slash": "cat(ROOT / 'data' / 'a.txt')",
+    "slash and a variable": "cat(ROOT / 'data' / f'{x}.txt')",
+    "join": "cat(os.path.join(ROOT, 'data', 'a.txt'))",
+    "join and a variable": "cat(os.path.join(ROOT, 'data', 'a' + x[1:] + '.txt'))",
+    "format": "cat(f'{ROOT}/data/a.txt')",
+    "format and a variable": "cat(f'{ROOT}/data/a{x[1:]}.txt')",
+    "glob": "cat(next(pathlib.Path('data').glob('*.txt')))",
+    "recursive glob": "cat(glob.glob('data' + x[1:] + '/**/*.txt', recursive=True)[0])",
+    "all that is there": "cat(glob.glob(f'data{x[1:]}/*')[0])",
+}
+
+
+@pytest.mark.parametrize("body", UNDER_A_ROOT.values(), ids=UNDER_A_ROOT)
+def test_only_what_is_joined_to_a_folder_counts(project, folder, data, body):
+    f = project.start(program(f"return {body}"), ROOT=folder).f
+    assert f("a") == "1"
+    (folder / "results.txt").touch()
+    assert f("a") == "1" and project.take_runs() == 1
+    data.write_text("22")
+    assert f("a") == "22"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "cat((ROOT / 'a.csv').with_suffix('.txt'))",
+        "ROOT / 'b' and cat(ROOT / (x + '.txt'))",
+        "cat(Files.A.value)",
+    ],
+)
+def test_a_path_that_code_derives_in_another_way_counts(project, data, body):
+    setup = "import enum\nclass Files(enum.Enum):\n A = 'data/a.txt'"
+    f = project.start(program(f"return {body}", setup), ROOT=data.parent).f
+    assert f("a") == "1"
+    data.write_text("22")
+    assert f("a") == "22"
+
+
 def test_a_relative_path_follows_the_working_folder(project, folder, monkeypatch):
     f = project.start(program("return open(x).read()")).f
     (folder / "a.txt").write_text("outer")
@@ -131,7 +171,9 @@ WRITERS = {
     "appended": "open(x, 'a').write('done')",
     "in a named folder": "open('data/' + x, 'w').write('done')",
     "new folder": "os.makedirs('out/deep', exist_ok=True); open('out/deep/' + x, 'w').write('')",
-    "temporary": "with tempfile.TemporaryDirectory() as t: os.system(f'echo > {t}/a'); open(f'{t}/a').read()",
+    "temporary": (
+        "with tempfile.TemporaryDirectory() as t: os.system(f'echo > {t}/a'); open(f'{t}/a').read()"
+    ),
     "renamed": "open('tmp', 'w').write('done'); os.replace('tmp', x)",
     "a module's source": "import colorsys, inspect; inspect.getsource(cachecore.errors)",
     "the system's": "open('/proc/uptime').read() if os.path.exists('/proc') else None",
@@ -167,7 +209,9 @@ def test_a_file_that_changes_during_the_call_prevents_storing(project, caplog):
     assert "data/a.txt changed while it ran" in caplog.text
 
 
-@pytest.mark.parametrize("text", ["/", ".", "..", ".txt", "a", "What now? Go on.", "https://a.b/c"])
+@pytest.mark.parametrize(
+    "text", ["/", ".", "..", ".txt", "a", "What now? Go on.", "https://a.b/c", "/**/*.csv"]
+)
 def test_mere_text_is_no_path(text):
     assert files.paths_among([[text]]) == []
 

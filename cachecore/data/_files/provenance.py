@@ -10,7 +10,8 @@ from typing import TypeVar
 from cachecore._core import all_hold, current_recorder
 from cachecore._store import files
 from cachecore._store.recorder import Recorder
-from cachecore._store.snapshot import Scope, Snapshot
+from cachecore._store.slots import Scope
+from cachecore._store.snapshot import Snapshot
 from cachecore.data._stages.description import describe
 from cachecore.data._stages.stage import Stage
 
@@ -57,13 +58,12 @@ class Provenance:
 
     def start_pass(self) -> "Pass":
         digest = self.digest()
-        paths = self._snapshot.paths if self._snapshot and not self._is_unknowable else None
-        return Pass(self, digest, paths if self._version is None else None)
+        snapshot = None if self._is_unknowable else self._snapshot
+        return Pass(self, digest, snapshot, tracks=snapshot is not None and self._version is None)
 
     def end_pass(self, problem: str | None) -> None:
         """What the pass itself has changed, such as a generator, makes no other pipeline."""
         if self._snapshot is not None and not self._is_unknowable:
-            self._snapshot.note_fills()
             if not all_hold(self._snapshot.guards) and all_hold(self._snapshot.steady):
                 self._look()
             if problem is not None:
@@ -73,12 +73,14 @@ class Provenance:
 class Pass:
     """Hears of the files that one pass over the input reads. Its threads inherit the Recorder."""
 
-    def __init__(self, provenance: Provenance, digest: str, paths: list[str] | None) -> None:
-        self._provenance, self._digest = provenance, digest
+    def __init__(
+        self, provenance: Provenance, digest: str, snapshot: Snapshot | None, tracks: bool
+    ) -> None:
+        self._provenance, self._digest, self._snapshot = provenance, digest, snapshot
         outer = current_recorder.get()
-        self._recorder = Recorder(tracks=paths is not None)
+        self._recorder = Recorder(tracks)
         current_recorder.set(outer)
-        self._recorder.add_named(paths or ())
+        self._recorder.start([snapshot] if snapshot else (), ())
         self._first_problem = self._recorder.problem
 
     def run(self, function: Callable[[], T]) -> T:
@@ -94,6 +96,8 @@ class Pass:
         read = self._recorder.files()
         self._provenance.end_pass(self._first_problem)
         digest = self._provenance.digest() if self._first_problem else self._digest
+        if self._snapshot is not None and not all_hold(self._snapshot.steady):
+            digest = ""  # Something was replaced meanwhile, so no pipeline gives these elements.
         return json.dumps({"pipeline": digest, "files": files.as_rows(read)}).encode()
 
     def end(self) -> None:

@@ -68,12 +68,20 @@ def test_a_change_between_two_passes_counts(project):
     assert list(module.ds) == [2]
 
 
+def test_a_change_in_the_middle_of_a_pass_leaves_no_file_to_be_served(project):
+    source = f"{HEAD}K = 1\nds = Dataset.range(9).map(lambda x: K).cache('c')"
+    module = project.start(source)
+    for _ in module.ds:
+        module.K = 2
+    assert list(project.start(source).ds) == [1] * 9
+
+
 def test_what_is_drawn_in_the_first_pass_is_replayed_in_later_ones_and_later_runs(project):
     source = """
         from cachecore.data import Dataset
         rng = np.random.default_rng(0)
-        ds = Dataset.range(9).shuffle(9).map(lambda x: (ran(), x + rng.random())[1], int(sys.argv[1]))
-        ds = ds.cache("c")
+        ds = Dataset.range(9).shuffle(9)
+        ds = ds.map(lambda x: (ran(), x + rng.random())[1], int(sys.argv[1])).cache("c")
         print(list(ds) == list(ds) and list(ds))
     """
     assert project.run(source, 1) == project.run(source, 2) != "False"
