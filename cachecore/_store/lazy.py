@@ -82,9 +82,9 @@ class Fill:
         if not self.is_table:
             is_empty = type(value) in (list, dict, set) and not value
             return {} if is_empty or value is None or value is MISSING else {_VALUE: value}
-        if type(value) in _TABLES:
-            return dict(value)
-        return dict(enumerate(list(value))) if type(value) in _LISTS else dict.fromkeys(value)
+        if type(value) in _LISTS:
+            return dict(enumerate(list(value)))
+        return dict.fromkeys(value) if type(value) is set else dict(value)
 
 
 def fill_of(filler: Any, slot: Slot, is_table: bool) -> Fill:
@@ -93,9 +93,8 @@ def fill_of(filler: Any, slot: Slot, is_table: bool) -> Fill:
 
 def is_table(value: Any) -> bool:
     kind = type(value)
-    return kind in (*_LISTS, set) or (
-        issubclass(kind, Mapping) and not is_own_module(kind.__module__)
-    )
+    is_mapping = issubclass(kind, dict | weakref.WeakKeyDictionary | weakref.WeakValueDictionary)
+    return kind in (*_LISTS, set) or (is_mapping and not is_own_module(kind.__module__))
 
 
 def _reference_to(value: Any) -> Callable[[], Any]:

@@ -143,6 +143,11 @@ def _has_plain_attribute(value: Any, name: str) -> bool:
     is_open = isinstance(rules.key, AttributeKey) and not rules.registration
     if kind is types.FunctionType:
         return name in vars(value) and name != "__wrapped__"
+    if kind is type and is_own_module(value.__module__):  # It may be a mere holder of settings.
+        member = follow(value, (name,), MISSING)
+        return member is not MISSING and not (
+            hasattr(type(member), "__get__") or hasattr(type, name)
+        )
     return is_open and follow(value, (name,), MISSING) is not MISSING
 
 

@@ -41,6 +41,11 @@ CHANGES = {
     "property": ("class C:\n @property\n def k(self): return @@", "x * C().k"),
     "static method": ("class C:\n @staticmethod\n def k(): return @@", "x * C.k()"),
     "class data": ("class C:\n k = @@", "x * C().k"),
+    "inherited setting": ("class B:\n k = @@\nclass C(B): pass", "x * C.k"),
+    "library's table with a default": (
+        "T = type('T', (dict,), {'__module__': 'string'})(a=@@)",
+        "x * T.get('a') * T.setdefault('b', 1)",
+    ),
     "instance": ("class C:\n def m(self, x): return x * self.k\nc = C(); c.k = @@", "c.m(x)"),
     "dataclass default": ("@dataclasses.dataclass\nclass C:\n k: int = @@", "x * C().k"),
     "enum's value": ("class E(enum.Enum):\n A = @@", "x * E.A.value"),
@@ -113,6 +118,7 @@ IN_PLACE = {
     "attribute": "args.lr = 3",
     "instance": "c.k = 3",
     "class data": "C.k = 3",
+    "inherited setting": "C.k = 3",
     "method": "C.m = lambda self, x: x * 3",
     "base's method": "C.m = lambda self, x: x * 3",
     "helper": "g.__code__ = (lambda x: x * 3).__code__",
@@ -141,6 +147,7 @@ def test_shadowing_a_builtin_is_seen(project):
 
 NO_CHANGES = {
     "other attribute": ("args = argparse.Namespace(lr=2, epochs=@@)", "x * args.lr"),
+    "other setting of a class": ("class C:\n lr, epochs = 2, @@", "x * C.lr"),
     "other item": ("K = {'a': 2, 'b': @@}", "x * K['a']"),
     "other function": ("def unused(): return @@", "x * 2"),
     "comment": ("def g(x):\n # @@\n return x * 2", "g(x)"),
