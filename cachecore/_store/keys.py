@@ -28,13 +28,14 @@ from cachecore._core import (
     Matching,
     OwnEquality,
     Unkeyable,
+    attributes_of,
     digest_algorithm,
     digest_of_array,
     digest_of_bytes,
     follow,
 )
 from cachecore._libraries import rules_for
-from cachecore._libraries.own_code import package_of
+from cachecore._libraries.own_code import is_own, package_of
 from cachecore._libraries.rules import adds_hidden_state, cached_properties
 from cachecore._store.definitions import find_by_name, is_own_module, name_of, spec_of
 
@@ -209,8 +210,11 @@ class Keyer:
         if issubclass(kind, dict):
             snapshot = value.copy()
             return [kind.__name__, self._tokens(snapshot), self._tokens(snapshot.values())]
-        tokens = self._tokens(value)
-        return [kind.__name__, tokens if kind in (tuple, list) else sorted(map(as_bytes, tokens))]
+        if kind in (tuple, list):
+            return [kind.__name__, self._tokens(value)]
+        is_plain = ATOMS.issuperset(map(type, value))
+        tokens = self._tokens(value if is_plain else sorted(value, key=_plain_attributes))
+        return [kind.__name__, sorted(map(as_bytes, tokens))]
 
     def _definition(self, value: Any) -> list[Token]:
         """A function, a class or a module."""
@@ -383,3 +387,9 @@ def _is_numpys_generator(value: Any) -> bool:
     return type(value).__name__ == "RandomState" and value is getattr(
         np.random.rand, "__self__", None
     )
+
+
+def _plain_attributes(member: Any) -> bytes:
+    """Puts a set's instances in an order, since they are numbered as they are met."""
+    attributes = attributes_of(member) if is_own(type(member)) else {}
+    return as_bytes([it for it in attributes.values() if type(it) in ATOMS])

@@ -12,7 +12,7 @@ import sys
 import traceback
 import types
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from cachecore._process.fork import in_forked_child
@@ -26,8 +26,8 @@ _TABLES = (dict, collections.OrderedDict, collections.defaultdict, collections.C
 _LISTS = (list, collections.deque)
 _VALUE = object()  # The key of a variable that is filled as a whole.
 
-# Gives the digest of what a function can reach, and the paths that this names.
-Origin = Callable[[Any], tuple[bytes, list[str]]]
+# Gives the digest of all that the filling function can reach, and the paths that this names.
+Origin = Callable[[], tuple[bytes, list[str]]]
 
 _fills: "weakref.WeakKeyDictionary[Any, dict[Any, Fill]]" = weakref.WeakKeyDictionary()
 _under_way: set["Filling"] = set()
@@ -54,29 +54,34 @@ class Fill:
     def counted(self, value: Any) -> dict[Any, Any]:
         """The items that it has not filled in. While a call runs, all that is new is the call's."""
         is_as_seen = self.is_table and self._seen == (id(value), len(value))
-        if self.fillings or (is_as_seen and len(value) > _MOST_COMPARED):
+        is_filling = self.fillings and (self.is_table or not self._own)
+        if is_filling or (is_as_seen and len(value) > _MOST_COMPARED):
             items = self.items_of(value) if self._others else {}
             return {key: items[key] for key in self._others if key in items}
         items, own = self.items_of(value), self._own
         counted = {key: it for key, it in items.items() if key not in own or own[key]() is not it}
         if own and len(counted) == len(items):
             self.forget()
+        elif len(own) > len(items) - len(counted):  # Some were removed, and may be filled anew.
+            self._own = {key: own[key] for key in items if key not in counted}
         self._others, self._seen = list(counted), (id(value), len(items))
         return counted
 
     def adopt(self, value: Any) -> bool:
-        """Takes what is new for its own. Returns whether there was any."""
+        """Takes what is new for its own. Returns whether there was any.
+
+        What it has replaced is not new: that is state, such as the best so far.
+        """
         address, length = self._seen
         if type(value) in _TABLES and address == id(value) and length > _MOST_COMPARED:
             items = dict(itertools.islice(reversed(value.items()), max(0, len(value) - length)))
         else:
             items = self.items_of(value)
         others, own = set(self._others), self._own
-        new = {key: it for key, it in items.items() if key not in others}
-        is_changed = any(key not in own or own[key]() is not it for key, it in new.items())
+        new = {key: it for key, it in items.items() if key not in others and key not in own}
         own.update((key, _reference_to(it)) for key, it in new.items())
         self._seen = id(value), len(value) if self.is_table else 0
-        return is_changed
+        return bool(new)
 
     def items_of(self, value: Any) -> dict[Any, Any]:
         if not self.is_table:
@@ -129,7 +134,7 @@ class Filling:
         try:
             is_filled = fill.adopt(self._slot.value())
             if is_filled and fill.origin is None:
-                fill.origin, paths = self._origin(self._filler)
+                fill.origin, paths = self._origin()
                 self._places |= dict.fromkeys(Place(Kind.NAMED, path) for path in paths)
             if fill.origin is not None:
                 self._note_files(self._places)

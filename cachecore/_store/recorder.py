@@ -121,7 +121,7 @@ class Recorder:
         named = list(paths)
         for snapshot in snapshots:
             named += snapshot.paths
-            self._fillings += snapshot.start_filling()
+            self._fillings += snapshot.fillers.start()
         if self.tracks:
             named = data_among(named)
             kind = Kind.NAMED if len(named) <= _MOST_READ_FILES else Kind.ONE_OF_MANY

@@ -137,10 +137,14 @@ def can_count(value: Any) -> bool:
     return type(value) in _CONTAINERS or issubclass(type(value), numbers.Number)
 
 
+def has_plain_attributes(value: Any) -> bool:
+    """Whether it is keyed by its attributes."""
+    rules = rules_for(type(value))
+    return isinstance(rules.key, AttributeKey) and not rules.registration
+
+
 def _has_plain_attribute(value: Any, name: str) -> bool:
     kind = type(value)
-    rules = rules_for(kind)
-    is_open = isinstance(rules.key, AttributeKey) and not rules.registration
     if kind is types.FunctionType:
         return name in vars(value) and name != "__wrapped__"
     if kind is type and is_own_module(value.__module__):  # It may be a mere holder of settings.
@@ -148,7 +152,7 @@ def _has_plain_attribute(value: Any, name: str) -> bool:
         return member is not MISSING and not (
             hasattr(type(member), "__get__") or hasattr(type, name)
         )
-    return is_open and follow(value, (name,), MISSING) is not MISSING
+    return has_plain_attributes(value) and follow(value, (name,), MISSING) is not MISSING
 
 
 def only_collects(value: Any, rest: Path) -> bool:

@@ -13,13 +13,14 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from cachecore._base.bytecode import ANY_ITEM, Access, Path, Use
+from cachecore._base.bytecode import Access, Path, Use
 from cachecore._base.names import module_of
 from cachecore._core import Guard, Sameness, Unkeyable, ends_of_paths, follow
 from cachecore._store import lazy, slots
 from cachecore._store.code import Code, counted_attributes, facts_of, is_counting
 from cachecore._store.definitions import is_own_module, name_of, spec_of
 from cachecore._store.files import data_among, paths_among, unrecorded
+from cachecore._store.fillers import Fillers
 from cachecore._store.keys import Keyer, as_bytes, quickly, stably
 from cachecore._store.libraries import version_of
 from cachecore._store.slots import MISSING, Reading, Scope, Slot
@@ -48,15 +49,13 @@ class Snapshot:
         self.classes: dict[str, type] = {}
         self.problem: str | None = None  # Why no result can be stored.
         self.draws: list[Guard] = []  # Of values with a random generator.
-        self._fills: list[tuple[lazy.Fill, Any, Slot]] = []  # With the function that fills each.
-        self._checks_fills = checks_fills
+        self.fillers = Fillers(_origin_of, checks_fills)
         self.function, self._packages = function, set[str]()
         self._guards: dict[tuple[int, Path, Sameness, Any], Guard] = {}
         self._labels: dict[Any, str] = {}
         self._taken: collections.Counter[str] = collections.Counter()
         self._code: collections.deque[tuple[Any, Scope, str]] = collections.deque()
         self._values: collections.deque[tuple[Reading, Scope, str]] = collections.deque()
-        self._fillers: dict[Any, Any] = {}  # By a slot's key, or by the name of an attribute.
         self._assigned: set[tuple[int, Path]] = set()
         self._counted, self._read_names = set[str](), set[str]()
         self._kept: list[Any] = []  # So that their ids stay their own.
@@ -79,7 +78,7 @@ class Snapshot:
             and not (steps and steps[-1] in self._assigned_names)
         )
         self.digest = hashlib.sha256(as_bytes(sorted(self.parts.items()))).digest()
-        del self._labels, self._guards, self._kept, self._fillers
+        del self._labels, self._guards, self._kept
 
     def _take(self, scope: Scope, reached: tuple[Any, ...]) -> None:
         if type(self.function) is types.FunctionType and is_own_module(self.function.__module__):
@@ -197,22 +196,11 @@ class Snapshot:
                     starts.setdefault(imported.variable, []).append(found[1])
             if facts.looks_up:
                 tokens += self._namespace_tokens(home, inner, only_code=True)
-        self._note_fillers(function, facts, starts)
+        self.fillers.note_function(function, facts, starts)
         for use in facts.uses:
             self._note_names(use)
             tokens += [self._use(use, start, inner, facts) for start in starts.get(use[:2], ())]
         return tokens
-
-    def _note_fillers(self, function: Any, facts: Code, starts: dict[Any, list[Slot]]) -> None:
-        for use in facts.lazy:
-            for start in starts.get(use[:2], ()):
-                slot, rest, _ = slots.resolve(start, use.path)
-                if len(rest) <= 1:
-                    self._fillers[(slot.then(*rest) if rest else slot).key] = function
-            if use.path and isinstance(use.path[-1], str):
-                self._fillers[use.path[-1]] = function
-            elif len(use.path) > 1 and use.path[-1] == ANY_ITEM:
-                self._fillers[use.path[-2:]] = function
 
     def _defaults_tokens(self, function: Any, scope: Scope, inner: Scope, owner: str) -> list[str]:
         code, defaults = function.__code__, function.__defaults__ or ()
@@ -322,7 +310,8 @@ class Snapshot:
             self.left_out[name] = "only written to"
             return
         view = operator.attrgetter(reading.attribute) if reading.attribute else _whole
-        if (fill := self._fill_of(slot, value)) is not None:
+        if (fill := self.fillers.fill_in(slot)) is not None:
+            self._guard(Slot(fill, ()), Sameness.AS_CHECKED, lazy.Fill.is_fresh)
             factory = getattr(value, "default_factory", None) if fill.is_table else None
             if not (fill.counted(value) or factory):
                 self.left_out[name] = "lazily filled"
@@ -336,12 +325,15 @@ class Snapshot:
             return
         if slot.steps == (("__name__",),):
             value = value.replace("__mp_main__", "__main__")
-        ignored = ends_of_paths(value, reading.ignored) if reading.ignored else None
+        filled = self.fillers.note_instance(reading)
+        apart = [self._read(slot.then(it), scope, f"value {name}.{it}") for it in filled]
+        paths = reading.ignored | {(it,) for it in filled}
+        ignored = ends_of_paths(value, paths) if paths else None
         keyer = Keyer(ignored, skips_handles=True)
         token = self._token(keyer, view(value), label)
         if reading.tails:
             keyer.texts = [[pathlib.PurePath(value, tail) for tail in reading.tails]]
-        self._add(label, [token, self._merge(keyer, scope)])
+        self._add(label, [token, self._merge(keyer, scope), *apart])
         if keyer.handles:
             self.left_out[name] = f"a handle, of type {next(iter(keyer.handles)).__name__}"
             if label == "the function":
@@ -351,24 +343,6 @@ class Snapshot:
         guard = self._guard_value(reading, keyer, view, ignored)
         if keyer.has_generator:
             self.draws.append(guard)
-
-    def _fill_of(self, slot: Slot, value: Any) -> lazy.Fill | None:
-        """If the code fills that slot, or the table in it."""
-        in_class = isinstance(slot.root, type)
-        whole = self._fillers.get(slot.steps[0] if in_class else slot.key)
-        items = self._fillers.get((*slot.steps, ANY_ITEM) if in_class else slot.then(ANY_ITEM).key)
-        for filler, is_table in (whole, False), (items if lazy.is_table(value) else None, True):
-            if filler is None:
-                continue
-            fill = lazy.fill_of(filler, slot, is_table)
-            is_checked = fill.origin is not None and self._checks_fills
-            if is_checked and not (fill.is_fresh() and fill.origin == _origin_of(filler)[0]):
-                fill.forget()
-            if is_table or not fill.counted(value):
-                self._fills.append((fill, filler, slot))
-                self._guard(Slot(fill, ()), Sameness.AS_CHECKED, lazy.Fill.is_fresh)
-                return fill
-        return None
 
     def _guard_value(
         self, reading: Reading, keyer: Keyer, view: Callable[[Any], Any], ignored: Any
@@ -389,15 +363,11 @@ class Snapshot:
         before = None if self.problem else token(slot.value())
         return self._guard(slot, Sameness.AS_CHECKED, lambda value: token(value) == before, tag)
 
-    def start_filling(self) -> list[lazy.Filling]:
-        """As the function is about to run."""
-        return [lazy.Filling(*it, _origin_of) for it in self._fills]
-
 
 def _whole(value: Any) -> Any:
     return value
 
 
-def _origin_of(filler: Any) -> tuple[bytes, list[str]]:
-    snapshot = Snapshot(filler, Scope(True, frozenset()), checks_fills=False)
+def _origin_of(value: Any) -> tuple[bytes, list[str]]:
+    snapshot = Snapshot(value, Scope(True, frozenset()), checks_fills=False)
     return snapshot.digest, data_among(snapshot.paths)

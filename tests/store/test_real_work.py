@@ -24,6 +24,7 @@ VALUES = {
         "m('functools').partial(np.add, n)",
         "[int, float][n - 1]",
         "Node(Node(n)), Point(1, frozenset(map(Side, 'lr')))",
+        "{Node(n * i) for i in range(20)}",
         "lambda: n",
         "m('cachecore.data').Dataset.range(n).shuffle(2).map(abs, 2)",
     ],

@@ -16,6 +16,16 @@ LOADERS = {
             if M is None: M = load()
             return M
     """,
+    "attribute": """
+        class Service:
+            def __init__(self): self.loaded = None
+            @property
+            def model(self):
+                if self.loaded is None: self.loaded = load()
+                return self.loaded
+        M = Service()
+        def model(): return M.model
+    """,
     "table": """
         M = {}
         def model():
@@ -64,6 +74,105 @@ def test_a_call_that_fails_after_loading_costs_no_later_hit(project, start):
     with contextlib.suppress(ZeroDivisionError):
         f(0)
     assert f(1) == start().f(1) and project.take_runs() == 2
+
+
+SERVICE = """
+    class Service:
+        def __init__(self): self.k, self.loaded, self.calls = 1, None, 0
+        def model(self):
+            self.calls += 1
+            if self.loaded is None: self.loaded = [self.k]
+            return self.loaded[0]
+        @memoize(store=STORE, ignore="self.loaded")
+        def method(self, x):
+            runs.append(x)
+            return self.model()
+    service = Service()
+    @memoize(store=STORE)
+    def f(x): return service.model()
+"""
+
+
+def test_a_lazily_filled_attribute_follows_the_instance_and_counts_if_others_set_it(project):
+    module = project.start(SERVICE)
+    assert module.f(1) == 1
+    module.service.k = 2
+    assert module.f(2) == 1  # As it would with no cache.
+    module.service.loaded = [5]
+    assert module.f(2) == 5
+    assert project.edit(project.start(SERVICE), "service.k = 2").f(2) == 2
+
+
+def test_a_method_may_ignore_what_it_loads_into_its_instance(project):
+    for _ in range(2):
+        service = project.start(SERVICE).service
+        assert [service.method(x) for x in (1, 2, 1)] == [1, 1, 1]
+    assert project.take_runs() == 2
+
+
+TRAINED = {
+    "by another function": """
+        W = None
+        def fit(x):
+            global W
+            W = x
+        def weights():
+            global W
+            if W is None: W = 0
+            return W
+    """,
+    "by a method with arguments": """
+        class Model:
+            w = None
+            def fit(self, x):
+                if self.w is None: self.w = x
+        model = Model()
+        def fit(x): model.fit(x)
+        def weights(): return vars(model).get("w")
+    """,
+    "into a table": """
+        T = {}
+        def fit(x): T["w"] = x
+        def weights(): return T.setdefault("w", 0)
+    """,
+}
+
+
+@pytest.mark.parametrize("setup", TRAINED.values(), ids=TRAINED)
+def test_what_a_call_has_trained_is_not_lazily_filled(project, setup):
+    source = """
+        train = memoize(store=STORE, name="train")(lambda x: fit(x) or weights())
+        predict = memoize(store=STORE, name="predict")(lambda: weights())
+    """
+    for x in 1, 2:
+        module = project.start(setup + source)
+        assert module.train(x) == module.predict() == x
+
+
+def test_the_best_so_far_is_not_lazily_filled(project):
+    source = """
+        BEST = None
+        @memoize(store=STORE)
+        def best(x):
+            global BEST
+            if BEST is None or x > BEST: BEST = x
+            return BEST
+    """
+    best = project.start(source).best
+    assert [best(x) for x in (1, 2, 1)] == [1, 2, 2]
+
+
+def test_instances_that_fill_attributes_with_each_other_hang_nothing(project):
+    source = """
+        class Node:
+            def following(self):
+                if self.next is None: self.next = Node()
+                return self.next
+        ring = Node()
+        ring.next = ring
+        f = memoize(store=STORE)(lambda: ring.following() is ring)
+    """
+    assert project.start(source).f()
 
 
 def test_a_cleared_model_is_freed(start):
