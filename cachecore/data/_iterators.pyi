@@ -108,7 +108,8 @@ class Iterator:
         """Goes to where the pass stood whose state this is, and takes on its epoch.
 
         The pipeline has to be the same, but for its threads, its executors and its read-ahead.
-        Without an epoch, the Dataset's later passes follow on as they would have there.
+        Without an epoch, the Dataset's later passes follow on as they would have there. After a
+        `shard` with `drop_remainder` it may be that of another rank, or another number of them.
 
         Parameters
         ----------
@@ -386,8 +387,16 @@ class GroupReader(Reader): ...
 @final
 class PassThroughReader(StatelessReader): ...
 
-@final
+@disjoint_base
 class TakeReader(Reader): ...
+
+@final
+class WholeRoundsReader(TakeReader):
+    """The `take` before an even shard. Another world may want what it leaves out."""
+
+@final
+class EvenStrideReader(StrideReader):
+    """An even shard on the index path. What threads read ahead is saved for all the ranks."""
 
 @final
 class ComparingShardReader(StrideReader):
@@ -435,6 +444,9 @@ class ParallelMapReader(ThreadedReader): ...
 
 @final
 class ExecutorMapReader(ThreadedReader): ...
+
+@final
+class AsyncMapReader(ThreadedReader): ...
 
 @final
 class ParallelInterleaveReader(InterleaveReader): ...

@@ -79,6 +79,7 @@ from cachecore.data._elements.rows import as_rows
 from cachecore.data._elements.subclasses import rebuild_subclass
 from cachecore.data._failures import (
     ENDS_PASS,
+    OF_ALL_RANKS,
     as_ending_pass,
     as_unignorable,
     has_ended_generator,
@@ -93,6 +94,7 @@ from cachecore.data._parallel.threads import (
 )
 from cachecore.data._parallel.tuner import Tuner
 from cachecore.data._profile import Profile, StageProfile
+from cachecore.data._state.elastic import fit_state, has_even_shard
 from cachecore.data._state.layout import (
     cannot_save,
     check_pipeline,
@@ -100,6 +102,7 @@ from cachecore.data._state.layout import (
     from_dict,
     in_order,
     packed_fields,
+    places_as_ready,
     to_dict,
     unordered_places,
 )
@@ -168,6 +171,7 @@ include "_readers/threaded/read_ahead.pxi"
 include "_readers/threaded/shared_queue.pxi"
 include "_readers/threaded/work_queue.pxi"
 include "_readers/threaded/parallel.pxi"
+include "_readers/threaded/awaiting.pxi"
 include "_readers/threaded/interleaving.pxi"
 include "_readers/batches/batch_buffers.pxi"
 include "_readers/batches/joining.pxi"

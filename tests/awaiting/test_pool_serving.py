@@ -349,7 +349,7 @@ def test_at_exit_work_under_way_ends_and_an_async_dispose_runs():
 
         async def dispose(kernel):
             await asyncio.sleep(0.01)
-            print("disposed", kernel, flush=True)
+            print(f"disposed {kernel}\\n", end="", flush=True)  # one write, since two may overlap
 
         async def main():
             await pool.arun("idle", len)

@@ -201,11 +201,13 @@ def test_a_childs_threads_take_turns_though_the_parent_was_waking_one():
 
 def test_iterator_that_outlives_our_globals_ends_quietly():
     output = run_script("""
-        import sys
+        import sys, threading
         from cachecore.data import Dataset, _iterators
 
         iterator = iter(Dataset.range(99).map(abs, 2).prefetch(2))
         next(iterator)
+        while others := threading.enumerate()[1:]:  # None runs once Python clears globals.
+            others[0].join()
         sys.unraisablehook = print
         for name in [name for name in vars(_iterators) if not name.startswith("__")]:
             setattr(_iterators, name, None)  # as Python does at exit

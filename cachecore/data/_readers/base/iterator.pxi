@@ -48,6 +48,7 @@ cdef class Iterator:
     cdef StageBase stage  # None once it is closed
     cdef SeedLedger ledger
     cdef object epoch
+    cdef bint had_own_error  # one that other ranks have not had: see `_state/elastic.py`
 
     cdef Scope scope
     cdef dict records  # by stage; None unless it is profiled
@@ -130,6 +131,8 @@ cdef class Iterator:
         if type(error) is Halt and is_reading:
             if error.args[0].__dict__.get(ENDS_PASS) is not BY_SIGNAL:
                 self.root, self.halted = ENDED, self.root
+        elif is_reading and isinstance(error, Exception) and OF_ALL_RANKS not in error.__dict__:
+            self.had_own_error = True
         if self.scope.stopped:
             self.let_go()
         else:
@@ -225,6 +228,9 @@ cdef class Iterator:
             fields = {"began_in_version": 1} if self.ledger.origins.began_in_version_1 else {}
             if not self.ledger.keeps_order and (unordered := unordered_places(self.stage)):
                 fields["unordered"] = unordered
+                fields["as_ready"] = places_as_ready(self.stage, self.stage.ordered)
+            if self.had_own_error and has_even_shard(self.stage):
+                fields["had_own_error"] = True
             saved = new_saved(self.stage, 0, [self.last_root().save(False)], fields, False)
             saved.pipeline, saved.variables = self.stage, self.ledger.save(self.stage)
             epoch = self.epoch
@@ -238,7 +244,8 @@ cdef class Iterator:
         """Goes to where the pass stood whose state this is, and takes on its epoch.
 
         The pipeline has to be the same, but for its threads, its executors and its read-ahead.
-        Without an epoch, the Dataset's later passes follow on as they would have there.
+        Without an epoch, the Dataset's later passes follow on as they would have there. After a
+        `shard` with `drop_remainder` it may be that of another rank, or another number of them.
 
         Parameters
         ----------
@@ -268,7 +275,7 @@ cdef class Iterator:
             raise wrong_type("state", "a dict from state_dict()", state)
         try:
             saved, epoch = from_dict(state, Saved, self.stage)
-            check_pipeline(saved, self.stage)
+            fit_state(saved, self.stage)
             ledger, later = new_ledger(self.stage, 0 if epoch is None else checked_epoch(epoch)), []
             version = saved.fields.get("began_in_version", state["version"])
             ledger.origins.began_in_version_1 = version == 1
@@ -287,6 +294,7 @@ cdef class Iterator:
         # No new thread has started yet. The old ones must be out of the sources before one does.
         root, self.root, self.halted = self.last_root(), root, None
         self.ledger, self.epoch = ledger, epoch
+        self.had_own_error = "had_own_error" in saved.fields
         if epoch is None:
             ledger.go_live()
         (<Reader>root).release()
