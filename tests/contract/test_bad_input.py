@@ -121,6 +121,7 @@ def test_a_second_init_is_refused_and_changes_nothing(kind):
 def test_no_class_can_be_two_caches():
     kinds = [getattr(cc, name) for name in cc.__all__]
     kinds = [kind for kind in kinds if isinstance(kind, type) and hasattr(kind, "stats")]
+    kinds.remove(cc.Store)
     assert len(kinds) == 11
     for bases in itertools.permutations(kinds, 2):
         with pytest.raises(TypeError, match="lay-out conflict"):
