@@ -182,6 +182,8 @@ def _address_of(location: Location | None) -> str:
                 f"a store is a folder or a redis://, rediss:// or unix:// URL, and not {url[0]}"
             )
         return text
+    if "://" in text:  # As a folder it would share nothing, and have a password for a name.
+        raise InvalidArgumentError("a store's URL has something before it, such as a quote")
     if not text or "\0" in text:
         raise InvalidArgumentError(f"{text!r} is no path for a store")
     if sys.platform == "win32":
@@ -190,12 +192,16 @@ def _address_of(location: Location | None) -> str:
 
 
 def _without_password(url: str) -> str:
-    scheme, separator, rest = url.partition("://")
-    rest, _, query = rest.rpartition("@")[2].partition("?")
-    user = url.partition("://")[2].rpartition("@")[0].partition(":")[0]
-    pairs = [pair for pair in urllib.parse.parse_qsl(query) if "password" not in pair[0]]
-    query = urllib.parse.urlencode(pairs) if "password" in query else query
-    return f"{scheme}{separator}{user and f'{user}@'}{rest}{query and f'?{query}'}"
+    scheme, _, rest = url.partition("://")
+    place, _, query = rest.partition("?")
+    server, slash, path = place.partition("/")
+    login, _, host = server.rpartition("@")
+    user = login.partition(":")[0]
+    pairs = query.split("&")
+    query = "&".join(
+        it for it in pairs if "password" not in urllib.parse.unquote(it.partition("=")[0])
+    )
+    return f"{scheme}://{user and f'{user}@'}{host}{slash}{path}{query and f'?{query}'}"
 
 
 def as_store(store: Any) -> Store | None:

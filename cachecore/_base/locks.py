@@ -1,6 +1,7 @@
 """File locks, which show that a file's writer is alive. They may be refused, or do nothing."""
 
 import contextlib
+import contextvars
 import os
 import socket
 import sys
@@ -10,6 +11,9 @@ from xxhash import xxh3_64_hexdigest
 
 if sys.platform != "win32":
     import fcntl
+
+# The tokens of the leases in stores that can't end while the current context waits.
+held_leases = contextvars.ContextVar[tuple[str, ...]]("cachecore.leases", default=())
 
 
 def lock(file: IO[Any]) -> None:

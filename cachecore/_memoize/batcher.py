@@ -14,10 +14,12 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from cachecore._base.call import Call
+from cachecore._base.locks import held_leases
 from cachecore._core import (
     CallKey,
+    GatheredCall,
+    WaitFor,
     current_recorder,
-    leave_build,
     rows_of_batch,
     writable_copy,
 )
@@ -33,6 +35,8 @@ class _Group:
         self.key, self.size, self.is_open = key, 0, True
         self.calls: list[Call] = []
         self.recorders: list[Any] = []
+        self.leases: tuple[str, ...] = ()  # All that its callers hold.
+        self.in_graph = GatheredCall(blocks=not is_async)
         self.rows: list[list[Any]] | None = None  # For each call, unless it has failed.
         self.error: Exception | None = None
         self.lock = threading.Lock()
@@ -40,6 +44,18 @@ class _Group:
         self.ended: Any = asyncio.Event() if is_async else threading.Event()
         self.task: asyncio.Task[None] | None = None
         self.waiting = 0
+
+    def admits(self, call: Call, most: int) -> int | None:
+        """Adds the call, if it fits, and returns its place."""
+        size = len(call.batch)
+        with self.lock:
+            if not self.is_open or self.size + size > most:
+                return None
+            self.recorders.append(current_recorder.get())
+            self.leases += held_leases.get()
+            self.size += size
+            self.calls.append(call)
+            return len(self.calls) - 1
 
 
 class Batcher:
@@ -53,11 +69,17 @@ class Batcher:
     def _call_all(self, cache: Any, call: Call) -> list[Any]:
         rows = []
         for piece in self._pieces(call):
-            group, number = self._join(cache, piece)
-            if group is not None and number == 0:
-                self._lead(group)
-            elif group is not None:
-                group.ended.wait()
+            opened: list[_Group] = []
+            try:
+                group, number = self._join(cache, piece, opened)
+                if group is not None and number == 0:
+                    self._lead(group)
+                elif group is not None:
+                    with WaitFor(group.in_graph):
+                        group.ended.wait()
+            except BaseException:
+                self._end(*opened)  # Or those who join it would wait for ever.
+                raise
             found = self._share_of(group, number)
             rows += _settled(self._call_once(piece), call) if found is None else found
         return rows
@@ -65,9 +87,14 @@ class Batcher:
     async def _await_all(self, cache: Any, call: Call) -> list[Any]:
         rows = []
         for piece in self._pieces(call):
-            group, number = self._join(cache, piece)
-            if group is not None:
-                await self._await_group(group, number)
+            opened: list[_Group] = []
+            try:
+                group, number = self._join(cache, piece, opened)
+                if group is not None:
+                    await self._await_group(group, number)
+            except BaseException:
+                self._end(*[it for it in opened if it.task is None])
+                raise
             found = self._share_of(group, number)
             rows += _settled(await self._await_once(piece), call) if found is None else found
         return rows
@@ -87,8 +114,11 @@ class Batcher:
         batch = await self._function(*given[0], **given[1])
         return rows_of_batch(batch, list(call.batch), given.batch)
 
-    def _join(self, cache: Any, call: Call) -> tuple[_Group | None, int]:
-        """A group, unless the call is to go alone, and the call's place in that."""
+    def _join(self, cache: Any, call: Call, opened: list[_Group]) -> tuple[_Group | None, int]:
+        """A group, unless the call is to go alone, and the call's place in that.
+
+        One that it opens is in `opened` before anybody can find it, in case of Ctrl-C.
+        """
         size, kind = len(call.batch), _kind_of(call.batch)
         if self._wait is None or size == self._most or kind is None or _is_gathered.get():
             return None, 0
@@ -105,24 +135,22 @@ class Batcher:
             current_mode(),
         )
         while True:
-            group = self._groups.get(key) or self._groups.setdefault(
-                key, _Group(key, self._is_async)
-            )
-            with group.lock:
-                number = len(group.calls)
-                if fits := group.is_open and group.size + size <= self._most:
-                    group.calls.append(call)
-                    group.recorders.append(recorder)
-                    group.size += size
-            if not fits or group.size == self._most:
+            if (group := self._groups.get(key)) is not None:
+                number = group.admits(call, self._most)
+            else:
+                opened[:] = [group := _Group(key, self._is_async)]
+                number = group.admits(call, self._most)
+                if self._groups.setdefault(key, group) is not group:
+                    continue
+            if number is None or group.size == self._most:
                 self._close(group)
-            if fits:
+            if number is not None:
                 return group, number
 
     def _close(self, group: _Group) -> None:
         with group.lock:
-            if group.is_open:
-                group.is_open = False
+            group.is_open = False
+            if self._groups.get(group.key) is group:
                 del self._groups[group.key]
         group.closed.set()
 
@@ -133,7 +161,7 @@ class Batcher:
                 _hand_out(group, self._call_once(call))
 
     async def _alead(self, group: _Group) -> None:
-        leave_build()  # It outlives the caller whose context this is.
+        group.in_graph.enter()
         timer = asyncio.get_running_loop().call_later(self._wait, group.closed.set)
         with self._ending(group):
             await group.closed.wait()
@@ -147,7 +175,8 @@ class Batcher:
             group.task.add_done_callback(lambda _: self._end(group))
         group.waiting += 1
         try:
-            await group.ended.wait()
+            with WaitFor(group.in_graph):
+                await group.ended.wait()
         finally:
             group.waiting -= 1
             if group.waiting == 0 and group.task is not None and not group.ended.is_set():
@@ -163,19 +192,22 @@ class Batcher:
         finally:
             self._end(group)
 
-    def _end(self, group: _Group) -> None:
-        self._close(group)
-        group.ended.set()
+    def _end(self, *groups: _Group) -> None:
+        for group in groups:
+            self._close(group)
+            group.in_graph.end()
+            group.ended.set()
 
     @contextlib.contextmanager
     def _gathered(self, group: _Group) -> Iterator[Call]:
         self._close(group)
         first = group.recorders[0]
         outer = current_recorder.set(first and first.together(group.recorders))
-        gathered = _is_gathered.set(True)
+        gathered, leases = _is_gathered.set(True), held_leases.set(group.leases)
         try:
             yield group.calls[0].with_batch(_joined([call.batch for call in group.calls]))
         finally:
+            held_leases.reset(leases)
             _is_gathered.reset(gathered)
             current_recorder.reset(outer)
 

@@ -9,23 +9,43 @@ import asyncio
 import functools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from cachecore._base.call import Call
 from cachecore._base.lifetimes import Ages, set_terms
 from cachecore._builds.loops import on_thread
-from cachecore._core import CallKey, Outcome, Source, is_disabled, refreshing, writable_copy
+from cachecore._core import CallKey, Outcome, Source, Watch, is_disabled, refreshing, writable_copy
 
 if TYPE_CHECKING:
     from cachecore._memoize.spec import Spec
-    from cachecore._store.keeper import Keeper
 
 _ABSENT = object()
 
 
+class Keeper(Protocol):
+    may_block: bool  # Whether `advance`, and what `keep` returns, have to stay off an event loop.
+
+    def advance(self, outcomes: list[Any]) -> list[int] | float:
+        """Fills in what it finds. Returns which to build now, or for how long to wait."""
+
+    def start_recording(self) -> None: ...
+    def stop_recording(self) -> None: ...
+
+    def keep(
+        self, built: dict[int, Outcome], ages: list[Ages], seconds: float
+    ) -> Callable[[], None]:
+        """As soon as the function has returned. The rest of the work is in what it returns."""
+
+    def old_result(self, position: int, default: Any) -> Any: ...
+    def watch_for_stale(self, position: int) -> Watch | None:
+        """By which a waiter knows whether it may still have the old result."""
+
+    def close(self, on_loop: bool) -> None: ...
+
+
 class Job:
-    def __init__(self, spec: "Spec", cache: Any, call: Call) -> None:
-        self._spec, self._cache, self._call = spec, cache, call
+    def __init__(self, spec: "Spec", cache: Any, call: Call, is_absent: bool = False) -> None:
+        self._spec, self._cache, self._call, self._is_absent = spec, cache, call, is_absent
         self._outcomes: list[Any] = [None] * (1 if call.place is None else len(call.batch))
         self._is_disabled = is_disabled()
         self._is_refresh = spec.has_lifetimes and refreshing.get() == cache._table_id
@@ -76,7 +96,9 @@ class Job:
 
     def _begin(self) -> None:
         if not self._is_disabled:
-            self._keeper = self._spec.keeper_for(self._cache, self._call, self._is_refresh)
+            self._keeper = self._spec.keeper_for(
+                self._cache, self._call, self._is_refresh, self._is_absent
+            )
 
     async def _off_loop(self, step: Callable[[], Any]) -> Any:
         return await on_thread(step) if self._keeper and self._keeper.may_block else step()
@@ -125,7 +147,10 @@ class Job:
 
     def _fall_back(self, positions: list[int], error: Exception) -> bool:
         """Takes old results in place of the error, if each has one."""
-        if self._spec.settings["stale_if_error"] is None or self._is_refresh or self._is_disabled:
+        settings = self._spec.settings
+        if settings["stale_if_error"] is None or self._is_disabled:
+            return False
+        if self._is_refresh and not settings["share_errors"]:  # Its waiters try for themselves.
             return False
         args, kwargs, _ = self._call.with_items(positions)
         for position, key in zip(positions, CallKey.of(self._cache, args, kwargs), strict=True):
@@ -134,7 +159,8 @@ class Job:
                 old = self._keeper.old_result(position, _ABSENT)
             if old is _ABSENT:
                 return False
-            outcome = self._outcomes[position] = Outcome(old, None, Source.STALE)
+            watch = None if self._keeper is None else self._keeper.watch_for_stale(position)
+            outcome = self._outcomes[position] = Outcome(old, watch, Source.STALE)
             outcome.reason, outcome.is_shared = "it failed, and an old result was served", True
         self._spec.advisor.note_failure("served a stale result", error)
         return True
@@ -149,9 +175,13 @@ class Job:
 
     def _result(self) -> Any:
         if self._spec.has_lifetimes and not self._is_refresh:
-            due = [
-                i for i, it in enumerate(self._outcomes) if it.refresh_after <= 0 < it.seconds_saved
-            ]
-            if due:  # They have come from the store.
-                self._spec.refresh(self._cache, [], *self._call.with_items(due))
+            due = {
+                position: outcome
+                for position, outcome in enumerate(self._outcomes)
+                if outcome.source == Source.FROM_STORE
+                and outcome.refresh_after <= 0
+                and outcome.take_turn()
+            }
+            if due:
+                self._spec.refresh(self._cache, [*due.values()], *self._call.with_items([*due]))
         return self._outcomes[0] if self._call.place is None else self._outcomes

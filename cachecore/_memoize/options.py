@@ -66,6 +66,8 @@ def _check_together(options: dict[str, Any]) -> None:
             raise InvalidArgumentError(f"{name} has no effect without {' or '.join(needed)}")
     if options["jitter"] is not None and not 0 <= options["jitter"] < 1:
         raise InvalidArgumentError("jitter must be a share from 0 up to but not including 1")
+    if options["refresh_after"] is not None and options["maxsize"] == 0:
+        raise InvalidArgumentError("refresh_after serves from memory, so maxsize can't be 0")
     if options["max_batch"] == 0:
         raise InvalidArgumentError("max_batch must be 1 or more")
     if options["max_wait"] is not None and options["max_wait"] > 3600:

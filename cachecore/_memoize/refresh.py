@@ -7,10 +7,12 @@ and builds its replacement. See `replace_old_result` in _engine/memoize/outcome.
 import asyncio
 import contextvars
 import functools
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from cachecore._base.call import Call
+from cachecore._base.locks import held_leases
 from cachecore._core import Outcome, leave_build, refreshing, writable_copy
 from cachecore._process.threads import worker_threads
 
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from cachecore._memoize.spec import Spec
 
 _SHORTEST_PAUSE = 0.1
-_tasks: set[asyncio.Task[None]] = set()  # A loop keeps none alive.
+_DAY = 86400
 
 
 class Refresh:
@@ -30,6 +32,7 @@ class Refresh:
     def start(self, call: Call) -> None:
         context = contextvars.copy_context()
         context.run(leave_build)
+        context.run(held_leases.set, ())
         context.run(refreshing.set, self._cache._table_id)
         try:
             # The caller goes on, and may change them. A method's instance has to stay itself.
@@ -37,9 +40,9 @@ class Refresh:
             args, kwargs = writable_copy((call.args[len(kept) :], call.kwargs))
             function = functools.partial(self._cache, *kept, *args, **kwargs)
             if self._spec.is_async:
-                task = context.run(asyncio.get_running_loop().create_task, self._await(function))
-                _tasks.add(task)
-                task.add_done_callback(self._after_task)
+                self._follow(
+                    context.run(asyncio.get_running_loop().create_task, self._await(function))
+                )
             else:
                 job = functools.partial(context.run, self._call, function)
                 worker_threads.submit(job, "refreshes", self._cache._table_id)
@@ -63,9 +66,12 @@ class Refresh:
         except Exception as error:
             self._spec.advisor.note_failure("could not be refreshed", error)
 
-    def _after_task(self, task: asyncio.Task[None]) -> None:
-        _tasks.discard(task)
-        self._end()
+    def _follow(self, task: asyncio.Task[None]) -> None:
+        """A loop keeps no task alive, but does keep its timers, until it is closed."""
+        timer = task.get_loop().call_later(_DAY, task.done)
+        end = weakref.finalize(task, self._end)
+        end.atexit = False
+        task.add_done_callback(lambda _: (timer.cancel(), end()))
 
     def _end(self) -> None:
         """If the old results are still there, each try comes twice as late, up to a point."""

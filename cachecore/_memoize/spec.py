@@ -15,7 +15,7 @@ from cachecore._libraries.own_code import claim_package_of, is_own
 from cachecore._memoize.advice import Advisor
 from cachecore._memoize.batcher import Batcher
 from cachecore._memoize.explain import Explanation, explain
-from cachecore._memoize.job import Job
+from cachecore._memoize.job import Job, Keeper
 from cachecore._memoize.options import DEFAULTS
 from cachecore._memoize.reads import MethodReads
 from cachecore._memoize.refresh import Refresh
@@ -25,7 +25,6 @@ from cachecore._process import registry
 
 if TYPE_CHECKING:
     from cachecore._store.function import StoredFunction
-    from cachecore._store.keeper import Keeper
     from cachecore._store.tracker import Tracker
 
 _SCRIPTS = ("__main__", "__mp_main__")
@@ -98,20 +97,25 @@ class Spec:
     # The engine calls these.
 
     def job_for(self, cache: Any, args: Any, kwargs: Any, place: Any, batch: Any) -> Any:
+        found = None
         if self.stored is not None and not self.is_async and self.settings["key"] is None:
             found = self.stored.find(self.stored, self.parameters, args, kwargs, place, batch)
-            if found is not None:
+            if found:
                 return lambda: found
         call = Call(args, kwargs, place)
-        job = Job(self, cache, call if place is None else call.with_batch(batch))
+        job = Job(self, cache, call if place is None else call.with_batch(batch), found is False)
         return job.arun if self.is_async else job.run
 
-    def keeper_for(self, cache: Any, call: Call, is_refresh: bool) -> "Keeper | None":
+    def keeper_for(
+        self, cache: Any, call: Call, is_refresh: bool, is_absent: bool
+    ) -> Keeper | None:
         if self.stored is not None:
-            return self.stored.keeper_for(cache, call, is_refresh, self.is_async)
+            keeper = self.stored.keeper_for(cache, call, is_refresh, self.is_async)
+            keeper.is_known_absent = is_absent
+            return keeper
         is_tracked = _core.tracking_recorder() is not None
         if is_tracked or self._declares_files:
-            from cachecore._store.keeper import MemoryKeeper
+            from cachecore._store.memory_keeper import MemoryKeeper
 
             return MemoryKeeper(self.tracker, call, is_tracked, self._declares_files)
         return None

@@ -1,7 +1,7 @@
 from typing import Any
 
 def read_small_file(path: str, most_seconds: float) -> bytes | None:
-    """None if it is missing or large. It is touched, if that was last done so long ago."""
+    """None if it is missing, and empty if it is large. It is touched, if not done for so long."""
 
 def find(
     function: Any,
@@ -11,4 +11,7 @@ def find(
     place: int | str | None,
     batch: Any,
 ) -> Any:
-    """The Outcome of a call of a StoredFunction, or with a batch a list of them. Or else None."""
+    """The Outcome of a call of a StoredFunction, or with a batch a list of them.
+
+    Or else False if the store has no entry for any of it, and None if that is not known.
+    """

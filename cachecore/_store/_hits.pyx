@@ -1,7 +1,7 @@
 """A hit in a store in a straight line, for the commonest calls.
 
 Those block, and have only numbers and strings for arguments. Their entries are small, fresh, and
-depend on no file. For any other it gives None, and a Job and its keeper do it all again.
+depend on no file. Any other is left to a Job and its keeper, which do it all again.
 """
 
 import json
@@ -68,7 +68,7 @@ cdef inline int topic_of(str digest) except -1:
 
 
 def read_small_file(path, double most_seconds):
-    """None if it is missing or large. It is touched, if that was last done so long ago."""
+    """None if it is missing, and empty if it is large. It is touched, if not done for so long."""
     cdef char content[1 << 14]
     cdef bytes encoded = PyUnicode_EncodeFSDefault(path)
     cdef const char* name = encoded
@@ -79,7 +79,10 @@ def read_small_file(path, double most_seconds):
 
 
 def find(function, parameters, tuple args not None, dict kwargs not None, place, batch):
-    """The Outcome of a call of a StoredFunction, or with a batch a list of them. Or else None."""
+    """The Outcome of a call of a StoredFunction, or with a batch a list of them.
+
+    Or else False if the store has no entry for any of it, and None if that is not known.
+    """
     if is_disabled() or refreshing.get() or tracking_recorder() is not None:
         return None
     if place is not None:
@@ -94,10 +97,10 @@ def find(function, parameters, tuple args not None, dict kwargs not None, place,
         found = look_up(function, arguments, batch)
     except Exception:  # The keeper will meet it too, and knows what to do.
         return None
-    return found if found is None or place is not None else found[0]
+    return found[0] if found and place is None else found
 
 
-cdef list look_up(object function, dict arguments, list batch):
+cdef object look_up(object function, dict arguments, list batch):
     # The addresses and topics are those of `StoredFunction.locate`.
     backend, secret = function.open()
     tracker, naming, notices = function.tracker, secret.naming, backend.notices
@@ -117,7 +120,10 @@ cdef list look_up(object function, dict arguments, list batch):
         addresses.append(f"{prefix}-{call}-{variant}")
         topics = (topic_of(prefix), topic_of(call), *[topic_of(digest) for digest in digests])
         watches.append(Watch(snapshot.guards, True, notices, topics))
-    for address, data, watch in zip(addresses, backend.read_small(addresses), watches):
+    cdef list contents = backend.read_small(addresses)
+    if contents.count(None) == len(contents):
+        return False
+    for address, data, watch in zip(addresses, contents, watches):
         if data is None or (outcome := outcome_of(function, secret, address, data, watch)) is None:
             return None
         watch.needs = tracker.no_needs

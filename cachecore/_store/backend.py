@@ -57,11 +57,12 @@ def is_parents(token: str) -> bool:
 class Request:
     """One entry that a caller is after."""
 
-    __slots__ = ("address", "fence", "topics", "watch")
+    __slots__ = ("address", "awaited", "fence", "topics", "watch")
 
     address: str
     topics: tuple[int, ...]
     watch: Watch  # From before it was read or built.
+    awaited: str | None  # The holder of its lease, when we last asked.
     fence: Any  # The backend's own, from `lease` to `write`.
 
 
@@ -94,8 +95,8 @@ class Backend(ABC):
     def read(self, addresses: Sequence[str], is_use: bool = True) -> list[Found | None]: ...
 
     @abstractmethod
-    def read_small(self, addresses: Sequence[str]) -> Iterable[bytes | None]:
-        """A quicker `read`, which may also give None for an entry that takes more care."""
+    def read_small(self, addresses: Sequence[str]) -> list[bytes | None]:
+        """A quicker `read`, which gives no bytes of an entry that takes more care."""
 
     @abstractmethod
     def lease(self, requests: Sequence[Request], token: str, is_retry: bool) -> list[str]:
@@ -128,9 +129,8 @@ class Backend(ABC):
         """Removes them, and then gives notice."""
 
     @abstractmethod
-    def call_off(self, prefixes: Sequence[str], topics: Sequence[int], frees: bool) -> None:
-        """Gives notice, after which no build that it is about is stored. With `frees`, nobody
-        waits for the builds under these prefixes any more."""
+    def call_off(self, prefixes: Sequence[str], topics: Sequence[int]) -> None:
+        """Gives notice, after which no build that it is about is stored or waited for."""
 
     def tidy(self) -> None:  # noqa: B027
         """Removes what killed processes have left, and keeps within the bound."""
@@ -141,15 +141,15 @@ class Backend(ABC):
         topics: Sequence[int],
         chosen: Callable[[Head], bool] | None = None,
     ) -> int:
-        """Returns how many calls had an entry."""
-        self.call_off(prefixes, topics, frees=chosen is None)
+        """Returns how many entries went."""
+        self.call_off(prefixes, topics)
         if chosen is None:
             addresses = self.addresses(prefixes)
         else:
             listed = (it for prefix in prefixes for it in self.listing(prefix))
             addresses = [it.address for it in listed if it.head is None or chosen(it.head)]
         self.discard(addresses, topics)  # Again, for whoever has read one meanwhile.
-        return len({address.rpartition("-")[0] for address in addresses})
+        return len(addresses)
 
 
 def worth(listed: Listed, now: float) -> float:

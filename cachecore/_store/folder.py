@@ -34,6 +34,7 @@ _BLOCK = 4096  # A file takes whole ones.
 _SMALLEST_MAPPED = 1 << 20
 _TOUCH_SECONDS = 60
 _SAMPLE = 1000  # Eviction chooses among at least so many entries.
+_MOST_NAMED_TOPICS = 10  # Some file systems allow a name only 143 bytes.
 _random = random.SystemRandom()
 
 
@@ -72,9 +73,9 @@ class Folder(Backend):
     def read(self, addresses: Sequence[str], is_use: bool = True) -> list[Found | None]:
         return [self._read(address, is_use) for address in addresses]
 
-    def read_small(self, addresses: Sequence[str]) -> Iterable[bytes | None]:
+    def read_small(self, addresses: Sequence[str]) -> list[bytes | None]:
         entries = self._entries
-        return (read_small_file(f"{entries}/{it[17:19]}/{it}", _TOUCH_SECONDS) for it in addresses)
+        return [read_small_file(f"{entries}/{it[17:19]}/{it}", _TOUCH_SECONDS) for it in addresses]
 
     def _read(self, address: str, is_use: bool) -> Found | None:
         path = self._path(address)
@@ -103,16 +104,16 @@ class Folder(Backend):
         return Found(data, identity, is_unchanged)
 
     def lease(self, requests: Sequence[Request], token: str, is_retry: bool) -> list[str]:
-        addresses = [request.address for request in requests]
+        names = list(map(_lease_name, requests))
         try:
-            return self._leases.take(addresses, token, is_retry)
+            return self._leases.take(names, token, is_retry)
         except FileNotFoundError:  # Somebody has emptied the folder.
             _make_folders(self._work)
             self.notices.catch_up()
-            return self._leases.take(addresses, token, is_retry)
+            return self._leases.take(names, token, is_retry)
 
     def release(self, requests: Sequence[Request], token: str) -> None:
-        self._leases.release([request.address for request in requests], token)
+        self._leases.release(list(map(_lease_name, requests)), token)
 
     def note_wait(self, tokens: Sequence[str], holder: str | None) -> None:
         self._leases.note_wait(tokens, holder)
@@ -136,17 +137,15 @@ class Folder(Backend):
         return written
 
     def _write(self, request: Request, pieces: list[Buffer], token: str) -> bool:
-        partial, path = (
-            f"{self._work}/{request.address}.{token}.partial",
-            self._path(request.address),
-        )
+        partial = f"{self._work}/{request.address}.{token}.partial"
+        path = self._path(request.address)
+        if len(pieces) == 2 and len(pieces[1]) < 1 << 16:
+            pieces = [b"".join(pieces)]
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         is_renamed = False
         try:
             try:
-                for piece in (
-                    [b"".join(pieces)] if len(pieces) == 2 and len(pieces[1]) < 1 << 16 else pieces
-                ):
+                for piece in pieces:
                     rest = memoryview(piece)
                     while rest:
                         rest = rest[os.write(descriptor, rest) :]
@@ -167,12 +166,12 @@ class Folder(Backend):
                     os.remove(partial)
         return is_renamed
 
-    def call_off(self, prefixes: Sequence[str], topics: Sequence[int], frees: bool) -> None:
+    def call_off(self, prefixes: Sequence[str], topics: Sequence[int]) -> None:
         self.notices.announce(topics)
+        marks = [f"-{topic:04x}" if topic else "" for topic in topics]
         for name in _names_in(self._work):
-            if name.startswith(tuple(prefixes)) and name.endswith(
-                (".partial", ".lease")[: 1 + frees]
-            ):
+            is_freed = name.endswith(".lease") and any(mark in f"-{name}" for mark in marks)
+            if name.startswith(tuple(prefixes)) and (is_freed or name.endswith(".partial")):
                 with contextlib.suppress(FileNotFoundError):
                     os.remove(f"{self._work}/{name}")
 
@@ -272,6 +271,12 @@ class Folder(Backend):
             victims.append(it.address)
             freed += it.size
         self.discard(victims)
+
+
+def _lease_name(request: Request) -> str:
+    """Each of its topics begins one of the name's parts, so that a notice can free it."""
+    topics = sorted(request.topics[2:])[:_MOST_NAMED_TOPICS]
+    return request.address + "".join([f"-{topic:04x}" for topic in topics])
 
 
 def _in_blocks(size: int) -> int:

@@ -40,6 +40,7 @@ class StoredFunction:
         self.maps_arrays = True
         self.accepts: Callable[[Head], bool] | None = None  # One more test of an entry.
         self.prefix = ""
+        self.tokens: set[str] = set()  # Of its misses that are under way.
         self._variant: tuple[Any, Any, str] = (None, None, "")  # The latest, after what it is of.
         self._warned: set[str] = set()
 

@@ -1,4 +1,4 @@
-"""A Job's way to the store, and its record of what each result depends on."""
+"""A Job's way to the store: it reads what is there, and writes what the Job builds."""
 
 import contextlib
 import contextvars
@@ -8,126 +8,40 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from cachecore._base.call import Call
 from cachecore._base.lifetimes import Ages, set_terms
+from cachecore._base.locks import held_leases
 from cachecore._core import Outcome, Source, Watch, all_hold, tracking_recorder, wall_clock
 from cachecore._libraries import current_mode
 from cachecore._process.threads import worker_threads
-from cachecore._store import backend, entry, values
-from cachecore._store.backend import RETRY, Backend, Found, Request
+from cachecore._store import entry, values
+from cachecore._store.backend import Backend, Found, Request
 from cachecore._store.recorder import Needs, Recorder
 from cachecore._store.secret import Secret
 from cachecore._store.snapshot import Snapshot
-from cachecore._store.tracker import Subject, Tracker
+from cachecore._store.tracker import Subject
+from cachecore._store.turn import Turn
 from cachecore.errors import DataLossError, UnavailableError
 
 if TYPE_CHECKING:
     from cachecore._store.function import StoredFunction
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.01
-_LONGEST_CHAIN = 64
+_AT_ONCE = 1e-9  # As a pause.
 _MOST_VERIFIED = 4096
 _verified: set[Any] = set()  # Mapped files whose arrays have passed their check.
-_held = contextvars.ContextVar[tuple[str, ...]]("cachecore.leases", default=())  # Their tokens.
-
-
-class Keeper(Protocol):
-    may_block: bool  # Whether `advance`, and what `keep` returns, have to stay off an event loop.
-
-    def advance(self, outcomes: list[Any]) -> list[int] | float:
-        """Fills in what it finds. Returns which to build now, or for how long to wait."""
-
-    def start_recording(self) -> None: ...
-    def stop_recording(self) -> None: ...
-
-    def keep(
-        self, built: dict[int, Outcome], ages: list[Ages], seconds: float
-    ) -> Callable[[], None]:
-        """As soon as the function has returned. The rest of the work is in what it returns."""
-
-    def old_result(self, position: int, default: Any) -> Any: ...
-    def close(self, on_loop: bool) -> None: ...
-
-
-class MemoryKeeper:
-    """For a function with no store that a tracked one calls, or that calls `depends_on`."""
-
-    may_block = False
-
-    def __init__(self, tracker: Tracker, call: Call, is_tracked: bool, is_binding: bool) -> None:
-        self._tracker, self._call = tracker, call
-        self._is_tracked, self._is_binding = is_tracked, is_binding
-        self._snapshot: Snapshot | None = None
-        self._recorder: Recorder | None = None
-
-    def advance(self, outcomes: list[Any]) -> list[int] | float:
-        return [position for position, outcome in enumerate(outcomes) if outcome is None]
-
-    def start_recording(self) -> None:
-        self._recorder = recorder = Recorder(self._is_tracked)
-        if self._is_tracked:
-            reached, paths = self._tracker.search(self._call)
-            key = self._tracker, *map(id, reached)  # One for each outer build is enough.
-            if key not in recorder.shared:
-                recorder.shared[key] = self._tracker.snapshot(reached)
-            self._snapshot = snapshot = recorder.shared[key]
-            recorder.absorb(self._tracker.no_needs)
-            recorder.add_named([*paths, *snapshot.paths])
-
-    def stop_recording(self) -> None:
-        if self._recorder is not None:
-            self._recorder.end()
-
-    def keep(
-        self, built: dict[int, Outcome], ages: list[Ages], seconds: float
-    ) -> Callable[[], None]:
-        assert self._recorder is not None
-        watch = Watch((), self._is_binding)
-        watch.needs = self._tracker.needs_of(self._recorder, self._snapshot)
-        watch.check = functools.partial(
-            _is_valid, watch.needs, self._snapshot, self._recorder.shared
-        )
-        for outcome in built.values():
-            outcome.watch = watch
-        return lambda: None
-
-    def old_result(self, position: int, default: Any) -> Any:
-        return default
-
-    def close(self, on_loop: bool) -> None:
-        pass
-
-
-def _is_valid(needs: Needs, snapshot: Snapshot | None, shared: dict[Any, Any]) -> bool:
-    recorder = tracking_recorder()
-    if recorder is None:
-        return needs.hold()
-    # Within one build it is served as it would be with no tracking, or recursion could take ages.
-    return snapshot is not None and (
-        recorder.shared is shared or (all_hold(snapshot.guards) and needs.hold())
-    )
+_STALE = Needs(problem="it was given a stale result")
 
 
 class Wanted(Request):
-    __slots__ = (
-        "awaited",
-        "digests",
-        "is_damaged",
-        "mode",
-        "old",
-        "position",
-        "snapshot",
-        "subject",
-    )
+    __slots__ = ("digests", "is_damaged", "mode", "old", "position", "snapshot", "subject")
 
     digests: dict[str, str]
 
     def __init__(self, position: int, subject: Subject, snapshot: Snapshot, mode: str) -> None:
         self.position, self.subject, self.snapshot, self.mode = position, subject, snapshot, mode
-        self.address, self.fence, self.is_damaged = "", None, False
-        self.awaited: str | None = None  # The holder of its lease, when we last asked.
+        self.address, self.fence, self.awaited, self.is_damaged = "", None, None, False
         self.old: tuple[entry.Entry, Found] | None = None  # An entry that is past its `ttl`.
 
 
@@ -137,9 +51,8 @@ class StoreKeeper:
     _backend: Backend | None = None  # None once it has failed.
     _secret: Secret
     _recorder: Recorder | None = None
-    _token = ""
-    _is_closed = _is_waiting = False
-    _waiting_since = 0.0
+    _is_closed = False
+    is_known_absent = False  # The store has just been asked, and has none of the entries.
 
     def __init__(
         self, function: "StoredFunction", cache: Any, call: Call, is_refresh: bool, is_async: bool
@@ -155,7 +68,7 @@ class StoreKeeper:
             else:
                 snapshot = plain = plain or tracker.snapshot()
             self._wanted.append(Wanted(position, subject, snapshot, mode))
-        self._leased: list[Wanted] = []
+        self._turn = Turn(function.tokens)
         self._building: list[Wanted] = []
         self._busy = threading.Lock()  # A cancelled task may close it while a thread is at work.
 
@@ -178,54 +91,24 @@ class StoreKeeper:
         began = time.monotonic()
         store, self._secret = self._function.open()
         self._backend = store
-        missing = self._read(store, missing, outcomes)
-        if not missing or any(it.snapshot.problem for it in missing):
+        if self._building:  # If it kept leases while it waits, two could wait for each other.
+            self._building = []
+            self._turn.release(store)
+        has_problem = any(it.snapshot.problem for it in missing)
+        if self.is_known_absent and not has_problem:
+            self.is_known_absent = False
+            self._watch(store, missing)
+        else:
+            missing = self._read(store, missing, outcomes)
+        if not missing or has_problem:
             return missing
-        self._token = self._token or backend.new_token()
-        self._leased = list({*self._leased, *missing})  # Beforehand, in case of Ctrl-C.
-        holders = store.lease(missing, self._token, any(it.awaited for it in missing))
-        verdicts = {holder: self._is_for_us(store, holder) for holder in set(holders)}
-        own = []
-        for wanted, holder in zip(missing, holders, strict=True):
-            # If it has waited, and a fellow waiter now builds, the result can't be stored.
-            is_vain = wanted.awaited not in (None, holder) and holder.endswith(RETRY)
-            own += [wanted] if verdicts[holder] or is_vain else []
-            wanted.awaited = None if verdicts[holder] else holder
-        if not own:
-            self._waiting_since = self._waiting_since or began
-            waited, spent = began - self._waiting_since, time.monotonic() - began
-            return max(min(_FIRST_PAUSE + waited / 4, _LONGEST_PAUSE), min(spent, 1.0))
-        self._stop_waiting(store)
+        self._building = self._turn.take(store, missing)
+        if not self._building:
+            return self._turn.pause_after(began)
         # It may have been stored between the read and the lease.
-        return self._read(store, own, outcomes) or 1e-9
+        return self._read(store, self._building, outcomes) or _AT_ONCE
 
-    def _is_for_us(self, store: Backend, holder: str) -> bool:
-        """Whether we hold the lease, or must not wait for its holder."""
-        holder, outer = holder.rstrip(RETRY), _held.get()
-        if holder == self._token:
-            return True
-        # A parent may be waiting for this very worker, in a way that we can't see.
-        waited = self._waiting_since and time.monotonic() - self._waiting_since
-        if waited > backend.SILENT_SECONDS and backend.is_parents(holder):
-            return True
-        if not outer:
-            return False
-        self._is_waiting = True
-        store.note_wait(outer, holder)
-        awaited: str | None = holder
-        for _ in range(_LONGEST_CHAIN):
-            if awaited is None or awaited in outer:
-                break
-            awaited = store.awaited_by(awaited)
-        return awaited in outer
-
-    def _stop_waiting(self, store: Backend) -> None:
-        if self._is_waiting:
-            self._is_waiting = False
-            store.note_wait(_held.get(), None)
-
-    def _read(self, store: Backend, missing: list[Wanted], outcomes: list[Any]) -> list[Wanted]:
-        """Returns those that it doesn't find."""
+    def _watch(self, store: Backend, missing: list[Wanted]) -> None:
         try:
             store.catch_up()
         finally:  # What is built while the store is down has to heed its notices too.
@@ -233,6 +116,11 @@ class StoreKeeper:
                 if not wanted.address:
                     self._function.locate(self._secret, wanted)
                 wanted.watch = Watch(wanted.snapshot.guards, True, store.notices, wanted.topics)
+                wanted.old = None  # The new watch knows of no invalidation since that was read.
+
+    def _read(self, store: Backend, missing: list[Wanted], outcomes: list[Any]) -> list[Wanted]:
+        """Returns those that it doesn't find."""
+        self._watch(store, missing)
         left = []
         for wanted, found in zip(missing, store.read([it.address for it in missing]), strict=True):
             outcome = None if found is None else self._outcome_of(wanted, found)
@@ -303,10 +191,16 @@ class StoreKeeper:
             return self._decoded(wanted, *wanted.old)
         return default
 
+    def watch_for_stale(self, position: int) -> Watch | None:
+        watch: Watch | None = getattr(self._wanted[position], "watch", None)
+        if watch is not None:
+            watch.needs = _STALE
+        return watch
+
     def start_recording(self) -> None:
         tracker, is_batch = self._function.tracker, self._call.place is not None
-        self._outer_leases = _held.get()
-        _held.set((*self._outer_leases, self._token) if self._token else self._outer_leases)
+        self._outer_leases, token = held_leases.get(), self._turn.token
+        held_leases.set((*self._outer_leases, token) if token else self._outer_leases)
         self._recorder = recorder = Recorder(tracker.tracks)
         recorder.absorb(tracker.no_needs)
         if tracker.tracks:
@@ -320,8 +214,8 @@ class StoreKeeper:
         recorder, self._recorder = self._recorder, None
         if recorder is not None:
             recorder.end()
-            if _held.get()[-1:] == (self._token,):
-                _held.set(self._outer_leases)
+            if held_leases.get()[-1:] == (self._turn.token,):
+                held_leases.set(self._outer_leases)
 
     def keep(
         self, built: dict[int, Outcome], ages: list[Ages], seconds: float
@@ -366,7 +260,11 @@ class StoreKeeper:
                 continue
             # It has none if the store could not even be opened.
             outcome.watch = getattr(wanted, "watch", None) or Watch(wanted.snapshot.guards, True)
-            self._complete(outcome.watch, needs, wall_clock() + lasts.end, None)
+            # Those who have waited for a result may have it, even if it has no lifetime at all.
+            self._complete(outcome.watch, needs, wall_clock() + (lasts.end or math.inf), None)
+            if self._backend is None and outcome.watch.is_invalidated():
+                # No waiter could take it, and they would run the function one after another.
+                outcome.reason, outcome.is_shared = "its store can't be reached", False
             is_kept = self._backend is not None and outcome.reason is None and lasts.end > 0
             if is_kept and (pieces := self._packed(wanted, outcome.result, lasts, seconds)):
                 entries.append((wanted, pieces, lasts.end))
@@ -374,8 +272,8 @@ class StoreKeeper:
             if self._backend is None or self._is_closed:
                 return
             try:
-                written = self._backend.write(entries, self._token) if entries else []
-                self._release()
+                written = self._backend.write(entries, self._turn.token) if entries else []
+                self._turn.release(self._backend)
                 for (wanted, pieces, _), is_written in zip(entries, written, strict=True):
                     if is_written and len(pieces) > 2:
                         self._map_back(self._backend, wanted, built[wanted.position], pieces[0])
@@ -440,21 +338,15 @@ class StoreKeeper:
 
     def close(self, on_loop: bool) -> None:
         self._is_closed = True
-        if on_loop and (self._leased or self._busy.locked()):
+        self._turn.end()
+        if on_loop and (self._turn.has_leases or self._busy.locked()):
             with contextlib.suppress(RuntimeError):
                 return worker_threads.submit(
                     functools.partial(contextvars.copy_context().run, self._close)
                 )
-        if self._leased:
+        if self._turn.has_leases:
             self._close()
 
     def _close(self) -> None:
         with self._busy, contextlib.suppress(OSError, UnavailableError):
-            self._release()
-
-    def _release(self) -> None:
-        leased, self._leased = self._leased, []
-        if leased:
-            store, _ = self._function.open()
-            store.release(leased, self._token)
-            self._stop_waiting(store)
+            self._turn.release(self._function.open()[0])

@@ -43,10 +43,10 @@ class Leases:
     def _path(self, name: str, kind: str) -> str:
         return f"{self._folder}/{name}.{kind}"
 
-    def take(self, addresses: Sequence[str], token: str, is_retry: bool) -> list[str]:
+    def take(self, names: Sequence[str], token: str, is_retry: bool) -> list[str]:
         call_locked(self._lock, lambda: self._show_life_for(token))
         living: dict[str, bool] = {}
-        return [self._take(self._path(it, "lease"), token, is_retry, living) for it in addresses]
+        return [self._take(self._path(it, "lease"), token, is_retry, living) for it in names]
 
     def _take(self, path: str, token: str, is_retry: bool, living: dict[str, bool]) -> str:
         for _ in range(10):
@@ -57,9 +57,7 @@ class Leases:
                 pass
             except FileNotFoundError:
                 raise
-            except (
-                OSError
-            ):  # There are no links here, or no room. The write will say if it matters.
+            except OSError:  # No links here, or no room. The write will say if it matters.
                 return token
             with contextlib.suppress(FileNotFoundError):
                 holder = _holder_at(path)
@@ -87,11 +85,11 @@ class Leases:
             os.replace(self._path(token, "next"), path)
         return True
 
-    def release(self, addresses: Sequence[str], token: str) -> None:
+    def release(self, names: Sequence[str], token: str) -> None:
         try:
-            for address in addresses:
+            for name in names:
                 with contextlib.suppress(OSError):
-                    if os.readlink(path := self._path(address, "lease")).rstrip(RETRY) == token:
+                    if os.readlink(path := self._path(name, "lease")).rstrip(RETRY) == token:
                         os.remove(path)
         finally:
             self._tokens.discard(token)

@@ -86,6 +86,7 @@ class Log(Notices):
         # It is gone, or it or the disk is full. A new file tells each reader to trust nothing.
         with contextlib.suppress(FileNotFoundError):
             os.remove(self._path)
+        self.catch_up()  # Which makes it. A reader may not be allowed to.
         time.sleep(2 * _TRUSTED_SECONDS)
 
 

@@ -1,13 +1,13 @@
 """A store on Redis. Under a prefix of its own, it has these keys:
 
     e:<function>-<call>   A hash of the call's entries, by the digest of their code and values.
-    l:<function>-<call>   The same for leases, whose values are tokens.
+    l:<function>-<call>   The same for leases, whose values are tokens. Beside each is its *fence*.
     alive:<token>         There for as long as that holder renews it.
     waits:<token>         For whom it waits.
     notices               A hash with a random word for each topic, new with each notice about it.
 
-A builder notes those words with its lease, and the server takes its entry only if they are the same
-and it still has the lease. The channel `notices` tells the other processes.
+A fence is those words as they were when a lease was taken. Once they differ, the lease is free, and
+the server refuses its holder's entry. The channel `notices` tells the other processes.
 """
 
 import math
@@ -44,13 +44,15 @@ redis.call('SET', prefix .. 'alive:' .. token, 1, 'PX', {LEASE_MILLISECONDS})
 redis.call('HSETNX', prefix .. 'notices', 'epoch', token)
 for i = 4, #ARGV, 3 do
   local key = prefix .. 'l:' .. ARGV[i]
-  local holder = redis.call('HGET', key, ARGV[i + 1])
-  if not holder or redis.call('EXISTS', prefix .. 'alive:' .. holder:match('[^!]*')) == 0 then
+  local holder, was = unpack(redis.call('HMGET', key, ARGV[i + 1], ARGV[i + 1] .. ' fence'))
+  local now = fence(ARGV[i + 2])
+  if was ~= now or not holder
+      or redis.call('EXISTS', prefix .. 'alive:' .. holder:match('[^!]*')) == 0 then
     holder = holder and token or token .. ARGV[3]
-    redis.call('HSET', key, ARGV[i + 1], holder)
+    redis.call('HSET', key, ARGV[i + 1], holder, ARGV[i + 1] .. ' fence', now)
     redis.call('EXPIRE', key, {7 * _DAY})
   end
-  replies[#replies + 1] = {{holder, fence(ARGV[i + 2])}}
+  replies[#replies + 1] = {{holder, now}}
 end
 return replies
 """
@@ -76,7 +78,9 @@ return replies
 """
 _RELEASE = f"""{_COMMON}
 for i = 3, #ARGV, 2 do
-  if holds(ARGV[i], ARGV[i + 1]) then redis.call('HDEL', prefix .. 'l:' .. ARGV[i], ARGV[i + 1]) end
+  if holds(ARGV[i], ARGV[i + 1]) then
+    redis.call('HDEL', prefix .. 'l:' .. ARGV[i], ARGV[i + 1], ARGV[i + 1] .. ' fence')
+  end
 end
 redis.call('DEL', prefix .. 'alive:' .. token)
 """
@@ -162,9 +166,9 @@ class Redis(Backend):
         [holder] = self._link.run([("GET", f"{self._prefix}waits:{token}")])
         return None if holder is None else str(holder, errors="replace")
 
-    def _keys(self, kind: str, prefixes: Sequence[str]) -> Iterator[list[bytes]]:
+    def _keys(self, prefixes: Sequence[str]) -> Iterator[list[bytes]]:
         """Some at a time. A scan may give one twice."""
-        start = f"{self._prefix}{kind}:"
+        start = f"{self._prefix}e:"
         whole = [f"{start}{prefix}".encode() for prefix in prefixes if "-" in prefix]
         yield from (whole[at : at + _KEYS_AT_ONCE] for at in range(0, len(whole), _KEYS_AT_ONCE))
         for prefix in prefixes:
@@ -179,7 +183,7 @@ class Redis(Backend):
 
     def listing(self, prefix: str = "") -> Iterator[Listed]:
         seen = set()
-        for keys in self._keys("e", [prefix]):
+        for keys in self._keys([prefix]):
             for key, variant, size, start in self._link.run([("EVAL", _HEADS, 0, *keys)])[0]:
                 address, head = self._address(key, variant), entry.peek(start)
                 if address not in seen and ADDRESS.fullmatch(address):
@@ -189,7 +193,7 @@ class Redis(Backend):
     def addresses(self, prefixes: Sequence[str]) -> list[str]:
         found = {
             self._address(key, variant): None
-            for keys in self._keys("e", prefixes)
+            for keys in self._keys(prefixes)
             for key, variants in zip(
                 keys, self._link.run([("HKEYS", it) for it in keys]), strict=True
             )
@@ -208,10 +212,8 @@ class Redis(Backend):
         finally:
             self.notices.note(topics)
 
-    def call_off(self, prefixes: Sequence[str], topics: Sequence[int], frees: bool) -> None:
+    def call_off(self, prefixes: Sequence[str], topics: Sequence[int]) -> None:
         self.discard([], topics)
-        for keys in self._keys("l", prefixes) if frees else ():
-            self._link.run([("DEL", *keys)])
 
 
 def _halves(address: str) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import contextlib
 import os
 import threading
 import time
+import urllib.parse
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -33,6 +34,7 @@ Command = Sequence[Any]
 def pool_for(url: str) -> Any:
     """Only as a parsed URL: its connections are never used."""
     try:
+        _check_password_is_whole(url)
         pool = redis.ConnectionPool.from_url(url)
         pool.connection_kwargs.update(
             socket_timeout=_TIMEOUT, socket_connect_timeout=_TIMEOUT, decode_responses=False
@@ -44,6 +46,15 @@ def pool_for(url: str) -> Any:
             "characters in a password have to be escaped, as %40 for @"
         ) from None
     return pool
+
+
+def _check_password_is_whole(url: str) -> None:
+    """After a bare /, ? or #, the rest of a password would pass for a part that may be shown."""
+    parts = urllib.parse.urlsplit(url)
+    names = [pair.partition("=")[0] for pair in parts.query.split("&")]
+    path = parts.path if parts.netloc.rpartition("@")[2] else ""  # A socket's may have an @.
+    if "#" in url or "@" in "".join([path, *names]):
+        raise ValueError
 
 
 class _Heard(Notices):

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import on_threads
+from support import PATIENCE, Background, on_threads
 
 from cachecore import memoize, testing
+from cachecore._memoize.batcher import Batcher
 
 
 @pytest.fixture(params=["threads", "tasks"])
 def crowd(request):
-    """`make(function, **options)` gives one that makes the calls together, and lists how each ends."""
+    """`make(function, **options)` gives one that makes calls together, and lists their ends."""
 
     def make(function, **options):
         async def awaited(*args):
@@ -144,3 +145,34 @@ def test_each_instance_has_batches_of_its_own():
 
     scalers = [Scaler(10), Scaler(100)]
     assert on_threads(4, lambda x: scalers[x % 2].scale([x])) == [[0], [100], [20], [300]]
+
+
+@pytest.mark.parametrize("has_store", [False, True])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_gathered_call_may_ask_for_the_item_of_one_of_its_callers(is_async, has_store, tmp_path):
+    options = {"store": tmp_path, "version": 1} if has_store else {}
+    decorate = memoize(batched=True, max_batch=2, max_wait=100, **options)
+
+    @decorate
+    def f(items):
+        return f(items[:1]) + f(items[1:]) if len(items) > 1 else items
+
+    @decorate
+    async def g(items):
+        return await g(items[:1]) + await g(items[1:]) if len(items) > 1 else items
+
+    async def main():
+        return await asyncio.wait_for(asyncio.gather(g([0]), g([1])), PATIENCE)
+
+    assert (asyncio.run(main()) if is_async else on_threads(2, lambda x: f([x]))) == [[0], [1]]
+
+
+def test_ctrl_c_as_a_group_is_opened_leaves_none_to_join(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    f = memoize(batched=True, max_wait=0)(lambda items: items)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Batcher, "_lead", interrupt)
+        f([1])
+    assert Background(f, [2]).result() == [2]

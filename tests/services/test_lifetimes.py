@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import datetime
+import gc
 import threading
 
 import pytest
@@ -342,6 +343,7 @@ def test_a_child_does_not_wait_for_its_parents_refresh():
         {"jitter": 0.1},
         {"ttl": 1, "jitter": 1},
         {"refresh_after": -1},
+        {"maxsize": 0, "refresh_after": 1},
         {"max_batch": 8},
         {"max_wait": 0.1},
         {"batched": True, "max_batch": 0},
@@ -360,3 +362,43 @@ def test_a_duration_may_be_a_timedelta(time):
     f(), cache.set("short", 1, ttl=minute), cache.set("long", 1)
     time.advance(1.5 * minute)
     assert f.stats().entries == 0 and list(cache) == ["long"]
+
+
+def test_a_caller_who_waits_for_a_failing_refresh_gets_the_stale_result(serve, time):
+    get = serve(ttl=60, refresh_after=45, stale_if_error=600, share_errors=True)
+    assert get() == 1
+    time.advance(46)
+    get.upstream.is_down, gate = True, get.hold()
+    assert get() == 1
+    gate.await_entry()
+    time.advance(20)
+    late = Background(get)
+    await_waiters(1)
+    gate.open()
+    assert late.result() == 1
+
+
+def test_a_refresh_whose_loop_was_closed_under_it_is_tried_again(time):
+    runs = []
+
+    @memoize(refresh_after=10)
+    async def f():
+        runs.append(None)
+        if len(runs) == 2:
+            await asyncio.Event().wait()
+        return len(runs)
+
+    async def ask():
+        for _ in range(20):
+            result = await f()
+            await asyncio.sleep(0)
+        return result
+
+    results = []
+    for _ in range(3):
+        loop = asyncio.new_event_loop()
+        results.append(loop.run_until_complete(ask()))
+        loop.close()
+        gc.collect()
+        time.advance(11)
+    assert results == [1, 1, 3]

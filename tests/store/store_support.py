@@ -47,7 +47,8 @@ class Project:
     def spawn(self, source, *args, **environment):
         """A real process. Its `ran()` adds to `runs_in_processes`."""
         script, partial = self.folder / "program.py", self.folder / "program.new"
-        counter = f"def ran():\n    with open({str(self.folder / 'ran.log')!r}, 'a') as log: log.write('x')\n"
+        log = str(self.folder / "ran.log")
+        counter = f"def ran():\n    with open({log!r}, 'a') as log: log.write('x')\n"
         partial.write_text(
             f"{PRELUDE}STORE = {str(self.store)!r}\n{counter}{textwrap.dedent(source)}"
         )

@@ -135,7 +135,7 @@ def test_a_batch_takes_a_constant_number_of_round_trips(server, monkeypatch):
     link, trips = Store(server.url)._open()[0]._link, []
     run, caller = link.run, threading.get_ident()
     monkeypatch.setattr(link, "run", lambda *it: (trips.append(threading.get_ident()), run(*it))[1])
-    for expected in 6, 1:
+    for expected in 5, 1:
         assert f(range(200)) == list(range(200)) and trips.count(caller) == expected
         trips.clear()
 
@@ -162,7 +162,7 @@ def test_only_its_own_keys_are_touched_and_they_expire(server):
     server.client.set("other", 1)
     f = memoize(store=server.url, name="a*:b", ttl=100)(lambda x: x)
     f("c*:d")
-    ours = [key for key in server.client.keys() if key != b"other"]
+    ours = [key for key in server.client.keys("*") if key != b"other"]
     assert all(key.startswith(b"cachecore:1:") and b"*" not in key for key in ours)
     assert [0 < server.client.ttl(key) <= 100 for key in ours if b":e:" in key] == [True]
     assert Store(server.url).clear() == 1 and server.client.get("other") == b"1"
@@ -187,7 +187,27 @@ def test_a_password_is_checked_and_never_shown(folder, caplog):
     assert "hunter" not in shown and server.socket in shown
 
 
-@pytest.mark.parametrize("url", ["redis://:hunter2@host:port", "redis://host?colour=hunter2"])
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("unix:///a@b/socket", "unix:///a@b/socket"),
+        ("unix://me:hunter@2@/socket", "unix://me@/socket"),
+        ("unix:///socket?password=hunter@2&db=1", "unix:///socket?db=1"),
+    ],
+)
+def test_only_the_password_is_left_out_of_a_location(url, shown):
+    assert Store(url).location == shown
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://:hunter2@host:port",
+        "redis://host?colour=hunter2",
+        '"redis://:hunter2@host"',
+        *(f"redis://:1{mark}hunter2@host" for mark in "/?#"),
+    ],
+)
 def test_a_malformed_url_is_refused(url):
     with pytest.raises(InvalidArgumentError) as refusal:
         Store(url)

@@ -11,7 +11,7 @@ cpdef enum Sameness:
 
 
 def follow(root, tuple steps not None, missing):
-    """What the steps lead to, without running anything. Each is an attribute's name, or `(key,)`."""
+    """What the steps lead to, without running anything. Each is an attribute's name or `(key,)`."""
     found = follow_steps(root, steps)
     return missing if found is ABSENT else found
 

@@ -36,7 +36,7 @@ cdef object renewal_of(Table* table, Key* key, object stored):
     cdef Outcome outcome = outcome_of(stored)
     if outcome is None or (<Stored>stored).due == 0 or ends_in_renewal(key.parts, key.size):
         return None
-    cdef double age = expiry_clock() - outcome.kept_at
+    cdef double age = expiry_clock() - outcome.made_at
     if age >= outcome.stale_after:
         return RENEWAL
     if age >= outcome.refresh_after:

@@ -1,20 +1,6 @@
 # A memoized function. As a method it keeps no results itself: each instance gets a Memoized of its
 # own, which has in its keys what the method reads of `self`, and not `self`.
 
-cdef enum:
-    SUSPICIOUS_MISSES = 16  # In a row, on objects with state.
-
-cdef double SLOW_KEY_SECONDS = 1e-4, COSTLY_KEYS_SECONDS = 0.1, COSTLY_COPIES_SECONDS = 1
-
-
-# What tells that a cache costs more than it saves. Threads may lose each other's updates.
-cdef struct Overhead:
-    uint32_t misses_in_a_row
-    uint32_t slow_keys
-    double key_seconds
-    double recheck_seconds  # The part of its builds' time that went on keying the arguments again.
-    double copy_seconds
-
 
 @cython.trashcan(True)
 cdef class Memoized(CacheBase):
@@ -402,28 +388,7 @@ cdef class Memoized(CacheBase):
         # For a key that `has_state`.
         if pf_likely(hit and self.overhead.misses_in_a_row == 0 and key.seconds < SLOW_KEY_SECONDS):
             return 0
-        return self.note_overhead(key.seconds, hit, args, count, keywords)
-
-    @cython.final
-    cdef int note_overhead(self, double seconds, bint hit, PyObject** args, Py_ssize_t count,
-                           PyObject* keywords) except -1:
-        cdef Overhead* overhead = &self.overhead
-        cdef Counts counts
-        overhead.misses_in_a_row = 0 if hit else overhead.misses_in_a_row + 1
-        if SUSPICIOUS_MISSES <= overhead.misses_in_a_row % 256 < 2 * SUSPICIOUS_MISSES:
-            self.spec.advisor.look_for_changes(*unpack_call(args, count, keywords))
-        if seconds >= SLOW_KEY_SECONDS:
-            overhead.slow_keys += 1
-            overhead.key_seconds += seconds
-            if overhead.slow_keys > 2 and overhead.key_seconds > COSTLY_KEYS_SECONDS:
-                read_counts(self.table, &counts)
-                ended = counts.entries + counts.totals.evictions + counts.totals.uncached
-                if overhead.key_seconds * (counts.misses if hit else ended) > (
-                    (counts.totals.build_seconds - overhead.recheck_seconds) * overhead.slow_keys
-                ):
-                    self.spec.advisor.warn_of_slow_keys(*unpack_call(args, count, keywords))
-                overhead.slow_keys, overhead.key_seconds = 0, 0
-        return 0
+        return note_overhead(self, key.seconds, hit, args, count, keywords)
 
     @cython.final
     cdef inline bint needs_job(self) except -1:
@@ -507,22 +472,7 @@ cdef class Memoized(CacheBase):
             return (<Stored>stored).result
         if (<Stored>stored).recipe.is_quick or self.copying != SAFE:
             return (<Stored>stored).recipe.make(instance)
-        return self.timed_copy((<Stored>stored).recipe, instance)
-
-    @cython.final
-    cdef object timed_copy(self, Recipe recipe, object instance):
-        cdef Counts counts
-        cdef double started = py_coarse_monotonic()  # Right on average.
-        twin = recipe.make(instance)
-        cdef double seconds = py_coarse_monotonic() - started
-        if seconds > 0:
-            self.overhead.copy_seconds += seconds
-            if self.overhead.copy_seconds > COSTLY_COPIES_SECONDS:
-                read_counts(self.table, &counts)
-                if self.overhead.copy_seconds > counts.totals.build_seconds:
-                    self.overhead.copy_seconds = -INFINITY
-                    self.spec.advisor.warn_of_slow_copies()
-        return twin
+        return timed_copy(self, (<Stored>stored).recipe, instance)
 
     def stats(self):
         """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`.

@@ -50,7 +50,7 @@ cpdef enum Source:
 cdef class Outcome:
     """A result. With a `reason` it isn't kept, and only if it `is_shared` do waiters get it.
 
-    Times are seconds from when it is kept. A `lifetime` below 0 is the table's own.
+    Times are seconds from when it is made. A `lifetime` below 0 is the table's own.
     """
 
     cdef public object result
@@ -60,15 +60,16 @@ cdef class Outcome:
     cdef public bint is_shared
     cdef public double lifetime, refresh_after, stale_after, seconds_saved
     cdef public int tries  # To refresh it.
-    cdef double kept_at, next_try
+    cdef double made_at, next_try
     cdef uint32_t generation
 
     def __cinit__(self, result, Watch watch=None, Source source=BUILT):
         self.result, self.watch, self.source = result, watch, source
         self.lifetime, self.refresh_after, self.stale_after = -1, INFINITY, INFINITY
+        self.made_at = expiry_clock()
 
-    cdef bint take_turn(self) noexcept:
-        # Whether the caller is the one to start a refresh. One from before a fork never ends.
+    cpdef bint take_turn(self) noexcept:
+        """Whether the caller is the one to start a refresh. One from before a fork never ends."""
         cdef double now = expiry_clock()
         cdef bint is_free
         with cython.critical_section(self):
@@ -103,11 +104,11 @@ cdef object with_terms(object stored, object built):
     kept = stored if type(stored) is Stored else new_stored(stored, None)
     if kept is not stored and numpy_in_use() and np_is_plain_array(stored):
         kept.arrays, kept.has_conditions = [stored], True
-    kept.outcome, outcome.result, outcome.kept_at = outcome, None, expiry_clock()
+    kept.outcome, outcome.result = outcome, None
     kept.has_conditions |= outcome.watch is not None and outcome.watch.is_binding
     if min(outcome.refresh_after, outcome.stale_after) < INFINITY:
         kept.due = (
-            outcome.kept_at + min(outcome.refresh_after, outcome.stale_after) - COARSE_CLOCK_LAG
+            outcome.made_at + min(outcome.refresh_after, outcome.stale_after) - COARSE_CLOCK_LAG
         )
     return kept
 
@@ -132,12 +133,15 @@ cdef int count_outcome(Table* table, object built) except -1:
 cdef object publish_result(Table* table, Claim* claim, object stored, int64_t weight):
     # Returns what the builder is to have. Of two builds that overlapped, the first is kept.
     cdef Outcome outcome = outcome_of(stored)
+    cdef double lifetime = -1
     if outcome is not None and outcome.reason is not None:
         publish_to_waiters(table, claim, stored, outcome.source != STALE)
         return stored
     if outcome is not None:
         replace_old_result(table, claim.entry)
-    publish(table, claim, stored, None, weight, -1 if outcome is None else outcome.lifetime)
+        if outcome.lifetime >= 0:  # It may have waited for the rest of its batch, or for its store.
+            lifetime = max(0.0, outcome.lifetime - (expiry_clock() - outcome.made_at))
+    publish(table, claim, stored, None, weight, lifetime)
     first = <object>claim.entry.value
     return first if pf_likely(first is stored) or outcome is None and is_servable(first) else stored
 

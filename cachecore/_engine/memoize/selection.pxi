@@ -1,5 +1,5 @@
-# Telling the arguments of stored calls apart, for `invalidate_where` and `explain`. Each argument is
-# a *run* of parts in its key.
+# Telling the arguments of stored calls apart, for `invalidate_where` and `explain`. Each argument
+# is a *run* of parts in its key.
 
 cdef object ITEM = object()  # In place of the name of a batch's items.
 
@@ -66,7 +66,8 @@ cdef class Condition:
         self.name, self.values, self.runs = ITEM if name is None else name, values, []
         for value in values:
             key_init(&key)
-            key.is_shared, key.pins_models = cache.is_batched and name is not None, cache.pins_models
+            key.is_shared = cache.is_batched and name is not None
+            key.pins_models = cache.pins_models
             try:
                 if name in signature.names:
                     signature.add_named(&key, signature.names.index(name), <PyObject*>value)
@@ -196,7 +197,7 @@ cdef class CallKey:
         stored = py_steal(value)
         cdef Outcome outcome = outcome_of(stored)
         if has_expired or (
-            outcome is not None and expiry_clock() - outcome.kept_at >= outcome.stale_after
+            outcome is not None and expiry_clock() - outcome.made_at >= outcome.stale_after
         ):
             return "expired"
         return "kept" if is_servable(stored) else "changed"

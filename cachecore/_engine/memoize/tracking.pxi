@@ -38,7 +38,7 @@ def leave_build():
 
 
 def hear_file_events():
-    """From now on, the `saw(event, args)` of a tracking Recorder hears of the files that are used."""
+    """From now on, the `saw(event, args)` of a tracking Recorder hears of the files in use."""
     if not pf_load8(&has_audit_hook):
         PySys_AddAuditHook(audit, NULL)  # Racing threads may add two, which does no harm.
         pf_store8(&has_audit_hook, True)

@@ -1,0 +1,144 @@
+"""Leases among the other things that a caller waits for: no hang, and nothing stale."""
+
+import asyncio
+import threading
+
+import pytest
+from store.store_support import Server, eventually
+from support import PATIENCE, Background, Gate, await_waiters, on_threads
+
+from cachecore import Store, memoize, testing
+
+
+def in_a_process(location, **options):
+    """Each stands for one more process. `run` makes the result."""
+    decorate = memoize(store=location, name="f", version=1, ignore="run", **options)
+    return decorate(lambda x, run: run())
+
+
+def fail():
+    raise OSError("down")
+
+
+@pytest.fixture
+def pollers(location, monkeypatch):
+    """The threads that have asked for a lease."""
+    backend, found = type(Store(location)._open()[0]), set()
+    lease = backend.lease
+
+    def watched(*args):
+        holders = lease(*args)
+        found.add(threading.get_ident())
+        return holders
+
+    monkeypatch.setattr(backend, "lease", watched)
+    return found
+
+
+def test_two_threads_that_wait_for_each_other_go_on(location):
+    f, both = in_a_process(location), threading.Barrier(2)
+
+    def call(x):
+        return f(x, lambda: (both.wait(PATIENCE), f(1 - x, lambda: 7))[1])
+
+    assert on_threads(2, call) == [7, 7]
+
+
+def test_a_task_takes_over_from_a_loop_that_has_stopped(location):
+    @memoize(store=location, version=1, ignore="entered")
+    async def f(entered=None):
+        if entered is not None:
+            entered.set()
+            await asyncio.Event().wait()
+        return 7
+
+    loop, entered = asyncio.new_event_loop(), asyncio.Event()
+    first = loop.create_task(f(entered))
+    loop.run_until_complete(entered.wait())
+    try:
+        assert asyncio.run(asyncio.wait_for(f(), PATIENCE)) == 7
+    finally:
+        assert loop.run_until_complete(first) == 7
+        loop.close()
+
+
+def test_nobody_waits_for_a_build_that_invalidate_where_has_beaten(location):
+    first, second, gates = in_a_process(location), in_a_process(location), [Gate(), Gate()]
+    calls = [Background(first, x, gates[x].pass_through) for x in (0, 1)]
+    for gate in gates:
+        gate.await_entry()
+    second.invalidate_where(x=0)
+    assert Background(second, 0, lambda: "new").result() == "new"
+    for gate in gates:
+        gate.open()
+    assert [it.result() for it in calls] == [None, None]
+    assert [in_a_process(location)(x, fail) for x in (0, 1)] == ["new", None]
+
+
+@pytest.mark.parametrize("end", ["invalidated", "pruned"])
+def test_a_stale_result_that_went_during_a_wait_is_not_served(location, pollers, end):
+    builder, waiter = (in_a_process(location, ttl=10, stale_if_error=100) for _ in range(2))
+    with testing.clock() as clock:
+        builder(1, lambda: "old")
+        clock.advance(11)
+        gate = Gate()
+        building = Background(builder, 1, lambda: (gate.pass_through(), fail()))
+        gate.await_entry()
+        waiting = Background(waiter, 1, fail)
+        eventually(lambda: waiting.thread.ident in pollers)
+        if end == "invalidated":
+            builder.invalidate(1, None)
+        else:
+            clock.advance(100)
+            Store(location).prune()
+        gate.open()
+        for call in building, waiting:
+            with pytest.raises(OSError, match="down"):
+                call.result()
+
+
+def test_a_batch_that_waits_keeps_no_lease_and_its_items_age_meanwhile(location, pollers):
+    def batched():
+        options = {"batched": True, "ttl": 10, "stale_if_error": 100, "ignore": "run"}
+        return memoize(store=location, name="f", version=1, **options)(
+            lambda items, run: [run() for _ in items]
+        )
+
+    with testing.clock() as clock:
+        batched()(["failing"], lambda: "old")
+        clock.advance(11)
+        batched()(["found"], lambda: "old")
+        gate, waiter, has_failed = Gate(), batched(), threading.Event()
+        slow = Background(batched(), ["slow"], gate.pass_through)
+        gate.await_entry()
+        waiting = Background(
+            waiter, ["found", "failing", "slow"], lambda: has_failed.set() or fail()
+        )
+        assert has_failed.wait(PATIENCE)
+        assert Background(batched(), ["failing"], lambda: "new").result() == ["new"]
+        clock.advance(11)
+        gate.open()
+        assert slow.result() == [None] and waiting.result() == ["old", "old", None]
+        assert waiter(["found"], lambda: "new") == ["new"]
+
+
+def test_those_who_wait_share_a_result_with_no_lifetime(location):
+    f, gate = in_a_process(location, ttl=lambda _: 0), Gate()
+    calls = [Background(f, 1, lambda: gate.pass_through(7))]
+    gate.await_entry()
+    calls += [Background(f, 1, fail) for _ in range(2)]
+    await_waiters(2)
+    gate.open()
+    assert [it.result() for it in calls] == [7] * 3 and f(1, lambda: 8) == 8
+
+
+def test_while_redis_is_down_callers_do_not_queue_for_one_key():
+    with Server() as server:
+        f, gate, together = in_a_process(server.url), Gate(), threading.Barrier(3)
+        server.kill()
+        first = Background(f, 1, gate.pass_through)
+        gate.await_entry()
+        calls = [Background(f, 1, lambda: together.wait(PATIENCE)) for _ in range(3)]
+        await_waiters(3)
+        gate.open()
+        assert sorted(it.result() for it in calls) == [0, 1, 2] and first.result() is None
