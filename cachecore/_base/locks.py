@@ -1,10 +1,11 @@
-"""File locks, which show that a file's writer is alive. They may be refused, or do nothing."""
+"""Locks. Those on files show that a writer is alive, and may be refused, or do nothing."""
 
 import contextlib
 import contextvars
 import os
 import socket
 import sys
+import threading
 from typing import IO, Any
 
 from xxhash import xxh3_64_hexdigest
@@ -14,6 +15,29 @@ if sys.platform != "win32":
 
 # The tokens of the leases in stores that can't end while the current context waits.
 held_leases = contextvars.ContextVar[tuple[str, ...]]("cachecore.leases", default=())
+
+
+class Latch:
+    """An event that stays set. Ctrl-C may leave `threading.Event` locked for good, but not this."""
+
+    def __init__(self) -> None:
+        self._is_set, self._lock = False, threading.Lock()
+        self._lock.acquire()
+
+    def set(self) -> None:
+        self._is_set = True
+        with contextlib.suppress(RuntimeError):
+            self._lock.release()
+
+    def wait(self, seconds: float = -1) -> None:
+        try:
+            self._lock.acquire(timeout=seconds)
+        finally:
+            try:  # Entering `suppress` could be interrupted, and the next waiter left waiting.
+                if self._is_set:
+                    self._lock.release()
+            except RuntimeError:
+                pass
 
 
 def lock(file: IO[Any]) -> None:

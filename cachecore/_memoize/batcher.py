@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from cachecore._base.call import Call
-from cachecore._base.locks import held_leases
+from cachecore._base.locks import Latch, held_leases
 from cachecore._core import (
     CallKey,
     GatheredCall,
@@ -40,8 +40,8 @@ class _Group:
         self.rows: list[list[Any]] | None = None  # For each call, unless it has failed.
         self.error: Exception | None = None
         self.lock = threading.Lock()
-        self.closed: Any = asyncio.Event() if is_async else threading.Event()
-        self.ended: Any = asyncio.Event() if is_async else threading.Event()
+        self.closed: Any = asyncio.Event() if is_async else Latch()
+        self.ended: Any = asyncio.Event() if is_async else Latch()
         self.task: asyncio.Task[None] | None = None
         self.waiting = 0
 
@@ -157,8 +157,8 @@ class Batcher:
     def _lead(self, group: _Group) -> None:
         with self._ending(group):
             group.closed.wait(self._wait)
-            with self._gathered(group) as call:
-                _hand_out(group, self._call_once(call))
+            context = contextvars.copy_context()
+            _hand_out(group, context.run(self._call_once, context.run(self._gathered, group)))
 
     async def _alead(self, group: _Group) -> None:
         group.in_graph.enter()
@@ -166,8 +166,7 @@ class Batcher:
         with self._ending(group):
             await group.closed.wait()
             timer.cancel()
-            with self._gathered(group) as call:
-                _hand_out(group, await self._await_once(call))
+            _hand_out(group, await self._await_once(self._gathered(group)))
 
     async def _await_group(self, group: _Group, number: int) -> None:
         if number == 0:
@@ -198,18 +197,14 @@ class Batcher:
             group.in_graph.end()
             group.ended.set()
 
-    @contextlib.contextmanager
-    def _gathered(self, group: _Group) -> Iterator[Call]:
+    def _gathered(self, group: _Group) -> Call:
+        """Its one call, for which the current context then stands for all its callers."""
         self._close(group)
         first = group.recorders[0]
-        outer = current_recorder.set(first and first.together(group.recorders))
-        gathered, leases = _is_gathered.set(True), held_leases.set(group.leases)
-        try:
-            yield group.calls[0].with_batch(_joined([call.batch for call in group.calls]))
-        finally:
-            held_leases.reset(leases)
-            _is_gathered.reset(gathered)
-            current_recorder.reset(outer)
+        current_recorder.set(first and first.together(group.recorders))
+        held_leases.set(group.leases)
+        _is_gathered.set(True)
+        return group.calls[0].with_batch(_joined([call.batch for call in group.calls]))
 
     def _share_of(self, group: _Group | None, number: int) -> list[Any] | None:
         if group is not None and group.error is not None and len(group.calls) == 1:

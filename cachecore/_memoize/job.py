@@ -13,8 +13,18 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from cachecore._base.call import Call
 from cachecore._base.lifetimes import Ages, set_terms
+from cachecore._base.locks import held_leases
 from cachecore._builds.loops import on_thread
-from cachecore._core import CallKey, Outcome, Source, Watch, is_disabled, refreshing, writable_copy
+from cachecore._core import (
+    CallKey,
+    Outcome,
+    Source,
+    Watch,
+    current_recorder,
+    is_disabled,
+    refreshing,
+    writable_copy,
+)
 
 if TYPE_CHECKING:
     from cachecore._memoize.spec import Spec
@@ -55,24 +65,34 @@ class Job:
             refreshing.set(0)  # What its function calls is served as usual.
 
     def run(self) -> Any:
-        self._begin()
+        recorder, leases = current_recorder.get(), held_leases.get()
         try:
-            while step := self._advance():
-                if isinstance(step, float):
-                    time.sleep(step)
-                    continue
-                try:
-                    built = self._function_for(step)()
-                except Exception as error:
-                    if not self._fall_back(step, error):
-                        raise
-                else:
-                    self._keep(step, built)()
-                finally:
-                    self._end_build()
-        finally:
+            self._begin()
+            self._run_steps()
             self._close()
+        except BaseException:  # Ctrl-C may have cut any step short, and this context lives on.
+            if (own := current_recorder.get()) is not recorder:
+                own.stop_hearing()
+                current_recorder.set(recorder)
+            held_leases.set(leases)
+            self._close()
+            raise
         return self._result()
+
+    def _run_steps(self) -> None:
+        while step := self._advance():
+            if isinstance(step, float):
+                time.sleep(step)
+                continue
+            try:
+                built = self._function_for(step)()
+            except Exception as error:
+                if not self._fall_back(step, error):
+                    raise
+            else:
+                self._keep(step, built)()
+            finally:
+                self._end_build()
 
     async def arun(self) -> Any:
         self._begin()

@@ -141,9 +141,9 @@ class Folder(Backend):
         path = self._path(request.address)
         if len(pieces) == 2 and len(pieces[1]) < 1 << 16:
             pieces = [b"".join(pieces)]
-        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         is_renamed = False
         try:
+            descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
             try:
                 for piece in pieces:
                     rest = memoryview(piece)

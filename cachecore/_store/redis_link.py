@@ -15,6 +15,7 @@ from typing import Any
 
 import redis
 
+from cachecore._base.locks import Latch
 from cachecore._core import Notices
 from cachecore._process.fork import in_forked_child
 from cachecore._process.threads import shielded
@@ -75,7 +76,7 @@ class Link:
         self.notices.trusted_until = 0
         self._idle: list[Any] = []
         self._listener: dict[None, threading.Thread] = {}
-        self._has_tried = threading.Event()
+        self._has_tried = Latch()
         self._failure: Exception | None = TimeoutError("it has not answered yet")
 
     def _connection(self) -> Any:

@@ -1,6 +1,8 @@
 """`max_batch` and `max_wait`."""
 
 import asyncio
+import itertools
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,6 @@ import pytest
 from support import PATIENCE, Background, on_threads
 
 from cachecore import memoize, testing
-from cachecore._memoize.batcher import Batcher
 
 
 @pytest.fixture(params=["threads", "tasks"])
@@ -167,12 +168,26 @@ def test_a_gathered_call_may_ask_for_the_item_of_one_of_its_callers(is_async, ha
     assert (asyncio.run(main()) if is_async else on_threads(2, lambda x: f([x]))) == [[0], [1]]
 
 
-def test_ctrl_c_as_a_group_is_opened_leaves_none_to_join(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
+def test_ctrl_c_anywhere_in_gathering_hangs_no_caller():
     f = memoize(batched=True, max_wait=0)(lambda items: items)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Batcher, "_lead", interrupt)
-        f([1])
-    assert Background(f, [2]).result() == [2]
+
+    def interrupt(frame, event, _):
+        is_near = frame.f_globals["__name__"].endswith(("batcher", "locks", "threading"))
+        if event in ("call", "c_return") and is_near and next(events) == at:
+            raise KeyboardInterrupt
+
+    def attempt():
+        try:
+            sys.setprofile(interrupt)
+            return f([at])
+        except KeyboardInterrupt:
+            return None
+        finally:
+            sys.setprofile(None)
+
+    for at in itertools.count():
+        events = itertools.count()
+        if Background(attempt).result():
+            break
+        assert Background(f, [at]).result() == [at]
+    assert at > 20

@@ -1,6 +1,8 @@
 """Leases among the other things that a caller waits for: no hang, and nothing stale."""
 
 import asyncio
+import itertools
+import sys
 import threading
 
 import pytest
@@ -8,6 +10,8 @@ from store.store_support import Server, eventually
 from support import PATIENCE, Background, Gate, await_waiters, on_threads
 
 from cachecore import Store, memoize, testing
+from cachecore._base.locks import held_leases
+from cachecore._core import current_recorder
 
 
 def in_a_process(location, **options):
@@ -142,3 +146,28 @@ def test_while_redis_is_down_callers_do_not_queue_for_one_key():
         await_waiters(3)
         gate.open()
         assert sorted(it.result() for it in calls) == [0, 1, 2] and first.result() is None
+
+
+def test_ctrl_c_in_any_function_of_a_miss_leaves_no_lease_file_or_recorder(tmp_path):
+    f = memoize(store=tmp_path, batched=True, max_wait=0)(lambda items: items)
+    f([-1])
+
+    def interrupt(frame, event, _):
+        module = frame.f_globals["__name__"]
+        is_ours = module.startswith("cachecore.") and frame.f_code.co_name != "<genexpr>"
+        if event == "call" and is_ours and next(calls) == at:
+            raise KeyboardInterrupt
+
+    for at in itertools.count():
+        calls = itertools.count()
+        try:
+            sys.setprofile(interrupt)
+            f([at])
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        assert current_recorder.get() is None and held_leases.get() == ()
+        assert not [it for it in tmp_path.glob("*/work/*") if it.suffix != ".alive"]
+    assert at > 50
