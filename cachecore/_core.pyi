@@ -998,7 +998,10 @@ class Reads:
     ) -> Self: ...
 
 def held_hash(value: object, ignored: dict[int, set[str]] | None = None) -> int:
-    """A number that changes along with the value. It refuses nothing, as inside an instance."""
+    """A number that changes along with the value. It refuses nothing, as inside an instance.
+
+    `ignored` has the names of attributes that don't count, by the id of their object.
+    """
 
 @final
 class OwnEquality:
@@ -1128,10 +1131,76 @@ class Memoized(CacheBase):
         >>> square.invalidate(3), square.invalidate(3)
         (True, False)
         """
-    def invalidate_where(self, /, **arguments: Any) -> int: ...
-    def explain(self, /, *args: Any, **kwargs: Any) -> Any: ...
-    def cache_parameters(self) -> dict[str, Any]: ...
-    def resize(self, maxsize: int | None = ..., *, max_bytes: int | None = ...) -> None: ...
+    def invalidate_where(self, /, **arguments: Any) -> int:
+        """Forget every call that has these arguments, whatever its others are.
+
+        Calls that are running now are not stored. Values match as for `invalidate`. Other threads
+        go on while it looks through the entries.
+
+        Parameters
+        ----------
+        **arguments
+            Values by the names of parameters. For that of a batch, a list of the items to forget.
+
+        Returns
+        -------
+        int
+            How many results were stored.
+
+        Raises
+        ------
+        TypeError
+            If none is given, or one is unknown or ignored, or the function has a `key`.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def setting(tenant, name):
+        ...     return f"{name} of {tenant}"
+        >>> _ = setting("acme", "plan"), setting("acme", "theme"), setting("other", "plan")
+        >>> setting.invalidate_where(tenant="acme")
+        2
+        """
+    def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Say whether a call would hit, and if not why. It runs nothing, and counts as no use.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            The call's arguments, as for `invalidate`.
+
+        Returns
+        -------
+        Explanation
+            Its `hit` is a bool, and its `str` the reason. With a store, that also lists what is
+            tracked and what is not.
+
+        Examples
+        --------
+        >>> @memoize
+        ... def power(x, n):
+        ...     return x**n
+        >>> _ = power(3, 2)
+        >>> print(power.explain(3, 4))
+        power would miss: it differs from a cached call in argument 'n'
+        """
+    def cache_parameters(self) -> dict[str, Any]:
+        """A new dict of the options that it was made with, and its bounds as they are now."""
+    def resize(self, maxsize: int | None = ..., *, max_bytes: int | None = ...) -> None:
+        """Change the bounds on its memory, and evict what no longer fits.
+
+        On a method reached through its class, it does so for all instances, and for later ones.
+
+        Parameters
+        ----------
+        maxsize, max_bytes : int or None, optional
+            None lifts a bound. One that is left out stays as it is.
+
+        Raises
+        ------
+        FailedPreconditionError
+            If it is given a `max_bytes`, and was made with neither that nor `weigh`.
+        """
     def _clear_memory(self) -> None: ...
     def stats(self) -> Stats:
         """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`.
@@ -1141,7 +1210,7 @@ class Memoized(CacheBase):
     def cache_info(self) -> _CacheInfo:
         """The cache's `hits`, `misses`, `maxsize` and `currsize`, as functools' named tuple."""
     def cache_clear(self) -> None:
-        """Drop all results and zero the counts.
+        """Drop all results, those in its store too, and zero the counts.
 
         On a method reached through its class, it does so for all instances.
         """
@@ -1156,20 +1225,38 @@ digest_algorithm: ContextVar[Any]
 current_recorder: ContextVar[Any]
 refreshing: ContextVar[int]
 
-def wall_clock() -> float: ...
-def divert(change: int, disables: bool = False) -> None: ...
+def wall_clock() -> float:
+    """`time.time()`, which stops and moves with the clock by which entries expire."""
+
+def divert(change: int, disables: bool = False) -> None:
+    """Counts a tracked build in or out, or with `disables` a block in which nothing is cached."""
+
 def is_disabled() -> bool: ...
-def tracking_recorder() -> Any: ...
-def leave_build() -> None: ...
-def hear_file_events() -> None: ...
-def ends_of_paths(value: object, paths: Iterable[tuple[str, ...]]) -> dict[int, set[str]]: ...
-def rows_of_batch(batch: object, items: list[Any], given: object) -> list[Any]: ...
-def follow(root: object, steps: tuple[Any, ...], missing: object) -> Any: ...
+def tracking_recorder() -> Any:
+    """The Recorder of the tracked build that this is in, or None."""
+
+def leave_build() -> None:
+    """Makes the current context one that no build waits for."""
+
+def hear_file_events() -> None:
+    """From now on, the `saw(event, args)` of a tracking Recorder hears of the files in use."""
+
+def ends_of_paths(value: object, paths: Iterable[tuple[str, ...]]) -> dict[int, set[str]]:
+    """The last name of each path of attributes, in sets by the id of the object that has it."""
+
+def rows_of_batch(batch: object, items: list[Any], given: object) -> list[Any]:
+    """What a batched function has returned for `given`, which had these items, as a list."""
+
+def follow(root: object, steps: tuple[Any, ...], missing: object) -> Any:
+    """What the steps lead to, without running anything. Each is an attribute's name or `(key,)`."""
+
 def all_hold(guards: tuple[Guard, ...]) -> bool: ...
-def remove_calls(cache: Memoized, conditions: list[Condition], cursor: int) -> tuple[int, int]: ...
+def remove_calls(cache: Memoized, conditions: list[Condition], cursor: int) -> tuple[int, int]:
+    """One step of a scan. Returns how many results it removed, and the next cursor."""
 
 @final
 class MappedFile:
+    """The first `size` bytes of an open file, as a read-only buffer."""
     def __new__(cls, descriptor: int, size: int) -> Self: ...
     def __buffer__(self, flags: int, /) -> memoryview: ...
 
@@ -1183,21 +1270,36 @@ class Sameness(enum.IntEnum):
 
 @final
 class Guard:
+    """That what the steps lead to stays the same. `detail` is `held_hash`'s second argument for
+    SAME_CONTENT, and the check for AS_CHECKED.
+    """
     def __new__(
         cls, root: object, steps: tuple[Any, ...], sameness: Sameness, detail: object = None
     ) -> Self: ...
 
 @disjoint_base
 class Notices:
+    """Counts notices by topic. The counts are trusted until `trusted_until` of `time.monotonic`,
+    and if there is a `descriptor`, while that file ends at `offset`. Otherwise it calls
+    `catch_up()`, which a subclass defines, and which returns whether they can be trusted now.
+    """
+
     trusted_until: float
     descriptor: int
     offset: int
     def note(self, topics: Iterable[int]) -> None: ...
-    def stamp(self, topics: tuple[int, ...]) -> int: ...
+    def stamp(self, topics: tuple[int, ...]) -> int:
+        """A number that changes with each notice about any of these, or about everything."""
     def is_current(self) -> bool: ...
 
 @final
 class Watch:
+    """What a result depends on. It is made before the result is built or read.
+
+    `check()` is for what guards can't tell, and `needs` is what a tracked caller is to absorb.
+    Unless it `is_binding`, only such callers look at it.
+    """
+
     check: Callable[[], object] | None
     needs: Any
     expires: float
@@ -1218,18 +1320,26 @@ class Source(enum.IntEnum):
 
 @final
 class GatheredCall:
+    """It runs on the thread that makes this, and unless it `blocks`, in a task of its own."""
     def __new__(cls, blocks: bool) -> Self: ...
-    def enter(self) -> None: ...
+    def enter(self) -> None:
+        """In its task, which outlives the caller whose context it has."""
     def end(self) -> None: ...
 
 @final
 class WaitFor:
+    """In its block, the caller is known to be waiting for that call."""
     def __new__(cls, call: GatheredCall) -> Self: ...
     def __enter__(self) -> None: ...
     def __exit__(self, *_error: object) -> None: ...
 
 @final
 class Outcome:
+    """A result. With a `reason` it isn't kept, and only if it `is_shared` do waiters get it.
+
+    Times are seconds from when it is made. A `lifetime` below 0 is the table's own.
+    """
+
     result: Any
     watch: Watch | None
     source: Source
@@ -1241,24 +1351,35 @@ class Outcome:
     seconds_saved: float
     tries: int
     def __new__(cls, result: Any, watch: Watch | None = None, source: Source = ...) -> Self: ...
-    def take_turn(self) -> bool: ...
-    def try_again_after(self, seconds: float) -> None: ...
+    def take_turn(self) -> bool:
+        """Whether the caller is the one to start a refresh. One from before a fork never ends."""
+    def try_again_after(self, seconds: float) -> None:
+        """Ends a refresh."""
 
 @final
 class Condition:
+    """That a call of this cache has one of these values for a parameter, or with None as an item.
+
+    An instance matches whatever its attributes were, and an enum's member matches its value.
+    """
     def __new__(cls, cache: Memoized, name: str | None, values: list[Any]) -> Self: ...
 
 @final
 class CallKey:
+    """What a call, or one item of it, is looked up by. Nothing here counts as a use."""
     @staticmethod
     def of(cache: Memoized, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[CallKey]: ...
     @staticmethod
-    def of_others(cache: Memoized, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallKey: ...
+    def of_others(cache: Memoized, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallKey:
+        """For a batch: what its items' keys have in common."""
     @property
     def number(self) -> int: ...
-    def old_result(self, instance: object, default: object) -> Any: ...
-    def state(self) -> str: ...
-    def differences(self, most: int) -> list[str | None] | None: ...
+    def old_result(self, instance: object, default: object) -> Any:
+        """The result that is kept, even if it is past its `ttl`."""
+    def state(self) -> str:
+        """One of "kept", "expired", "changed", "building" and "absent"."""
+    def differences(self, most: int) -> list[str | None] | None:
+        """The arguments in which it differs from the likest of so many kept calls, or None."""
 
 @disjoint_base
 class MappingCache(CacheBase, Generic[_Key, _Value]):

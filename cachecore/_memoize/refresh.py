@@ -71,7 +71,8 @@ class Refresh:
         timer = task.get_loop().call_later(_DAY, task.done)
         end = weakref.finalize(task, self._end)
         end.atexit = False
-        task.add_done_callback(lambda _: (timer.cancel(), end()))
+        task.add_done_callback(lambda _: timer.cancel())
+        task.add_done_callback(lambda _: end())
 
     def _end(self) -> None:
         """If the old results are still there, each try comes twice as late, up to a point."""
