@@ -64,10 +64,10 @@ class Recorder:
         self._outer = outer = current_recorder.get()
         # What those share that are inside one outermost tracked build.
         self.shared: dict[Any, Any] = outer.shared if outer is not None and outer.tracks else {}
+        self._folder = working_folder() if tracks else None
         current_recorder.set(self)
         if tracks:
             hear_file_events()
-            self._folder = working_folder()
             divert(1)
             _under_way.add(self)
 
