@@ -44,7 +44,8 @@ def test_a_scrape_has_the_counts_of_a_named_cache(scrape):
         pool.lease(key).release()
     counts = {"hits_total": 2, "misses_total": 2, "evictions_total": 1, "entries": 1, "bytes": 4}
     counts |= {"build_failures_total": 0, "expirations_total": 0, "waits_total": 0, "leases": 0}
-    counts |= {"uncached_total": 0}
+    counts |= {"uncached_total": 0, "refreshes_total": 0, "stale_hits_total": 0}
+    counts |= {"store_hits_total": 0, "store_failures_total": 0, "seconds_saved_total": 0}
     assert scrape("scraped") == counts | {"build_seconds_total": pool.stats().build_seconds}
     del pool
     assert scrape("scraped") == {}
