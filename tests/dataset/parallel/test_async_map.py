@@ -333,6 +333,7 @@ def test_ctrl_c_a_fork_and_an_exit_with_calls_under_way():
             await asyncio.sleep(999 * (x > 2))
             return x
 
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         interrupted, found = threading.Event(), []
         iterator = iter(Dataset.range(9).map(call, 2))
         try:
