@@ -25,6 +25,7 @@ from cachecore._core import (
 )
 from cachecore._libraries import current_mode
 from cachecore._process import registry
+from cachecore._process.threads import call_locked
 
 # Inside a group's call, the same function's misses can't wait for another group.
 _is_gathered = contextvars.ContextVar("cachecore.is_gathered", default=False)
@@ -39,7 +40,7 @@ class _Group:
         self.in_graph = GatheredCall(blocks=not is_async)
         self.rows: list[list[Any]] | None = None  # For each call, unless it has failed.
         self.error: Exception | None = None
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self.closed: Any = asyncio.Event() if is_async else Latch()
         self.ended: Any = asyncio.Event() if is_async else Latch()
         self.task: asyncio.Task[None] | None = None
@@ -48,7 +49,8 @@ class _Group:
     def admits(self, call: Call, most: int) -> int | None:
         """Adds the call, if it fits, and returns its place."""
         size = len(call.batch)
-        with self.lock:
+
+        def add() -> int | None:
             if not self.is_open or self.size + size > most:
                 return None
             self.recorders.append(current_recorder.get())
@@ -56,6 +58,8 @@ class _Group:
             self.size += size
             self.calls.append(call)
             return len(self.calls) - 1
+
+        return call_locked(self.lock, add)
 
 
 class Batcher:
@@ -148,10 +152,12 @@ class Batcher:
                 return group, number
 
     def _close(self, group: _Group) -> None:
-        with group.lock:
+        def unlist() -> None:
             group.is_open = False
             if self._groups.get(group.key) is group:
                 del self._groups[group.key]
+
+        call_locked(group.lock, unlist)
         group.closed.set()
 
     def _lead(self, group: _Group) -> None:

@@ -344,8 +344,13 @@ class StoreKeeper:
                     functools.partial(contextvars.copy_context().run, self._close)
                 )
         if self._turn.has_leases:
-            self._close()
+            # A blocking call has no other thread, and on Python 3.14 Ctrl-C may have left it busy.
+            self._close() if on_loop else self._release()
 
     def _close(self) -> None:
-        with self._busy, contextlib.suppress(OSError, UnavailableError):
+        with self._busy:
+            self._release()
+
+    def _release(self) -> None:
+        with contextlib.suppress(OSError, UnavailableError):
             self._turn.release(self._function.open()[0])

@@ -6,6 +6,7 @@ import weakref
 
 import pytest
 from async_subjects import each, returning, until
+from dataset.pipeline_support import eventually
 from support import Background
 
 from cachecore._process import threads as _threads
@@ -117,7 +118,7 @@ def test_a_loop_that_nobody_closes_is_not_kept_alive(kind):
     loop.run_until_complete(subject.get("k", returning(1)))
     freed = weakref.ref(loop)
     del loop
-    gc.collect()
-    assert freed() is None
+    # The thread that has built it may hold the loop for a moment longer.
+    eventually(lambda: gc.collect() >= 0 and freed() is None)
     subject.end()
     assert disposed == [1]
