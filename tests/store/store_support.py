@@ -9,12 +9,12 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-import time
 import types
 from pathlib import Path
 
 import pytest
-from support import PATIENCE, child_environment
+from dataset.pipeline_support import eventually
+from support import child_environment
 
 PRELUDE = "import os, sys, numpy as np, cachecore\nfrom cachecore import memoize\n"
 
@@ -91,13 +91,6 @@ def ask(process, line=""):
 def stop(process):
     process.kill()
     process.communicate()
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def entry_files(folder):
