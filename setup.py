@@ -13,7 +13,8 @@ from setuptools.command.build_ext import build_ext
 SANITIZERS = os.environ.get("CACHECORE_SANITIZE", "")
 COVERAGE = os.environ.get("CACHECORE_COVERAGE") == "1"
 
-compile_flags = [] if sys.platform == "win32" else ["-O2", "-g0", "-fvisibility=hidden"]
+# An extension is one C file, so the link-time optimization of some Pythons only doubles the work.
+compile_flags = [] if sys.platform == "win32" else ["-O2", "-g0", "-fno-lto", "-fvisibility=hidden"]
 link_flags = []
 if SANITIZERS:
     link_flags = [f"-fsanitize={SANITIZERS}", "-fno-sanitize-recover=undefined"]

@@ -72,6 +72,7 @@ class Spec:
                 for name in ("store", "cache_if", "max_batch", "max_wait")
             )
         )
+        self.batcher = Batcher(function, settings, self.is_async)
         self.stored: StoredFunction | None = None
         if has_store:
             from cachecore._store import function as in_store  # It brings NumPy.
@@ -91,10 +92,6 @@ class Spec:
         settings = self.settings
         tracks = settings["version"] is None
         return Tracker(self.function, self.parameters, settings["key"], self.batch_name, tracks)
-
-    @functools.cached_property
-    def batcher(self) -> Batcher:
-        return Batcher(self.function, self.settings, self.is_async)
 
     # The engine calls these.
 
