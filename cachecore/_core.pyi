@@ -1031,10 +1031,10 @@ def forget_plans() -> None:
     """Call it after the rules of any class have changed."""
 
 def defer_if_global(wrapper: object) -> None:
-    """Call it from a decorator. Without the GIL, it lets threads call the wrapper side by side.
+    """Without the GIL, it lets threads use a new wrapper or cache side by side.
 
     Only the collector can then free it, so this is done only where Python does the same for a plain
-    function: when the decorator is applied in the body of a module or a class.
+    function: when it is made in the body of a module or a class.
     """
 
 def ask_about_natives() -> None: ...
@@ -1622,3 +1622,6 @@ class MappingCache(CacheBase, Generic[_Key, _Value]):
 
 def _stop_expiry_clock(at: float) -> None:
     """For tests: entries expire as if it were that time. 0 lets the clock run again."""
+
+def _pretend_to_build(seconds: float) -> None:
+    """For replays and tests: the builds under way have taken that much longer."""

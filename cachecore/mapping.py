@@ -113,6 +113,8 @@ class Cache(
             "name": name,
         }
         self._open_with(settings)
+        if on_remove is None:  # Otherwise its end is not to wait for the collector.
+            _core.defer_if_global(self)
 
     @property
     def maxsize(self) -> int | None:

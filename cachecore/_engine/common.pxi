@@ -46,6 +46,7 @@ from cachecore.errors import (
 )
 
 cdef object ABSENT = object()  # For "no value", where None could be one.
+py_make_immortal(ABSENT)
 cdef object logger = logging.getLogger("cachecore")
 cdef object CacheInfo = functools._CacheInfo
 cdef tuple DICT_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))

@@ -112,19 +112,28 @@ def _run_replay(arguments: list[str]) -> int:
     )
     add = parser.add_argument
     add("file", metavar="FILE", help="one key a line, gzipped or not; - is standard input")
-    add("--sizes", type=_sizes, metavar="N,N,...", help="default: 1%% to 50%% of the distinct keys")
+    add(
+        "--columns",
+        type=_columns,
+        default=["key"],
+        metavar="NAME,NAME,...",
+        help="what a line has, between spaces or commas: the key, its value's size in bytes, "
+        "its build time in seconds, and any other",
+    )
+    add("--sizes", type=_sizes, metavar="N,N,...", help="default: 1%% to 50%% of what there is")
     add("--encoding", default="utf-8-sig", help="default: UTF-8, which suits 8-bit code pages too")
     add("--plot", type=Path, metavar="FILE", help="draw a chart (needs matplotlib)")
     options = parser.parse_args(arguments)
     _check_plottable(options.plot)
-    log = _replay.read_log(options.file, options.encoding)
+    log = _replay.read_log(options.file, options.encoding, options.columns)
     sizes = options.sizes or _replay.default_sizes(log)
-    rates = _replay.replay(log, sizes)
-    _replay.show_replay(log, sizes, rates)
+    rates, seconds = _replay.replay(log, sizes)
+    _replay.show_replay(log, sizes, rates, seconds)
     if options.plot:
         from cachecore.bench._plot import plot_hit_rates
 
-        plot_hit_rates(sizes, rates, Path(log.name).name, options.plot)
+        unit = "entries" if log.sizes is None else "bytes"
+        plot_hit_rates(sizes, unit, rates, Path(log.name).name, options.plot)
     return 0
 
 
@@ -151,6 +160,16 @@ def _threads(text: str) -> int:
 
 def _sizes(text: str) -> list[int]:
     return sorted({_whole_number(part, _LARGEST_SIZE) for part in text.split(",")})
+
+
+def _columns(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    named = [name for name in names if name != "other"]
+    if "key" not in names or not {*names} <= {*_replay.COLUMNS} or len({*named}) < len(named):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} needs key, and may have bytes and seconds once each, and other"
+        )
+    return names
 
 
 def _check_writable(path: Path | None) -> None:

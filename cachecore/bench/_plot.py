@@ -68,7 +68,7 @@ def _draw_bars(axes: Axes, result: Result) -> None:
 
 
 def plot_hit_rates(
-    sizes: Sequence[int], rates: Mapping[str, Sequence[float]], title: str, path: Path
+    sizes: Sequence[int], unit: str, rates: Mapping[str, Sequence[float]], title: str, path: Path
 ) -> None:
     """One line for each cache. Caches with the same figures share a line, or they would hide."""
     shared: dict[tuple[float, ...], list[str]] = {}
@@ -83,7 +83,7 @@ def plot_hit_rates(
         axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
         axes.minorticks_off()
         axes.set_ylim(bottom=0)
-        axes.set(title=title, xlabel="cache size (entries)", ylabel="hit rate (%)")
+        axes.set(title=title, xlabel=f"cache size ({unit})", ylabel="hit rate (%)")
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
         figure.legend(loc="outside lower center", frameon=False)

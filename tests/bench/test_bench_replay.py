@@ -158,3 +158,36 @@ def test_the_name_of_the_log_stays_text(log, monkeypatch):
     log.rename(name)
     assert bench("replay", name, "--plot", "rates.svg").out.startswith(name)
     assert name in (log.parent / "rates.svg").read_text(encoding="utf-8")
+
+
+def test_sizes_and_costs_are_read_from_columns(log):
+    log.write_text("1 a, b 10 0.5\r\n2,c,30,2\n\n3\ta, b\t99\t9\n4 c 30 2\n")
+    columns = "other,key,bytes,seconds"
+    found = read_log(str(log), "utf-8", columns.split(","))
+    assert (found.keys, found.sizes, found.costs) == ([0, 1, 0, 1], {0: 10, 1: 30}, {0: 0.5, 1: 2})
+    shown = bench("replay", log, "--columns", columns, "--sizes", "10,40").out
+    rows = [line.split()[1:] for line in shown.splitlines() if line.startswith(("memoize", "LRU"))]
+    assert rows == [["25.0%", "50.0%"]] * 2 + [["4.50", "s", "2.50", "s"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("key,seconds\na,1\n", "line 1 of"),
+        ("a 1\nb\n", "has no 2 columns"),
+        ("a -1\n", "'-1' is not a number of seconds"),
+        ("a nan\n", "'nan' is not a number of seconds"),
+        ("a" + " " * 60_000 + "b" + " " * 5000 + "c,\n", "has no 2 columns"),
+    ],
+    ids=["heading", "short line", "negative", "nan", "mostly spaces"],
+)
+def test_a_bad_column_gets_one_line(log, content, cause):
+    log.write_text(content)
+    assert bench("replay", log, "--columns", "key,seconds").refused(cause)
+
+
+@pytest.mark.parametrize("columns", ["bytes", "key,key", "key,cost", ""])
+def test_bad_names_of_columns_are_refused(log, columns):
+    shown = bench("replay", log, f"--columns={columns}")
+    assert shown.status == 2
+    assert "needs key" in shown.err

@@ -46,7 +46,7 @@ cdef list list_entries(Table* table, PyObject* (*item_of)(Entry*) noexcept nogil
     # A snapshot of what `item_of` gives for the entries, oldest first. NULL leaves one out.
     cdef Py_ssize_t count = 0, i
     cdef Entry* entry = NULL
-    write_lock(table)
+    write_lock_unexpired(table)
     cdef Py_ssize_t most = table.linked + length_of(&table.retired)
     cdef Listed* listed = <Listed*>calloc(most + 1, sizeof(Listed))
     while listed != NULL and (entry := next_entry_or_retired(table, entry)) != NULL:

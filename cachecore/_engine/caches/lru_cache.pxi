@@ -13,10 +13,10 @@ cdef list own_names(object wrapper):
 
 
 def defer_if_global(wrapper):
-    """Call it from a decorator. Without the GIL, it lets threads call the wrapper side by side.
+    """Without the GIL, it lets threads use a new wrapper or cache side by side.
 
     Only the collector can then free it, so this is done only where Python does the same for a plain
-    function: when the decorator is applied in the body of a module or a class.
+    function: when it is made in the body of a module or a class.
     """
     if PY_FREE_THREADED:
         frame = sys._getframe()
@@ -216,7 +216,7 @@ cdef int store_lru_result(Table* table, Entry* fresh, PyObject* result) except -
     key_view(&key, parts_of(fresh), fresh.size, fresh.hash)
     try:
         if lock_and_link_entry(table, &key, fresh, &entry):
-            fill_locked(table, entry, result)
+            fill_locked(table, entry, result, UNTIMED)
         return write_unlock(table)
     finally:
         key_free(&key)

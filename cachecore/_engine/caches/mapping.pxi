@@ -46,7 +46,8 @@ cdef class MappingCache(CacheBase):
         return mapping_peek(self.table, key) is not ABSENT
 
     def __len__(self):
-        write_lock_open(self.table)
+        write_lock_unexpired(self.table)
+        require_open_locked(self.table)
         cdef int64_t count = self.table.entries
         write_unlock(self.table)
         return count

@@ -1,5 +1,8 @@
 # The steps of a Cache's lookups that build: a hit or else a claim, and the values of a batch.
 
+cdef enum:
+    HITS_IN_A_LOCK = 64
+
 
 cdef inline double as_lifetime(object seconds) except -1:
     cdef double lifetime = as_duration(seconds, "ttl")
@@ -84,7 +87,41 @@ cdef inline object hit_or_new_claim(Table* table, object given, Py_ssize_t slot,
 cdef list hits_or_new_claims(Table* table, object keys, list claims):
     if type(keys) is not list and isinstance(keys, (str, bytes)):
         raise wrong_type("keys", "a list of keys", keys)
-    return [hit_or_new_claim(table, key, slot, claims) for slot, key in enumerate(keys)]
+    cdef tuple given = tuple(keys)
+    cdef PyObject* found[HITS_IN_A_LOCK]
+    cdef Py_ssize_t count = take_plain_hits(table, <PyObject*>given, 0, found)
+    cdef list values = py_list_stealing(found, count)
+    while len(values) < len(given):
+        if count < HITS_IN_A_LOCK:
+            values.append(hit_or_new_claim(table, given[len(values)], len(values), claims))
+        count = take_plain_hits(table, <PyObject*>given, len(values), found)
+        if count > 0:
+            values += py_list_stealing(found, count)
+    return values
+
+
+cdef Py_ssize_t take_plain_hits(Table* table, PyObject* keys, Py_ssize_t start,
+                                PyObject** found) noexcept:
+    # New references to the values of some of a tuple's keys, under one lock. Returns how many. It
+    # stops at a key that is missing, or whose hash may take Python.
+    cdef PyObject** items = py_tuple_items(keys) + start
+    cdef Py_ssize_t most = min(size_of(keys) - start, HITS_IN_A_LOCK), count = 0
+    cdef Key key
+    cdef Entry* entry
+    if most == 0 or known_hash(items[0]) == -1:
+        return 0
+    cdef Stripe* stripe = read_lock_attached(table)
+    while count < most and known_hash(items[count]) != -1:
+        key_view(&key, items + count, 1, hash_step(0, scrambled(known_hash(items[count]))))
+        entry = probe_locked(table, &key)
+        if not pf_likely(
+            entry != NULL and entry.state >= READY and is_current_locked(table, entry)
+        ):
+            break
+        found[count] = take_locked(stripe, entry)
+        count += 1
+    pf_unlock(&stripe.lock)
+    return count
 
 
 @cython.final

@@ -71,7 +71,7 @@ cdef inline object mapping_put(Table* table, Key* key, object given, object valu
         unlink_for_locked(table, old, UNREPORTED if old.value == <PyObject*>value else REPLACED)
     table.home.misses += not replaces
     link_locked(table, fresh)
-    fill_locked(table, fresh, <PyObject*>value)
+    fill_locked(table, fresh, <PyObject*>value, UNTIMED)
     if fresh.state >= READY:
         start_lifetime_locked(table, fresh, lifetime)
     write_unlock(table)
@@ -94,9 +94,9 @@ cdef object mapping_pop(Table* table, object given):
 
 cdef tuple mapping_pop_any(Table* table):
     leave_expired_to_background(table)
-    write_lock_open(table)
-    cdef Queue* queue = &table.cold if table.cold.count > 0 else &table.hot
-    return unlock_with_removed(table, <Entry*>queue.head.next if queue.count > 0 else NULL)
+    write_lock_unexpired(table)
+    require_open_locked(table)
+    return unlock_with_removed(table, victim_locked(table) if table.entries > 0 else NULL)
 
 
 cdef tuple unlock_with_removed(Table* table, Entry* entry):

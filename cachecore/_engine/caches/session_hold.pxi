@@ -92,7 +92,7 @@ cdef int keep_session_alive(OpSegment segment, Table* lapses, str handle,
     if old != NULL:
         unlink_locked(lapses, old)
     link_locked(lapses, entry)
-    fill_locked(lapses, entry, <PyObject*>hold)
+    fill_locked(lapses, entry, <PyObject*>hold, UNTIMED)
     start_expiry_locked(lapses, entry, seconds)
     return write_unlock(lapses, INTENDED)
 

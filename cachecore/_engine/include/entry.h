@@ -9,7 +9,7 @@ struct Link {
     struct Link *prev, *next;
 };
 
-/* The write lock guards every field but `pins` and `referenced`, which are atomic. So are stores to
+/* The write lock guards every field but `pins` and `merit`, which are atomic. So are stores to
  * `state` and `next_in_bucket`, for the readers of a native table. What a hit reads comes last, beside
  * the key's parts, which follow the struct. */
 struct Entry {
@@ -33,7 +33,7 @@ struct Entry {
             uint8_t awaited : 1;  /* Somebody has waited for it. */
             uint8_t failures : 7; /* How many of its builds have come to nothing. It wraps. */
         };
-        uint8_t referenced; /* While COLD or HOT: it has had a hit since it joined that queue. */
+        uint8_t merit; /* Once it has a value: its hits and its cost. See table/eviction.pxi. */
     };
     uint64_t hash;
     union {

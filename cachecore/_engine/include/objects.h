@@ -77,6 +77,16 @@ static inline PyObject *py_tuple_of(PyObject **items, Py_ssize_t count) {
     return tuple;
 }
 
+/* It takes over the references, even if it fails. */
+static inline PyObject *py_list_stealing(PyObject **items, Py_ssize_t count) {
+    PyObject *list = PyList_New(count);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (list) PyList_SET_ITEM(list, i, items[i]);
+        else Py_DECREF(items[i]);
+    }
+    return list;
+}
+
 static inline int py_same_text(PyObject *a, PyObject *b) {
     Py_ssize_t length = PyUnicode_GET_LENGTH(a);
     return length == PyUnicode_GET_LENGTH(b) && PyUnicode_KIND(a) == PyUnicode_KIND(b) &&

@@ -49,6 +49,11 @@
 /* Both halves of the whole product, combined. */
 #define pf_folded_product(a, b) ((uint64_t)(a) * (b) ^ __umulh(a, b))
 
+static inline int pf_bit_length(uint64_t number) {
+    unsigned long highest;
+    return _BitScanReverse64(&highest, number) ? (int)highest + 1 : 0;
+}
+
 static inline int pf_cas32(uint32_t *at, uint32_t from, uint32_t to) {
     return InterlockedCompareExchange((LONG volatile *)at, (LONG)to, (LONG)from) == (LONG)from;
 }
@@ -93,6 +98,10 @@ static inline int pf_cas(void **at, void *from, void *to) {
 static inline uint64_t pf_folded_product(uint64_t a, uint64_t b) {
     __uint128_t product = (__uint128_t)a * b;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline int pf_bit_length(uint64_t number) {
+    return number ? 64 - __builtin_clzll(number) : 0;
 }
 
 static inline int pf_cas32(uint32_t *at, uint32_t from, uint32_t to) {

@@ -193,12 +193,18 @@ cdef inline int key_push_text(Key* key, object text) except -1:
     return key_push(key, text, text_hash(text))
 
 
-cdef inline Py_hash_t python_hash(PyObject* value) except? -1:
+cdef inline Py_hash_t known_hash(PyObject* value) noexcept nogil:
+    # Python's hash, or -1 if that has to be worked out.
     if type_of(value) == &PyUnicode_Type:
-        return text_hash(<object>value)
+        return py_cached_hash(value)
     if type_of(value) == &PyLong_Type and py_int_size(value) == 1:
         return py_int_digits(value)[0]
-    return PyObject_Hash(value)
+    return -1
+
+
+cdef inline Py_hash_t python_hash(PyObject* value) except? -1:
+    cdef Py_hash_t known = known_hash(value)
+    return known if pf_likely(known != -1) else PyObject_Hash(value)
 
 
 cdef inline int key_add_hashable(Key* key, object given) except -1:

@@ -29,7 +29,7 @@ cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject
     finally:
         if miss.claim.entry != NULL:
             claim_drop(self.table, &miss.claim)
-    return self.for_caller(stored, self.instance_in(args))
+    return self.for_caller(stored, self.instance_in(args)) if type(stored) is Stored else stored
 
 
 cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyObject* keywords,
@@ -115,6 +115,8 @@ cdef tuple unpack_call(PyObject** args, size_t count, PyObject* keywords):
 cdef object call_unbound_method(Memoized self, PyObject** args, size_t count, PyObject* keywords):
     if PyVectorcall_NARGS(count) == 0:
         raise no_instance()
+    if PY_FREE_THREADED:
+        return call_instances_cache(self, args, count, keywords)
     cdef Memoized cache = self.cache_of(<object>args[0])
     return cache.vectorcall(cache, args, count, keywords)
 

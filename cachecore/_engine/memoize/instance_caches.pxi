@@ -30,6 +30,10 @@ cdef class InstanceCaches(dict):
             pf_store(<void**>&self.first_method, <void*>method)
         return cache
 
+    def __del__(self):
+        for cache in list((self.caches or {}).values()):
+            recall(cache)
+
     def __reduce__(self):
         return dict, ()
 

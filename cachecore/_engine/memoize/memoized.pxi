@@ -22,6 +22,7 @@ cdef class Memoized(CacheBase):
     cdef dict instance_caches     # For a method: those, weakly.
     cdef PyObject* last_cache     # Borrowed: the one of those that was last used, or NULL.
     cdef object instance          # For an instance's own: a weak reference to that, or None.
+    cdef bint may_be_borrowed     # It has that, and has not been recalled: see borrowing.pxi.
     cdef Reads reads              # For an instance's own, unless the method reads nothing.
     cdef dict filled              # Beside it: the values of the lazy attributes.
     cdef uint32_t refills         # How often one of those has changed.
@@ -119,9 +120,7 @@ cdef class Memoized(CacheBase):
         # The method's counts don't go down when an instance dies.
         cdef Counts counts
         if self.table != NULL and self.method is not None:
-            self.instance = None
-            if self.method.last_cache == <PyObject*>self:
-                self.method.last_cache = NULL
+            recall(self)
             read_counts(self.table, &counts)
             add_counts(self.method.table, &counts)
 
@@ -142,7 +141,7 @@ cdef class Memoized(CacheBase):
             cache = <Memoized>holder.first_cache
         else:
             cache = holder.caches.get(self) or self.add_cache(holder, instance)
-        if not PY_FREE_THREADED and cache.instance is not None:
+        if not PY_FREE_THREADED and cache.may_be_borrowed:
             self.last_cache = <PyObject*>cache
         return cache
 
@@ -152,6 +151,7 @@ cdef class Memoized(CacheBase):
         fresh.table.max_count, fresh.table.max_bytes = self.table.max_count, self.table.max_bytes
         fresh.reads, fresh.filled, fresh.reads_class = self.spec.reads_of(instance), {}, False
         fresh.instance = holder.owner if holder.weakly else None
+        fresh.may_be_borrowed = holder.weakly
         vars(fresh).update(vars(self))
         remember(self.instance_caches, fresh)
         return holder.add(self, fresh)

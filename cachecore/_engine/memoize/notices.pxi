@@ -29,13 +29,9 @@ cdef class Notices:
         for topic in topics:
             pf_add32(&self.counts[topic], 1)
 
-    cpdef uint32_t stamp(self, tuple topics) except? 0:
+    def stamp(self, tuple topics not None):
         """A number that changes with each notice about any of these, or about everything."""
-        cdef uint32_t total = pf_load32(&self.counts[0])
-        cdef uint16_t topic
-        for topic in topics:
-            total += pf_load32(&self.counts[topic])
-        return total
+        return stamp_of(self, topics)
 
     cpdef bint is_current(self) except -1:
         return are_current(self)
@@ -47,3 +43,11 @@ cdef inline bint are_current(Notices notices) except -1:
     ):
         return True
     return bool(notices.catch_up())
+
+
+cdef inline uint32_t stamp_of(Notices notices, tuple topics) except? 0:
+    cdef uint32_t total = pf_load32(&notices.counts[0])
+    cdef uint16_t topic
+    for topic in topics:
+        total += pf_load32(&notices.counts[topic])
+    return total

@@ -1,8 +1,6 @@
 # A function with a store or the options of a service is run by a Job, in cachecore/_memoize/job.py.
 # For each result that gives an Outcome, which says on what terms to keep it.
 
-cdef double COARSE_CLOCK_LAG = 0.05
-
 
 @cython.final
 cdef class Watch:
@@ -23,11 +21,11 @@ cdef class Watch:
                   tuple topics not None=()):
         self.guards, self.is_binding, self.expires = guards, is_binding, INFINITY
         self.notices, self.topics = notices, topics
-        self.stamp = 0 if notices is None else notices.stamp(topics)
+        self.stamp = 0 if notices is None else stamp_of(notices, topics)
 
     cpdef bint is_invalidated(self) except -1:
         return self.notices is not None and not (
-            are_current(self.notices) and self.notices.stamp(self.topics) == self.stamp
+            are_current(self.notices) and stamp_of(self.notices, self.topics) == self.stamp
         )
 
     cdef inline bint holds(self) except -1:
@@ -152,7 +150,7 @@ cdef int publish_to_waiters(Table* table, Claim* claim, object stored, bint coun
     table.totals.uncached += counts
     if claim.entry.state == BUILDING:
         unlink_locked(table, claim.entry)
-        fill_locked(table, claim.entry, <PyObject*>stored)
+        fill_locked(table, claim.entry, <PyObject*>stored, UNTIMED)
         pf_store8(&claim.entry.state, ENDED)
     return write_unlock(table)
 

@@ -1,12 +1,30 @@
 # The hash table itself: chained buckets, chosen by the top bits of the hash.
+#
+# A resize moves the entries over the writes that follow, in the order of their hashes.
+
+cdef enum:
+    BUCKETS_AHEAD = 32  # They lead all over memory, so a pass over them loads ahead.
+    MOVED_BITS = 11  # A write empties 2**MOVED_BITS of the old buckets.
 
 
 cdef inline int64_t bucket_count(Table* table) noexcept nogil:
     return <int64_t>1 << (64 - table.shift)
 
 
+cdef inline bint is_unmoved(Table* table, uint64_t hash_) noexcept nogil:
+    return not pf_likely(table.old_buckets == NULL) and hash_ >= table.unmoved
+
+
 cdef inline Entry** bucket_of(Table* table, uint64_t hash_) noexcept nogil:
+    if is_unmoved(table, hash_):
+        return &table.old_buckets[hash_ >> table.old_shift]
     return &table.buckets[hash_ >> table.shift]
+
+
+cdef inline uint64_t after_bucket(Table* table, uint64_t hash_) noexcept nogil:
+    # The first hash of the next bucket, or 0 after the last.
+    cdef int shift = table.old_shift if is_unmoved(table, hash_) else table.shift
+    return (hash_ >> shift) + 1 << shift
 
 
 cdef inline int64_t buckets_wanted(Table* table) noexcept nogil:
@@ -17,7 +35,7 @@ cdef inline int64_t buckets_wanted(Table* table) noexcept nogil:
 
 cdef inline bint buckets_fit(Table* table) noexcept nogil:
     cdef int64_t wanted = buckets_wanted(table)
-    return wanted <= bucket_count(table) <= 8 * wanted + 64
+    return wanted <= bucket_count(table) <= 8 * wanted + 64 and table.old_buckets == NULL
 
 
 cdef inline void fit_buckets_locked(Table* table) noexcept nogil:
@@ -26,34 +44,50 @@ cdef inline void fit_buckets_locked(Table* table) noexcept nogil:
 
 
 cdef void resize_locked(Table* table) noexcept nogil:
-    cdef Entry** old = table.buckets
+    # One step of it.
+    cdef Entry** fresh
+    cdef int bits = SMALLEST_BITS
+    if table.old_buckets == NULL:
+        while <int64_t>1 << bits < buckets_wanted(table):
+            bits += 2 if bits < 13 else 1  # Up to 64 KiB, half as many resizes are worth the room.
+        fresh = <Entry**>calloc(<size_t>1 << bits, sizeof(Entry*))
+        if fresh == NULL:
+            return  # Longer chains still work.
+        table.old_buckets, table.old_shift, table.unmoved = table.buckets, table.shift, 0
+        table.buckets, table.shift = fresh, 64 - bits
+    move_buckets_locked(table)
+
+
+cdef void move_buckets_locked(Table* table) noexcept nogil:
+    # A step ends where a bucket of either kind does.
+    cdef int step = min(max(table.old_shift + MOVED_BITS, table.shift), 64)
+    cdef Entry** old = bucket_of(table, table.unmoved)
     cdef Entry** fresh
     cdef Entry* entry
-    cdef int64_t old_count = bucket_count(table), i
-    cdef int bits = SMALLEST_BITS
-    while <int64_t>1 << bits < buckets_wanted(table):
-        bits += 2 if bits < 13 else 1  # Up to 64 KiB, half as many resizes are worth the room.
-    fresh = <Entry**>calloc(<size_t>1 << bits, sizeof(Entry*))
-    if fresh == NULL:
-        return  # Longer chains still work.
-    table.buckets = fresh
-    table.shift = 64 - bits
-    for i in range(old_count):
+    cdef int64_t count = <int64_t>1 << (step - table.old_shift), i
+    for i in range(count):
+        if i + BUCKETS_AHEAD < count and old[i + BUCKETS_AHEAD] != NULL:
+            pf_prefetch(&old[i + BUCKETS_AHEAD].hash)
         while old[i] != NULL:
-            entry = old[i]
+            entry, fresh = old[i], &table.buckets[old[i].hash >> table.shift]
             old[i] = entry.next_in_bucket
-            add_to_bucket_locked(table, entry)
-    if old != table.first_buckets:
-        free(old)
+            entry.next_in_bucket, fresh[0] = fresh[0], entry
+    table.unmoved += <uint64_t>count << table.old_shift
+    if table.unmoved == 0:
+        free_buckets(table, table.old_buckets)
+        table.old_buckets = NULL
 
 
 cdef void empty_buckets_locked(Table* table) noexcept nogil:
-    cdef Entry** old = table.buckets
+    free_buckets(table, table.buckets)
+    free_buckets(table, table.old_buckets)
     memset(table.first_buckets, 0, sizeof(table.first_buckets))
-    table.shift = 64 - SMALLEST_BITS
-    table.buckets = table.first_buckets
-    if old != table.first_buckets:
-        free(old)
+    table.buckets, table.shift, table.old_buckets = table.first_buckets, 64 - SMALLEST_BITS, NULL
+
+
+cdef inline void free_buckets(Table* table, Entry** buckets) noexcept nogil:
+    if buckets != table.first_buckets:
+        free(buckets)
 
 
 cdef inline void add_to_bucket_locked(Table* table, Entry* entry) noexcept nogil:
@@ -71,16 +105,16 @@ cdef inline void remove_from_bucket_locked(Table* table, Entry* entry) noexcept 
 
 cdef Entry* next_entry(Table* table, Entry* entry) noexcept nogil:
     # Walks the linked entries, from NULL to NULL.
-    cdef int64_t i = 0
+    cdef uint64_t cursor = 0
     if entry != NULL:
         if entry.next_in_bucket != NULL:
             return entry.next_in_bucket
-        i = <int64_t>(entry.hash >> table.shift) + 1
-    while i < bucket_count(table):
-        if table.buckets[i] != NULL:
-            return table.buckets[i]
-        i += 1
-    return NULL
+        if (cursor := after_bucket(table, entry.hash)) == 0:
+            return NULL
+    while (entry := bucket_of(table, cursor)[0]) == NULL:
+        if (cursor := after_bucket(table, cursor)) == 0:
+            break
+    return entry
 
 
 cdef Entry* next_entry_or_retired(Table* table, Entry* entry) noexcept nogil:

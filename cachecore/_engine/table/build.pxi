@@ -25,6 +25,7 @@ cdef double FOREVER = INFINITY
 # builds are timed by the coarse clock, which is right on average, until one is seen to take time.
 cdef uint32_t QUICK_BUILDS = 100
 cdef double QUICK_SECONDS = 5e-6
+cdef double pretended_seconds = 0
 
 cdef struct Claim:
     Entry* entry
@@ -39,7 +40,18 @@ cdef struct Claim:
     uint8_t failures  # Its entry's, when it took its hold.
     uint64_t batch    # Stands for all the keys that its caller is missing, if there are others.
     bint roughly    # Its build is timed by the coarse clock.
+    bint times_batch  # Its time is that of other keys' builds too.
     double started  # When its build began. 0 if it has none to account for.
+
+
+def _pretend_to_build(double seconds):
+    """For replays and tests: the builds under way have taken that much longer."""
+    global pretended_seconds
+    pretended_seconds += seconds
+
+
+cdef inline double build_clock(Claim* claim) noexcept nogil:
+    return (py_coarse_monotonic() if claim.roughly else py_monotonic()) + pretended_seconds
 
 
 cdef inline void claim_init(Claim* claim) noexcept nogil:
@@ -95,10 +107,10 @@ cdef inline bint try_publish_and_drop(Table* table, Claim* claim, object value) 
     ):
         unlock_all(table)
         return False
-    end_build_locked(table, claim, False)
+    cdef int cost = end_build_locked(table, claim, False)
     claim.entry = NULL
     entry.holds = 0
-    fill_locked(table, entry, <PyObject*>value)
+    fill_locked(table, entry, <PyObject*>value, cost)
     cdef Entry* garbage = unlock_with_garbage(table)
     if garbage != NULL:
         dispose_garbage(table, garbage, INCIDENTAL)
@@ -185,7 +197,7 @@ cdef inline bint is_abandoned(Entry* placeholder) noexcept nogil:
 cdef inline void start_build_locked(Table* table, Claim* claim) noexcept nogil:
     claim.builds = True
     claim.roughly = table.quick_builds == QUICK_BUILDS
-    claim.started = py_coarse_monotonic() if claim.roughly else py_monotonic()
+    claim.started = build_clock(claim)
     table.home.misses += 1
 
 
@@ -194,15 +206,16 @@ cdef inline void count_wait_locked(Table* table, Claim* claim) noexcept nogil:
     claim.waited = True
 
 
-cdef inline void end_build_locked(Table* table, Claim* claim, bint failed) noexcept nogil:
+cdef inline int end_build_locked(Table* table, Claim* claim, bint failed) noexcept nogil:
+    # Returns its cost.
     if claim.started == 0:
-        return
-    cdef double now = py_coarse_monotonic() if claim.roughly else py_monotonic()
-    cdef double seconds = now - claim.started
+        return UNTIMED
+    cdef double seconds = build_clock(claim) - claim.started
     table.totals.build_seconds += seconds
     table.totals.build_failures += failed
     table.quick_builds = min(table.quick_builds + 1, QUICK_BUILDS) if seconds < QUICK_SECONDS else 0
     claim.started = 0
+    return UNTIMED if claim.times_batch else cost_of(seconds)
 
 
 cdef void end_build(Table* table, Claim* claim, bint failed) noexcept nogil:
@@ -238,7 +251,7 @@ cdef int publish(Table* table, Claim* claim, object value, object attachment,
     cdef Entry* entry = claim.entry
     cdef PyObject* failure = NULL
     write_lock(table)
-    end_build_locked(table, claim, False)
+    cdef int cost = end_build_locked(table, claim, False)
     if entry.state == DOOMED:  # A fork came while its parent was being marked.
         unlink_locked(table, entry)
     if entry.state == FAILED:  # That was an overlapping build.
@@ -248,7 +261,7 @@ cdef int publish(Table* table, Claim* claim, object value, object attachment,
             incref(<PyObject*>attachment)
             extra_of(entry).attachment = <PyObject*>attachment
             extra_of(entry).weight = weight
-        fill_locked(table, entry, <PyObject*>value)
+        fill_locked(table, entry, <PyObject*>value, cost)
         if lifetime >= 0 and entry.state >= READY:
             start_lifetime_locked(table, entry, lifetime)
     claim.stored = entry.state >= READY

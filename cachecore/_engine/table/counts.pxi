@@ -11,7 +11,7 @@ cdef struct Counts:
 
 cdef int read_counts(Table* table, Counts* counts) except -1:
     cdef Stripe* stripe = &table.home
-    write_lock(table)
+    write_lock_unexpired(table)
     counts.hits = counts.misses = 0
     counts.entries, counts.bytes, counts.leases = table.entries, table.bytes, table.leases
     counts.totals = table.totals

@@ -32,6 +32,7 @@ cdef enum:
     CACHE_LINE = 64
     SMALLEST_BITS = 3  # A table has at least 2**SMALLEST_BITS buckets.
     SMALLEST = 8
+    RANKS = 64
 
 cdef extern from "entry.h" nogil:  # It describes the fields.
     cdef struct Link:
@@ -42,7 +43,7 @@ cdef extern from "entry.h" nogil:  # It describes the fields.
         Link link
         uint32_t holds, pins, builder, queued_at, serial, cause, found, size
         uint16_t generation
-        uint8_t state, awaited, failures, referenced
+        uint8_t state, awaited, failures, merit
         uint64_t hash
         Entry* next_in_bucket
         Entry* next_unlinked
@@ -71,6 +72,7 @@ cdef struct HeapSlot:
 
 cdef struct ExpiryQueue:
     double next_deadline  # INFINITY if it is empty.
+    bint is_behind        # The last write has left expired entries to later ones.
     Link in_order
     HeapSlot* heap
     size_t size
@@ -84,6 +86,7 @@ cdef struct Stripe:
     uint64_t misses
     Stripe* next
     void* slots[PIN_SLOTS]
+    PyObject* last_cache  # In a memoized method's table: see memoize/borrowing.pxi.
     Entry* dead  # In a native table: entries whose memory is still to be freed.
     size_t dead_bytes
     char after[CACHE_LINE]
@@ -94,8 +97,27 @@ cdef struct Queue:
     int64_t bytes
 
 cdef struct Ghost:
-    uint32_t fingerprint
     uint32_t queued_at
+    uint32_t departure  # The count of evictions from its queue, at its own.
+    uint32_t tag        # Its key's fingerprint, its USES, and WAS_HOT.
+
+cdef struct Ranks:
+    uint64_t in_use  # A bit for each list that may have entries.
+    Link lists[RANKS]
+
+cdef struct Witness:
+    uint32_t fingerprint
+    int cost
+
+cdef struct Costs:
+    bint are_trusted
+    int plain     # The cost that leaves an entry's rank as it was before they were trusted.
+    int highest
+    int samples   # How many recent builds `usual` is the mean of.
+    double usual
+    int confirmations
+    double evidence
+    Witness* witnesses
 
 cdef struct Totals:
     uint64_t evictions
@@ -118,6 +140,9 @@ cdef struct Table:
     Entry** buckets
     int shift
     Status status
+    Entry** old_buckets  # During a resize they have the hashes from `unmoved` on. Otherwise NULL.
+    uint64_t unmoved
+    int old_shift
 
     # Fixed once the table is open.
     Policy policy
@@ -152,6 +177,10 @@ cdef struct Table:
     ExpiryQueue expiry
     Queue cold
     Queue hot
+    double cold_share
+    Ranks* ranks              # NULL while all hot entries have had the plain rank.
+    Costs costs
+    uint32_t departures[2]    # How many entries were evicted while cold, and while hot.
     Ghost* ghosts
     int64_t ghost_count
     uint32_t clock

@@ -1,207 +1,242 @@
-# The policies: which entry goes when there is no room.
+# Which entry goes when a cache is full: LIRS, weighted by what each entry saves for its room.
 #
-# LIRS keeps nine tenths of the room for *hot* entries and passes newcomers through a *cold* queue,
-# which alone is evicted from. A hit only marks its entry. A key that is used again, while cold or
-# soon after its eviction, displaces the oldest unmarked hot entry, but only if it was queued more
-# recently than that one. So a scan never reaches the hot entries, and a loop that is too long for
-# the cache settles on a part of itself.
+# Most of the room is for *hot* entries, and newcomers pass through a *cold* queue. A hit only marks
+# its entry. A key that is used again, while cold or soon after its eviction, becomes hot if it is
+# less *stale* than the stalest unmarked hot entry, which is then the next to go. So a scan never
+# reaches the hot entries, and a loop that is too long for the cache settles on a part of itself.
 #
-# Evicted keys leave a *ghost*: a fingerprint and when they were queued, in a slot that a later one
-# may overwrite. A lost or mistaken ghost can only cost a hit.
+# Staleness is the time since an entry was queued, halved for each step of its *rank*. That goes up
+# by one for twice the build time, for half the size, and for being in steady use. Each rank has a
+# list of its own, so the stalest hot entry is at the head of one of them.
 #
-# The readers of a native table mark entries while we clear the marks, so a search of a queue ends
-# after one lap.
+# Evicted keys leave a *ghost*, in a slot that a later one may overwrite. A lost or mistaken ghost
+# can only cost a hit. The keys that come back also tell which of the two parts needs more room.
 
-cdef inline void enqueue_locked(Table* table, Entry* entry, State state) noexcept nogil:
-    cdef Queue* queue = &table.hot if state == HOT else &table.cold
-    list_append(&queue.head, &entry.link)
-    queue.count += 1
-    queue.bytes += weight_of(table, entry)
-    table.clock += 1
-    entry.queued_at = table.clock
-    pf_store8(&entry.state, state)
-    pf_store8(&entry.referenced, False)
+cdef enum:
+    # An entry's `merit` has its mark, then two bits that count the times that it was found marked,
+    # and then its cost.
+    MARK = 1
+    ONE_USE = 2
+    USES = 6
+    COST_SHIFT = 3
+    WAS_HOT = 1  # In a ghost's tag.
 
+    PLAIN_RANK = 44  # Its list is the head of the hot queue, which most caches need alone.
+    MOST_CHANCES = 1024  # How many marked entries one search passes over, so that it is no stall.
 
-cdef inline void leave_queue_locked(Table* table, Entry* entry) noexcept nogil:
-    cdef Queue* queue = &table.hot if entry.state == HOT else &table.cold
-    list_remove(&entry.link)
-    if entry.state > READY:
-        queue.count -= 1
-        queue.bytes -= weight_of(table, entry)
-        pf_store8(&entry.state, READY)
-
-
-cdef inline void dequeue_locked(Table* table, Entry* entry) noexcept nogil:
-    leave_queue_locked(table, entry)
-    if table.has_extras:
-        stop_expiry_locked(table, entry)
-
-
-cdef inline void requeue_locked(Table* table, Entry* entry, State state) noexcept nogil:
-    leave_queue_locked(table, entry)
-    enqueue_locked(table, entry, state)
-
-
-cdef inline void touch_locked(Table* table, Entry* entry) noexcept nogil:
-    list_remove(&entry.link)
-    list_append(&table.cold.head, &entry.link)
-
-
-cdef inline void evict_locked(Table* table, Entry* entry) noexcept nogil:
-    table.totals.evictions += 1
-    unlink_for_locked(table, entry, EVICTED)
-
-
-cdef inline bint could_fit(Table* table, Entry* entry) noexcept nogil:
-    return table.max_count > 0 and weight_of(table, entry) <= table.max_bytes
-
-
-cdef inline void admit_locked(Table* table, Entry* entry) noexcept nogil:
-    # Places an entry that has just got its value. It is on no queue yet, so it is no victim.
-    if (
-        table.policy == LIRS and not table.has_extras and not table.is_native
-        and table.entries <= hot_share(table.max_count)
-    ):
-        enqueue_locked(table, entry, HOT)  # A cache that is still filling.
-    else:
-        admit_by_policy_locked(table, entry)
-
-
-cdef void admit_by_policy_locked(Table* table, Entry* entry) noexcept nogil:
-    if table.policy == IDLE or table.policy == COUNTED:
-        return  # Its builder holds it.
-    if not could_fit(table, entry):
-        table.totals.uncached += 1
-        unlink_for_locked(table, entry, EVICTED)
-    elif table.policy == LIRS:
-        admit_by_reuse_locked(table, entry)
-    elif list_is_empty(&entry.link):  # Otherwise it is on its parent's list.
-        queue_within_bounds_locked(table, entry)
-
-
-cdef void make_idle_locked(Table* table, Entry* entry) noexcept nogil:
-    if could_fit(table, entry):
-        queue_within_bounds_locked(table, entry)
-    else:
-        evict_locked(table, entry)
-
-
-cdef inline void queue_within_bounds_locked(Table* table, Entry* entry) noexcept nogil:
-    enqueue_locked(table, entry, COLD)
-    start_expiry_locked(table, entry, table.ttl)
-    while table.cold.count > table.max_count or table.cold.bytes > table.max_bytes:
-        evict_locked(table, <Entry*>table.cold.head.next)
+# The part of the room that is cold.
+cdef double FIRST_COLD_SHARE = 0.1, LEAST_COLD_SHARE = 0.01, MOST_COLD_SHARE = 0.2
 
 
 cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
-    cdef Ghost ghost = Ghost(0, 0)
-    if table.ghosts != NULL:
+    cdef Ghost ghost = Ghost(0, 0, 0)
+    if table.ghosts != NULL and ghost_of(table, entry).tag | USES | WAS_HOT == tag_of(entry):
         ghost = ghost_of(table, entry)[0]
-    while table.entries > table.max_count or table.bytes > table.max_bytes:
-        evict_cold_locked(table)
-    if has_hot_room(table, entry) or (
-        ghost.fingerprint == fingerprint_of(entry)
-        and displace_locked(table, entry, ghost.queued_at)
-    ):
-        enqueue_locked(table, entry, HOT)
-    else:
-        enqueue_locked(table, entry, COLD)
+        adapt_shares_locked(table, &ghost)
+        pf_store8(&entry.merit, with_one_more_use(pf_load8(&entry.merit) | ghost.tag & USES))
+    make_room_locked(table)
+    cdef bint is_hot = has_hot_room(table, entry)
+    if not is_hot and ghost.tag != 0:
+        is_hot = is_fresher_locked(table, entry, age(table.clock, ghost.queued_at))
+    elif not is_hot and table.ranks != NULL:
+        is_hot = outranks_locked(table, entry)
+    enqueue_locked(table, entry, HOT if is_hot else COLD)
     start_expiry_locked(table, entry, table.ttl)
 
 
-cdef inline void prefetch_admission_locked(Table* table, Entry* entry) noexcept nogil:
-    # Starts to load what admitting the entry will touch, as writers wait for each other's loads.
-    prefetch_entry(table.cold.head.next)
-    pf_prefetch(table.cold.head.prev)
-    if table.ghosts != NULL:
-        pf_prefetch(ghost_of(table, entry))
-
-
-cdef inline void prefetch_next_victims_locked(Table* table) noexcept nogil:
-    prefetch_entry(table.cold.head.next)
-    prefetch_entry(table.cold.head.next.next)
-    pf_prefetch(table.hot.head.next.next)
-
-
-cdef inline void prefetch_entry(Link* link) noexcept nogil:
-    # It may straddle two lines. An empty queue's head is no entry, which does no harm.
-    pf_prefetch(link)
-    pf_prefetch(&(<Entry*>link).next_in_bucket)
-
-
-cdef void evict_cold_locked(Table* table) noexcept nogil:
-    cdef Entry* entry
-    cdef int64_t chances = table.cold.count
-    while True:
-        if table.cold.count == 0:
-            requeue_locked(table, oldest_unreferenced_hot_locked(table), COLD)
-        entry = <Entry*>table.cold.head.next
-        if chances == 0 or not pf_load8(&entry.referenced):
-            leave_ghost_locked(table, entry)
-            evict_locked(table, entry)
-            return
-        chances -= 1
-        if has_hot_room(table, entry) or displace_locked(table, entry, entry.queued_at):
-            requeue_locked(table, entry, HOT)
+cdef inline void make_room_locked(Table* table) noexcept nogil:
+    while table.entries > table.max_count or table.bytes > table.max_bytes:
+        if table.expiry.is_behind:
+            expire_locked(table, 1)
         else:
-            requeue_locked(table, entry, COLD)
+            leave_ghost_and_evict_locked(table, victim_locked(table))
 
 
-@cython.cdivision(True)
-cdef inline int64_t hot_share(int64_t bound) noexcept nogil:
-    return bound - max(1, bound // 10)
+cdef inline Entry* victim_locked(Table* table) noexcept nogil:
+    cdef Entry* entry
+    cdef int64_t chances = min(table.cold.count, MOST_CHANCES)
+    cdef bint is_hot
+    while table.cold.count > 0 and fits_hot_share(table, 0, 0):
+        entry = <Entry*>table.cold.head.next
+        if chances == 0 or not take_mark(entry):
+            return entry
+        chances -= 1
+        is_hot = has_hot_room(table, entry) or is_fresher_locked(
+            table, entry, age(table.clock, entry.queued_at)
+        )
+        requeue_locked(table, entry, HOT if is_hot else COLD)
+    return stalest_unmarked_locked(table)
+
+
+cdef inline bint take_mark(Entry* entry) noexcept nogil:
+    # A native table's readers may mark it meanwhile, and one of the two changes is then lost.
+    cdef uint8_t merit = pf_load8(&entry.merit)
+    if merit & MARK:
+        pf_store8(&entry.merit, with_one_more_use(merit - MARK))
+    return merit & MARK
+
+
+cdef inline uint8_t with_one_more_use(uint8_t merit) noexcept nogil:
+    return merit if merit & USES == USES else merit + ONE_USE
 
 
 cdef inline bint has_hot_room(Table* table, Entry* entry) noexcept nogil:
-    return (
-        table.hot.count < hot_share(table.max_count)
-        and table.hot.bytes + weight_of(table, entry) <= hot_share(table.max_bytes)
+    return fits_hot_share(table, 1, weight_of(table, entry))
+
+
+cdef inline bint fits_hot_share(Table* table, int64_t count, int64_t weight) noexcept nogil:
+    # Whether the hot entries do, with that much more.
+    return table.hot.count + count <= hot_share(table, table.max_count) and (
+        table.max_bytes == INT64_MAX
+        or table.hot.bytes + weight <= hot_share(table, table.max_bytes)
     )
 
 
-cdef bint displace_locked(Table* table, Entry* entry, uint32_t queued_at) noexcept nogil:
-    # Cools the hot entries that were queued before `queued_at`, until there is room for this one.
-    cdef Entry* oldest
-    while table.hot.count > 0 and weight_of(table, entry) <= hot_share(table.max_bytes):
-        oldest = oldest_unreferenced_hot_locked(table)
-        if age(table.clock, queued_at) >= age(table.clock, oldest.queued_at):
-            break
-        requeue_locked(table, oldest, COLD)
-        if has_hot_room(table, entry):
-            return True
-    return False
+cdef inline int64_t hot_share(Table* table, int64_t bound) noexcept nogil:
+    return max(0, bound - max(1, <int64_t>(table.cold_share * bound)))
 
 
-cdef Entry* oldest_unreferenced_hot_locked(Table* table) noexcept nogil:
-    cdef Entry* entry = <Entry*>table.hot.head.next
-    cdef int64_t chances = table.hot.count
-    while chances > 0 and pf_load8(&entry.referenced):
+@cython.cdivision(True)
+cdef void adapt_shares_locked(Table* table, Ghost* ghost) noexcept nogil:
+    # A key that was evicted a moment ago would have hit, had its part been a little larger. One
+    # that left the cold queue long ago is a sign of a loop, for which that queue is no use.
+    cdef bint was_hot = ghost.tag & WAS_HOT
+    cdef double since = age(table.departures[was_hot], ghost.departure), places = 0
+    if since < 0.2 * table.entries:
+        places = -1 if was_hot else 1
+    elif since > 0.8 * table.entries and not was_hot:
+        places = -0.5
+    table.cold_share = min(
+        max(table.cold_share + places / table.entries, LEAST_COLD_SHARE), MOST_COLD_SHARE
+    )
+
+
+# Ranks
+
+cdef inline int worth_of(Table* table, Entry* entry) noexcept nogil:
+    # Its rank, but for its use. Size counts as far as it takes more than its place does.
+    cdef int rank = PLAIN_RANK + excess_cost(&table.costs, pf_load8(&entry.merit) >> COST_SHIFT)
+    if table.max_bytes < INT64_MAX - 1:
+        rank -= max(0, pf_bit_length(weight_of(table, entry)) - max(
+            0, pf_bit_length(table.max_bytes) - pf_bit_length(table.max_count)
+        ))
+    return min(max(rank, 0), RANKS - 2)
+
+
+cdef inline int rank_of(Table* table, Entry* entry) noexcept nogil:
+    return worth_of(table, entry) + <int>(pf_load8(&entry.merit) & USES >= 2 * ONE_USE)
+
+
+cdef inline double staleness(double waited, int rank) noexcept nogil:
+    return (waited + 1) * <double>(<uint64_t>1 << (RANKS - 1 - rank))
+
+
+cdef inline Link* list_of_rank(Table* table, int rank) noexcept nogil:
+    return &table.hot.head if rank == PLAIN_RANK else &table.ranks.lists[rank]
+
+
+cdef inline Link* hot_list_locked(Table* table, Entry* entry) noexcept nogil:
+    cdef int rank = rank_of(table, entry)
+    if pf_likely(rank == PLAIN_RANK) or not add_ranks_locked(table):
+        return &table.hot.head
+    table.ranks.in_use |= <uint64_t>1 << rank
+    return list_of_rank(table, rank)
+
+
+cdef bint add_ranks_locked(Table* table) noexcept nogil:
+    # Returns False for want of memory, and all entries then share one list.
+    cdef int rank
+    if table.ranks == NULL:
+        table.ranks = <Ranks*>calloc(1, sizeof(Ranks))
+        for rank in range(0 if table.ranks == NULL else RANKS):
+            list_init(&table.ranks.lists[rank])
+    return table.ranks != NULL
+
+
+cdef Entry* stalest_locked(Table* table, int* its_rank) noexcept nogil:
+    # There is a hot entry. The rank is that of its list.
+    cdef uint64_t ranks = <uint64_t>1 << PLAIN_RANK | (table.ranks.in_use if table.ranks else 0)
+    cdef Entry* stalest = NULL
+    cdef Link* head
+    cdef double most = 0, each
+    cdef int rank
+    while ranks != 0:
+        rank = pf_bit_length(ranks) - 1
+        ranks ^= <uint64_t>1 << rank
+        head = list_of_rank(table, rank)
+        if not list_is_empty(head):
+            each = staleness(age(table.clock, (<Entry*>head.next).queued_at), rank)
+            if each > most:
+                most, stalest, its_rank[0] = each, <Entry*>head.next, rank
+        elif rank != PLAIN_RANK:
+            table.ranks.in_use ^= <uint64_t>1 << rank
+    return stalest
+
+
+cdef Entry* stalest_unmarked_locked(Table* table) noexcept nogil:
+    # It also passes over an entry whose rank has risen, as when costs have come to be trusted.
+    cdef int rank = PLAIN_RANK
+    cdef int64_t chances = min(table.hot.count, MOST_CHANCES)
+    cdef Entry* entry = stalest_locked(table, &rank)
+    while chances > 0 and (take_mark(entry) or rank_of(table, entry) > rank):
         chances -= 1
         requeue_locked(table, entry, HOT)
-        entry = <Entry*>table.hot.head.next
+        entry = stalest_locked(table, &rank)
     return entry
 
+
+cdef bint is_fresher_locked(Table* table, Entry* entry, double waited) noexcept nogil:
+    # Whether a key that is used at such intervals is to take the place of a hot one.
+    if table.hot.count == 0:
+        return False
+    cdef Entry* rival = stalest_unmarked_locked(table)
+    return staleness(waited, worth_of(table, entry)) < staleness(
+        age(table.clock, rival.queued_at), rank_of(table, rival)
+    )
+
+
+cdef inline bint outranks_locked(Table* table, Entry* entry) noexcept nogil:
+    # The same for a new key, which is taken to return just after its ghost would be lost. It has to
+    # be well above its rival in rank, so that a scan of its equals displaces none.
+    cdef int worth = worth_of(table, entry)
+    cdef uint64_t ranks = table.ranks.in_use | <uint64_t>1 << PLAIN_RANK
+    return (
+        worth >= 2 and ranks << (RANKS + 1 - worth) != 0  # A lower rank is in use.
+        and is_fresher_locked(table, entry, 3.0 * table.entries)
+        and worth >= rank_of(table, stalest_unmarked_locked(table)) + 2
+    )
+
+
+# Ghosts
 
 cdef inline Ghost* ghost_of(Table* table, Entry* entry) noexcept nogil:
     return &table.ghosts[(entry.hash >> 32) * <uint64_t>table.ghost_count >> 32]
 
 
-cdef inline uint32_t fingerprint_of(Entry* entry) noexcept nogil:
-    return <uint32_t>(entry.hash >> 8) | 1
+cdef inline uint32_t tag_of(Entry* entry) noexcept nogil:
+    # With all of USES and WAS_HOT set, and one more bit, so that no tag is 0.
+    return <uint32_t>(entry.hash >> 8) | 15
 
 
-cdef inline void leave_ghost_locked(Table* table, Entry* entry) noexcept nogil:
+cdef inline void leave_ghost_and_evict_locked(Table* table, Entry* entry) noexcept nogil:
+    cdef uint8_t merit = pf_load8(&entry.merit)
+    cdef bint was_hot = entry.state == HOT
+    cdef uint32_t tag = tag_of(entry) - (USES | WAS_HOT) | merit & USES | was_hot
     if table.ghost_count < table.entries:
-        forget_ghosts_locked(table)
+        free(table.ghosts)
         table.ghosts = <Ghost*>calloc(2 * table.entries, sizeof(Ghost))
-        if table.ghosts == NULL:
-            return
-        table.ghost_count = 2 * table.entries
-    ghost_of(table, entry)[0] = Ghost(fingerprint_of(entry), entry.queued_at)
+        table.ghost_count = 0 if table.ghosts == NULL else 2 * table.entries
+    table.departures[was_hot] += 1
+    if table.ghosts != NULL:
+        ghost_of(table, entry)[0] = Ghost(entry.queued_at, table.departures[was_hot], tag)
+    note_evicted_cost_locked(&table.costs, entry.hash, merit >> COST_SHIFT)
+    evict_locked(table, entry)
 
 
-cdef void forget_ghosts_locked(Table* table) noexcept nogil:
+cdef void forget_history_locked(Table* table) noexcept nogil:
+    # The table is empty.
     free(table.ghosts)
-    table.ghosts = NULL
-    table.ghost_count = 0
+    free(table.ranks)
+    table.ghosts, table.ranks, table.ghost_count = NULL, NULL, 0
+    table.cold_share = FIRST_COLD_SHARE
+    forget_costs_locked(&table.costs)

@@ -4,11 +4,16 @@
 #
 # A hit can't reorder the queue, since it has only a stripe. So it only notes the time of the use,
 # and an idle deadline is put off when it comes due.
+#
+# Millions of entries may expire at once, so a write to a cache removes only some. The queue then
+# `is_behind`, and whoever finds an entry has to check its deadline.
 
 cdef enum:
+    EXPIRED_IN_A_STEP = 256
     HEAP_ARITY = 4  # The children of a slot fill one cache line.
     SMALLEST_HEAP = 16
 
+cdef double COARSE_CLOCK_LAG = 0.25  # Far more than it is seen to be behind: 1 to 10 ms.
 cdef double stopped_clock = 0
 
 
@@ -40,6 +45,10 @@ cdef inline bint is_current_locked(Table* table, Entry* used) noexcept nogil:
     # For a reader. Returns False if something is due, which only a writer can see to. Otherwise no
     # entry has expired, and it notes the use of `used`, unless that is NULL.
     if pf_likely(table.expiry.next_deadline == INFINITY):
+        return True
+    if table.idle_ttl == INFINITY and (
+        coarse_expiry_clock() + COARSE_CLOCK_LAG < table.expiry.next_deadline
+    ):
         return True
     cdef double now = expiry_clock()
     if not pf_likely(now < table.expiry.next_deadline):
@@ -78,12 +87,20 @@ cdef inline void stop_expiry_locked(Table* table, Entry* entry) noexcept nogil:
         remove_deadline_locked(&table.expiry, extra_of(entry))
 
 
-cdef void expire_locked(Table* table) noexcept nogil:
+cdef void expire_some_locked(Table* table) noexcept nogil:
+    if table.policy != LIRS:  # Pools and sessions are few, and waiters may need their room.
+        expire_locked(table, INT64_MAX)
+    else:
+        expire_locked(table, 0 if table.background and table.expiry.is_behind else EXPIRED_IN_A_STEP)
+
+
+cdef void expire_locked(Table* table, int64_t most) noexcept nogil:
     cdef ExpiryQueue* queue = &table.expiry
     cdef double now = expiry_clock(), deadline
     cdef Extra* extra
     cdef Entry* entry
-    while queue.next_deadline <= now:
+    while queue.next_deadline <= now and most > 0:
+        most -= 1
         extra = <Extra*>queue.in_order.next
         if queue.size > 0 and queue.heap[0].deadline == queue.next_deadline:
             extra = queue.heap[0].extra
@@ -93,9 +110,30 @@ cdef void expire_locked(Table* table) noexcept nogil:
             remove_deadline_locked(queue, extra)
             add_deadline_locked(queue, extra, deadline)
         else:
-            table.totals.evictions += 1
-            table.totals.expirations += 1
-            unlink_for_locked(table, entry, EXPIRED)
+            unlink_expired_locked(table, entry)
+    queue.is_behind = queue.next_deadline <= now
+
+
+cdef inline void unlink_expired_locked(Table* table, Entry* entry) noexcept nogil:
+    table.totals.evictions += 1
+    table.totals.expirations += 1
+    unlink_for_locked(table, entry, EXPIRED)
+
+
+cdef inline bint has_expired_locked(Table* table, Entry* entry) noexcept nogil:
+    # For a writer, which has caught up.
+    if pf_likely(not table.expiry.is_behind) or list_is_empty(&extra_of(entry).expiring):
+        return False
+    if table.idle_ttl < INFINITY:
+        return idle_deadline_locked(table, entry) <= expiry_clock()
+    return extra_of(entry).deadline <= expiry_clock()
+
+
+cdef inline bint expire_if_due_locked(Table* table, Entry* entry) noexcept nogil:
+    if not has_expired_locked(table, entry):
+        return False
+    unlink_expired_locked(table, entry)
+    return True
 
 
 cdef inline double idle_deadline_locked(Table* table, Entry* entry) noexcept nogil:

@@ -59,12 +59,22 @@ cdef const char* broken_invariant_locked(Table* table) noexcept nogil:
 
 cdef bint queue_adds_up(Table* table, Queue* queue, State state) noexcept nogil:
     cdef int64_t count = 0, weight = 0
-    cdef Link* link = queue.head.next
-    while link != &queue.head and (<Entry*>link).state == state:
-        count += 1
-        weight += weight_of(table, <Entry*>link)
-        link = link.next
-    return link == &queue.head and count == queue.count and weight == queue.bytes
+    cdef Link* head
+    cdef Link* link
+    cdef int rank
+    for rank in range(RANKS):
+        if rank == PLAIN_RANK:
+            head = &queue.head
+        elif state == HOT and table.ranks != NULL and table.ranks.in_use >> rank & 1:
+            head = list_of_rank(table, rank)
+        else:
+            continue
+        link = head.next
+        while link != head:
+            if (<Entry*>link).state != state:
+                return False
+            count, weight, link = count + 1, weight + weight_of(table, <Entry*>link), link.next
+    return count == queue.count and weight == queue.bytes
 
 
 @cython.cdivision(True)

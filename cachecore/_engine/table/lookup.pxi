@@ -6,7 +6,9 @@ cdef enum:
 
 
 cdef inline Entry* first_with_hash_locked(Table* table, uint64_t hash_) noexcept nogil:
-    cdef Entry* entry = bucket_of(table, hash_)[0]
+    cdef Entry* entry = table.buckets[hash_ >> table.shift]
+    if not pf_likely(entry != NULL) and table.old_buckets != NULL:
+        entry = bucket_of(table, hash_)[0]  # Only now, so that a hit pays nothing for resizes.
     while pf_likely(entry != NULL) and not pf_likely(entry.hash == hash_):
         entry = entry.next_in_bucket
     return entry
@@ -69,8 +71,9 @@ cdef inline uint32_t age(uint32_t now, uint32_t then) noexcept nogil:
 
 cdef inline void count_hit_locked(Stripe* stripe, Entry* entry) noexcept nogil:
     stripe.hits += 1
-    if not pf_likely(pf_load8(&entry.referenced)):
-        pf_store8(&entry.referenced, True)
+    cdef uint8_t merit = pf_load8(&entry.merit)
+    if not pf_likely(merit & MARK):
+        pf_store8(&entry.merit, merit | MARK)
 
 
 cdef inline PyObject* try_hit(Table* table, Key* key) noexcept nogil:
@@ -158,6 +161,9 @@ cdef inline int lock_and_find_inline(Table* table, Key* key, Entry** found) exce
         write_lock_open(table)
         key.unsure = False
         found[0] = probe_locked(table, key)
+        if found[0] != NULL and expire_if_due_locked(table, found[0]):
+            found[0] = NULL
+            return 0
         if pf_likely(found[0] != NULL or not key.unsure) or rounds == MAX_COMPARE_ROUNDS:
             return 0
         unlock_and_compare(table, key)

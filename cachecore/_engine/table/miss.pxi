@@ -141,6 +141,7 @@ cdef class Miss:
         label_batch(self.own)
         for claim in self.own[1:]:
             claim.claim.started = 0  # The first one accounts for the time.
+        (<KeyClaim>self.own[0]).claim.times_batch = len(self.own) > 1
         return BUILD
 
     @cython.final

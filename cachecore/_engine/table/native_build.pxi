@@ -102,9 +102,9 @@ cdef inline void* native_publish_locked(Table* table, Claim* claim,
     cdef Entry* entry = claim.entry
     cdef void* value = <void*>&null_pointer if built.pointer == NULL else built.pointer
     cdef int64_t weight = <int64_t>min(<uint64_t>built.bytes, <uint64_t>MAX_WEIGHT)
-    end_build_locked(table, claim, False)
+    cdef int cost = end_build_locked(table, claim, False)
     native_extra_of(entry)[0] = NativeExtra(built.destroy, weight)
     entry.pins += 1  # Nobody else can pin it yet, and an atomic add would stall under the lock.
-    set_value_locked(table, entry, <PyObject*>value)
+    set_value_locked(table, entry, <PyObject*>value, cost)
     prefetch_next_victims_locked(table)
     return tagged(entry)

@@ -1,8 +1,5 @@
 # The Python object that owns a table, and shows its references to the collector.
 
-cdef enum:
-    BUCKETS_AHEAD = 32
-
 
 @cython.final
 @cython.internal
@@ -42,6 +39,8 @@ cdef class TableOwner:
     def notice_expiry(self):
         # The background thread calls it when the alarm is due. Unlocking sets the next one.
         write_lock(&self.table)
+        if self.table.expiry.is_behind:
+            expire_locked(&self.table, EXPIRED_IN_A_STEP)
         self.table.alarm = INFINITY
         write_unlock(&self.table, INTENDED)
 
@@ -53,7 +52,9 @@ cdef int traverse_table(TableOwner owner, visitproc visit, void* context) noexce
         return 0
     cdef Link* link = table.retired.next
     if table.has_containers:
-        stop = traverse_buckets(table, visit, context)
+        stop = traverse_buckets(table, table.buckets, table.shift, visit, context)
+        if table.old_buckets != NULL and not stop:
+            stop = traverse_buckets(table, table.old_buckets, table.old_shift, visit, context)
     while link != &table.retired and not stop:
         stop = entry_traverse(table, <Entry*>link, visit, context)
         link = link.next
@@ -62,23 +63,24 @@ cdef int traverse_table(TableOwner owner, visitproc visit, void* context) noexce
     return stop
 
 
-cdef int traverse_buckets(Table* table, visitproc visit, void* context) noexcept:
-    # The buckets lead all over memory, so it loads ahead: first an entry, then what that refers to.
-    cdef int64_t count = bucket_count(table), i
+cdef int traverse_buckets(Table* table, Entry** buckets, int shift, visitproc visit,
+                          void* context) noexcept:
+    # It loads ahead: first an entry, then what that refers to.
+    cdef int64_t count = <int64_t>1 << (64 - shift), i
     cdef Entry* entry
     cdef int stop = 0
     for i in range(count):
         if i + 2 * BUCKETS_AHEAD < count:
-            entry = table.buckets[i + 2 * BUCKETS_AHEAD]
+            entry = buckets[i + 2 * BUCKETS_AHEAD]
             if entry != NULL:
                 pf_prefetch(&entry.size)
                 pf_prefetch(parts_of(entry))
-            entry = table.buckets[i + BUCKETS_AHEAD]
+            entry = buckets[i + BUCKETS_AHEAD]
             if entry != NULL:
                 pf_prefetch(entry.next_in_bucket)
                 pf_prefetch(entry.value)
                 pf_prefetch(parts_of(entry)[0] if entry.size > 0 else NULL)
-        entry = table.buckets[i]
+        entry = buckets[i]
         while entry != NULL:
             stop = entry_traverse(table, entry, visit, context)
             if stop:

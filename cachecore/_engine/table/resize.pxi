@@ -14,10 +14,5 @@ cdef int table_resize(Table* table, object max_count, object max_bytes, bint wei
     write_lock_open(table)
     table.max_count = table.max_count if count < 0 else count
     table.max_bytes = table.max_bytes if weight < 0 else weight
-    while table.hot.count > 0 and (
-        table.hot.count > hot_share(table.max_count) or table.hot.bytes > hot_share(table.max_bytes)
-    ):
-        requeue_locked(table, oldest_unreferenced_hot_locked(table), COLD)
-    while table.entries > table.max_count or table.bytes > table.max_bytes:
-        evict_cold_locked(table)
+    make_room_locked(table)
     return write_unlock(table, INTENDED)

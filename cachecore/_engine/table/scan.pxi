@@ -36,26 +36,25 @@ cdef list scan_keys(Table* table, uint64_t* cursor):
 cdef Py_ssize_t copy_next_keys_locked(Table* table, uint64_t* cursor, Key* parts,
                                       Scanned** found) noexcept nogil:
     # Returns how many, or -1 for want of memory.
-    cdef int64_t first = cursor[0] >> table.shift, end = first, bucket
-    cdef int64_t last = min(first + BUCKETS_IN_A_STEP, bucket_count(table))
-    cdef Py_ssize_t count = 0
+    cdef uint64_t end = cursor[0], bucket = cursor[0]
+    cdef Py_ssize_t count = 0, buckets = 0
     cdef Entry* entry
-    while end < last and count < KEYS_IN_A_STEP:
-        entry, end = table.buckets[end], end + 1
+    while buckets == 0 or end != 0 and buckets < BUCKETS_IN_A_STEP and count < KEYS_IN_A_STEP:
+        entry, end, buckets = bucket_of(table, end)[0], after_bucket(table, end), buckets + 1
         while entry != NULL:
             entry, count = entry.next_in_bucket, count + 1
     found[0] = <Scanned*>calloc(count + 1, sizeof(Scanned))
     if found[0] == NULL:
         return -1
     count = 0
-    for bucket in range(first, end):
-        entry = table.buckets[bucket]
+    for _ in range(buckets):
+        entry, bucket = bucket_of(table, bucket)[0], after_bucket(table, bucket)
         while entry != NULL:
-            if entry.hash >= cursor[0]:
+            if entry.hash >= cursor[0] and not has_expired_locked(table, entry):
                 if not copy_parts(entry, parts):
                     return -1
                 found[0][count] = Scanned(entry.hash, entry.size)
                 count += 1
             entry = entry.next_in_bucket
-    cursor[0] = <uint64_t>end << table.shift
+    cursor[0] = end
     return count

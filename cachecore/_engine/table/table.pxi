@@ -6,6 +6,7 @@ cdef void table_init(Table* table) noexcept nogil:
     table.shift = 64 - SMALLEST_BITS
     table.ttl = table.idle_ttl = table.alarm = table.expiry.next_deadline = INFINITY
     table.generation = pf_generation
+    table.cold_share = FIRST_COLD_SHARE
     table.max_count = table.max_bytes = INT64_MAX
     list_init(&table.retired)
     list_init(&table.expiry.in_order)
@@ -55,8 +56,7 @@ cdef void table_free(Table* table) noexcept:
         free(stripe)
     free(table.after_write_context)
     free(table.expiry.heap)
-    if table.buckets != table.first_buckets:
-        free(table.buckets)
+    empty_buckets_locked(table)
 
 
 cdef inline void link_locked(Table* table, Entry* entry) noexcept nogil:
@@ -74,21 +74,24 @@ cdef inline void link_unnumbered_locked(Table* table, Entry* entry) noexcept nog
     table.linked += 1
 
 
-cdef inline void fill_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
+cdef inline void fill_locked(Table* table, Entry* entry, PyObject* value, int cost) noexcept nogil:
     cdef PyObject* attachment = attachment_of(table, entry)
     if py_is_container(value) or attachment != NULL and py_is_container(attachment):
         table.has_containers = True
     incref(value)
-    set_value_locked(table, entry, value)
+    set_value_locked(table, entry, value, cost)
 
 
-cdef inline void set_value_locked(Table* table, Entry* entry, PyObject* value) noexcept nogil:
+cdef inline void set_value_locked(Table* table, Entry* entry, PyObject* value,
+                                  int cost) noexcept nogil:
     # If the entry is still linked, that ends the build.
     wake_locked(table, entry)
     entry.value = value
     entry.generation = <uint16_t>pf_generation
     if entry.state != BUILDING:
         return
+    cost = note_cost_locked(&table.costs, entry.hash, cost) if table.policy == LIRS else 0
+    pf_store8(&entry.merit, cost << COST_SHIFT)
     pf_store8(&entry.state, READY)
     table.entries += 1
     table.bytes += weight_of(table, entry)
@@ -145,21 +148,27 @@ cdef void drop_hold_locked(Table* table, Entry* entry) noexcept nogil:
 
 
 cdef void clear_locked(Table* table) noexcept nogil:
-    cdef int64_t i
+    cdef uint64_t cursor = 0
+    cdef int rank
+    if table.expiry.is_behind:
+        expire_locked(table, INT64_MAX)
     if table.linked == table.cold.count + table.hot.count and not table.is_native:
         # The queues are roughly in the order of memory, whereas each bucket is a cache miss.
         empty_buckets_locked(table)
-        retire_queue_locked(table, &table.cold)
-        retire_queue_locked(table, &table.hot)
+        retire_list_locked(table, &table.cold.head)
+        retire_list_locked(table, &table.hot.head)
+        for rank in range(0 if table.ranks == NULL else RANKS):
+            retire_list_locked(table, &table.ranks.lists[rank])
     while not list_is_empty(&table.cold.head):
         unlink_locked(table, <Entry*>table.cold.head.next)
-    for i in range(bucket_count(table)):
-        while table.buckets[i] != NULL:
-            unlink_locked(table, table.buckets[i])
-    forget_ghosts_locked(table)
+    while table.linked > 0:
+        while bucket_of(table, cursor)[0] != NULL:
+            unlink_locked(table, bucket_of(table, cursor)[0])
+        cursor = after_bucket(table, cursor)
+    forget_history_locked(table)
     table.has_containers = False
 
 
-cdef void retire_queue_locked(Table* table, Queue* queue) noexcept nogil:
-    while queue.count > 0:
-        retire_locked(table, <Entry*>queue.head.next, REMOVED)
+cdef void retire_list_locked(Table* table, Link* head) noexcept nogil:
+    while not list_is_empty(head):
+        retire_locked(table, <Entry*>head.next, REMOVED)

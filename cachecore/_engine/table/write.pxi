@@ -9,7 +9,7 @@ cdef enum Purpose:
 
 cdef void write_lock(Table* table) noexcept nogil:
     # For attached threads. It first catches up on what came due since the last write, so the
-    # caller meets no DOOMED or expired entry.
+    # caller meets no DOOMED entry, and an expired one only if that queue `is_behind`.
     lock_all(table)
     catch_up_locked(table)
 
@@ -20,7 +20,21 @@ cdef inline void catch_up_locked(Table* table) noexcept nogil:
     if pf_load(<void**>&table.released) != NULL:
         collect_released_locked(table)
     if next_deadline_locked(table) < INFINITY:
-        expire_locked(table)
+        expire_some_locked(table)
+
+
+cdef int write_lock_unexpired(Table* table) except -1:
+    # write_lock for a caller that counts or lists the entries. It removes all that have expired,
+    # and lets other threads in between its steps.
+    write_lock(table)
+    while table.expiry.is_behind:
+        expire_locked(table, 16 * EXPIRED_IN_A_STEP)
+        if table.expiry.is_behind:
+            write_unlock(table)
+            with nogil:
+                pass
+            write_lock(table)
+    return 0
 
 
 cdef inline bint is_quiet_locked(Table* table) noexcept nogil:
@@ -85,6 +99,11 @@ cdef int drain(Table* table) except -1:
 cdef inline int write_lock_open(Table* table) except -1:
     lock_all(table)
     catch_up_locked(table)
+    return require_open_locked(table)
+
+
+cdef inline int require_open_locked(Table* table) except -1:
+    # If it raises, it has unlocked the table.
     return 0 if pf_likely(table.status == OPENED) else unlock_and_refuse(table)
 
 
@@ -144,7 +163,7 @@ cdef object table_insert(Table* table, Key* key, object value, object default):
     lock_and_link(table, key, BUILDING, &entry)
     if entry.state >= READY:
         return unlock_with_value(table, entry.value, default)
-    fill_locked(table, entry, <PyObject*>value)
+    fill_locked(table, entry, <PyObject*>value, UNTIMED)
     return unlock_with_value(table, NULL, default)
 
 
@@ -173,7 +192,7 @@ cdef int64_t table_remove_by_hash(Table* table, uint64_t hash_, bint in_any_stat
     )
     while entry != NULL:
         following = next_entry(table, entry) if in_any_state else entry.next_in_bucket
-        if (entry.hash ^ hash_) & bits == 0:
+        if (entry.hash ^ hash_) & bits == 0 and not expire_if_due_locked(table, entry):
             count += entry.state >= READY
             unlink_locked(table, entry)
         entry = following

@@ -3,6 +3,7 @@
 from cachecore.bench._cases import (
     crowds,
     decorators,
+    eviction,
     files,
     fleets,
     free_threads,
@@ -31,6 +32,7 @@ _ALL = [
     *handles.CASES,
     *runtime.CASES,
     *decorators.CASES,
+    *eviction.CASES,
     *real_keys.CASES,
     *free_threads.CASES,
     *values.CASES,

@@ -12,9 +12,8 @@ import xxhash
 
 from cachecore.bench._adapters import Adapter, function_adapter, our_lru_cache, our_memoize
 from cachecore.bench._environment import CACHE_PEERS
-from cachecore.bench._hit_rates import hit_rates
 from cachecore.bench._keys import ONE_STRING, TWO_STRINGS, Shape
-from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
+from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
 from cachecore.bench._peers import FUNCTOOLS, decorator_peers, functools_peer
 from cachecore.bench._workloads import evictions, race, race_hits
 
@@ -93,10 +92,6 @@ def _array_case(name: str, size: str, nbytes: int, count: int, *targets: Target)
     )
 
 
-def _passes(settings: Settings) -> list[Row]:
-    return hit_rates(list(range(2000)) * 20, 1000, settings.packages)
-
-
 CASES = [
     _hit_case("lru-hit-1", "lru_cache hit on one string", our_lru_cache, ONE_STRING, 1.5),
     _hit_case("lru-hit-2", "lru_cache hit on two strings", our_lru_cache, TWO_STRINGS, 1.5),
@@ -112,12 +107,4 @@ CASES = [
         Target(Kind.SPEED, 3, _DIGESTING),
     ),
     _array_case("memoize-array-large", "64 KiB", 65536, 100, Target(Kind.SPEED, 1.2, _DIGESTING)),
-    Case(
-        "eviction-passes",
-        "20 passes over 2,000 keys with room for 1,000",
-        _passes,
-        [Target(Kind.AT_LEAST, 40)],
-        Unit.HIT_RATE,
-        quick=True,
-    ),
 ]
