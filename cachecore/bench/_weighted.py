@@ -67,7 +67,7 @@ def lru(work: Workload, room: int) -> list[int]:
 
 
 def gdsf(work: Workload, room: int) -> list[int]:
-    """Greedy-Dual-Size-Frequency (Cherkasova, 1998). It is told each cost, and reorders on a hit."""
+    """Greedy-Dual-Size-Frequency (Cherkasova, 1998). It is told what each build costs."""
     uses: dict[int, int] = {}
     latest: dict[int, int] = {}  # Of a key's places in the heap, only that of this access counts.
     heap: list[tuple[float, int, int]] = []

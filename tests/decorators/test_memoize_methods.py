@@ -181,3 +181,39 @@ if sys.version_info >= (3, 14):  # Until then, annotations are evaluated at once
 
         original = Filter()
         assert original.scaled() is original.scaled()
+
+
+def test_a_call_outlives_the_loss_of_its_instances_caches():
+    class Model:
+        @memoize
+        def run(self, forgets):
+            if forgets:
+                forget(self)
+            return Thing(forgets)
+
+    def forget(model):
+        vars(model).clear()
+        gc.collect()
+
+    model = Model()
+    first = weakref.ref(model.run(False))
+    assert model.run(False) is first()
+    assert model.run(True).label is True
+    gc.collect()
+    assert first() is None
+    assert model.run(False) is model.run(False)
+
+
+def test_threads_call_methods_while_instances_die_and_lose_their_caches():
+    scalers = [Scaler(factor) for factor in range(3)]
+
+    def work(index):
+        for step in range(3000):
+            scaler = scalers[step // 50 % 3]
+            assert scaler.scale(step % 3).label == scaler.factor * (step % 3)
+            if index == 0 and step % 7 == 0:
+                vars(scaler).pop("_cachecore_caches", None)
+            elif index == 1 and step % 11 == 0:
+                scalers[step % 3] = Scaler(step)
+
+    on_threads(4, work)

@@ -88,7 +88,7 @@ def test_a_call_frees_a_few_expired_entries_and_later_calls_the_rest(expired):
         lambda cache, key: len(cache) == 0,
         lambda cache, key: list(cache.items()) == [],
         lambda cache, key: cache.stats().expirations == MANY,
-        lambda cache, key: pytest.raises(KeyError, cache.popitem),
+        lambda cache, key: cache.set(-1, "new") or cache.popitem() == (-1, "new"),
         lambda cache, key: cache.clear() is None,
     ],
 )
