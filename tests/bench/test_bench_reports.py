@@ -1,5 +1,6 @@
 """The scripts in bench/ that write the published pages."""
 
+import copy
 import gzip
 import lzma
 import runpy
@@ -28,51 +29,82 @@ def script(monkeypatch):
     return run
 
 
+def add_headline_cases(run):
+    headlines = runpy.run_path(str(SCRIPTS / "report.py"))["HEADLINES"]
+    run["cases"] += [
+        {**copy.deepcopy(run["cases"][0]), "name": name, "title": f"title of {name}"}
+        for names in headlines.values()
+        for name in names
+    ]
+
+
 @pytest.fixture
 def root(tmp_path):
     pytest.importorskip("matplotlib")
     (tmp_path / "docs").mkdir()
     (tmp_path / "bench/results").mkdir(parents=True)
-    for name in ("py311.json", "py314t.json"):
-        shutil.copy(FIXTURE, tmp_path / "bench/results" / name)
+    edited_fixture(tmp_path / "bench/results/py311.json", add_headline_cases)
+    shutil.copy(FIXTURE, tmp_path / "bench/results/py314t.json")
     (tmp_path / "README.md").write_text(README)
     return tmp_path
 
 
-def test_the_report_has_every_target_the_losses_and_the_fragments(script, root):
-    (root / "bench/results/other.md").write_text("## Other\n\n*As it is.*\n")
+def texts(root):
+    return {path.name: path.read_text(encoding="utf-8") for path in root.rglob("*.md")}
+
+
+def test_the_report_puts_each_runs_targets_and_figures_beside_it(script, root):
     script("report.py", "--root", root)
-    page = (root / "docs/benchmarks.md").read_text(encoding="utf-8")
-    assert f"| 2{TIMES} the speed of functools.lru_cache | 2.50{TIMES} | met |" in page
-    assert f"| 1.50{TIMES} | **missed** |" in page
+    for name in ("py311.md", "py314t.md"):
+        tables = (root / "bench/results" / name).read_text(encoding="utf-8")
+        target = f"2{TIMES} the speed of functools.lru_cache"
+        assert f"| {target} | 2.50{TIMES} | met | 2.00{TIMES} (lru-dict) |" in tables
+        assert f"| 1.50{TIMES} | **missed** |" in tables
+        assert "Example processor" in tables
+        assert "lru-dict 1.4.1" in tables
+
+
+def test_the_manuals_page_has_the_headline_the_losses_and_links_to_the_rest(script, root):
+    (root / "bench/results/other.md").write_text("## Other figures\n\nAs it is.\n")
+    script("report.py", "--root", root)
+    page = texts(root)["benchmarks.md"]
+    assert f"| title of store-hit | 30 ns | lru-dict: 60 ns | 2.00{TIMES} |" in page
     assert f"lru-dict is 1.25{TIMES} as fast" in page
-    assert "Example processor" in page
-    assert "lru-dict 1.4.1" in page
-    assert page.endswith("\n\n## Other\n\n*As it is.*\n")
+    assert "(../bench/results/py314t.md)" in page
+    assert "- [Other figures](../bench/results/other.md)" in page
+    assert "As it is" not in page
     assert (root / "docs/benchmarks.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_the_report_replaces_only_the_headline_of_the_readme(script, root):
+def test_the_report_replaces_only_the_headline_of_the_readme_and_can_run_again(script, root):
     script("report.py", "--root", root)
-    readme = (root / "README.md").read_text(encoding="utf-8")
-    assert readme.startswith("before\n<!-- headline -->\n| Case |")
-    assert readme.endswith("\n<!-- /headline -->\nafter\n")
-    assert f"| 30 ns | 2.50{TIMES} | 2.00{TIMES} (lru-dict) |" in readme
-    assert "stale" not in readme
+    first = texts(root)
+    assert first["README.md"].startswith("before\n<!-- headline -->\n|  | Case |")
+    assert first["README.md"].endswith("\n<!-- /headline -->\nafter\n")
+    assert f"| 30 ns | lru-dict: 60 ns | 2.00{TIMES} |" in first["README.md"]
+    assert "stale" not in first["README.md"]
     script("report.py", "--root", root)
-    assert (root / "README.md").read_text(encoding="utf-8") == readme
+    assert texts(root) == first
 
 
-def test_the_report_takes_the_faster_functools_and_puts_the_fastest_peer_by_a_target(script, root):
+def test_a_loss_in_one_run_shows_what_became_of_the_case_in_the_other(script, root):
     def edit(run):
-        row = {"name": "functools.lru_cache, untyped", "role": "peer", "note": ""}
-        run["cases"][0]["contenders"].append({**row, "samples": [66, 66, 66]})
+        lost = run["cases"][1]
+        run["cases"].append({**copy.deepcopy(lost), "name": "new-case", "title": "new"})
+        del lost["contenders"][1:]
 
-    edited_fixture(root / "bench/results/py311.json", edit)
+    edited_fixture(root / "bench/results/py314t.json", edit)
     script("report.py", "--root", root)
-    page = (root / "docs/benchmarks.md").read_text(encoding="utf-8")
-    assert f"| 30 ns | 2.20{TIMES} | 2.00{TIMES} (lru-dict) |" in page
-    assert f"| 2.50{TIMES} | met | 2.00{TIMES} (lru-dict) |" in page
+    page, loss = texts(root)["benchmarks.md"], f"lru-dict is 1.25{TIMES} as fast"
+    assert f"| `new-case`: new | *Not run* | {loss} |" in page
+    assert f"| {loss} | *No peer ran* |" in page
+
+
+def test_the_report_refuses_a_first_run_without_a_headline_case(script, root):
+    shutil.copy(FIXTURE, root / "bench/results/py311.json")
+    with pytest.raises(SystemExit, match="needs the case"):
+        script("report.py", "--root", root)
+    assert texts(root) == {"README.md": README}
 
 
 def test_the_report_writes_nothing_if_the_readme_lacks_its_markers(script, root):

@@ -1,13 +1,21 @@
 """Every Python example in the README and the docs runs, and so does the session runtime."""
 
 import importlib.util
+import inspect
 import re
 
 import pytest
 from support import TESTS, run_script
 
+import cachecore
+from cachecore import data, tf
+
 ROOT = TESTS.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def examples(page):
@@ -19,16 +27,30 @@ def can_run(example):
     return not needs or all(map(importlib.util.find_spec, re.findall(r"\w+", needs[1])))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=name_of)
 def test_a_pages_examples_run_in_order(page):
     script = "\n".join([*filter(can_run, examples(page)), "print('the end')"])
     assert "the end" in run_script(script, timeout=110, quiet=False)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_has_every_public_class_function_and_module():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    public = {
+        f"{module.__name__}.{name}"
+        for module in (cachecore, data)
+        for name in module.__all__
+        if not isinstance(getattr(module, name), int)
+    }
+    # A module's entry shows all of its own names, but not those of its submodules.
+    spaces = [space for space in map(vars(tf).get, tf.__all__) if inspect.ismodule(space)]
+    public |= {space.__name__ for space in spaces if space not in (tf.data, tf.keras)}
+    assert public - set(re.findall(r"^::: (\S+)", text, re.MULTILINE)) == set()
 
 
 def test_no_text_sends_anyone_to_the_unrelated_package_of_our_name_on_pypi():
