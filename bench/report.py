@@ -61,8 +61,8 @@ biases](reference/bench-command.md#how-the-cases-run).
 
 ## Cases we lose
 
-In each of these a peer is ahead of us. Most such peers do less, and
-[each loss has its reason](../bench/results/why.md).
+In each of these a peer is ahead of us. Most such peers do less: see
+[why we lose where we do](../bench/results/why.md).
 
 {losses}
 

@@ -6,6 +6,8 @@ import re
 import griffe
 
 MATH = "cachecore.tf.math"
+DTYPE = re.compile(r"_?((U?INT|FLOAT)\d+)")  # a private constant, as a default
+TYPE = re.compile(r"(?<=\w : ).*?(?=, default|$)", re.MULTILINE)
 
 
 class Cachecore(griffe.Extension):
@@ -25,19 +27,29 @@ class Cachecore(griffe.Extension):
             attr.parent.set_member(attr.name, _made_by(factory, attr, call.args[-1]))
 
     def on_module_members(self, *, mod, **_):
-        if mod.path == "cachecore.tf":  # These stand once, under tf.math.
+        if (
+            mod.path == "cachecore.tf"
+        ):  # What it takes from tf.math and cachecore.data stands there.
             for name, member in list(mod.members.items()):
-                if member.is_alias and member.target_path.startswith(f"{MATH}."):
+                if member.is_alias and member.target_path.startswith(
+                    (f"{MATH}.", "cachecore.data.")
+                ):
                     mod.del_member(name)
 
+    def on_function(self, *, func, **_):
+        for parameter in func.parameters:
+            if dtype := DTYPE.fullmatch(str(parameter.default)):
+                parameter.default = dtype[1].lower()
+
     def on_object(self, *, obj, **_):
-        # Griffe takes the first of `{"a", "b"}` for the default, which ours need not be.
         if obj.docstring:
-            obj.docstring.value = re.sub(
-                r"(?<= : )\{(.*)\}",
-                lambda found: found[1].replace(", ", " or "),
-                obj.docstring.value,
-            )
+            obj.docstring.value = TYPE.sub(_plain_type, obj.docstring.value)
+
+
+def _plain_type(found):
+    """Griffe reads `a, b or c` as a tuple, and the first of `{"a", "b"}` as the default."""
+    text = found[0].removesuffix(", optional").strip("{}")
+    return text if ", or " in text else text.replace(", ", " or ")
 
 
 def _widest(overloads):
