@@ -1,4 +1,4 @@
-"""Builds the extensions. docs/contributing.md explains the switches in the environment."""
+"""Builds the extensions. docs/internals/contributing.md explains the environment's switches."""
 
 import os
 import runpy

@@ -1,7 +1,7 @@
 """Serves each tenant's settings from a slow database, through one store for all its workers.
 
 The store is the folder .cache. Set CACHECORE_STORE to a redis:// URL, and CACHECORE_SECRET, to
-share one among machines. docs/redis.md says how to run it under gunicorn.
+share one among machines. docs/guides/service.md says how to run it under gunicorn.
 """
 
 import asyncio

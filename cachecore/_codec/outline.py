@@ -1,4 +1,4 @@
-"""The outline of a value. This is a stored format: `docs/cache-files.md` has it.
+"""The outline of a value. This is a stored format: `docs/internals/cache-file-format.md` has it.
 
 None, bools, text, lists and the numbers that any JSON reader takes stand for themselves. Anything
 else is a dict of one item, whose key names the kind.

@@ -1,6 +1,7 @@
 """A value as bytes: the size of its outline, the outline in UTF-8, and then its buffers in order.
 
-This is a stored format: `docs/cache-files.md` has it. In the outline a buffer is its size.
+This is a stored format: `docs/internals/cache-file-format.md` has it. In the outline a buffer is
+its size.
 """
 
 import json

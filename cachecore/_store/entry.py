@@ -1,4 +1,4 @@
-"""A result with all that is known of it. A stored format: `docs/store-format.md` has it."""
+"""A result with all that is known of it. A stored format: see `docs/internals/store-format.md`."""
 
 import hmac
 import struct

@@ -1,4 +1,4 @@
-"""A result as a *body* and large *arrays*. This is a stored format: `docs/store-format.md` has it.
+"""A result as a *body* and large *arrays*. A stored format: see `docs/internals/store-format.md`.
 
 Plain data goes through the codec. All else that is in the result goes into one pickle, so that its
 objects still share what they did.

@@ -1,4 +1,4 @@
-"""A whole run, and its JSON form. docs/bench-command.md describes the fields."""
+"""A whole run, and its JSON form. docs/reference/bench-command.md describes the fields."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,7 @@
-"""The names of tf.data that are not here, and what to use instead. `docs/tf-data.md` lists them."""
+"""The names of tf.data that are not here, and what to use instead.
+
+`docs/coming-from/tf-data.md` lists them.
+"""
 
 from typing import NoReturn, TypeVar
 

@@ -3,7 +3,7 @@
     pip install -r examples/model_server/requirements.txt
     python examples/model_server models --samples --budget-mib 3
 
-docs/serving.md explains it.
+docs/guides/models.md explains it.
 """
 
 import argparse

@@ -91,7 +91,7 @@ def _import_from(folder, name):
 def manual(tmp_path_factory):
     """The Cython blocks of the manual, as one module."""
     folder = tmp_path_factory.mktemp("manual")
-    pages = "".join(page.read_text("utf-8") for page in sorted(HERE.parents[1].glob("docs/*.md")))
+    pages = "".join(page.read_text("utf-8") for page in sorted(HERE.parents[1].glob("docs/*/*.md")))
     blocks = re.findall(r"^```cython\n(.*?)^```", pages, re.DOTALL | re.MULTILINE)
     (folder / "manual.pyx").write_text("\n".join(blocks), encoding="utf-8")
     _build([*CYTHONIZE, "manual.pyx"], folder)

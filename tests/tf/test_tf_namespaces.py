@@ -46,7 +46,7 @@ def test_every_op_has_a_docstring_whose_examples_run_and_pickles_by_name():
 
 
 def test_the_porting_page_has_every_name_and_no_other():
-    page = (TESTS.parent / "docs" / "tf-data.md").read_text("utf-8")
+    page = (TESTS.parent / "docs" / "coming-from" / "tf-data.md").read_text("utf-8")
     section = page.partition("\n## The ops\n")[2].partition("\n## ")[0]
     listed = {
         f"{space}.{name}"

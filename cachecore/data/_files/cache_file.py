@@ -1,4 +1,4 @@
-"""Writing and reading the file of `cache(filename)`. `docs/cache-files.md` has the format.
+"""Writing and reading the file of `cache(filename)`. See `docs/internals/cache-file-format.md`.
 
 A file is written under another name, and gets its own only when it is complete and on the disk.
 Both classes may be carried through a fork, so neither relies on the offset of its descriptor there.

@@ -58,7 +58,7 @@ def test_the_older_spellings_are_all_tensorflows_and_documented():
 
 def listed_on_the_page():
     """For each name in the tables of names, what the page says of it."""
-    page = (TESTS.parent / "docs" / "tf-data.md").read_text("utf-8")
+    page = (TESTS.parent / "docs" / "coming-from" / "tf-data.md").read_text("utf-8")
     for owner, section in re.findall(r"^### `tf\.([\w.]+)`\n(.*?)(?=^#|\Z)", page, re.M | re.S):
         for cell, verdict in re.findall(r"^\| (`.*?) \| (.*) \|$", section, re.M):
             yield from ((f"{owner}.{name}", verdict) for name in re.findall(r"`(\w+)`", cell))
