@@ -3,7 +3,7 @@
 
 from cpython.object cimport PyObject
 
-# ---- NativeCache: byte keys and pointers. See docs/native.md.
+# ---- NativeCache: byte keys and pointers. See docs/internals/native.md.
 
 # Borrowed from a NativeCache, which the caller keeps alive.
 cdef struct cc_native:
@@ -50,7 +50,7 @@ cdef void cc_unref(cc_native* cache, cc_ref* ref) noexcept nogil
 cdef int cc_erase(cc_native* cache, const void* key, size_t size) noexcept nogil
 
 
-# ---- OpSegment and TensorHandleCache: Python objects. See docs/cython-api.md.
+# ---- OpSegment and TensorHandleCache: Python objects. See docs/internals/cython-api.md.
 
 # Borrowed from a cache object, which the caller keeps alive.
 cdef struct cc_cache:

@@ -23,7 +23,7 @@ Locks, in order
     A pool's budget and queue are under its table's write lock.
     A reader takes one stripe, a writer all of them. Only a fork locks two tables. No Python runs
     under a lock and no holder blocks, so the locks spin and are safe with or without the GIL.
-    Where there is a GIL, it stands in for the stripes of a table that is `only_attached`.
+    Where there is a GIL, it stands in for the stripes until a table is `used_without_gil`.
     Functions that need the lock end in `_locked` and are `noexcept nogil`. What they free goes on
     the table's garbage list, which `write_unlock` disposes after unlocking.
 

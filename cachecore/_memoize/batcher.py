@@ -10,7 +10,7 @@ import contextlib
 import contextvars
 import sys
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from cachecore._base.call import Call
@@ -36,6 +36,7 @@ class _Group:
         self.key, self.size, self.is_open = key, 0, True
         self.calls: list[Call] = []
         self.recorders: list[Any] = []
+        self.key_checks: list[Callable[[], bool]] = []
         self.leases: tuple[str, ...] = ()  # All that its callers hold.
         self.in_graph = GatheredCall(blocks=not is_async)
         self.rows: list[list[Any]] | None = None  # For each call, unless it has failed.
@@ -46,7 +47,7 @@ class _Group:
         self.task: asyncio.Task[None] | None = None
         self.waiting = 0
 
-    def admits(self, call: Call, most: int) -> int | None:
+    def admits(self, call: Call, most: int, key_check: Callable[[], bool]) -> int | None:
         """Adds the call, if it fits, and returns its place."""
         size = len(call.batch)
 
@@ -54,6 +55,7 @@ class _Group:
             if not self.is_open or self.size + size > most:
                 return None
             self.recorders.append(current_recorder.get())
+            self.key_checks.append(key_check)
             self.leases += held_leases.get()
             self.size += size
             self.calls.append(call)
@@ -66,6 +68,7 @@ class Batcher:
     def __init__(self, function: Any, settings: dict[str, Any], is_async: bool) -> None:
         self._function, self._is_async = function, is_async
         self._most, self._wait = settings["max_batch"] or sys.maxsize, settings["max_wait"]
+        self._has_key = settings["key"] is not None
         self._groups: dict[Hashable, _Group] = {}
         # Gives a list of rows, or a coroutine that does.
         self.call = self._await_all if is_async else self._call_all
@@ -130,7 +133,7 @@ class Batcher:
             others = CallKey.of_others(cache, call.args, call.kwargs)
         except TypeError:  # Only a `key` function can match them, and that takes an item.
             return None, 0
-        recorder = current_recorder.get()
+        recorder, key_check = current_recorder.get(), self._key_check(cache, call)
         key = (
             others,
             asyncio.get_running_loop() if self._is_async else registry.this_process(),
@@ -140,16 +143,23 @@ class Batcher:
         )
         while True:
             if (group := self._groups.get(key)) is not None:
-                number = group.admits(call, self._most)
+                number = group.admits(call, self._most, key_check)
             else:
                 opened[:] = [group := _Group(key, self._is_async)]
-                number = group.admits(call, self._most)
+                number = group.admits(call, self._most, key_check)
                 if self._groups.setdefault(key, group) is not group:
                     continue
             if number is None or group.size == self._most:
                 self._close(group)
             if number is not None:
                 return group, number
+
+    def _key_check(self, cache: Any, call: Call) -> Callable[[], bool]:
+        """Whether the call has the same keys where it is run. `key` may read the current tenant."""
+        if not self._has_key:
+            return lambda: True
+        keys = CallKey.of(cache, call.args, call.kwargs)
+        return lambda: CallKey.of(cache, call.args, call.kwargs) == keys
 
     def _close(self, group: _Group) -> None:
         def unlist() -> None:
@@ -206,6 +216,8 @@ class Batcher:
     def _gathered(self, group: _Group) -> Call:
         """Its one call, for which the current context then stands for all its callers."""
         self._close(group)
+        if not all(holds() for holds in group.key_checks[1:]):
+            raise LookupError("the callers' contexts differ")  # So each tries its own items.
         first = group.recorders[0]
         current_recorder.set(first and first.together(group.recorders))
         held_leases.set(group.leases)

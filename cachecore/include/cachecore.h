@@ -1,4 +1,4 @@
-/* cachecore's API for C99 and C++17. docs/native.md and docs/cython-api.md are its manual.
+/* cachecore's API for C99 and C++17. Its manual is native.md and cython-api.md, in docs/internals.
  *
  * There is nothing to link. Call cachecore_import() as your module loads; that serves all of its
  * source files. A module that is built with this header runs on every later release of cachecore.

@@ -1,6 +1,7 @@
 """`max_batch` and `max_wait`."""
 
 import asyncio
+import contextvars
 import itertools
 import sys
 from pathlib import Path
@@ -75,6 +76,23 @@ def test_only_callers_whose_other_arguments_match_are_gathered(crowd):
     call = crowd(doubling(batches := []), max_batch=2, max_wait=100)
     assert call([[1], 10], [[2], 100], [[3], 10], [[4], 100]) == [[10], [200], [30], [400]]
     assert sorted(batches) == [[1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize("tenants", ["aa", "ab"])
+def test_callers_whose_key_reads_another_context_are_not_served_together(tenants):
+    tenant, batches = contextvars.ContextVar("tenant"), []
+
+    @memoize(batched=True, max_batch=2, max_wait=100, key=lambda item: (tenant.get(), item))
+    def label(items):
+        batches.append(items)
+        return [f"{tenant.get()}{item}" for item in items]
+
+    def ask(index):
+        tenant.set(tenants[index])
+        return label([index])
+
+    assert on_threads(2, ask) == [["a0"], [f"{tenants[1]}1"]]
+    assert len(batches) == len(set(tenants))
 
 
 def test_a_bad_item_fails_only_its_own_caller(crowd):

@@ -14,7 +14,10 @@ cdef const char* TWIN_WARNING = (
 cdef cc_cache* cc_cache_of(object cache) except NULL:
     if not isinstance(cache, (OpSegment, TensorHandleCache)):
         raise wrong_type("cache", "an OpSegment or a TensorHandleCache", cache)
-    return <cc_cache*>(<CacheBase>cache).table
+    cdef Table* table = (<CacheBase>cache).table
+    if not (PY_FREE_THREADED or table.used_without_gil):
+        table.used_without_gil = True
+    return <cc_cache*>table
 
 
 cdef Key* heap_key_new() except NULL:

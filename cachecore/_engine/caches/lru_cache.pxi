@@ -77,7 +77,7 @@ cdef class LruCacheWrapper:
         self.owner = TableOwner.__new__(TableOwner)
         self.table = &self.owner.table
         self.table.policy = LRU
-        self.table.loose = self.table.only_attached = True
+        self.table.loose = True
         table_open(self.table, None, maxsize, None, None)
         self.function = function
         self.maxsize = maxsize

@@ -8,7 +8,7 @@ cdef class MappingCache(CacheBase):
 
     def __cinit__(self):
         self.table.policy = LIRS
-        self.table.has_extras = self.table.only_attached = self.table.loose = True
+        self.table.has_extras = self.table.loose = True
 
     def _start(self, maxsize, max_bytes, weigh, ttl, idle_ttl, on_remove, share_errors, background,
                name):
@@ -83,7 +83,7 @@ cdef class MappingCache(CacheBase):
             It is matched as in a dict.
         value : object
             It is stored as it is.
-        ttl : float or None, optional
+        ttl : float, timedelta or None, optional
             For how many seconds from now. None is for ever. By default it is the cache's `ttl`.
 
         Raises
@@ -174,7 +174,7 @@ cdef class MappingCache(CacheBase):
             As for `get`.
         create_fn : callable
             `create_fn()` builds the value. If it raises, nothing is stored.
-        ttl : float or None, optional
+        ttl : float, timedelta or None, optional
             The lifetime of a new value, as for `set`.
 
         Raises
@@ -224,7 +224,7 @@ cdef class MappingCache(CacheBase):
         create_fn : callable
             `create_fn()` builds the value, or returns a coroutine that does. Unless it is an
             `async def`, it is called on a worker thread.
-        ttl : float or None, optional
+        ttl : float, timedelta or None, optional
             The lifetime of a new value, as for `set`.
 
         Examples

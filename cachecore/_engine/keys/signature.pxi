@@ -29,13 +29,16 @@ cdef class CallSignature:
 
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
-        cdef Py_ssize_t i
+        cdef PyObject** defaults = py_tuple_items(<PyObject*>self.defaults)
+        cdef Py_ssize_t named = size_of(<PyObject*>self.names), done = 0, i
         if not pf_likely(keywords == NULL and count <= self.positional):
             return self.add_any_call(key, args, count, keywords)
-        for i in range(count):
-            self.add_named(key, i, args[i])
-        for i in range(count, size_of(<PyObject*>self.names)):
-            self.add_named(key, i, py_tuple_items(<PyObject*>self.defaults)[i])
+        if pf_likely(self.ignored is None and not pf_load8(&natives_registered)):
+            done = key_push_atoms(key, args, count)
+            if pf_likely(done == count):
+                done += key_push_atoms(key, defaults + count, named - count)
+        for i in range(done, named):
+            self.add_named(key, i, args[i] if i < count else defaults[i])
         return 0
 
     cdef inline int add_named(self, Key* key, Py_ssize_t i, PyObject* value) except -1:
@@ -137,3 +140,17 @@ cdef inline void replace_part(Key* key, Py_ssize_t i, PyObject* part) noexcept:
         incref(part)
         decref(key.parts[i])
     key.parts[i] = part
+
+
+cdef inline Py_ssize_t key_push_atoms(Key* key, PyObject** values, Py_ssize_t count) except -1:
+    # key_push for as many as are atoms, which it returns. The hash stays in a register meanwhile.
+    cdef uint64_t state = key.hash, hash_
+    cdef PyObject** parts = key.parts + key.size
+    cdef Py_ssize_t done = 0
+    if not pf_likely(not key.owns and count <= key.room - key.size):
+        return 0
+    while done < count and pf_likely(atom_hash(<object>values[done], &hash_)):
+        state, parts[done] = hash_step(state, hash_), values[done]
+        done += 1
+    key.hash, key.size = state, key.size + done
+    return done

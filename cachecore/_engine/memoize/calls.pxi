@@ -19,10 +19,11 @@ cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject
         found = memoize_steps.find(self, args, count, keywords, &miss)
         if pf_likely(found != NULL):
             stored = py_steal(found)
+        elif pf_likely(not self.table.shares_errors):  # Even an unused `except` takes time.
+            stored = build_and_store(self, args, count, keywords, &miss)
         else:
             try:
-                built = self.build(args, count, keywords)
-                stored = memoize_steps.store(self, args, count, keywords, &miss, built)
+                stored = build_and_store(self, args, count, keywords, &miss)
             except Exception as error:
                 claim_fail(self.table, &miss.claim, error)
                 raise
@@ -30,6 +31,11 @@ cdef object call_memoized(Memoized self, PyObject** args, size_t count, PyObject
         if miss.claim.entry != NULL:
             claim_drop(self.table, &miss.claim)
     return self.for_caller(stored, self.instance_in(args)) if type(stored) is Stored else stored
+
+
+cdef inline object build_and_store(Memoized self, PyObject** args, size_t count, PyObject* keywords,
+                                   CallClaim* miss):
+    return memoize_steps.store(self, args, count, keywords, miss, self.build(args, count, keywords))
 
 
 cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyObject* keywords,

@@ -58,7 +58,6 @@ cdef class Memoized(CacheBase):
             self.owner, self.table, self.name = sharing.owner, sharing.table, sharing.name
             return
         self.table.policy = LIRS
-        self.table.only_attached = True
         self.table.has_extras = spec.has_lifetimes or any(
             [settings[name] is not None for name in ("max_bytes", "ttl", "weigh")]
         )
@@ -148,7 +147,7 @@ cdef class Memoized(CacheBase):
     @cython.final
     cdef Memoized add_cache(self, InstanceCaches holder, object instance):
         fresh = Memoized(self.spec, self)
-        fresh.table.max_count, fresh.table.max_bytes = self.table.max_count, self.table.max_bytes
+        set_bounds_locked(fresh.table, self.table.max_count, self.table.max_bytes)
         fresh.reads, fresh.filled, fresh.reads_class = self.spec.reads_of(instance), {}, False
         fresh.instance = holder.owner if holder.weakly else None
         fresh.may_be_borrowed = holder.weakly

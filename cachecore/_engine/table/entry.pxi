@@ -140,6 +140,7 @@ cdef struct Table:
     Entry** buckets
     int shift
     Status status
+    bint used_without_gil  # Set under the GIL, before any such use.
     Entry** old_buckets  # During a resize they have the hashes from `unmoved` on. Otherwise NULL.
     uint64_t unmoved
     int old_shift
@@ -149,7 +150,6 @@ cdef struct Table:
     bint loose              # Keys match by Python's `==`.
     bint identity_first     # The first part of a key matches by identity.
     bint has_extras
-    bint only_attached      # No thread uses it without the GIL, where there is one.
     bint is_native          # Keys are bytes and values are pointers: see native.pxi.
     bint has_parents        # Each value belongs to a parent anchor.
     bint disposer_attached  # Each attachment is a tuple that starts with the value's disposer.
@@ -178,6 +178,8 @@ cdef struct Table:
     Queue cold
     Queue hot
     double cold_share
+    int64_t max_hot_count     # These two follow from that and the bounds.
+    int64_t max_hot_bytes
     Ranks* ranks              # NULL while all hot entries have had the plain rank.
     Costs costs
     uint32_t departures[2]    # How many entries were evicted while cold, and while hot.

@@ -28,7 +28,7 @@ cdef enum:
 cdef double FIRST_COLD_SHARE = 0.1, LEAST_COLD_SHARE = 0.01, MOST_COLD_SHARE = 0.2
 
 
-cdef void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
+cdef inline void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
     cdef Ghost ghost = Ghost(0, 0, 0)
     if table.ghosts != NULL and ghost_of(table, entry).tag | USES | WAS_HOT == tag_of(entry):
         ghost = ghost_of(table, entry)[0]
@@ -86,10 +86,21 @@ cdef inline bint has_hot_room(Table* table, Entry* entry) noexcept nogil:
 
 cdef inline bint fits_hot_share(Table* table, int64_t count, int64_t weight) noexcept nogil:
     # Whether the hot entries do, with that much more.
-    return table.hot.count + count <= hot_share(table, table.max_count) and (
-        table.max_bytes == INT64_MAX
-        or table.hot.bytes + weight <= hot_share(table, table.max_bytes)
+    return (
+        table.hot.count + count <= table.max_hot_count
+        and table.hot.bytes + weight <= table.max_hot_bytes
     )
+
+
+cdef void set_bounds_locked(Table* table, int64_t count, int64_t weight) noexcept nogil:
+    table.max_count, table.max_bytes = count, weight
+    set_cold_share_locked(table, table.cold_share)
+
+
+cdef void set_cold_share_locked(Table* table, double share) noexcept nogil:
+    table.cold_share = min(max(share, LEAST_COLD_SHARE), MOST_COLD_SHARE)
+    table.max_hot_count = hot_share(table, table.max_count)
+    table.max_hot_bytes = hot_share(table, table.max_bytes)
 
 
 cdef inline int64_t hot_share(Table* table, int64_t bound) noexcept nogil:
@@ -106,9 +117,7 @@ cdef void adapt_shares_locked(Table* table, Ghost* ghost) noexcept nogil:
         places = -1 if was_hot else 1
     elif since > 0.8 * table.entries and not was_hot:
         places = -0.5
-    table.cold_share = min(
-        max(table.cold_share + places / table.entries, LEAST_COLD_SHARE), MOST_COLD_SHARE
-    )
+    set_cold_share_locked(table, table.cold_share + places / table.entries)
 
 
 # Ranks
@@ -238,5 +247,5 @@ cdef void forget_history_locked(Table* table) noexcept nogil:
     free(table.ghosts)
     free(table.ranks)
     table.ghosts, table.ranks, table.ghost_count = NULL, NULL, 0
-    table.cold_share = FIRST_COLD_SHARE
+    set_cold_share_locked(table, FIRST_COLD_SHARE)
     forget_costs_locked(&table.costs)

@@ -37,7 +37,7 @@ cdef inline Stripe* read_lock_attached(Table* table) noexcept nogil:
 cdef inline void lock_home(Table* table) noexcept nogil:
     # No holder lets go of the GIL, so that is lock enough if all users need it. Unlocking a word
     # that nobody ever locks does no harm.
-    if PY_FREE_THREADED or not table.only_attached:
+    if PY_FREE_THREADED or not pf_likely(not table.used_without_gil):
         pf_lock(&table.home.lock)
 
 

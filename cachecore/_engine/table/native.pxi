@@ -173,7 +173,7 @@ cdef bint native_remove(Table* table, RawKey* key) noexcept nogil:
 
 cdef void make_table_native(Table* table) noexcept nogil:
     cdef int i
-    table.is_native = True
+    table.is_native = table.used_without_gil = True
     # A reader that can't have a stripe uses the home stripe, whose slots nobody looks through.
     for i in range(PIN_SLOTS):
         table.home.slots[i] = table

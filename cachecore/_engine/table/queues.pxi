@@ -49,7 +49,7 @@ cdef inline void admit_locked(Table* table, Entry* entry) noexcept nogil:
     # Places an entry that has just got its value. It is on no queue yet, so it is no victim.
     if (
         table.policy == LIRS and not table.has_extras and not table.is_native
-        and table.entries <= hot_share(table, table.max_count)
+        and table.entries <= table.max_hot_count
     ):
         enqueue_locked(table, entry, HOT)  # A cache that is still filling.
     else:

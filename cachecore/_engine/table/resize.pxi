@@ -12,7 +12,8 @@ cdef int table_resize(Table* table, object max_count, object max_bytes, bint wei
             "this cache has not weighed its entries: to resize max_bytes, make it with one"
         )
     write_lock_open(table)
-    table.max_count = table.max_count if count < 0 else count
-    table.max_bytes = table.max_bytes if weight < 0 else weight
+    set_bounds_locked(
+        table, table.max_count if count < 0 else count, table.max_bytes if weight < 0 else weight
+    )
     make_room_locked(table)
     return write_unlock(table, INTENDED)

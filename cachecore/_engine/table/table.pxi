@@ -7,7 +7,7 @@ cdef void table_init(Table* table) noexcept nogil:
     table.ttl = table.idle_ttl = table.alarm = table.expiry.next_deadline = INFINITY
     table.generation = pf_generation
     table.cold_share = FIRST_COLD_SHARE
-    table.max_count = table.max_bytes = INT64_MAX
+    set_bounds_locked(table, INT64_MAX, INT64_MAX)
     list_init(&table.retired)
     list_init(&table.expiry.in_order)
     list_init(&table.cold.head)
@@ -28,8 +28,7 @@ cdef int table_open(Table* table, object dispose, object max_count, object max_b
     cdef bint first = table.status == UNOPENED
     if first:
         table.status = OPENED
-        table.max_count = count
-        table.max_bytes = weight
+        set_bounds_locked(table, count, weight)
         table.ttl = seconds
         if dispose is not None:
             incref(<PyObject*>dispose)
