@@ -1431,7 +1431,7 @@ class MappingCache(CacheBase, Generic[_Key, _Value]):
             It is matched as in a dict.
         value : object
             It is stored as it is.
-        ttl : float or None, optional
+        ttl : float, timedelta or None, optional
             For how many seconds from now. None is for ever. By default it is the cache's `ttl`.
 
         Raises
@@ -1529,7 +1529,7 @@ class MappingCache(CacheBase, Generic[_Key, _Value]):
             As for `get`.
         create_fn : callable
             `create_fn()` builds the value. If it raises, nothing is stored.
-        ttl : float or None, optional
+        ttl : float, timedelta or None, optional
             The lifetime of a new value, as for `set`.
 
         Raises
@@ -1563,7 +1563,7 @@ class MappingCache(CacheBase, Generic[_Key, _Value]):
         create_fn : callable
             `create_fn()` builds the value, or returns a coroutine that does. Unless it is an
             `async def`, it is called on a worker thread.
-        ttl : float or None, optional
+        ttl : float, timedelta or None, optional
             The lifetime of a new value, as for `set`.
 
         Examples
