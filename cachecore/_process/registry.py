@@ -4,6 +4,7 @@ A pickle also has a *stamp*, which changes with the cache's code and with each r
 worker that is sent another stamp starts again with an empty cache.
 """
 
+import itertools
 import multiprocessing
 import os
 import threading
@@ -11,6 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from cachecore._base.locks import this_host
 from cachecore._process.fingerprint import fingerprint
 from cachecore._process.fork import in_forked_child
 from cachecore._process.threads import call_locked
@@ -20,6 +22,7 @@ Stamp = tuple[int, int]
 
 _MOST_KEPT = 32
 
+_serials = itertools.count()
 _originals: "weakref.WeakValueDictionary[str, Any]" = weakref.WeakValueDictionary()
 _arrived: "weakref.WeakValueDictionary[tuple[str, Stamp | None], Any]" = (
     weakref.WeakValueDictionary()
@@ -32,7 +35,8 @@ _kept: dict[str, Any] = {}
 @in_forked_child
 def _start_process() -> None:
     global _process, _lock
-    _process, _lock = os.urandom(8).hex(), threading.RLock()
+    _process = f"{this_host()}-{os.getpid()}-{os.urandom(6).hex()}"
+    _lock = threading.RLock()
 
 
 _process: str
@@ -45,11 +49,16 @@ def this_process() -> str:
 
 
 def new_token() -> str:
-    return f"{_process}.{os.urandom(8).hex()}"
+    """For a cache, or for a lease in a store, where other processes read its parts."""
+    return f"{_process}.{next(_serials)}"
 
 
 def maker_of(token: str) -> str:
     return token.partition(".")[0]
+
+
+def is_parents(token: str) -> bool:
+    return token.startswith(f"{_process.partition('-')[0]}-{os.getppid()}-")
 
 
 def register(token: str, cache: object) -> None:

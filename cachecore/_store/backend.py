@@ -7,51 +7,19 @@ Whoever is to build an entry takes its *lease*, under a token that is unique to 
 only save work. What keeps a stale result out is that `write` refuses after a notice about it.
 """
 
-import itertools
-import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from cachecore._base.locks import this_host
 from cachecore._codec.outline import Buffer
 from cachecore._core import Notices, Watch
-from cachecore._process.fork import in_forked_child
 from cachecore._store.entry import Head
 
 ADDRESS = re.compile("[0-9a-f]{16}-[0-9a-f]{32}-[0-9a-f]{32}")
 RETRY = "!"  # After the token of a holder for whom others have waited in vain.
 SILENT_SECONDS = 30.0
 EVERYTHING = (0,)  # As topics.
-
-_serials = itertools.count()
-
-
-@in_forked_child
-def _name_process() -> None:
-    global _process
-    _process = f"{this_host()}-{os.getpid()}-{os.urandom(6).hex()}"
-
-
-_process: str
-_name_process()
-
-
-def this_process() -> str:
-    return _process
-
-
-def new_token() -> str:
-    return f"{_process}.{next(_serials)}"
-
-
-def process_of(token: str) -> str:
-    return token.partition(".")[0]
-
-
-def is_parents(token: str) -> bool:
-    return token.startswith(f"{_process.partition('-')[0]}-{os.getppid()}-")
 
 
 class Request:

@@ -15,9 +15,10 @@ from typing import BinaryIO
 
 from cachecore._base.locks import is_unlocked, lock, this_host
 from cachecore._process.fork import in_forked_child
+from cachecore._process.registry import maker_of, this_process
 from cachecore._process.threads import call_locked, shielded
 from cachecore._store import backend
-from cachecore._store.backend import RETRY, process_of, this_process
+from cachecore._store.backend import RETRY
 
 _BEAT_SECONDS = 2.0
 _FORGOTTEN_SECONDS = 3600  # For what another machine has left.
@@ -72,7 +73,7 @@ class Leases:
             if _TOKEN.fullmatch(holder):
                 with contextlib.suppress(FileNotFoundError):
                     alive = stack.enter_context(
-                        open(self._path(process_of(holder), "alive"), "r+b", 0)
+                        open(self._path(maker_of(holder), "alive"), "r+b", 0)
                     )
                     try:
                         lock(alive)  # Which also keeps the other waiters out.
@@ -150,7 +151,7 @@ class Leases:
             if self._has_died(process, paths):
                 for path in sorted(paths, key=lambda path: path.endswith(".alive")):
                     with contextlib.suppress(OSError):
-                        if not path.endswith(".lease") or process_of(_holder_at(path)) == process:
+                        if not path.endswith(".lease") or maker_of(_holder_at(path)) == process:
                             os.remove(path)
 
     def _has_died(self, process: str, paths: list[str]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from cachecore._base.locks import held_leases
+from cachecore._process import registry
 from cachecore._store import backend
 from cachecore._store.backend import RETRY, Backend, Request
 
@@ -30,7 +31,7 @@ class Turn:
 
     def take(self, store: Backend, missing: Sequence[_Request]) -> list[_Request]:
         """Returns those that the caller is to build now, with their leases or without."""
-        self.token = self.token or backend.new_token()
+        self.token = self.token or registry.new_token()
         self._siblings.add(self.token)
         if self._has_ended:  # Its task has been cancelled meanwhile.
             self.end()
@@ -59,11 +60,11 @@ class Turn:
         if holder == self.token:
             return True
         # The engine has chosen not to wait for a sibling: for a cycle, say, or a stopped loop.
-        if holder in self._siblings and backend.process_of(holder) == backend.this_process():
+        if holder in self._siblings and registry.maker_of(holder) == registry.this_process():
             return True
         # A parent may be waiting for this very worker, in a way that we can't see.
         waited = self._waiting_since and time.monotonic() - self._waiting_since
-        if waited > backend.SILENT_SECONDS and backend.is_parents(holder):
+        if waited > backend.SILENT_SECONDS and registry.is_parents(holder):
             return True
         if not outer:
             return False
