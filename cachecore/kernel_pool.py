@@ -15,7 +15,7 @@ from cachecore._core import Lease
 from cachecore._mixins import Closing, Described
 from cachecore._process import registry
 from cachecore._process.fork import in_forked_child
-from cachecore._process.pickling import OnePerProcess
+from cachecore._process.pickling import OnePerProcess, restore
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
 __all__ = ["KernelPool", "Lease"]
@@ -311,7 +311,7 @@ class KernelPool(
     def __reduce__(self) -> tuple[Any, ...]:
         if not getattr(self, "_token", ""):
             raise FailedPreconditionError("a KernelPool that is not open can't be pickled")
-        return self._reduce_to(_restore)
+        return self._reduce()
 
 
 def _deadline(timeout: float | None) -> float:
@@ -330,12 +330,7 @@ def _run_under(
     return result
 
 
-# Stored pickles name this function and have these arguments.
-def _restore(
-    kind: type[KernelPool[Any, Any]], token: str, stamp: registry.Stamp | None = None
-) -> KernelPool[Any, Any]:
-    return kind._restored(token, stamp)
-
+_restore = restore  # Stored pickles name it.
 
 # Never freed: a kernel's finalizer might flush or close what the parent is still using.
 _inherited: list[object] = []

@@ -16,8 +16,7 @@ from cachecore import _core
 from cachecore._base.checks import Duration, as_bound, as_seconds, check_callable, check_flag
 from cachecore._base.removal import RemovalCause
 from cachecore._mixins import Described
-from cachecore._process import registry
-from cachecore._process.pickling import OnePerProcess
+from cachecore._process.pickling import OnePerProcess, restore
 from cachecore.errors import FailedPreconditionError
 
 __all__ = ["Cache", "RemovalCause"]
@@ -190,7 +189,7 @@ class Cache(
     def __reduce__(self) -> tuple[Any, ...]:
         if not hasattr(self, "_token"):
             raise FailedPreconditionError("a Cache whose __init__ has not run can't be pickled")
-        return self._reduce_to(_restore)
+        return self._reduce()
 
 
 # The standard views look each key up, which would count as a use, and fail if it has just gone.
@@ -218,8 +217,4 @@ class _Values(ValuesView[_Value]):
         return any(stored is value or stored == value for stored in self)
 
 
-# Stored pickles name this function and have these arguments.
-def _restore(
-    kind: type[Cache[Any, Any]], token: str, stamp: registry.Stamp | None = None
-) -> Cache[Any, Any]:
-    return kind._restored(token, stamp)
+_restore = restore  # Stored pickles name it.

@@ -23,23 +23,13 @@ class OnePerProcess:
         self._settings, self._token = settings, registry.new_token()
         registry.register(self._token, self)
 
-    def _reduce_to(self: Any, restore: Any) -> tuple[Any, ...]:
+    def _reduce(self: Any) -> tuple[Any, ...]:
         state = dict(self._settings), dict(getattr(self, "__dict__", {}))
         return restore, (type(self), self._token, self._stamp()), state
 
     def _stamp(self: Any) -> registry.Stamp:
         made_of = self._settings, type(self), getattr(self, "__dict__", None)
         return registry.stamp_of(self, getattr(self, "_arrived_with", None), *made_of)
-
-    @classmethod
-    def _restored(cls, token: str, stamp: registry.Stamp | None) -> Self:
-        def make() -> Any:
-            cache: Any = cls.__new__(cls)
-            cache._token, cache._arrived_with = token, stamp
-            return cache
-
-        restored: Self = registry.find_or_restore(token, stamp, make, cls._stamp)
-        return restored
 
     def __setstate__(self: Any, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
         settings, attributes = state
@@ -61,6 +51,17 @@ class OnePerProcess:
             vars(twin).update(copy.deepcopy(vars(self), memo))
         twin._open_with({name: _copy_of(value, memo) for name, value in self._settings.items()})
         return twin
+
+
+# Stored pickles have these arguments, and name this function here or as `_restore` in `mapping` or
+# `kernel_pool`.
+def restore(kind: type[OnePerProcess], token: str, stamp: registry.Stamp | None = None) -> Any:
+    def make() -> Any:
+        cache: Any = kind.__new__(kind)
+        cache._token, cache._arrived_with = token, stamp
+        return cache
+
+    return registry.find_or_restore(token, stamp, make, kind._stamp)
 
 
 def _copy_of(setting: Any, memo: dict[int, Any]) -> Any:
