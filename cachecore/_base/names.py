@@ -8,19 +8,19 @@ from typing import Any
 
 from cachecore.errors import InvalidArgumentError
 
-_SCRIPTS = ("__main__", "__mp_main__")
+SCRIPTS = ("__main__", "__mp_main__")  # The module of a script, in a parent and in its worker.
 
 
 def module_of(defined: Any) -> str:
     """The name of its module, or the path of its script. "__main__" for a notebook."""
     module = str(defined.__name__ if isinstance(defined, types.ModuleType) else defined.__module__)
-    if module not in _SCRIPTS:
+    if module not in SCRIPTS:
         return module
     home = getattr(defined, "__globals__", {})
-    if home.get("__name__") not in _SCRIPTS:
+    if home.get("__name__") not in SCRIPTS:
         home = getattr(sys.modules.get(module), "__dict__", {})
     if name := getattr(home.get("__spec__"), "name", None):  # It was run with `python -m`.
-        return str(name) if name not in _SCRIPTS else os.path.realpath(home["__file__"])
+        return str(name) if name not in SCRIPTS else os.path.realpath(home["__file__"])
     script = home.get("__file__", "<stdin>")
     return "__main__" if script.startswith("<") else os.path.realpath(script)
 

@@ -15,7 +15,7 @@ from typing import Any
 from cachecore._core import compiled_base
 
 _INSTALLED = {"site-packages", "dist-packages"}
-_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
+STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _claimed: set[str] = set()
 when_claimed: list[Callable[[], None]] = []
 
@@ -36,8 +36,8 @@ def is_among_installed(path: str) -> bool:
 
 
 def _is_standard(package: str) -> bool:
-    place = getattr(sys.modules.get(package), "__file__", None) or _STANDARD_LIBRARY
-    return package in sys.stdlib_module_names and place.startswith(_STANDARD_LIBRARY)
+    place = getattr(sys.modules.get(package), "__file__", None) or STANDARD_LIBRARY
+    return package in sys.stdlib_module_names and place.startswith(STANDARD_LIBRARY)
 
 
 def claim_package_of(function: Any, only_on_import: bool = False) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cachecore import _core
 from cachecore._base.call import Call
 from cachecore._base.lifetimes import Lifetimes
+from cachecore._base.names import SCRIPTS
 from cachecore._builds.detached import is_async
 from cachecore._builds.keeper import NO_KEEPER, Keeper
 from cachecore._libraries.own_code import claim_package_of, is_own
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from cachecore._store.function import StoredFunction
     from cachecore._store.tracker import Tracker
 
-_SCRIPTS = ("__main__", "__mp_main__")
 _PORTABLE = "._portable"
 _FUNCTION_OPTIONS = ("key", "weigh", "ttl", "cache_if")
 _OF_LIFETIMES = ("refresh_after", "stale_if_error", "jitter")
@@ -148,12 +148,12 @@ class Spec:
             _look_like_a_coroutine_function(memoized, self.function)
         if self.qualname:
             memoized.__qualname__ = self.qualname
-        if isinstance(self.function, types.FunctionType) and self.function.__module__ in _SCRIPTS:
+        if isinstance(self.function, types.FunctionType) and self.function.__module__ in SCRIPTS:
             memoized._portable = _renamed(self.function, self.qualname + _PORTABLE)
             for option in _FUNCTION_OPTIONS:
                 # Plain pickle can't send a lambda, but can find this twin of it by name.
                 hook = self.settings[option]
-                if isinstance(hook, types.FunctionType) and hook.__module__ in _SCRIPTS:
+                if isinstance(hook, types.FunctionType) and hook.__module__ in SCRIPTS:
                     attribute = f"_portable_{option}"
                     setattr(memoized, attribute, _renamed(hook, f"{self.qualname}.{attribute}"))
         return memoized
@@ -173,7 +173,7 @@ class Spec:
     def reduce(self, memoized: Any) -> str | tuple[Any, ...]:
         function, settings = self.function, self.settings | {"stored_as": self.stored_as}
         if _look_up(getattr(function, "__module__", ""), self.qualname) is memoized:
-            if function.__module__ not in _SCRIPTS:
+            if function.__module__ not in SCRIPTS:
                 if memoized._removals() == 0:
                     return self.qualname
                 sent = registry.this_process(), memoized._removals()

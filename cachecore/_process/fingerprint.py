@@ -10,6 +10,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from cachecore._base.names import SCRIPTS
 from cachecore._core import CacheBase, attributes_of, held_hash
 from cachecore._libraries import rules_for
 
@@ -69,7 +70,7 @@ def _members(value: Any) -> list[Any] | None:
 
 
 def _goes_by_value(defined: Any) -> bool:
-    return defined.__module__ in ("__main__", "__mp_main__") or "<" in defined.__qualname__
+    return defined.__module__ in SCRIPTS or "<" in defined.__qualname__
 
 
 def _function_members(function: types.FunctionType) -> list[Any]:

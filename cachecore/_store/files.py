@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import xxhash
 
 from cachecore._core import current_recorder
-from cachecore._libraries.own_code import is_among_installed
+from cachecore._libraries.own_code import STANDARD_LIBRARY, is_among_installed
 from cachecore._store.keys import as_bytes
 
 STORE_PREFIX = "cachecore-store-"  # Of the folder that a store makes.
@@ -31,7 +31,6 @@ _NOT_DATA = (".py", ".pyc", ".ipynb", ".log", ".DS_Store")
 _NOT_ENTERED = (".", "__pycache__", "site-packages", STORE_PREFIX)
 _MOST_ABSENT_PATHS = 1000  # Of more strings, those that name nothing are taken for text.
 _SYSTEM = ("/proc/", "/sys/", "/usr/lib/", "/usr/lib64/", "/usr/share/", "/lib/", "/System/")
-_STANDARD_LIBRARY = os.path.join(os.path.dirname(os.__file__), "")
 _EVERYBODYS = ("/tmp", "/var/tmp", "/dev/shm", "/dev")  # Naming these says nothing.
 
 # A file's digest or "" if there is none. For a folder, each file's size and time by its path.
@@ -91,7 +90,7 @@ def working_folder() -> str | None:
 def is_data(path: str) -> bool:
     """Not the system's, a library's or a store's, and no module's source."""
     whole = os.path.abspath(path) if working_folder() else path
-    if f"{whole}/".startswith((*_SYSTEM, _STANDARD_LIBRARY)) or is_among_installed(whole):
+    if f"{whole}/".startswith((*_SYSTEM, STANDARD_LIBRARY)) or is_among_installed(whole):
         return False
     if whole.startswith("/dev/") and not whole.startswith("/dev/shm/"):
         return False
