@@ -180,27 +180,9 @@ def memoize(
     >>> doubled(np.arange(3))  # Another array with the same content.
     array([0, 2, 4])
     """
+    given = dict(locals())  # Its parameters, as long as this line comes first.
     is_bare = callable(maxsize) or isinstance(maxsize, classmethod | functools.partialmethod)
-    settings = checked(
-        maxsize=1024 if is_bare else maxsize,
-        max_bytes=max_bytes,
-        ttl=ttl,
-        copy=copy,
-        name=name,
-        key=key,
-        ignore=ignore,
-        weigh=weigh,
-        share_errors=share_errors,
-        batched=batched,
-        store=store,
-        version=version,
-        refresh_after=refresh_after,
-        stale_if_error=stale_if_error,
-        jitter=jitter,
-        cache_if=cache_if,
-        max_batch=max_batch,
-        max_wait=max_wait,
-    )
+    settings = checked(**given | {"maxsize": 1024 if is_bare else maxsize})
 
     def decorate(function: Any) -> Any:
         if isinstance(function, functools.partialmethod):
