@@ -39,29 +39,28 @@ class Parameters:
         # A wrapper may pass its arguments on in another way than it got them.
         self._own = _signature_of(function, follow_wrapped=False)
         self._shown = _signature_of(function, follow_wrapped=True)
+        self._named = own = [p for p in _listed(self._own) if p.kind not in _STARS]
         self.first = next((p.name for p in _listed(self._shown) if p.kind not in _STARS), "")
         self.names = [p.name for p in _listed(self._shown)]
         # With a store, the rest name globals and variables of closures.
         self.ignored_variables = frozenset(
             path
             for path in (tuple(name.split(".")) for name in ignore if has_store)
-            if path[0] not in self.names and all(map(str.isidentifier, path))
+            if path[0] not in self.names and _may_be_variable(path, function)
         )
-        takes_any = Parameter.VAR_KEYWORD in [p.kind for p in _listed(self._shown)]
         ignore = tuple(
             name
             for name in ignore
             if tuple(name.split(".")) not in self.ignored_variables
-            or (takes_any and "." not in name)
+            or (_takes_any(self._shown) and "." not in name)
         )
         self.ignored = {self._checked_name(name) for name in ignore if "." not in name}
         self.ignored_paths: dict[str, list[tuple[str, ...]]] = {}
         for name, *path in (name.split(".") for name in ignore if "." in name):
-            named = [p.name for p in _listed(self._own) if p.kind not in _STARS]
-            if name not in (*named, self.first) or not all(map(str.isidentifier, path)):
+            is_known = name == self.first or any(p.name == name for p in own)
+            if not is_known or not all(map(str.isidentifier, path)):
                 raise self._unknown(".".join([name, *path]))
             self.ignored_paths.setdefault(name, []).append(tuple(path))
-        own = [p for p in _listed(self._own) if p.kind not in _STARS]
         self._positional = [p.name for p in own if p.kind != p.KEYWORD_ONLY]
         self._keywords = {p.name for p in own if p.kind != p.POSITIONAL_ONLY}
         self._defaults = {
@@ -70,7 +69,7 @@ class Parameters:
 
     def call_signatures(self, stand_in: Any = None) -> tuple[CallSignature, CallSignature]:
         """How to key the calls: as they are, and as a method's, without the instance."""
-        named = [p for p in _listed(self._own) if p.kind not in _STARS]
+        named = self._named
         takes_instance = bool(named) and named[0].kind != Parameter.KEYWORD_ONLY
         return (
             self._call_signature(named, stand_in),
@@ -112,7 +111,7 @@ class Parameters:
             problem = "is ignored" if name in self.ignored else None
         elif name in self.names and name not in [p.name for p in own]:
             problem = "is behind a wrapper that may move it"
-        elif Parameter.VAR_KEYWORD not in [p.kind for p in _listed(self._shown)]:
+        elif not _takes_any(self._shown):
             problem = f"is none of its parameters: {', '.join(self.names)}"
         else:
             problem = None if self.ignored.isdisjoint(("**", name)) else "is ignored"
@@ -123,15 +122,13 @@ class Parameters:
         for parameter in _listed(self._own):
             if parameter.name == name:
                 return _STARS.get(parameter.kind, name)
-        shown = _listed(self._shown)
-        may_be_given = any(p.name == name or p.kind == Parameter.VAR_KEYWORD for p in shown)
-        takes_any = Parameter.VAR_KEYWORD in [p.kind for p in _listed(self._own)]
-        if may_be_given and name.isidentifier() and takes_any:
+        may_be_given = name in self.names or _takes_any(self._shown)
+        if may_be_given and name.isidentifier() and _takes_any(self._own):
             return name
         raise self._unknown(name)
 
     def _unknown(self, name: str) -> InvalidArgumentError:
-        known = ", ".join(p.name for p in _listed(self._shown)) or "none that can be seen"
+        known = ", ".join(self.names) or "none that can be seen"
         return InvalidArgumentError(
             f"ignore names {name!r}, but the function's parameters are: {known}"
         )
@@ -162,6 +159,18 @@ def _signature_of(function: Any, *, follow_wrapped: bool) -> inspect.Signature |
 
 def _listed(signature: inspect.Signature | None) -> list[Parameter]:
     return [] if signature is None else list(signature.parameters.values())
+
+
+def _takes_any(signature: inspect.Signature | None) -> bool:
+    return any(p.kind == Parameter.VAR_KEYWORD for p in _listed(signature))
+
+
+def _may_be_variable(path: tuple[str, ...], function: Any) -> bool:
+    """Only a closure, or a helper beside it, can have a variable called `self`."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if path[0] == "self" and code is not None and "self" not in code.co_freevars:
+        return code.co_qualname.endswith(f"<locals>.{code.co_name}")
+    return all(map(str.isidentifier, path))
 
 
 def _is_constant(default: Any) -> bool:

@@ -367,6 +367,33 @@ def test_ignore_names_globals_and_their_attributes(project):
     assert project.take_runs() == 1
 
 
+@pytest.mark.parametrize("has_store", [False, True])
+def test_ignoring_part_of_self_is_refused_where_the_instance_has_another_name(tmp_path, has_store):
+    class Model:
+        def predict(this, x): ...
+
+    with pytest.raises(InvalidArgumentError, match="parameters are: this, x"):
+        memoize(store=tmp_path if has_store else None, ignore="self._m")(Model.predict)
+
+
+@pytest.mark.parametrize("read", ["self._m", "helper()"])
+def test_ignore_names_part_of_a_self_in_a_closure(project, read):
+    source = f"""
+        class Model:
+            def predict(self, x):
+                def helper(): return self._m
+                @memoize(store=STORE, ignore="self._m")
+                def f(x):
+                    runs.append({read})
+                    return x
+                return f(x)
+        model = Model()
+        model._m = @@
+    """
+    assert [project.start(source.replace("@@", it)).model.predict(3) for it in "12"] == [3, 3]
+    assert project.take_runs() == 1
+
+
 def test_version_replaces_the_tracking_of_code_but_not_of_defaults_and_closures(project):
     source = """
         def make(k):
