@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -32,8 +32,7 @@ _NEEDS = ["redis", REDIS_SERVER]
 _KEYS = list(range(200))
 
 
-@contextlib.contextmanager
-def _server() -> Iterator[str]:
+def _on_server(measure: Callable[[str, Settings], list[Row]], settings: Settings) -> list[Row]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [str(redis_server()), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
@@ -41,14 +40,9 @@ def _server() -> Iterator[str]:
         try:
             is_ready = any(b"Ready to accept" in line for line in process.stdout or ())
             require(is_ready, REDIS_SERVER, "did not start")
-            yield f"redis://127.0.0.1:{port}"
+            return measure(f"redis://127.0.0.1:{port}", settings)
         finally:
             process.kill()
-
-
-def _on_server(measure: Callable[[str, Settings], list[Row]], settings: Settings) -> list[Row]:
-    with _server() as url:
-        return measure(url, settings)
 
 
 def _gets(name: str, role: Role, client: Any) -> Contender:

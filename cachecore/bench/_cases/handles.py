@@ -13,7 +13,7 @@ from cachecore.bench._adapters import HANDLES, Adapter, Instance
 from cachecore.bench._keys import KEYS, SCALAR, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
 from cachecore.bench._peers import FUNCTOOLS, all_peers, bounded_peers
-from cachecore.bench._timing import Contender, alternate, compile_loop, require, time_pass
+from cachecore.bench._timing import Contender, alternate, looping, require, time_pass
 from cachecore.bench._workloads import absent_reads, evictions, headline_targets, race, race_hits
 
 # Where a result can be written to, a cache has to hand out copies.
@@ -66,9 +66,9 @@ def _constant(framework: str, module: str, function: str, settings: Settings) ->
     values = SCALAR.make(range(KEYS))
     cached = functools.lru_cache(2 * KEYS, typed=True)(convert)
     names = {"context": context, "convert": convert, "cached": cached}
-    ours = compile_loop("value", "found = context.constant(value)", names)
-    theirs = compile_loop("value", "found = convert(value)", names)
-    caching = compile_loop("value", f"found = cached(value){_OWN_COPY[framework]}", names)
+    ours = looping("value", "found = context.constant(value)", names, values)
+    theirs = looping("value", "found = convert(value)", names, values)
+    caching = looping("value", f"found = cached(value){_OWN_COPY[framework]}", names, values)
 
     def check() -> None:
         for value in values:
@@ -81,9 +81,9 @@ def _constant(framework: str, module: str, function: str, settings: Settings) ->
         require(cached.cache_info().misses == KEYS, FUNCTOOLS, "did not hit")
 
     contenders = [
-        Contender("EagerContext.constant", Role.OURS, lambda: time_pass(ours, values), check),
-        Contender(f"{module}.{function}", Role.PEER, lambda: time_pass(theirs, values)),
-        Contender(FUNCTOOLS, Role.PEER, lambda: time_pass(caching, values), check_peer),
+        Contender("EagerContext.constant", Role.OURS, ours, check),
+        Contender(f"{module}.{function}", Role.PEER, theirs),
+        Contender(FUNCTOOLS, Role.PEER, caching, check_peer),
     ]
     return alternate(contenders, settings)
 

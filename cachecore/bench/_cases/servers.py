@@ -34,7 +34,7 @@ _DECORATORS: dict[str, tuple[str, Callable[[Any], Any]]] = {
 }
 
 
-def _awaiting(
+def awaiting(
     runner: asyncio.Runner, statement: str, names: Mapping[str, object], keys: Sequence[Any]
 ) -> Callable[[], tuple[int, int]]:
     """A trial of `for key in keys: <statement>` inside one task. Starting that is not timed."""
@@ -84,11 +84,11 @@ def _memoize_hit(settings: Settings) -> list[Row]:
             right = runner.run(read_all()) == [key.upper() for key in keys]
             require(right and len(built) == KEYS, name, "did not hit")
 
-        trial = _awaiting(runner, "await f(key)", {"f": function}, keys)
+        trial = awaiting(runner, "await f(key)", {"f": function}, keys)
         return Contender(name, role, trial, check)
 
     with asyncio.Runner() as runner:
-        floor = _awaiting(runner, "await f(key)", {"f": bare}, keys)
+        floor = awaiting(runner, "await f(key)", {"f": bare}, keys)
         contenders = [contender(*each) for each in _decorators(settings.packages)]
         return alternate([*contenders, Contender("a bare coroutine", Role.FLOOR, floor)], settings)
 
@@ -103,11 +103,11 @@ def _alease_hit(settings: Settings) -> list[Row]:
             stats = pool.stats()
             require(stats.misses == KEYS and stats.hits >= KEYS, name, "did not hit")
 
-        trial = _awaiting(runner, "async with pool.alease(key): pass", {"pool": pool}, keys)
+        trial = awaiting(runner, "async with pool.alease(key): pass", {"pool": pool}, keys)
         return Contender(name, Role.OURS, trial, check)
 
     with asyncio.Runner() as runner:
-        locking = _awaiting(runner, "async with lock: pass", {"lock": asyncio.Lock()}, keys)
+        locking = awaiting(runner, "async with lock: pass", {"lock": asyncio.Lock()}, keys)
         contenders = [
             contender("KernelPool"),
             contender("KernelPool with a budget", max_kernels=KEYS),

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from cachecore import memoize
+from cachecore.bench._cases.servers import awaiting
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
 from cachecore.bench._timing import (
     Contender,
@@ -52,15 +53,8 @@ def dogpile_region(backend: str, **arguments: Any) -> Any:
 
 
 def awaited_hits(name: str, cached: Any, keys: list[int]) -> Contender:
-    loop = asyncio.new_event_loop()
-
-    async def each() -> tuple[int, int]:
-        began = time.perf_counter_ns()
-        for key in keys:
-            await cached(key)
-        return time.perf_counter_ns() - began, len(keys)
-
-    return Contender(name, Role.PEER, lambda: loop.run_until_complete(each()))
+    trial = awaiting(asyncio.Runner(), "await cached(key)", {"cached": cached}, keys)
+    return Contender(name, Role.PEER, trial)
 
 
 def _hot_key(name: str, seconds: float, fails_after: float) -> tuple[int, int, int]:
