@@ -169,7 +169,7 @@ def _may_be_variable(path: tuple[str, ...], function: Any) -> bool:
     """Only a closure, or a helper beside it, can have a variable called `self`."""
     code = getattr(inspect.unwrap(function), "__code__", None)
     if path[0] == "self" and code is not None and "self" not in code.co_freevars:
-        return code.co_qualname.endswith(f"<locals>.{code.co_name}")
+        return bool(code.co_qualname.endswith(f"<locals>.{code.co_name}"))
     return all(map(str.isidentifier, path))
 
 
