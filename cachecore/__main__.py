@@ -15,6 +15,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cachecore._store import entry
+from cachecore._store._hits import topic_of
 from cachecore._store.backend import Listed
 from cachecore.errors import DataLossError, InvalidArgumentError, NotFoundError, OpError
 from cachecore.memory import as_bytes
@@ -90,7 +91,7 @@ def _clear(store: Store, options: argparse.Namespace) -> _Report:
     }
     if not prefixes:
         raise NotFoundError(f"{store.location} has no entries of {options.function!r}")
-    return {"removed": backend.invalidate([*prefixes], [int(it[:4], 16) for it in prefixes])}
+    return {"removed": backend.invalidate([*prefixes], [topic_of(it) for it in prefixes])}
 
 
 def _verify(store: Store, _options: argparse.Namespace) -> _Report:

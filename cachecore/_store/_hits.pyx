@@ -6,6 +6,7 @@ depend on no file. Any other is left to a Job and its keeper, which do it all ag
 
 import json
 import marshal
+import os
 from hmac import compare_digest
 
 from cachecore._base.call import Call
@@ -16,6 +17,7 @@ from cachecore._core import (
 from cachecore._libraries import current_mode
 from cachecore._store import entry, values
 
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -58,13 +60,44 @@ cdef inline str name_under(object naming, bytes data):
     return hasher.hexdigest()
 
 
-cdef inline int topic_of(str digest) except -1:
+cpdef inline int topic_of(str digest) except -1:
     cdef int topic = 0, at
     cdef Py_UCS4 digit
     for at in range(4):
         digit = digest[at]
         topic = 16 * topic + (<int>digit - 48 if digit <= "9" else <int>digit - 87)
     return topic
+
+
+cpdef inline str digest_of(naming, str prefix, name, token):
+    """That of one argument of the function with this prefix."""
+    return name_under(naming, dumps((prefix, name, token), 2))
+
+
+cpdef inline str call_of(naming, str prefix, digests):
+    """The digest of a call, from those of its arguments."""
+    return name_under(naming, ("".join(sorted(digests)) or prefix).encode())
+
+
+@cython.final
+cdef class Opened:
+    """`os.open` for a `with` block. If Ctrl-C comes before that, it is closed when dropped."""
+
+    cdef object descriptor  # None unless it is open.
+
+    def __cinit__(self, path, flags):
+        self.descriptor = os.open(path, flags | os.O_NONBLOCK, 0o600)
+
+    def __enter__(self):
+        return self.descriptor
+
+    def __exit__(self, _kind, _error, _traceback, /):
+        descriptor, self.descriptor = self.descriptor, None
+        os.close(descriptor)
+
+    def __del__(self):
+        if self.descriptor is not None:
+            os.close(self.descriptor)
 
 
 def read_small_file(path, double most_seconds):
@@ -101,7 +134,7 @@ def find(function, parameters, tuple args not None, dict kwargs not None, place,
 
 
 cdef object look_up(object function, dict arguments, list batch):
-    # The addresses and topics are those of `StoredFunction.locate`.
+    # The parts of an address and of its topics are put together as in `StoredFunction.locate`.
     backend, secret = function.open()
     tracker, naming, notices = function.tracker, secret.naming, backend.notices
     snapshot = tracker.snapshot()
@@ -110,13 +143,13 @@ cdef object look_up(object function, dict arguments, list batch):
     cdef list addresses = [], watches = [], outcomes = [], shared, digests
     if batch is not None:
         arguments.pop(tracker.batch_name, None)
-    shared = [name_under(naming, dumps((prefix, name, it), 2)) for name, it in arguments.items()]
+    shared = [digest_of(naming, prefix, name, it) for name, it in arguments.items()]
     backend.catch_up()
     for item in (None,) if batch is None else batch:
         digests = shared
         if batch is not None:
-            digests = [*shared, name_under(naming, dumps((prefix, tracker.batch_name, item), 2))]
-        call = name_under(naming, ("".join(sorted(digests)) or prefix).encode())
+            digests = [*shared, digest_of(naming, prefix, tracker.batch_name, item)]
+        call = call_of(naming, prefix, digests)
         addresses.append(f"{prefix}-{call}-{variant}")
         topics = (topic_of(prefix), topic_of(call), *[topic_of(digest) for digest in digests])
         watches.append(Watch(snapshot.guards, True, notices, topics))

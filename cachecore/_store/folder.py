@@ -21,7 +21,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from cachecore._codec.outline import Buffer
 from cachecore._core import MappedFile, wall_clock
 from cachecore._store import entry
-from cachecore._store._hits import read_small_file
+from cachecore._store._hits import Opened, read_small_file
 from cachecore._store.backend import ADDRESS, Backend, Found, Listed, Request, worth
 from cachecore._store.files import STORE_PREFIX, identity_of
 from cachecore._store.leases import Leases
@@ -80,10 +80,10 @@ class Folder(Backend):
     def _read(self, address: str, is_use: bool) -> Found | None:
         path = self._path(address)
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            opened = Opened(path, os.O_RDONLY)
         except FileNotFoundError:
             return None
-        try:
+        with opened as descriptor:
             status = os.fstat(descriptor)
             if is_use and time.time() - status.st_mtime > _TOUCH_SECONDS:
                 with contextlib.suppress(OSError):
@@ -92,8 +92,6 @@ class Folder(Backend):
             if status.st_size < _SMALLEST_MAPPED:
                 return Found(os.read(descriptor, status.st_size))
             data, identity = memoryview(MappedFile(descriptor, status.st_size)), identity_of(status)
-        finally:
-            os.close(descriptor)
 
         def is_unchanged() -> bool:
             try:
@@ -143,14 +141,11 @@ class Folder(Backend):
             pieces = [b"".join(pieces)]
         is_renamed = False
         try:
-            descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-            try:
+            with Opened(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as descriptor:
                 for piece in pieces:
                     rest = memoryview(piece)
                     while rest:
                         rest = rest[os.write(descriptor, rest) :]
-            finally:
-                os.close(descriptor)
             # An invalidation gives notice and then removes partial files. Either stops this.
             if not request.watch.is_invalidated():
                 with contextlib.suppress(FileNotFoundError):
@@ -189,16 +184,14 @@ class Folder(Backend):
 
     def _listed(self, address: str) -> Listed | None:
         try:
-            descriptor = os.open(self._path(address), os.O_RDONLY | os.O_NONBLOCK)
+            opened = Opened(self._path(address), os.O_RDONLY)
         except FileNotFoundError:
             return None
-        try:
+        with opened as descriptor:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
                 return None
             head = entry.peek(os.read(descriptor, entry.HEAD_BYTES))
-        finally:
-            os.close(descriptor)
         return Listed(address, _in_blocks(status.st_size), status.st_mtime, head)
 
     def discard(self, addresses: Iterable[str], topics: Sequence[int] = ()) -> None:
@@ -227,8 +220,7 @@ class Folder(Backend):
         self, sizes: Sequence[tuple[str, int]], exact: dict[str, int] | None = None
     ) -> int:
         """Returns the total."""
-        descriptor = os.open(self._usage, os.O_RDWR | os.O_CREAT | os.O_NONBLOCK, 0o600)
-        try:
+        with Opened(self._usage, os.O_RDWR | os.O_CREAT) as descriptor:
             data = os.pread(descriptor, _USAGE.size, 0)
             if len(data) < _USAGE.size and exact is None:
                 return self._recount()
@@ -240,8 +232,6 @@ class Folder(Backend):
             for shard, size in changed.items():
                 usage[shard] = min(max(size, 0), 1 << 62)
                 os.pwrite(descriptor, _WORD.pack(usage[shard]), _WORD.size * shard)
-        finally:
-            os.close(descriptor)
         return sum(usage) if min(usage) >= 0 or exact is not None else self._recount()
 
     def _recount(self) -> int:

@@ -11,6 +11,7 @@ from cachecore._base.lifetimes import Lifetimes
 from cachecore._core import wall_clock
 from cachecore._libraries import current_mode
 from cachecore._store import _hits, entry, files
+from cachecore._store._hits import call_of, digest_of, topic_of
 from cachecore._store.backend import Backend
 from cachecore._store.entry import DIGEST_BYTES, Head, split_digests
 from cachecore._store.keeper import StoreKeeper, Wanted
@@ -58,23 +59,19 @@ class StoredFunction:
             logging.getLogger("cachecore").warning("%s %s", self.name, message)
 
     def _digests(self, secret: Secret, tokens: dict[str, Any]) -> dict[str, str]:
-        prefix = self.prefix
-        return {name: secret.name(as_bytes((prefix, name, it))) for name, it in tokens.items()}
-
-    def _call_of(self, secret: Secret, digests: dict[str, str]) -> str:
-        return secret.name("".join(sorted(digests.values())).encode() or self.prefix.encode())
+        return {name: digest_of(secret.naming, self.prefix, name, tokens[name]) for name in tokens}
 
     def locate(self, secret: Secret, wanted: Wanted) -> None:
         """Gives it its address and its topics."""
         subject, snapshot = wanted.subject, wanted.snapshot
         wanted.digests = digests = self._digests(secret, subject.tokens)
-        call = self._call_of(secret, digests)
+        call = call_of(secret.naming, self.prefix, digests.values())
         more: tuple[Any, ...] = subject.exact, wanted.mode
         if subject.keyers and self.tracker.tracks:
             packages = sorted({name for keyer in subject.keyers for name in keyer.packages})
             more += tuple(filter(None, map(version_of, packages)))
         wanted.address = f"{self.prefix}-{call}-{self.variant(secret, snapshot, more)}"
-        wanted.topics = _topic(self.prefix), _topic(call), *map(_topic, digests.values())
+        wanted.topics = topic_of(self.prefix), topic_of(call), *map(topic_of, digests.values())
 
     def variant(self, secret: Secret, snapshot: Snapshot, more: tuple[Any, ...]) -> str:
         digest, known, variant = self._variant
@@ -115,10 +112,10 @@ class StoredFunction:
 
     def forget(self, call: Call) -> bool:
         backend, secret = self.open()
-        subjects = self.tracker.subjects_of(call)
-        calls = [self._call_of(secret, self._digests(secret, it.tokens)) for it in subjects]
+        digests = [self._digests(secret, it.tokens) for it in self.tracker.subjects_of(call)]
+        calls = [call_of(secret.naming, self.prefix, it.values()) for it in digests]
         prefixes = [f"{self.prefix}-{it}" for it in calls]
-        return bool(calls) and _removed(backend, prefixes, list(map(_topic, calls))) > 0
+        return bool(calls) and _removed(backend, prefixes, list(map(topic_of, calls))) > 0
 
     def forget_where(self, wanted: dict[str | None, list[Any]]) -> int:
         """For each name, the values of which any will do. None names a batch's items."""
@@ -129,7 +126,7 @@ class StoredFunction:
                 self.tracker.subject_of({name or self.tracker.batch_name: it}) for it in values
             ]
             groups.append([d for it in subjects for d in self._digests(secret, it.tokens).values()])
-        topics = list(map(_topic, groups[0])) if groups else [_topic(self.prefix)]
+        topics = list(map(topic_of, groups[0])) if groups else [topic_of(self.prefix)]
         choices = [set(map(_short, group)) for group in groups]
 
         def chosen(head: Head) -> bool:
@@ -142,7 +139,7 @@ class StoredFunction:
     def clear(self) -> None:
         backend, _ = self.open()
         self.tracker.forget_snapshots()
-        _removed(backend, [self.prefix], [_topic(self.prefix)])
+        _removed(backend, [self.prefix], [topic_of(self.prefix)])
 
     def explain(self, call: Call) -> tuple[list[str | None], list[str]]:
         """Why each item would miss in the store, or None. And lines on what is tracked."""
@@ -215,10 +212,6 @@ class StoredFunction:
                 f"it differs from a stored call in {_listed([f'argument {it!r}' for it in names])}"
             )
         return "it was never seen, or has been removed"
-
-
-def _topic(digest: str) -> int:
-    return int(digest[:4], 16)
 
 
 def _short(digest: str) -> bytes:

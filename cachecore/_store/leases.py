@@ -19,6 +19,7 @@ from cachecore._process.registry import maker_of, this_process
 from cachecore._process.threads import call_locked, shielded
 from cachecore._store import backend
 from cachecore._store.backend import RETRY
+from cachecore._store.secret import privately
 
 _BEAT_SECONDS = 2.0
 _FORGOTTEN_SECONDS = 3600  # For what another machine has left.
@@ -113,7 +114,7 @@ class Leases:
         if self._alive is not None and os.fstat(self._alive.fileno()).st_nlink > 0:
             return
         path = self._path(this_process(), "alive")
-        self._alive = alive = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", 0)  # noqa: SIM115
+        self._alive = alive = open(path, "a+b", 0, opener=privately)  # noqa: SIM115
         with contextlib.suppress(OSError):
             lock(alive)
         remove = weakref.finalize(alive, _remove_own, path, os.getpid())

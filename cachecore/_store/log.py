@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from cachecore._core import Notices
 from cachecore._process.fork import in_forked_child
 from cachecore._process.threads import call_locked
+from cachecore._store._hits import Opened
 from cachecore._store.backend import EVERYTHING
 
 _TRUSTED_SECONDS = 0.05  # After so long we look whether the file has been replaced.
@@ -74,11 +75,9 @@ class Log(Notices):
     def announce(self, topics: Sequence[int]) -> None:
         line = "".join(f" {topic:04x}" for topic in topics).encode() + b"\n"
         try:
-            with open(
-                os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "wb", 0
-            ) as file:
-                is_written = file.write(line) == len(line)
-                status = os.fstat(file.fileno())
+            with Opened(self._path, os.O_WRONLY | os.O_APPEND) as descriptor:
+                is_written = os.write(descriptor, line) == len(line)
+                status = os.fstat(descriptor)
             if is_written and status.st_nlink > 0 and status.st_size < _MOST_BYTES:
                 return
         except OSError:

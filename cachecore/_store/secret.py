@@ -1,6 +1,7 @@
 """The secret under which a store's entries are named and signed."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import secrets
@@ -9,6 +10,7 @@ import platformdirs
 
 VARIABLE = "CACHECORE_SECRET"
 _NONCE_BYTES = 16
+privately = functools.partial(os.open, mode=0o600)  # An `opener` in which Ctrl-C can't land.
 
 
 class Secret:
@@ -50,7 +52,7 @@ def of_this_user() -> bytes:
         os.makedirs(folder, 0o700, exist_ok=True)
         partial = f"{path}.{secrets.token_hex(8)}"
         try:
-            with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+            with open(partial, "x", opener=privately) as file:
                 file.write(secrets.token_hex(32))
                 file.flush()
                 os.fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import sys
 import threading
 
@@ -171,3 +172,35 @@ def test_ctrl_c_in_any_function_of_a_miss_leaves_no_lease_file_or_recorder(tmp_p
         assert current_recorder.get() is None and held_leases.get() == ()
         assert not [it for it in tmp_path.glob("*/work/*") if it.suffix != ".alive"]
     assert at > 50
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="lists its descriptors in /proc")
+@pytest.mark.parametrize("use", ["miss", "hit", "invalidate"])
+def test_ctrl_c_after_any_system_call_leaves_no_file_open(tmp_path, use):
+    f = memoize(0, store=tmp_path, name="f", version=1)(lambda x: bytes(20_000))
+    f(-1)
+    uses = {"miss": f, "hit": lambda _: f(-1), "invalidate": f.invalidate}
+
+    def interrupt(frame, event, _):
+        is_ours = frame.f_globals["__name__"] in ("cachecore._store.folder", "cachecore._store.log")
+        if event == "c_return" and is_ours and next(calls) == at:
+            raise KeyboardInterrupt
+
+    def open_files():
+        with os.scandir("/proc/self/fd") as descriptors:
+            paths = [os.path.realpath(it) for it in descriptors]
+        return [it for it in paths if it.startswith(str(tmp_path)) and not it.endswith(".alive")]
+
+    before = open_files()
+    for at in itertools.count():
+        calls = itertools.count()
+        try:
+            sys.setprofile(interrupt)
+            uses[use](at)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
+        assert open_files() == before
+    assert at > 2
