@@ -304,156 +304,47 @@ def sliceable(structure: Any) -> tuple[Any, int]:
 class Reader:
     """One pass over one stage. By itself, a pass that has ended, or a place to open others from."""
 
-class StatelessReader(Reader):
-    """Its state is its position and its input's state."""
-
-@final
-class IndexReader(StatelessReader):
-    """Stands in for a source."""
-
-@final
-class SeedingReader(Reader):
-    """The first half of `random_map`: pairs each element with the seeds of its generator."""
-
-@disjoint_base
-class StatefulReader(Reader): ...
-
-@disjoint_base
-class ThreadedReader(Reader):
-    """The consumer's end of a WorkQueue. Nobody else refers to it, so it dies when that lets go."""
-
-@disjoint_base
-class GatheringReader(Reader):
-    """An error takes the place of one element, and the rows so far wait for the next."""
-
-@final
-class PythonAdapter(Reader):
-    """Runs the stage's `Reader`, a PythonReader, and owns its inputs."""
-
-@disjoint_base
-class RangeReader(StatelessReader): ...
-
-@final
-class TypedRangeReader(RangeReader): ...
-
-@final
-class SingleReader(StatelessReader): ...
-
-@disjoint_base
-class IterableReader(Reader):
-    """Reads what `function(*args)` returns. Each read is a step, so `close` can cancel it.
-
-    It resumes by skipping, unless that iterable or its iterator has `state_dict` and
-    `load_state_dict`. Either is put off until the first read, and so runs on the source's thread.
-    """
-
-@final
-class GeneratorReader(IterableReader):
-    """Copies what is yielded, since generators often fill one buffer again and again."""
-
-@final
-class ListReader(StatelessReader):
-    """The elements of a list that nobody changes; with `copies`, snapshots of them."""
-
-@final
-class SlicesReader(StatelessReader): ...
-
-@final
-class UnbatchReader(Reader): ...
-
-@final
-class MapReader(Reader): ...
-
-@final
-class FilterReader(StatelessReader): ...
-
-@final
-class ScanReader(StatefulReader): ...
-
-@final
-class ReduceReader(StatefulReader):
-    """Its one element is the final state."""
-
-@disjoint_base
-class InterleaveReader(Reader):
-    """Reads a block from each slot in turn. With one slot it is `flat_map`.
-
-    The threaded subclass shares `pull`, and with it the order of elements.
-    """
-
-@final
-class GroupReader(Reader): ...
-
-@final
-class PassThroughReader(StatelessReader): ...
-
-@disjoint_base
-class TakeReader(Reader): ...
-
-@final
-class WholeRoundsReader(TakeReader):
-    """The `take` before an even shard. Another world may want what it leaves out."""
-
-@final
-class EvenStrideReader(StrideReader):
-    """An even shard on the index path. What threads read ahead is saved for all the ranks."""
-
-@final
-class ComparingShardReader(StrideReader):
-    """A `shard` that gives the stage's `compare(key, digest)` a digest of each run of its input."""
-
-@disjoint_base
-class StrideReader(Reader):
-    """`skip` and `shard`: leaves out some elements at the start, and a gap after each one kept."""
-
-@final
-class IgnoreErrorsReader(StatelessReader): ...
-
-@disjoint_base
-class RepeatReader(Reader): ...
-
-@final
-class DatasetReader(RepeatReader):
-    """`from_iterable` of a Dataset: one pass in a context of its own, as `iter` would give it."""
-
-@final
-class CacheReader(Reader): ...
-
-@final
-class FirstPassReader(Reader):
-    """The input's first pass, in order, whatever the epoch. A state takes it back to its start."""
-
-@final
-class ConcatenateReader(Reader): ...
-
-@final
-class ZipReader(Reader):
-    """Reads every input once for each element, also when one fails, so that they stay in step."""
-
-@final
-class EnumerateReader(StatelessReader): ...
-
-@disjoint_base
-class ShuffleReader(Reader): ...
-
-@final
-class PrefetchReader(ThreadedReader): ...
-
-@final
-class ParallelMapReader(ThreadedReader): ...
-
-@final
-class ExecutorMapReader(ThreadedReader): ...
-
-@final
-class AsyncMapReader(ThreadedReader): ...
-
-@final
-class ParallelInterleaveReader(InterleaveReader): ...
-
-@final
-class BatchReader(GatheringReader):
-    """`batch`, and with a padder `padded_batch`."""
-
-@final
-class MapAndBatchReader(GatheringReader): ...
+# Python only names these, as a stage's `compiled_reader`. They are described in _readers/.
+AsyncMapReader: type[Reader]
+BatchReader: type[Reader]
+CacheReader: type[Reader]
+ComparingShardReader: type[Reader]
+ConcatenateReader: type[Reader]
+DatasetReader: type[Reader]
+EnumerateReader: type[Reader]
+EvenStrideReader: type[Reader]
+ExecutorMapReader: type[Reader]
+FilterReader: type[Reader]
+FirstPassReader: type[Reader]
+GatheringReader: type[Reader]
+GeneratorReader: type[Reader]
+GroupReader: type[Reader]
+IgnoreErrorsReader: type[Reader]
+IndexReader: type[Reader]
+InterleaveReader: type[Reader]
+IterableReader: type[Reader]
+ListReader: type[Reader]
+MapAndBatchReader: type[Reader]
+MapReader: type[Reader]
+ParallelInterleaveReader: type[Reader]
+ParallelMapReader: type[Reader]
+PassThroughReader: type[Reader]
+PrefetchReader: type[Reader]
+PythonAdapter: type[Reader]
+RangeReader: type[Reader]
+ReduceReader: type[Reader]
+RepeatReader: type[Reader]
+ScanReader: type[Reader]
+SeedingReader: type[Reader]
+ShuffleReader: type[Reader]
+SingleReader: type[Reader]
+SlicesReader: type[Reader]
+StatefulReader: type[Reader]
+StatelessReader: type[Reader]
+StrideReader: type[Reader]
+TakeReader: type[Reader]
+ThreadedReader: type[Reader]
+TypedRangeReader: type[Reader]
+UnbatchReader: type[Reader]
+WholeRoundsReader: type[Reader]
+ZipReader: type[Reader]
