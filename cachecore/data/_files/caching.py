@@ -189,6 +189,7 @@ class FileCache(PythonStage, tag="file_cache"):
     holds_values = False
     rereads = True
     keeps_shapes = True
+    keeps_count = True
     Reader = _Reader
     lends = False
 
@@ -208,9 +209,6 @@ class FileCache(PythonStage, tag="file_cache"):
 
     def describe(self) -> Values:
         return {"version": self.version}
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
     def own_path(self) -> str:
         shards = "-".join(f"{index}of{count}" for count, index in shards_of(self))

@@ -9,9 +9,7 @@ from cachecore.data._stages.stage import UNKNOWN, Stage, Values
 
 class _Buffering(Stage):
     keeps_shapes = True
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
+    keeps_count = True
 
 
 class Shuffle(seeds.Reshuffling, _Buffering, tag="shuffle"):

@@ -44,12 +44,10 @@ class Zip(Stage, tag="zip"):
 class Enumerate(Stage, tag="enumerate"):
     compiled_reader = readers.EnumerateReader
     fields = decides_order = ("start",)
+    keeps_count = True
 
     def __init__(self, input: Stage, start: int, name: str | None) -> None:
         self.define((input,), name, start=checks.integer(start, "start"))
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
     def compute_spec(self, inputs: list[Any]) -> Any:
         return specs.INTEGER, inputs[0]

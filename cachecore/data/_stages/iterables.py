@@ -28,13 +28,11 @@ class FromDataset(Stage, tag="dataset"):
 
     operation = "from_iterable"
     compiled_reader = readers.DatasetReader
+    keeps_count = True
     keeps_shapes = True
 
     def __init__(self, dataset: DatasetBase, name: str | None) -> None:
         self.define((dataset._stage,), name)
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
 
 class FromIterable(Stage, tag="iterable"):

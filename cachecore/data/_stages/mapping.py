@@ -61,23 +61,19 @@ class Seeding(seeds.Seeded, tag="seeding"):
     compiled_reader = readers.SeedingReader
     fields = seeds.FIELDS
     is_profiled = False
+    keeps_count = True
 
     def __init__(self, input: Stage, seed: int | None) -> None:
         self.define((input,), None, seeds=seeds.new_seeds(seed))
 
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
-
 
 class _Mapping(Stage):
+    keeps_count = True
     spec_is_read = True
 
     @property
     def operation(self) -> str:
         return "random_map" if isinstance(self.input, Seeding) else "map"
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
 
 class Map(_Mapping, tag="map"):
@@ -101,7 +97,7 @@ class ParallelMap(_Mapping, tag="parallel_map"):
 
 
 class AsyncMap(ParallelMap, tag="async_map"):
-    compiled_reader = readers.AsyncMapReader  # type: ignore[assignment]
+    compiled_reader = readers.AsyncMapReader
 
     function: Function
     workers: int
@@ -166,14 +162,12 @@ class Scan(Stage, tag="scan"):
     compiled_reader = readers.ScanReader
     lends = False
     fields = ("function", "initial_state")
+    keeps_count = True
     spec_is_read = True
 
     def __init__(self, input: Stage, state: Any, function: Function, name: str | None) -> None:
         checks.function(function, "scan_func")
         self.define((input,), name, function=function, initial_state=snapshot(state))
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
 
 
 class Reduce(Stage):

@@ -8,9 +8,7 @@ from cachecore.data._stages.stage import Stage, Values
 class _Unchanged(Stage):
     is_profiled = False
     keeps_shapes = True
-
-    def compute_cardinality(self) -> int:
-        return self.input.cardinality
+    keeps_count = True
 
 
 class WithOptions(_Unchanged, tag="with_options"):

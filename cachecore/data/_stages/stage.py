@@ -55,6 +55,8 @@ class Stage(StageBase):
     is_profiled: ClassVar[bool] = True
     # Whether the elements are some of the input's, unchanged.
     keeps_shapes: ClassVar[bool] = False
+    # Whether it gives one element for each of the input's.
+    keeps_count: ClassVar[bool] = False
     # Whether a user's function makes the elements, so that the inputs' specs tell nothing of them.
     spec_is_read: ClassVar[bool] = False
     # Whether the maker of an element may write to it again after handing it on. None for as the
@@ -94,7 +96,7 @@ class Stage(StageBase):
 
     def compute_cardinality(self) -> int:
         """The number of elements, INFINITE or UNKNOWN, by the rules of tf.data."""
-        return UNKNOWN
+        return self.input.cardinality if self.keeps_count else UNKNOWN
 
     def spec_inputs(self) -> Sequence["Stage"]:
         """The stages whose specs `compute_spec` needs."""

@@ -24,8 +24,8 @@ cdef class GatheringReader(Reader):
     cdef object join(self, list rows):
         return self.joiner.merge(rows, ())
 
-    @cython.final
-    cdef Saved save_rows(self, Saved source, bint brief):
+    cdef Saved save(self, bint brief):
+        cdef Saved source = self.input.save(brief)
         cdef dict fields = {}
         if self.misfits:
             fields["misfits"] = self.misfits
@@ -105,9 +105,6 @@ cdef class BatchReader(GatheringReader):
         if self.source is None:
             return self.joiner.merge(rows, ())
         return self.source.batch(rows, self.joiner, self.pool, ())
-
-    cdef Saved save(self, bint brief):
-        return self.save_rows(self.input.save(brief), brief)
 
     cdef Reader journaled(self):
         # Its rows can be recorded as they are, where a batch would have to be copied.
@@ -224,9 +221,6 @@ cdef class MapAndBatchReader(GatheringReader):
             queue.feed.attach(slots)
             queue.call = call
         return 0
-
-    cdef Saved save(self, bint brief):
-        return self.save_rows(self.input.save(brief), brief)
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.restore_rows(saved, 1)
