@@ -15,11 +15,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
-from keras.src.trainers.data_adapters.generator_data_adapter import GeneratorDataAdapter
 
 from cachecore._base.checks import wrong_type
 from cachecore.data._handoff import keras_epochs, keras_shapes
-from cachecore.data._handoff.keras_calls import keras_call, set_steps, steps_per_epoch
+from cachecore.data._handoff.keras_calls import (
+    keras_call,
+    set_steps,
+    steps_per_epoch,
+    unknown_keras,
+)
 from cachecore.data._handoff.keras_epochs import Start
 from cachecore.data._handoff.keras_passes import Pass
 from cachecore.data._handoff.keras_progress import Place, Progress
@@ -27,6 +31,11 @@ from cachecore.data._iterators import END_OF_SEQUENCE, DatasetBase
 from cachecore.data._iterators import Iterator as DatasetIterator
 from cachecore.data._stages import checks
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
+
+try:
+    from keras.src.trainers.data_adapters.generator_data_adapter import GeneratorDataAdapter
+except ImportError as error:
+    raise unknown_keras() from error
 
 _BATCHES_FOR_SHAPES = 2
 _MAX_PEEKED_STEPS = 8  # beside those of one execution; a backend may read a few ahead

@@ -21,7 +21,7 @@ import pytest
 
 from cachecore.data import Dataset
 from cachecore.data._parallel.draws import HeldGenerators
-from cachecore.errors import InvalidArgumentError
+from cachecore.errors import InvalidArgumentError, UnimplementedError
 
 X = np.random.default_rng(0).normal(size=(22, 3)).astype("f4")
 Y = X @ np.array([[1], [2], [3]], "f4")
@@ -306,12 +306,20 @@ def text_reaches_tensorflow():
         assert model.predict(texts.as_keras(), **QUIET).tolist() == [[2, 3], [3, 0], [3, 2]]
 
 
+def a_fit_with_other_variables_is_refused():
+    later_keras = {"__name__": "keras.trainer"}
+    exec("def fit(self, x, first_epoch=0): x.on_epoch_begin()", later_keras)
+    with pytest.raises(UnimplementedError, match="does not know how Keras"):
+        later_keras["fit"](None, ROWS.batch(4).as_keras())
+
+
 warnings.filterwarnings("error", module="keras|__main__", category=UserWarning)
 each_epoch_gets_every_batch()
 an_infinite_dataset_goes_on_between_epochs()
 each_epoch_is_shuffled_anew_and_a_cache_fills()
 dicts_and_sample_weights_arrive()
 what_keras_would_drop_is_refused()
+a_fit_with_other_variables_is_refused()
 an_initial_epoch_goes_on_as_the_unbroken_run_did()
 an_initial_epoch_that_gets_no_batch_is_refused()
 a_state_goes_on_as_the_unbroken_run_did()
