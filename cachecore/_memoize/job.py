@@ -121,7 +121,7 @@ class Job:
         awaits = spec.is_async and self._keeper.may_block
         if awaits or len(positions) < self._outcomes.count(None):
             built = writable_copy(built)  # The function's next call may write to the same buffer.
-        ages = []
+        ages, built_now = [], {}
         for position, result in zip(
             positions, [built] if self._call.place is None else built, strict=True
         ):
@@ -133,8 +133,7 @@ class Job:
             ages.append(Ages() if outcome.reason else spec.lifetimes.of(result))
             if spec.has_lifetimes:
                 set_terms(outcome, ages[-1])
-            self._outcomes[position] = outcome
-        built_now = {position: self._outcomes[position] for position in positions}
+            self._outcomes[position] = built_now[position] = outcome
         return self._keeper.keep(built_now, ages, seconds)
 
     def _fall_back(self, positions: list[int], error: Exception) -> bool:
