@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any
 from cachecore._base.call import Call
 from cachecore._base.lifetimes import Ages, set_terms
 from cachecore._base.locks import held_leases
-from cachecore._builds.keeper import Keeper
 from cachecore._core import Outcome, Source, Watch, all_hold, tracking_recorder, wall_clock
 from cachecore._libraries import current_mode
 from cachecore._process.threads import worker_threads
@@ -46,7 +45,7 @@ class Wanted(Request):
         self.old: tuple[entry.Entry, Found] | None = None  # An entry that is past its `ttl`.
 
 
-class StoreKeeper(Keeper):
+class StoreKeeper:
     may_block = True
 
     _backend: Backend | None = None  # None once it has failed.
