@@ -146,11 +146,15 @@ cdef inline Py_ssize_t key_push_atoms(Key* key, PyObject** values, Py_ssize_t co
     # key_push for as many as are atoms, which it returns. The hash stays in a register meanwhile.
     cdef uint64_t state = key.hash, hash_
     cdef PyObject** parts = key.parts + key.size
+    cdef PyObject* value
     cdef Py_ssize_t done = 0
     if not pf_likely(not key.owns and count <= key.room - key.size):
         return 0
-    while done < count and pf_likely(atom_hash(<object>values[done], &hash_)):
-        state, parts[done] = hash_step(state, hash_), values[done]
+    while done < count:
+        value = values[done]  # Cython would count a reference to an array's item.
+        if not pf_likely(atom_hash(<object>value, &hash_)):
+            break
+        state, parts[done] = hash_step(state, hash_), value
         done += 1
     key.hash, key.size = state, key.size + done
     return done
