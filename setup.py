@@ -33,7 +33,8 @@ source_digest = runpy.run_path("cachecore/_checkout.py")["source_digest"]
 def extension(source: Path) -> Extension:
     digest, generated = source_digest(source), source.with_suffix(".c")
     # The C that Cython writes from one NumPy's declarations needs that NumPy's headers.
-    built_from = f"{digest}_numpy_{numpy.__version__}_"
+    uses_numpy = "cimport numpy" in source.read_text("utf-8")
+    built_from = f"{digest}_numpy_{numpy.__version__ if uses_numpy else 'any'}_"
     module = Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],

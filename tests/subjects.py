@@ -3,7 +3,6 @@
 import threading
 
 import native_api
-import pytest
 
 import cachecore
 
@@ -224,4 +223,6 @@ ALL = (
 def each(*traits, but=()):
     """Runs a test on each class that has those traits."""
     kinds = [k for k in ALL if all(getattr(k, trait) for trait in traits) and k not in but]
+    import pytest  # Only here: the programs that tests start have no need of it.
+
     return pytest.mark.parametrize("kind", kinds, ids=lambda kind: kind.__name__)

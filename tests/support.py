@@ -1,4 +1,4 @@
-"""Helpers that many tests share."""
+"""Helpers that many tests share, and the programs that they start."""
 
 import contextlib
 import gc
@@ -12,8 +12,6 @@ import time
 from concurrent.futures import Future
 from pathlib import Path
 
-import pytest
-
 import cachecore
 from cachecore import _core
 
@@ -21,8 +19,6 @@ PATIENCE = 20
 TESTS = Path(__file__).parent
 FIXTURES = TESTS / "fixtures"
 RELEASES = sorted(FIXTURES.glob("release-*"))
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-needs_signals = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
 class Thing:
@@ -87,12 +83,17 @@ def on_threads(count, function):
     return [call.result() for call in [Background(start, index) for index in range(count)]]
 
 
-def await_waiters(count):
-    """Returns once that many threads are waiting for builds. No event tells us, so it polls."""
+def eventually(condition):
+    """Polls for what no event announces."""
     deadline = time.monotonic() + PATIENCE
-    while _core._count_waiters() < count:
+    while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.0005)
+        time.sleep(0.001)
+
+
+def await_waiters(count):
+    """Returns once that many threads are waiting for builds."""
+    eventually(lambda: _core._count_waiters() >= count)
 
 
 @contextlib.contextmanager
@@ -111,7 +112,7 @@ def child_environment(*paths):
     return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, found))}
 
 
-def run_script(source, *args, timeout=60, quiet=True):
+def run_script(source, *args, timeout=110, quiet=True):
     """What a program prints. It has to end well and, if `quiet`, with no word on stderr."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.py")

@@ -6,8 +6,7 @@ import weakref
 
 import pytest
 from async_subjects import each, returning, until
-from dataset.pipeline_support import eventually
-from support import Background
+from support import Background, eventually
 
 from cachecore._process import threads as _threads
 

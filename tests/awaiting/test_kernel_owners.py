@@ -7,7 +7,8 @@ import threading
 
 import pytest
 from async_subjects import cancel, waiters
-from support import Gate, needs_fork, run_script
+from marks import needs_fork
+from support import Gate, run_script
 
 from cachecore import Cache, KernelPool
 from cachecore._process import threads as _threads

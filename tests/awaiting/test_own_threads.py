@@ -4,7 +4,8 @@ import asyncio
 import threading
 
 from async_subjects import until
-from support import PATIENCE, Gate, needs_signals, run_script
+from marks import needs_signals
+from support import PATIENCE, Gate, run_script
 
 from cachecore import Cache, KernelPool
 from cachecore._process import threads as _threads

@@ -7,8 +7,9 @@ import threading
 
 import pytest
 from async_subjects import HeldBuild, cancel, returning, until, waiters
+from marks import needs_fork
 from pool_support import Models
-from support import Background, Gate, await_waiters, needs_fork, on_threads, run_script
+from support import Background, Gate, await_waiters, on_threads, run_script
 
 from cachecore import KernelPool
 from cachecore.errors import (

@@ -9,8 +9,9 @@ import weakref
 
 import pytest
 from async_subjects import HeldBuild, cancel, returning, until, waiters
+from marks import needs_fork
 from pool_support import Models
-from support import Background, Gate, await_waiters, needs_fork, run_script
+from support import Background, Gate, await_waiters, run_script
 
 from cachecore import KernelPool
 from cachecore.errors import DeadlineExceededError, FailedPreconditionError, ResourceExhaustedError

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 from async_subjects import HeldBuild, until
-from support import PATIENCE, needs_signals, on_threads, run_script
+from marks import needs_signals
+from support import PATIENCE, on_threads, run_script
 
 from cachecore import OpSegment
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError

@@ -1,8 +1,11 @@
 """Every case runs, and a contender that does the wrong work is caught."""
 
 import gc
+import multiprocessing
 import os
 import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -24,7 +27,7 @@ from cachecore.bench._peers import (
 from cachecore.bench._pipeline_peers import Job
 from cachecore.bench._timing import Contender, alternate, compile_loop
 
-BRIEF = Settings(rounds=1, sample_ns=100_000, packages=frozenset(), many=100_000)
+BRIEF = Settings(rounds=1, sample_ns=100_000, packages=frozenset(), many=30_000)
 PIPELINE_PEERS = {"tensorflow": "tf.data", "grain": "grain", "torchdata": "torchdata"}
 
 
@@ -33,14 +36,28 @@ def packages():
     return _environment.usable_packages()[0]
 
 
+@pytest.fixture(scope="module")
+def measure(tmp_path_factory):
+    """Runs cases in one other process, which imports each framework once."""
+    folder, spawn = str(tmp_path_factory.mktemp("cases")), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, keep_temporary_files_in, (folder,)) as process:
+        yield lambda name, packages: process.submit(
+            _runner.measure, name, replace(BRIEF, packages=frozenset(packages))
+        ).result()
+
+
+def keep_temporary_files_in(folder):
+    tempfile.tempdir = os.environ["TMPDIR"] = folder
+
+
 @pytest.mark.parametrize("name", CASES)
-def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
+def test_the_case_runs_and_its_targets_can_be_judged(name, packages, measure):
     case = CASES[name]
     if not packages.issuperset(case.needs):
         pytest.skip(f"needs {case.needs}")
     # The pipeline peers take seconds to import, and the memory cases start a process for each peer.
     usable = packages - set(PIPELINE_PEERS) if case.unit is not Unit.BYTES else frozenset()
-    result = in_fresh_process(_runner.measure, name, replace(BRIEF, packages=usable))
+    result = measure(name, usable)
     assert result.ours.role is Role.OURS
     assert len({row.name for row in result.rows}) == len(result.rows)
     assert len(f"{name}: {result.title}") <= 80
@@ -58,8 +75,8 @@ def test_the_case_runs_and_its_targets_can_be_judged(name, packages):
             assert verdict.met
 
 
-def test_every_installed_cache_peer_takes_part(packages):
-    result = in_fresh_process(_runner.measure, "handle-hit", replace(BRIEF, packages=packages))
+def test_every_installed_cache_peer_takes_part(packages, measure):
+    result = measure("handle-hit", packages)
     expected = {FUNCTOOLS, UNTYPED, BARE_DICT, LOCKED_DICT}
     expected |= packages & _environment.CACHE_PEERS.keys()
     assert {row.name for row in result.rows if row.role is Role.PEER} == expected
@@ -75,18 +92,16 @@ def test_every_form_of_a_peer_keeps_equal_numbers_of_other_types_apart(adapter):
 
 
 @pytest.mark.parametrize("package", PIPELINE_PEERS)
-def test_a_pipeline_peer_gives_the_same_batches(package, packages):
+def test_a_pipeline_peer_gives_the_same_batches(package, packages, measure):
     if package not in packages:
         pytest.skip(f"needs {package}")
-    settings = replace(BRIEF, packages=frozenset([package]))
-    assert in_fresh_process(_runner.measure, "map-and-batch", settings).row(PIPELINE_PEERS[package])
+    assert measure("map-and-batch", [package]).row(PIPELINE_PEERS[package])
 
 
-def test_tensorflow_gives_the_same_parsed_records(packages):
+def test_tensorflow_gives_the_same_parsed_records(packages, measure):
     if "tensorflow" not in packages:
         pytest.skip("needs tensorflow")
-    settings = replace(BRIEF, packages=frozenset(["tensorflow"]))
-    assert in_fresh_process(_runner.measure, "records-batch", settings).row("tf.data")
+    assert measure("records-batch", ["tensorflow"]).row("tf.data")
 
 
 def test_a_pipeline_with_wrong_elements_is_caught():

@@ -10,7 +10,8 @@ import sys
 
 import pytest
 from bench_support import bench
-from support import PATIENCE, child_environment, needs_signals
+from marks import needs_signals
+from support import PATIENCE, child_environment
 
 from cachecore.bench import _environment, _runner
 from cachecore.bench._cases import CASES

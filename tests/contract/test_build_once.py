@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from marks import needs_signals
 from subjects import (
     BudgetedPool,
     Handles,
@@ -14,16 +15,7 @@ from subjects import (
     Segment,
     each,
 )
-from support import (
-    PATIENCE,
-    Background,
-    Gate,
-    Thing,
-    await_waiters,
-    needs_signals,
-    on_threads,
-    run_script,
-)
+from support import PATIENCE, Background, Gate, Thing, await_waiters, on_threads, run_script
 
 
 def fail():

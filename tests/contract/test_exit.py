@@ -3,8 +3,9 @@
 import multiprocessing
 
 import pytest
+from marks import needs_fork
 from subjects import BudgetedPool, Pool, each
-from support import needs_fork, run_script
+from support import run_script
 
 
 @each("disposes", but=(Pool, BudgetedPool))

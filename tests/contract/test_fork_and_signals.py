@@ -1,8 +1,9 @@
 """Fork, signals and the end of the interpreter."""
 
 import pytest
+from marks import needs_fork
 from subjects import each
-from support import needs_fork, run_script
+from support import run_script
 
 PRELUDE = """
         import os, sys, threading, traceback

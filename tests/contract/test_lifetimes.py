@@ -265,14 +265,19 @@ def test_threads_that_evict_and_clear_get_their_own_values(kind):
 def test_a_long_chain_of_caches_is_freed_without_overflowing_the_stack(kind):
     output = run_script(f"""
         from subjects import {kind.__name__} as Kind, current
-        from support import Thing
+        import threading
+        from support import Background, Thing
 
-        link = None
-        for _ in range(30_000):
-            subject = Kind()
-            subject.get("key", lambda: link if callable(link) else Thing(link))
-            link = subject.cache
-        del subject, link
-        print("freed")
+        def free_a_chain():
+            link = None
+            for _ in range(4000):
+                subject = Kind()
+                subject.get("key", lambda: link if callable(link) else Thing(link))
+                link = subject.cache
+            del subject, link
+            return "freed"
+
+        threading.stack_size(512 << 10)  # That is 130 bytes for a link, less than any takes.
+        print(Background(free_a_chain).future.result())
     """)
     assert output == "freed\n"

@@ -1,7 +1,8 @@
 """Under gevent's monkey-patching, and in Celery's workers."""
 
 import pytest
-from support import needs_fork, run_script
+from marks import needs_fork
+from support import run_script
 
 
 @pytest.mark.parametrize("patches_first", [False, True])

@@ -5,7 +5,8 @@ import pickle
 import weakref
 
 import pytest
-from support import needs_fork, run_script
+from marks import needs_fork
+from support import run_script
 
 import cachecore
 

@@ -2,9 +2,8 @@
 
 import sys
 import threading
-import time
 
-from support import PATIENCE
+from support import eventually
 
 from cachecore.data import Dataset
 
@@ -43,14 +42,6 @@ def failing(count, *bad):
 
 def pipeline_threads():
     return [thread for thread in threading.enumerate() if thread.name == "cachecore.data"]
-
-
-def eventually(condition):
-    """Polls for what no event announces."""
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
 
 
 def await_sleeping_threads():

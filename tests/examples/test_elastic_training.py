@@ -4,7 +4,8 @@ import importlib.util
 import re
 
 import pytest
-from support import TESTS, needs_signals, run_script
+from marks import needs_signals
+from support import TESTS, run_script
 
 NEEDS = ["torch", "tokenizers", "huggingface_hub"]
 

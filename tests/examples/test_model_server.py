@@ -14,7 +14,8 @@ import time
 
 import numpy as np
 import pytest
-from support import PATIENCE, TESTS, Background, child_environment, needs_signals, on_threads
+from marks import needs_signals
+from support import PATIENCE, TESTS, Background, child_environment, on_threads
 
 for library in ("fastapi", "uvicorn", "onnxruntime", "prometheus_client"):
     pytest.importorskip(library)

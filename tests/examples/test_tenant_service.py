@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from store.store_support import Server, eventually
-from support import TESTS, child_environment, on_threads
+from store.store_support import Server
+from support import TESTS, child_environment, eventually, on_threads
 
 for library in "fastapi", "uvicorn", "gunicorn":
     pytest.importorskip(library)

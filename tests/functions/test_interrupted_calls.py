@@ -1,7 +1,8 @@
 """A KeyboardInterrupt at any moment of a call leaves nothing to the collector."""
 
 import pytest
-from support import needs_signals, run_script
+from marks import needs_signals
+from support import run_script
 
 # The callbacks are written in C, so that no interrupt can land in one of them.
 CALLS = {

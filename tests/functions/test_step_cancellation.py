@@ -5,7 +5,8 @@ import copy
 import threading
 
 import pytest
-from support import PATIENCE, Background, Gate, needs_fork, run_script
+from marks import needs_fork
+from support import PATIENCE, Background, Gate, run_script
 
 from cachecore import CancellationManager, CapturedFunction, IteratorContext, current_step
 from cachecore.data import Dataset

@@ -10,8 +10,9 @@ import native_api
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from marks import needs_fork
 from native_api import CLOSED, KEY_TOO_LONG, Native, Refused
-from support import PATIENCE, Background, Gate, await_waiters, needs_fork, on_threads, run_script
+from support import PATIENCE, Background, Gate, await_waiters, on_threads, run_script
 
 import cachecore
 from cachecore import NativeCache, _core

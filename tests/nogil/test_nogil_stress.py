@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import needs_fork
+from marks import needs_fork
 
 SCENARIOS = Path(__file__).with_name("nogil_stress.py")
 

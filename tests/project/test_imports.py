@@ -3,7 +3,8 @@
 import multiprocessing
 
 import pytest
-from support import needs_fork, run_script
+from marks import needs_fork
+from support import run_script
 
 
 def test_it_loads_no_framework_starts_no_thread_and_patches_nothing():

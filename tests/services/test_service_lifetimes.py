@@ -7,8 +7,8 @@ import gc
 import threading
 
 import pytest
-from store.store_support import eventually
-from support import Background, Gate, await_waiters, needs_fork, run_script
+from marks import needs_fork
+from support import Background, Gate, await_waiters, eventually, run_script
 
 from cachecore import Cache, memoize, testing
 from cachecore._process import threads

@@ -12,8 +12,8 @@ import time
 from typing import NamedTuple
 
 import pytest
-from store.store_support import Server, eventually
-from support import PATIENCE, on_threads
+from store.store_support import Server
+from support import PATIENCE, eventually, on_threads
 
 from cachecore import memoize, testing
 from cachecore._process import threads

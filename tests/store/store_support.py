@@ -13,8 +13,7 @@ import types
 from pathlib import Path
 
 import pytest
-from dataset.pipeline_support import eventually
-from support import child_environment
+from support import child_environment, eventually
 
 PRELUDE = "import os, sys, numpy as np, cachecore\nfrom cachecore import memoize\n"
 

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from store.store_support import ask, entry_files, eventually, finish, stop
-from support import FIXTURES, Background, Gate
+from store.store_support import ask, entry_files, finish, stop
+from support import FIXTURES, Background, Gate, eventually
 
 from cachecore import Store, memoize, testing
 from cachecore.__main__ import main

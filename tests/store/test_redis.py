@@ -9,8 +9,8 @@ import time
 
 import numpy as np
 import pytest
-from store.store_support import Project, Server, ask, eventually, finish
-from support import Background, Gate
+from store.store_support import Project, Server, ask, finish
+from support import Background, Gate, eventually
 
 from cachecore import Store, memoize
 from cachecore.errors import (

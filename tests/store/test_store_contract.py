@@ -14,8 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from store.store_support import ask, eventually, finish, stop, tell
-from support import Background, Gate, needs_fork
+from marks import needs_fork
+from store.store_support import ask, finish, stop, tell
+from support import Background, Gate, eventually
 
 from cachecore import Store, memoize, testing
 from cachecore.__main__ import main

@@ -7,8 +7,8 @@ import sys
 import threading
 
 import pytest
-from store.store_support import Server, eventually
-from support import PATIENCE, Background, Gate, await_waiters, on_threads
+from store.store_support import Server
+from support import PATIENCE, Background, Gate, await_waiters, eventually, on_threads
 
 from cachecore import Store, memoize, testing
 from cachecore._base.locks import held_leases

@@ -17,7 +17,8 @@ import numpy as np
 import pytest
 import xxhash
 from dataset.pipeline_support import FailAt, failing, pulls
-from support import FIXTURES, PATIENCE, child_environment, needs_fork, on_threads, run_script
+from marks import needs_fork
+from support import FIXTURES, PATIENCE, child_environment, on_threads, run_script
 
 from cachecore.data import Dataset
 from cachecore.data._files.cache_file import CacheWriter

@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from dataset.files.file_support import COMPRESS, framed, outcomes
-from support import needs_fork, run_script
+from marks import needs_fork
+from support import run_script
 
 from cachecore.data import (
     AUTOTUNE,

@@ -4,7 +4,8 @@ import json
 
 import pytest
 from dataset.files.file_support import COMPRESS, framed, list_files, outcomes
-from support import needs_signals, run_script
+from marks import needs_signals
+from support import run_script
 
 from cachecore.data import FixedLengthRecordDataset, TextLineDataset, TFRecordDataset
 from cachecore.errors import DataLossError, InvalidArgumentError

@@ -8,7 +8,8 @@ import zlib
 import numpy as np
 import pytest
 from dataset.files.file_support import framed, outcomes
-from support import needs_fork, on_threads, run_script
+from marks import needs_fork
+from support import on_threads, run_script
 
 from cachecore.data import TFRecordDataset, io
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError, NotFoundError

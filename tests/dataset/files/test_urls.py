@@ -9,7 +9,8 @@ import zipfile
 
 import pytest
 from dataset.files.file_support import outcomes
-from support import needs_fork, run_script
+from marks import needs_fork
+from support import run_script
 
 from cachecore.data import Dataset, TextLineDataset
 from cachecore.data._files import urls

@@ -11,9 +11,10 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from dataset.pipeline_support import eventually, pipeline_threads, pulls
+from dataset.pipeline_support import pipeline_threads, pulls
+from marks import needs_fork, needs_signals
 from store.store_support import Project
-from support import PATIENCE, Background, needs_fork, needs_signals, run_script
+from support import PATIENCE, Background, eventually, run_script
 
 from cachecore import CapturedFunction, current_step, memoize
 from cachecore.data import AUTOTUNE, Dataset, Options

@@ -7,8 +7,8 @@ import uuid
 from concurrent.futures import BrokenExecutor, Executor
 
 import pytest
-from dataset.pipeline_support import FailAt, TwoPartError, awkward, eventually, pulls
-from support import Background, run_script
+from dataset.pipeline_support import FailAt, TwoPartError, awkward, pulls
+from support import Background, eventually, run_script
 
 from cachecore.data import Dataset
 from cachecore.errors import UnknownError

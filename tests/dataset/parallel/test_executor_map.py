@@ -14,12 +14,11 @@ from dataset.pipeline_support import (
     TwoPartError,
     await_sleeping_threads,
     awkward,
-    eventually,
     failing,
     pipeline_threads,
     pulls,
 )
-from support import Background, Gate, run_script
+from support import Background, Gate, eventually, run_script
 
 import cachecore
 from cachecore.data import Dataset

@@ -9,7 +9,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import PATIENCE, needs_fork
+from marks import needs_fork
+from support import PATIENCE
 
 from cachecore.data import Dataset
 from cachecore.errors import FailedPreconditionError

@@ -9,7 +9,8 @@ import sys
 
 import numpy as np
 import pytest
-from support import Background, needs_signals, run_script
+from marks import needs_signals
+from support import Background, run_script
 
 import cachecore
 from cachecore.data import Dataset

@@ -5,8 +5,9 @@ import pickle
 import threading
 
 import pytest
-from dataset.pipeline_support import FailAt, eventually, pipeline_threads, pulls
-from support import PATIENCE, Background, collector_off, needs_signals, run_script
+from dataset.pipeline_support import FailAt, pipeline_threads, pulls
+from marks import needs_signals
+from support import PATIENCE, Background, collector_off, eventually, run_script
 
 import cachecore
 from cachecore.data import Dataset

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 from dataset.pipeline_support import THREADED
-from support import needs_fork, needs_signals, run_script
+from marks import needs_fork, needs_signals
+from support import run_script
 
 stages = pytest.mark.parametrize("stage", THREADED)
 

@@ -15,11 +15,10 @@ from dataset.pipeline_support import (
     THREADED,
     FailAt,
     await_sleeping_threads,
-    eventually,
     pipeline_threads,
     pulls,
 )
-from support import PATIENCE, Background, Gate, Thing, collector_off, on_threads
+from support import PATIENCE, Background, Gate, Thing, collector_off, eventually, on_threads
 
 import cachecore
 from cachecore.data import AUTOTUNE, Dataset

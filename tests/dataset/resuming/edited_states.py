@@ -48,20 +48,20 @@ def edited_states(state):
             if isinstance(edit, dict):
                 readers = state["readers"].copy()
                 readers[place] = edit
-                yield sealed({**state, "readers": readers})
+                yield {**state, "readers": readers}
 
 
-def load_all(step):
+def load_all(start, step):
     """How many were refused. The others may give any elements and errors."""
     refused = 0
     for dataset in pipelines().values():
         with iter(dataset) as iterator:
             list(itertools.islice(iterator, 5))
             state = iterator.state_dict()
-        for edited in itertools.islice(edited_states(state), 0, None, step):
+        for edited in itertools.islice(edited_states(state), start, None, step):
             with dataset.make_iterator(epoch=0) as iterator:
                 try:
-                    iterator.load_state_dict(edited)
+                    iterator.load_state_dict(sealed(edited))
                 except (InvalidArgumentError, NotImplementedError):  # from a bare `restore`
                     refused += 1
                 for _ in range(4):

@@ -49,9 +49,10 @@ def test_state_deeper_than_any_pipeline_is_refused():
         iterator.load_state_dict(sealed({**state, "readers": [root, *chain, source]}))
 
 
-def test_no_edit_crashes_or_gives_another_error_on_loading():
-    output = run_script("""
+@pytest.mark.parametrize("part", range(4))
+def test_no_edit_crashes_or_gives_another_error_on_loading(part):
+    output = run_script(f"""
         from dataset.resuming.edited_states import load_all
-        print(load_all(step=7))
+        print(load_all(start={7 * part}, step=28))
     """)
-    assert int(output) > 500
+    assert int(output) > 125

@@ -8,11 +8,11 @@ import threading
 
 import numpy as np
 import pytest
-from dataset.pipeline_support import eventually, failing
+from dataset.pipeline_support import failing
 from dataset.resuming import conserving_pipelines
 from dataset.resuming.conserving_pipelines import COUNT, Conserving
 from dataset.resuming.random_pipelines import POOL, doubled
-from support import FIXTURES, PATIENCE
+from support import FIXTURES, PATIENCE, eventually
 
 from cachecore.data import AUTOTUNE, Dataset, Options
 from cachecore.data._handoff.splitting import share_of

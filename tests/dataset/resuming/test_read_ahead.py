@@ -10,9 +10,9 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from dataset.pipeline_support import FailAt, eventually, pulls
+from dataset.pipeline_support import FailAt, pulls
 from dataset.resuming.random_pipelines import POOL, Counting
-from support import PATIENCE
+from support import PATIENCE, eventually
 
 from cachecore.data import Dataset, Options
 from cachecore.errors import FailedPreconditionError

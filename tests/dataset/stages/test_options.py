@@ -5,8 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from dataset.pipeline_support import eventually
-from support import PATIENCE
+from support import PATIENCE, eventually
 
 from cachecore.data import AUTOTUNE, Dataset, Options, TextLineDataset, experimental
 from cachecore.errors import InvalidArgumentError

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from dataset.pipeline_support import eventually
+from support import eventually
 
 from cachecore.data import AUTOTUNE, Dataset
 from cachecore.data._iterators import PassThroughReader, size_in_bytes
