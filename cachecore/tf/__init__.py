@@ -9,7 +9,19 @@ import numpy as _np
 
 from cachecore import errors
 from cachecore.data import TensorSpec
-from cachecore.tf import _missing, audio, data, image, io, keras, math, random, signal, strings
+from cachecore.tf import (
+    _missing,
+    audio,
+    data,
+    dtypes,
+    image,
+    io,
+    keras,
+    math,
+    random,
+    signal,
+    strings,
+)
 from cachecore.tf._arranging import (
     clip_by_value,
     concat,
@@ -33,6 +45,25 @@ from cachecore.tf._making import (
     range,
     shape,
     zeros,
+)
+from cachecore.tf.dtypes import (
+    bool,
+    complex64,
+    complex128,
+    double,
+    float16,
+    float32,
+    float64,
+    half,
+    int8,
+    int16,
+    int32,
+    int64,
+    string,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 from cachecore.tf.math import (
     abs,
@@ -74,14 +105,6 @@ from cachecore.tf.math import (
     truediv,
 )
 
-bool = _np.dtype("bool")
-int8, int16, int32, int64 = map(_np.dtype, ("int8", "int16", "int32", "int64"))
-uint8, uint16, uint32, uint64 = map(_np.dtype, ("uint8", "uint16", "uint32", "uint64"))
-float16, float32, float64 = map(_np.dtype, ("float16", "float32", "float64"))
-complex64, complex128 = map(_np.dtype, ("complex64", "complex128"))
-half, double = float16, float64
-string = _np.dtype(object)
-
 __version__ = "2.22.0+cachecore"  # the TensorFlow whose results these ops give
 
 newaxis = None
@@ -90,15 +113,15 @@ Tensor: _typing.TypeAlias = _np.ndarray | _np.generic | bytes
 __all__ = [
     "Tensor", "TensorSpec", "abs", "add", "argmax", "argmin", "audio", "bool", "cast",
     "clip_by_value", "complex64", "complex128", "concat", "constant", "convert_to_tensor", "cos",
-    "data", "divide", "double", "ensure_shape", "equal", "errors", "exp", "expand_dims", "float16",
-    "float32", "float64", "floor", "function", "gather", "greater", "greater_equal", "half",
-    "image", "int8", "int16", "int32", "int64", "io", "keras", "less", "less_equal", "logical_and",
-    "logical_not", "logical_or", "math", "maximum", "minimum", "multiply", "negative", "newaxis",
-    "not_equal", "numpy_function", "one_hot", "ones", "pad", "pow", "py_function", "random",
-    "range", "reduce_all", "reduce_any", "reduce_max", "reduce_mean", "reduce_min", "reduce_prod",
-    "reduce_sum", "reshape", "round", "shape", "sign", "signal", "sin", "sqrt", "square", "squeeze",
-    "stack", "string", "strings", "subtract", "tanh", "transpose", "truediv", "uint8", "uint16",
-    "uint32", "uint64", "where", "zeros",
+    "data", "divide", "double", "dtypes", "ensure_shape", "equal", "errors", "exp", "expand_dims",
+    "float16", "float32", "float64", "floor", "function", "gather", "greater", "greater_equal",
+    "half", "image", "int8", "int16", "int32", "int64", "io", "keras", "less", "less_equal",
+    "logical_and", "logical_not", "logical_or", "math", "maximum", "minimum", "multiply",
+    "negative", "newaxis", "not_equal", "numpy_function", "one_hot", "ones", "pad", "pow",
+    "py_function", "random", "range", "reduce_all", "reduce_any", "reduce_max", "reduce_mean",
+    "reduce_min", "reduce_prod", "reduce_sum", "reshape", "round", "shape", "sign", "signal", "sin",
+    "sqrt", "square", "squeeze", "stack", "string", "strings", "subtract", "tanh", "transpose",
+    "truediv", "uint8", "uint16", "uint32", "uint64", "where", "zeros",
 ]  # fmt: skip
 
 if not _typing.TYPE_CHECKING:  # A type checker would take every name for valid.

@@ -8,15 +8,10 @@ import numpy as np
 from cachecore.data._elements.arrays import Array
 from cachecore.data._elements.specs import dimensions
 from cachecore.errors import InvalidArgumentError
+from cachecore.tf._kernels import reshaped
 from cachecore.tf._making import filled
 from cachecore.tf._ops import ops_of
-from cachecore.tf._tensors import (
-    INT64,
-    alike,
-    integers,
-    of_kind,
-    tensor,
-)
+from cachecore.tf._tensors import INT64, alike, integers, of_kind, tensor
 
 _op = ops_of("tf")
 
@@ -58,14 +53,7 @@ def reshape(tensor: Any, shape: Any, name: str | None = None) -> Any:
     name : str, optional
         A label for errors.
     """
-    sizes = integers(shape, "shape")
-    if sizes and min(sizes) < -1:
-        raise InvalidArgumentError(f"shape has a negative size: {sizes}")
-    return _copy_of(tensor).reshape(sizes)
-
-
-def _copy_of(value: Any) -> Array:
-    return tensor(value).copy()
+    return reshaped(tensor, integers(shape, "shape"))
 
 
 @_op
@@ -81,7 +69,7 @@ def expand_dims(input: Any, axis: Any, name: str | None = None) -> Any:
     name : str, optional
         A label for errors.
     """
-    return np.expand_dims(_copy_of(input), of_kind(axis, "iu", "axis").item())
+    return np.expand_dims(tensor(input).copy(), of_kind(axis, "iu", "axis").item())
 
 
 @_op
@@ -98,7 +86,7 @@ def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Any:
         A label for errors.
     """
     axes = () if axis is None else tuple(integers(np.ravel(axis), "axis"))
-    return _copy_of(input).squeeze(axes or None)
+    return tensor(input).squeeze(axes or None).copy()
 
 
 def _several(values: Any) -> list[Array]:
@@ -182,11 +170,11 @@ def pad(
     name : str, optional
         A label for errors.
     """
-    return _padded(tensor, of_kind(paddings, "iu", "paddings"), mode.upper(), constant_values)
+    return _padded(tensor, of_kind(paddings, "iu", "paddings"), str(mode).upper(), constant_values)
 
 
 def _padded(value: Any, widths: Array, mode: str, fill: Any) -> Array:
-    array, is_default = tensor(value), type(fill) is int and fill == 0
+    array, is_default = tensor(value), type(fill) in (int, float) and fill == 0
     if mode not in _PAD_MODES:
         raise InvalidArgumentError(f"mode must be one of {_PAD_MODES}, not {mode!r}")
     if widths.shape != (array.ndim, 2) or (widths < 0).any():
@@ -195,7 +183,7 @@ def _padded(value: Any, widths: Array, mode: str, fill: Any) -> Array:
         )
     triples = list(zip(widths[:, 0].tolist(), array.shape, widths[:, 1].tolist(), strict=True))
     if mode == "CONSTANT":
-        padded = filled(list(map(sum, triples)), array.dtype, 0, None)
+        padded = filled(list(map(sum, triples)), array.dtype, 0)
         if not is_default:
             padded[...] = tensor(fill, array.dtype).reshape(())
         padded[tuple(slice(before, before + size) for before, size, _ in triples)] = array

@@ -18,11 +18,11 @@ _UINT8, _UINT16 = np.dtype(np.uint8), np.dtype(np.uint16)
 _IS_FAST = {"": True, "INTEGER_FAST": True, "INTEGER_ACCURATE": False}
 
 
-def _decoded(content: bytes, channels: int, is_wide: bool, takes_all: bool) -> Array:
+def _decoded(content: bytes, channels: int | None, is_wide: bool, takes_all: bool) -> Array:
     """Of any format, with default settings. Only a PNG heeds `is_wide`."""
-    format, channels = _decoding.format_of(content), operator.index(channels)
+    format, channels = _decoding.format_of(content), operator.index(channels or 0)
     if format == "JPEG":
-        return _jpeg.decoded(content, channels, 1, True, True)
+        return _jpeg.decoded(content, channels, _jpeg.Settings())
     if format == "PNG":
         return _decoding.png(content, channels, is_wide)
     if format == "BMP":
@@ -38,15 +38,16 @@ def _still(content: bytes, channels: int, is_wide: bool) -> Array:
     return image[0] if image.ndim == 4 else image
 
 
-def _check_settings(
-    ratio: int, try_recover_truncated: bool, acceptable_fraction: float, dct_method: str
-) -> None:
-    if try_recover_truncated or acceptable_fraction != 1:
+def _settings(
+    ratio: int, is_fancy: bool, recovers: bool, acceptable_fraction: float, dct_method: str
+) -> _jpeg.Settings:
+    if recovers or acceptable_fraction != 1:
         raise unsupported("recovering a truncated JPEG", "skip such files with ds.ignore_errors()")
     if ratio not in (1, 2, 4, 8):
         raise InvalidArgumentError(f"ratio must be 1, 2, 4 or 8, not {ratio!r}")
     if dct_method not in _IS_FAST:
         raise InvalidArgumentError(f"dct_method must be in {list(_IS_FAST)}, not {dct_method!r}")
+    return _jpeg.Settings(int(ratio), is_fancy, _IS_FAST[dct_method])
 
 
 @_op
@@ -87,10 +88,11 @@ def decode_jpeg(
         If the image is damaged, cut short, or has 2**29 values or more.
     """
     content = one_text(contents, "contents")
-    _check_settings(ratio, try_recover_truncated, acceptable_fraction, dct_method)
+    settings = _settings(
+        ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method
+    )
     if (format := _decoding.format_of(content)) == "JPEG":
-        settings = int(ratio), fancy_upscaling, _IS_FAST[dct_method]
-        return _jpeg.decoded(content, operator.index(channels), *settings)
+        return _jpeg.decoded(content, channels, settings)
     if ratio != 1:
         raise InvalidArgumentError(f"ratio is for a JPEG, and this is a {format}")
     return _still(content, channels, False)
@@ -126,10 +128,11 @@ def decode_and_crop_jpeg(
         raise InvalidArgumentError(f"crop_window must be [top, left, height, width], not {window}")
     if (format := _decoding.format_of(content)) != "JPEG":
         raise InvalidArgumentError(f"the image is a {format}: use decode_image, and crop that")
-    _check_settings(ratio, try_recover_truncated, acceptable_fraction, dct_method)
-    settings = int(ratio), fancy_upscaling, _IS_FAST[dct_method]
+    settings = _settings(
+        ratio, fancy_upscaling, try_recover_truncated, acceptable_fraction, dct_method
+    )
     top, left, height, width = window
-    image = _jpeg.decoded(content, operator.index(channels), *settings, rows=top + height)
+    image = _jpeg.decoded(content, channels, settings, rows=top + height)
     if not (0 <= top < top + height <= len(image) and 0 <= left < left + width <= image.shape[1]):
         raise InvalidArgumentError(f"crop_window {window} is not within the image")
     part = image[top : top + height, left : left + width]
@@ -194,5 +197,5 @@ def decode_image(
         If the image is damaged, cut short, or has 2**29 values or more.
     """
     content, dtype = one_text(contents, "contents"), as_dtype(dtype)
-    image = _decoded(content, channels or 0, dtype != _UINT8, expand_animations)
+    image = _decoded(content, channels, dtype != _UINT8, expand_animations)
     return image if image.dtype == dtype else converted(image, dtype)

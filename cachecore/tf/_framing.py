@@ -12,12 +12,7 @@ from cachecore.tf import _draws, _kernels
 from cachecore.tf._decoding import check_size
 from cachecore.tf._ops import ops_of
 from cachecore.tf._resizing import resized
-from cachecore.tf._tensors import (
-    FLOAT32,
-    as_images,
-    integers,
-    tensor,
-)
+from cachecore.tf._tensors import FLOAT32, as_images, integers, tensor
 
 _op = ops_of("tf.image")
 
@@ -116,10 +111,8 @@ def _box(top: int, left: int, height: int, width: int, shape: tuple[int, ...]) -
 def _padded(array: Array, top: int, left: int, height: int, width: int) -> Array:
     shape = (*array.shape[:-3], height, width, array.shape[-1])
     check_size(*shape[-3:])
-    box, result = (
-        _box(top, left, array.shape[-3], array.shape[-2], shape),
-        np.zeros(shape, array.dtype),
-    )
+    box = _box(top, left, array.shape[-3], array.shape[-2], shape)
+    result = np.zeros(shape, array.dtype)
     result[box] = array
     return result
 
@@ -191,11 +184,12 @@ def central_crop(image: Any, central_fraction: float) -> Any:
     central_fraction : float
         Above 0, and at most 1.
     """
-    array, share = as_images(image), float(central_fraction)
+    kind: Any = np.float32 if isinstance(central_fraction, np.float32) else float
+    array, share = as_images(image), kind(central_fraction)
     if not 0 < share <= 1:
         raise InvalidArgumentError(f"central_fraction must be in (0, 1], not {share}")
     rows, columns = array.shape[-3:-1]
-    top, left = (int((size - size * share) / 2) for size in (rows, columns))
+    top, left = (int((kind(size) - kind(size) * share) / 2) for size in (rows, columns))
     return array[..., top : rows - top, left : columns - left, :].copy()
 
 

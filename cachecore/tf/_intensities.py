@@ -9,15 +9,7 @@ from cachecore.data._elements.arrays import Array
 from cachecore.errors import InvalidArgumentError
 from cachecore.tf import _draws
 from cachecore.tf._ops import ops_of
-from cachecore.tf._tensors import (
-    FLOAT32,
-    DType,
-    as_dtype,
-    as_images,
-    dtype_name,
-    of_kind,
-    tensor,
-)
+from cachecore.tf._tensors import FLOAT32, DType, as_dtype, as_images, dtype_name, of_kind, tensor
 
 _op = ops_of("tf.image")
 

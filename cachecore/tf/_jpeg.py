@@ -1,8 +1,9 @@
 """Decoding JPEG with simplejpeg, which has libjpeg-turbo as TensorFlow does and frees the GIL."""
 
+import operator
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,15 @@ _HEIGHT_AT = 5  # in a frame's header
 _CONTEXT_ROWS = 4  # A row's colour is interpolated from that of the rows below it.
 
 
-def decoded(
-    content: bytes, channels: int, ratio: int, is_fancy: bool, is_fast: bool, rows: int = 0
-) -> Array:
+class Settings(NamedTuple):
+    ratio: int = 1
+    is_fancy: bool = True
+    is_fast: bool = True
+
+
+def decoded(content: bytes, channels: int | None, settings: Settings, rows: int = 0) -> Array:
     """The image. With `rows`, it may end soon after so many."""
+    channels, (ratio, is_fancy, is_fast) = operator.index(channels or 0), settings
     check_channels(channels, (0, 1, 3), "a JPEG")
     try:
         height, width, colors, _ = codec("simplejpeg").decode_jpeg_header(content, strict=False)

@@ -9,6 +9,18 @@ from cachecore import data
 
 CURRENT_SEEDS: ContextVar[Any]
 
+def tensor(value: Any, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
+    """The value as an array, which may be the value itself. Text is `bytes`, held as objects."""
+
+def reshaped(value: Any, sizes: list[int]) -> NDArray[Any]:
+    """A copy of the tensor in this shape, in which one size may be -1."""
+
+def as_dtype(dtype: Any, argument: str = "dtype") -> np.dtype[Any]:
+    """NumPy's dtype for any of TensorFlow's spellings."""
+
+def integers(value: Any, argument: str) -> list[int]:
+    """A shape, a size or a list of axes."""
+
 def handed_out(value: Any, dataset_class: type | None = None) -> Any:
     """The value with Text for its text, and NumPy's scalars for its single numbers."""
 

@@ -15,6 +15,7 @@ from cachecore.tf._tensors import (
     INT32,
     alike,
     as_dtype,
+    as_indices,
     dtype_name,
     integers,
     of_kind,
@@ -105,7 +106,7 @@ def _sizes(shape: Any) -> list[int]:
     return integers(shape if np.ndim(shape) else [shape], "shape")
 
 
-def filled(shape: Any, dtype: Any, value: int, layout: Any) -> Array:
+def filled(shape: Any, dtype: Any, value: int, layout: Any = None) -> Array:
     if layout is not None:
         raise unsupported("layout", "leave it out")
     dtype = as_dtype(dtype)
@@ -193,7 +194,7 @@ def shape(input: Any, out_type: Any = None, name: str | None = None) -> Any:
     name : str, optional
         A label for errors.
     """
-    return np.array(tensor(input).shape, INT32 if out_type is None else as_dtype(out_type))
+    return as_indices(tensor(input).shape, INT32 if out_type is None else out_type, "out_type")
 
 
 @_op
@@ -235,7 +236,7 @@ def one_hot(
         given = [value for value in given if value is not None]
         dtype = alike(*given)[0].dtype if given else FLOAT32
     dtype = as_dtype(dtype)
-    on = filled([], dtype, 1, None) if on_value is None else tensor(on_value, dtype).reshape(())
-    off = filled([], dtype, 0, None) if off_value is None else tensor(off_value, dtype).reshape(())
+    on = filled([], dtype, 1) if on_value is None else tensor(on_value, dtype).reshape(())
+    off = filled([], dtype, 0) if off_value is None else tensor(off_value, dtype).reshape(())
     marks = np.where(places[..., np.newaxis] == np.arange(depth), on, off)
     return marks if axis is None else np.moveaxis(marks, -1, axis).copy()

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import NoReturn
 
+import numpy as np
+
 from cachecore.data import _missing
-from cachecore.data._failures import as_unignorable
+from cachecore.data._failures import as_unignorable, is_unignorable
 
 _REAL_OPS = "or keep TensorFlow for that step, as the manual's tf-data.md shows"
 
@@ -14,9 +16,11 @@ GENERAL = {
     "tf.audio": "use SciPy or soundfile",
     "tf.data": "see the names in the manual's tf-data.md",
     "tf.data.experimental": "see the names in the manual's tf-data.md",
+    "tf.dtypes": "use NumPy's dtypes",
     "tf.image": f"use NumPy or Pillow, {_REAL_OPS}",
     "tf.io": f"use Python's own modules or NumPy, {_REAL_OPS}",
     "tf.keras": "use `import keras`, and give `fit` a Dataset's `as_keras()`",
+    "tf.keras.preprocessing": "use `keras.preprocessing`",
     "tf.keras.utils": "use `keras.utils`",
     "tf.math": "use NumPy",
     "tf.random": "use ds.random_map, whose function gets a NumPy Generator",
@@ -30,7 +34,7 @@ _BY_ADVICE = {
     "use Python's `print`": "tf.print",
     "use Python's `assert`": "tf.Assert tf.assert_equal tf.debugging",
     "use a tuple, with None for a size that is unknown": "tf.TensorShape",
-    "use the dtypes in tf itself, such as tf.float32": "tf.dtypes tf.DType",
+    "use np.dtype": "tf.DType tf.as_dtype",
     "use ml_dtypes.bfloat16": "tf.bfloat16",
     "use a dict": "tf.lookup",
     "use np.flip": "tf.reverse",
@@ -66,17 +70,38 @@ _BY_ADVICE = {
     "use Dataset.list_files, and the folder in each path for its label": (
         "tf.keras.utils.text_dataset_from_directory tf.keras.utils.audio_dataset_from_directory"
     ),
-    "use tf.keras.utils for datasets, and keras.preprocessing for the rest": (
-        "tf.keras.preprocessing"
-    ),
 }
 ADVICE = {name: advice for advice, names in _BY_ADVICE.items() for name in names.split()}
 for _owner in ("data", "data.experimental"):
     ADVICE |= {f"tf.{_owner}.{name}": it for name, it in _missing.ADVICE[_owner].items()}
-for (
-    _name
-) in "zeros_like ones_like size tile repeat split roll sort argsort cumsum linspace".split():  # noqa: SIM905
-    ADVICE[f"tf.{_name}"] = f"use np.{_name}"
+_AS_IN_NUMPY = "zeros_like ones_like size tile repeat split roll sort argsort cumsum linspace"
+ADVICE |= {f"tf.{name}": f"use np.{name}" for name in _AS_IN_NUMPY.split()}
+
+# For the attributes that TensorFlow's tensors, shapes and dtypes have, and NumPy's lack.
+_ATTRIBUTES = {
+    "numpy": "leave out `.numpy()`",
+    "set_shape": "leave it out, or use x = tf.ensure_shape(x, shape)",
+    "get_shape": "use x.shape",
+    "as_list": "use list(x.shape)",
+    "to_tensor": "make the rows before `batch`, and use ds.padded_batch",
+}
+
+
+def explain_misuse(error: Exception) -> None:
+    """Marks a function's error if it came of taking one of NumPy's values for a tensor.
+
+    That strikes every element alike, so `ignore_errors` would leave none.
+    """
+    if isinstance(error, AttributeError):
+        if not isinstance(error.obj, np.ndarray | np.generic | np.dtype | tuple | bytes):
+            return
+        advice = _ATTRIBUTES.get(error.name or "", "use NumPy's attributes")
+    elif any(kind.__name__ == "UFuncTypeError" for kind in type(error).__mro__):
+        advice = "use tf.cast first, since `x /= y` and the like keep the dtype"
+    else:
+        return
+    if not is_unignorable(error):
+        as_unignorable(error).add_note(f"in cachecore.tf, tensors are NumPy's values: {advice}")
 
 
 def refusing(namespace: str) -> Callable[[str], NoReturn]:

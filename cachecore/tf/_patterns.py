@@ -46,13 +46,13 @@ _ESCAPE = r"\\x\{[0-9A-Fa-f]+\}|\\x[0-9A-Fa-f]{2}|\\[0-7]{2,3}|\\."
 _NAMED = r"\[:\^?[a-z]+:\]"
 _TOKENS = re.compile(
     rf"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\[(?P<negated>\^?+)(?P<members>\]?+(?:{_NAMED}|\\.|[^\]\\])*+)\]"
-    rf"|{_ESCAPE}|[$^\[]|\(\?<(?=\w)|\{{,",
+    rf"|{_ESCAPE}|[$^\[]|\(\?<(?=\w)|\{{,|(?P<local>\(\?[a-zA-Z-]*m[a-zA-Z-]*:)",
     re.DOTALL,
 )
 _MEMBERS = re.compile(
     rf"(?P<set>{_NAMED}|\\[dDsSwW])|(?P<first>{_ESCAPE}|.)(?:-(?P<last>{_ESCAPE}|.))?", re.DOTALL
 )
-_FLAGS = re.compile(r"\(\?[a-zA-Z-]*m")
+_FLAGS = re.compile(r"\(\?[a-zA-Z]*m[a-zA-Z]*\)")
 
 
 def _escape(token: str) -> str:
@@ -81,6 +81,8 @@ def compiled(pattern: str) -> re.Pattern[str]:
             return re.escape(found["quoted"])
         if found["members"] is not None:
             return f"[{found['negated']}{_MEMBERS.sub(_member, found['members'])}]"
+        if found["local"]:
+            raise unsupported("the flag m for a part of a pattern", "begin it with (?m)")
         if found[0] == "[":
             raise re.error("a [ is not closed")
         return end if found[0] == "$" else _OUTSIDE_CLASSES.get(found[0]) or _escape(found[0])

@@ -39,6 +39,8 @@ def resized(images: Array, height: int, width: int, method: str, antialias: bool
     if method == "nearest":
         return images.take(_nearest(rows, height), 1).take(_nearest(columns, width), 2)
     if method == "bilinear" and not antialias:
+        if (rows, columns) == (height, width):  # Blending would make a NaN of an infinity.
+            return images.astype(np.float32, order="C")
         return _kernels.resize_bilinear(images, height, width)
     down, across = _taps(method, antialias, rows, height), _taps(method, antialias, columns, width)
     return _kernels.resize_weighted(images, down, across)

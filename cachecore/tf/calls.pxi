@@ -7,16 +7,22 @@
 # two sets of seeds, which `_draws.py` reads.
 CURRENT_SEEDS = contextvars.ContextVar("cachecore.tf.seeds", default=None)
 
-cdef object SET_SEEDS = CURRENT_SEEDS.set
-cdef object RESET_SEEDS = CURRENT_SEEDS.reset
+cdef extern from "Python.h":
+    object PyContextVar_Set(object variable, object value)
+    int PyContextVar_Reset(object variable, object token) except -1
+
+cdef object SEEDS = CURRENT_SEEDS
 
 
 cdef object call_with_seeds(function, tuple arguments, seeds):
-    token = SET_SEEDS(seeds)
+    token = PyContextVar_Set(SEEDS, seeds)
     try:
         return function(*arguments)
+    except (AttributeError, TypeError) as error:
+        explain_misuse(error)
+        raise
     finally:
-        RESET_SEEDS(token)
+        PyContextVar_Reset(SEEDS, token)
 
 
 def call(dataset_class, function, *arguments):

@@ -144,7 +144,9 @@ def parse_csv(records, defaults, uint8_t delimiter, bint has_quotes, missing, fi
 
     `fields` are the ascending numbers of those to read, or None for all.
     """
-    cdef Dialect dialect = Dialect(delimiter, has_quotes, fields is None, span_of_text(missing))
+    cdef Dialect dialect
+    dialect.delimiter, dialect.has_quotes = delimiter, has_quotes
+    dialect.takes_all_fields, dialect.missing = fields is None, span_of_text(missing)
     cdef list columns = []
     cdef Column column
     cdef Py_ssize_t row = -1, rows = len(records) if type(records) is list else -1

@@ -6,6 +6,7 @@ cdef enum:
 
 cdef object TEXT = Text
 cdef object NUMPY_SCALAR = np.generic
+cdef object NUMPY_NUMBER = np.number
 cdef object NUMPY_BOOL = np.bool_
 cdef cnp.dtype INT32_DTYPE = np.dtype(np.int32)
 cdef cnp.dtype INT64_DTYPE = np.dtype(np.int64)
@@ -17,6 +18,11 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef extern from "Python.h":
     long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
+    object PyType_GenericAlloc(PyTypeObject* kind, Py_ssize_t size)
+    bint PyObject_GC_IsTracked(object value)
+    void PyObject_GC_UnTrack(void* value)
+    ctypedef struct PyVarObject:
+        pass
 
 ctypedef object (*Conversion)(value, dataset_class, int depth)
 
@@ -32,7 +38,23 @@ cdef inline int put_object(cnp.ndarray array, Py_ssize_t index, item) except -1:
 
 cdef inline object as_text(bytes content):
     cdef Span span = span_of(content)
-    return content if span.at < span.end and span.end[-1] == 0 else TEXT(content)
+    if span.at < span.end and span.end[-1] == 0:
+        return content
+    # What `Text(content)` does, without the search for a constructor. The layout is that of
+    # `bytes`: after the header come the hash and the content.
+    text = PyType_GenericAlloc(<PyTypeObject*>TEXT, size_of(span))
+    cdef const char* start = <const char*><PyObject*>content + sizeof(PyVarObject)
+    memcpy(<char*><PyObject*>text + sizeof(PyVarObject), start, <const char*>span.end - start)
+    if PyObject_GC_IsTracked(text):  # It can be in no cycle, and a batch has thousands.
+        PyObject_GC_UnTrack(<PyObject*>text)
+    return text
+
+
+cdef inline bint is_numeric(value) noexcept:
+    # An array with axes, or a scalar of NumPy's. Those are the same in both forms.
+    if cnp.PyArray_CheckExact(value):
+        return cnp.PyArray_ISNUMBER(value) and cnp.PyArray_NDIM(value) > 0
+    return PyObject_TypeCheck(value, <PyTypeObject*>NUMPY_NUMBER)
 
 
 cdef object converted_items(array, Conversion convert, dataset_class, int depth):
@@ -75,6 +97,10 @@ cdef object for_program(value, dataset_class, int depth):
     cdef double number
     if type(value) is bytes:
         return as_text(value)
+    if type(value) is TEXT or is_numeric(value):
+        return value
+    if type(value) is tuple:
+        return converted_parts(value, for_program, dataset_class, depth)
     if type(value) is int:
         integer = PyLong_AsLongLongAndOverflow(value, &overflow)
         return value if overflow else PyArray_Scalar(&integer, INT64_DTYPE, NULL)
@@ -84,7 +110,7 @@ cdef object for_program(value, dataset_class, int depth):
     if type(value) is bool:
         return NUMPY_BOOL(value)
     if isinstance(value, bytes):
-        return value if type(value) is TEXT else as_text(bytes_of(span_of(<bytes>value)))
+        return as_text(bytes_of(span_of(<bytes>value)))
     if isinstance(value, str):
         return as_text(encoded(value))
     if cnp.PyArray_CheckExact(value):
@@ -104,6 +130,10 @@ cdef object for_stages(value, unused, int depth):
     cdef float number
     if isinstance(value, bytes):
         return value if type(value) is bytes else bytes_of(span_of(<bytes>value))
+    if is_numeric(value):
+        return value
+    if type(value) is tuple:
+        return converted_parts(value, for_stages, None, depth)
     if isinstance(value, str):
         return encoded(value)
     if type(value) is int and INT32_MIN <= value <= INT32_MAX:

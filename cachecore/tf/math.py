@@ -14,7 +14,7 @@ from cachecore.data._elements.arrays import Array
 from cachecore.errors import InvalidArgumentError
 from cachecore.tf import _missing
 from cachecore.tf._ops import ops_of
-from cachecore.tf._tensors import INT64, alike, as_dtype, integers, of_kind
+from cachecore.tf._tensors import INT64, alike, as_indices, integers, of_kind
 
 __all__ = [
     "abs", "add", "argmax", "argmin", "ceil", "cos", "divide", "equal", "exp", "floor", "floordiv",
@@ -74,15 +74,17 @@ def _reduction(label: str, compute: _Op, kinds: str, what: str) -> _Op:
         array = of_kind(input_tensor, kinds, "input_tensor")
         axes = tuple(range(array.ndim) if axis is None else integers(np.ravel(axis), "axis"))
         with np.errstate(all="ignore"):
-            return compute(array, axis=axes, keepdims=keepdims)
+            return compute(array, axis=axes, keepdims=bool(keepdims))
 
     return _named(run, label, f"{what}, over all axes or those that `axis` names.")
 
 
-def _position(label: str, compute: _Op, what: str) -> _Op:
+def _position(label: str, compute: _Op, for_nan: float, what: str) -> _Op:
     def run(input: Any, axis: Any = None, output_type: Any = INT64, name: str | None = None) -> Any:
-        found = compute(of_kind(input, "biuf", "input"), 0 if axis is None else axis)
-        return found.astype(as_dtype(output_type, "output_type"))
+        array = of_kind(input, "biuf", "input")
+        if array.dtype.kind == "f":  # NumPy would choose a NaN, and TensorFlow passes over it.
+            array = np.where(np.isnan(array), for_nan, array)
+        return as_indices(compute(array, 0 if axis is None else axis), output_type, "output_type")
 
     return _named(run, label, f"The index of the first {what} along `axis`, which by default is 0.")
 
@@ -191,8 +193,8 @@ reduce_min = _reduction("reduce_min", _minimum, _REALS, "The least value")
 reduce_all = _reduction("reduce_all", np.all, "b", "Whether all are true")
 reduce_any = _reduction("reduce_any", np.any, "b", "Whether any is true")
 
-argmax = _position("argmax", np.argmax, "greatest value")
-argmin = _position("argmin", np.argmin, "least value")
+argmax = _position("argmax", np.argmax, -np.inf, "greatest value")
+argmin = _position("argmin", np.argmin, np.inf, "least value")
 
 if not TYPE_CHECKING:  # A type checker would take every name for valid.
     __getattr__ = _missing.refusing("tf.math")

@@ -73,10 +73,10 @@ def uniform(
             raise InvalidArgumentError(f"minval must be below maxval, and they are {low}, {high}")
         return rng.integers(low[()], high[()], sizes, dtype)
     if dtype == np.float16:
-        return (rng.integers(_HALF_STEPS, size=sizes) / _HALF_STEPS).astype(dtype) * (
-            high - low
-        ) + low
-    return rng.random(sizes, dtype) * (high - low) + low
+        shares = (rng.integers(_HALF_STEPS, size=sizes) / _HALF_STEPS).astype(dtype)
+    else:
+        shares = rng.random(sizes, dtype)
+    return shares * (high - low) + low
 
 
 @_op

@@ -45,9 +45,13 @@ def split(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = No
     True
     """
     separator, most = None if sep is None else one_text(sep, "sep"), operator.index(maxsplit)
-    return _for_each(
-        lambda text: objects(text.split(separator or None, most) if most else [text]), input
-    )
+
+    def parts_of(text: bytes) -> Any:
+        parts = text.split(separator or None, most) if most else [text]
+        # After its last cut at white space, TensorFlow gives the rest even if that is empty.
+        return objects([*parts, b""] if not separator and len(parts) == most else parts)
+
+    return _for_each(parts_of, input)
 
 
 @_op

@@ -26,7 +26,7 @@ def _check(case, tolerance=op_cases.EXACT, may_be_lenient=False, **scope):
 def ops(seed):
     scope = op_cases.inputs(seed)
     for case, tolerance in op_cases.TOLERANCES.items():
-        if case not in op_cases.DECODED:
+        if case not in op_cases.DECODED and case not in op_cases.WIDENED:
             _check(case, tolerance, **scope)
 
 

@@ -399,6 +399,9 @@ DECODED = [
     """),
 ]
 
+# NumPy 1 widens a scalar that meets one of Python's numbers in an operator.
+WIDENED = {"tf.function(lambda x: x + 1)(tf.constant(1))"} if np.__version__[:2] == "1." else set()
+
 TOLERANCES = {
     **dict.fromkeys([*ARRAYS, *MATH, *STRINGS, *RECORDS, *IMAGES, *DECODED], EXACT),
     **dict.fromkeys([*ROUNDED_MATH, *SIGNALS], ROUNDING),

@@ -248,7 +248,9 @@ def sequences(tf, folder):
             lambda record: tf.ensure_shape(tf.io.parse_tensor(record, tf.int32), [None])
         ).padded_batch(3),
         examples.map(lambda record: tf.io.parse_single_sequence_example(record, None, lists)[1]),
-        tf.data.Dataset.range(6).scan(0.0, lambda total, x: (total + 0.5, (x * 2, total))).batch(4),
+        tf.data.Dataset.range(6)
+        .scan(0.0, lambda total, x: (tf.add(total, 0.5), (x * 2, total)))
+        .batch(4),
         tf.data.Dataset.range(6).group_by_window(lambda x: x % 2, lambda _, rows: rows.batch(3), 3),
         rows.map(lambda ids, text: tf.py_function(lambda s: s == "abab", [text], tf.bool)),
     )

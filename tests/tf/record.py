@@ -42,7 +42,7 @@ def parameters(function):
 def signatures(tf):
     functions = (name for name in our_names() if inspect.isfunction(find(ours, name)))
     names = (name for name in functions if name not in ("tf.function", "tf.io.serialize_example"))
-    return {name: parameters(find(tf, name)) for name in names}
+    return {name: parameters(find(tf, name)) for name in names if ".preprocessing." not in name}
 
 
 def op_outcomes(tf, seed=0):

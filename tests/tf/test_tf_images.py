@@ -200,3 +200,8 @@ def test_a_folders_bad_arguments_are_refused_at_once(flowers, options, message):
         tf.keras.utils.image_dataset_from_directory(flowers, **options)
     with refuses("no such file", errors.NotFoundError):
         tf.keras.utils.image_dataset_from_directory(flowers / "absent")
+
+
+def test_channels_of_none_are_those_of_the_file():
+    assert tf.io.decode_jpeg(FILES["grey.jpg"], None).shape[2] == 1
+    assert tf.io.decode_png(FILES["color.png"], None).shape[2] == 3

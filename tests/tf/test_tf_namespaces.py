@@ -65,6 +65,11 @@ def test_any_other_name_says_what_to_use(space):
             record.find(tf, name)
 
 
+def test_aliases_are_the_same_objects():
+    for aliases, home in ((tf.dtypes, tf), (tf.keras.preprocessing, tf.keras.utils)):
+        assert all(getattr(aliases, name) is getattr(home, name) for name in aliases.__all__)
+
+
 def test_data_has_all_that_it_has_in_tensorflow_and_in_cachecore():
     ours_alone = {"Profile", "StageProfile", "TensorSpec", "io", "numpy_function"}
     assert set(tf.data.__all__) == set(data.__all__) - ours_alone

@@ -26,6 +26,9 @@ WINDOWS = tf.keras.utils.timeseries_dataset_from_array
         (lambda: tf.io.decode_csv("1", []), "record_defaults is empty"),
         (lambda: tf.strings.to_number("0x10"), "'0x10' is no float32"),
         (lambda: tf.strings.regex_replace("a", r"\pL", ""), r"\p in a pattern is not supported"),
+        (lambda: tf.strings.regex_replace("a", "b|(?m:a$)", ""), "the flag m for a part"),
+        (lambda: tf.shape([1], tf.float32), "out_type must be an integer"),
+        (lambda: tf.argmax(tf.range(300), output_type=tf.int8), "does not fit int8"),
         (lambda: tf.strings.regex_replace("a", "a", r"\1"), "no group of the pattern"),
         (lambda: tf.strings.lower(tf.strings.split(["a b", "c"])), "apply this before `batch`"),
         (lambda: tf.constant(300, tf.uint8), "does not fit uint8"),
@@ -54,6 +57,35 @@ def test_an_error_tells_its_cause(call, message):
     with pytest.raises(errors.OpError) as caught:
         call()
     assert message in str(caught.value) and str(caught.value) == caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        (lambda: tf.constant(np.array([1, 2], ">i4")), np.int32([1, 2])),
+        (lambda: tf.argmax([1.0, np.nan, 2.0]), np.int64(2)),
+        (lambda: tf.argmin([np.nan, 1.0, 0.0]), np.int64(2)),
+        (lambda: tf.reduce_sum([1, 2], keepdims=None), np.int32(3)),
+        (lambda: tf.pad([1, 2], [[1, 0]], "REFLECT", 0.0), np.int32([2, 1, 2])),
+        (lambda: tf.strings.split("a  ", None, 1), np.array([b"a", b""], object)),
+        (lambda: tf.strings.split("a b", None, 2), np.array([b"a", b"b", b""], object)),
+        (lambda: tf.strings.split("a,b", ",", 2), np.array([b"a", b"b"], object)),
+        (lambda: tf.image.resize([[[np.inf], [1.0]]], [1, 2]), np.float32([[[np.inf], [1]]])),
+        (lambda: tf.image.central_crop(tf.ones([5, 1, 1]), tf.constant(0.6)), tf.ones([3, 1, 1])),
+    ],
+)
+def test_edges_give_what_tensorflow_gives(call, expected):
+    np.testing.assert_array_equal(call(), expected, strict=True)
+
+
+@pytest.mark.parametrize("size", [0, 6, 60_000])
+@pytest.mark.parametrize("dtype", ["?", "f2", "i8", "c8"])
+def test_reshape_copies_whatever_the_size_and_layout(size, dtype):
+    whole = (np.arange(size) % 5).astype(dtype).reshape(-1, 3)
+    for array in (whole, whole.T, whole[::2]):
+        result = tf.reshape(array, [3, -1])
+        np.testing.assert_array_equal(result, array.reshape(3, -1), strict=True)
+        assert not np.may_share_memory(result, whole)
 
 
 def test_operands_of_two_dtypes_take_the_first_unless_that_would_drop_fractions():

@@ -3,6 +3,7 @@
 import collections
 import copy
 import json
+import operator
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,6 +86,13 @@ def test_text_is_otherwise_bytes():
     assert f"{text}" == str(text) == "b'cat'" and isinstance(text, tf.Tensor)
     with pytest.raises(TypeError):
         text + 1
+
+
+def test_text_hashes_as_its_bytes_whether_those_were_hashed_before_or_not():
+    for size in range(40):
+        content = bytes(range(1, size + 1))
+        before, number, after = tf.constant(content), hash(content), tf.constant(content)
+        assert hash(before) == number == hash(after) and bytes(before) == bytes(after) == content
 
 
 def test_numpy_takes_text_for_text():
@@ -180,6 +188,30 @@ def test_an_error_keeps_its_type_and_tells_its_stage():
 def test_ignore_errors_does_not_hide_what_is_lacking(function, error):
     with pytest.raises(error):
         list(Dataset.range(3).map(function).ignore_errors())
+
+
+@pytest.mark.parametrize(
+    ("function", "advice"),
+    [
+        (lambda x: x.set_shape([2]), "tf.ensure_shape"),
+        (lambda x: x.shape.as_list(), "list(x.shape)"),
+        (lambda x: x.dtype.is_floating, "NumPy's attributes"),
+        (lambda x: tf.py_function(lambda it: it.numpy(), [x[0]], tf.int32), "leave out"),
+        (lambda x: tf.constant("a").numpy(), "leave out"),
+        (lambda x: operator.itruediv(x, 255), "tf.cast first"),
+    ],
+)
+def test_taking_an_array_for_a_tensor_gives_advice_that_ignore_errors_does_not_hide(
+    function, advice
+):
+    with pytest.raises((AttributeError, TypeError)) as caught:
+        list(Dataset.from_tensors([1, 2]).map(function).ignore_errors())
+    assert advice in caught.value.__notes__[0]
+
+
+def test_other_errors_of_attributes_cost_one_element():
+    rows = Dataset.from_iterable([None, np.zeros(2)]).map(lambda row: row.size)
+    assert list(rows.ignore_errors()) == [2]
 
 
 DRAWING = {

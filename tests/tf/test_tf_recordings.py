@@ -23,7 +23,7 @@ def test_ops_give_tensorflows_values_dtypes_shapes_and_errors(group):
     if group == "DECODED":
         needs_codecs()
     scope, differing = op_cases.inputs(), {}
-    for case in getattr(op_cases, group):
+    for case in set(getattr(op_cases, group)) - op_cases.WIDENED:
         tolerance = op_cases.TOLERANCES[case]
         ours = op_cases.outcome(case, tf, scope, tolerance)
         if not op_cases.agree(ours, OPS[case], tolerance):
