@@ -2,7 +2,6 @@
 
 import operator
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from cachecore.data._elements.arrays import Array
 from cachecore.errors import InvalidArgumentError
 from cachecore.tf._decoding import check_channels, check_size, codec
+from cachecore.tf._kernels import jpeg_segments
 
 # libjpeg's complaints that cost no pixel. Files from the web often have them.
 _HARMLESS = re.compile("extraneous bytes before marker|unknown JFIF revision|Invalid SOS param")
 _ROWS_LEFT_OVER = "extraneous bytes before marker 0xd9"
 
-_MARKER = re.compile(rb"\xff[^\x00\xff]")
 _BASELINE_FRAME, _RESTART_INTERVAL = b"\xff\xc0", b"\xff\xdd"
 _SCAN, _END = b"\xff\xda", b"\xff\xd9"
 _JFIF_VERSION = re.compile(rb"\A(\xff\xe0..JFIF\0).", re.DOTALL)
@@ -70,18 +69,9 @@ def _whole(content: bytes, **options: Any) -> Array:
     return image
 
 
-def _segments(content: bytes) -> Iterator[tuple[bytes, slice]]:
-    """The marker and the place of each part of the header. The first scan runs to the end."""
-    at = 2
-    while found := _MARKER.search(content, at):
-        length = int.from_bytes(content[found.end() : found.end() + 2])
-        at = len(content) if found[0] == _SCAN else found.end() + length
-        yield found[0], slice(found.start(), at)
-
-
 def _tidied(content: bytes) -> bytes:
     """Without stray bytes or an odd version in its header, which simplejpeg always refuses."""
-    parts = (_JFIF_VERSION.sub(b"\\1\1", content[place]) for _, place in _segments(content))
+    parts = (_JFIF_VERSION.sub(b"\\1\1", content[place]) for _, place in jpeg_segments(content))
     return content[:2] + b"".join(parts)
 
 
@@ -90,7 +80,7 @@ def _fill_top(top: Array, content: bytes, options: dict[str, Any]) -> bool:
 
     False unless they are sound, and the file holds one row after another without markers between.
     """
-    places = dict(_segments(content))
+    places = dict(jpeg_segments(content))
     if _BASELINE_FRAME not in places or _RESTART_INTERVAL in places:
         return False
     shortened, at = bytearray(content), places[_BASELINE_FRAME].start + _HEIGHT_AT

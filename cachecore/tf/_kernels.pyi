@@ -89,6 +89,9 @@ def message_fields(message: bytes) -> list[tuple[int, bytes, bool]]:
 def varints(packed: bytes) -> NDArray[Any]:
     """The integers in these bytes, as an array of int64."""
 
+def jpeg_segments(content: bytes) -> list[tuple[bytes, slice]]:
+    """The marker and the place of each part of the header. The first scan runs to the end."""
+
 def resize_bilinear(images: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     """New images of float32, each pixel between its four neighbours."""
 
