@@ -39,7 +39,7 @@ from cachecore.session_state import (
 from cachecore.store import Store, depends_on
 from cachecore.tensor_handle_cache import TensorHandleCache
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Cache",

@@ -114,10 +114,10 @@ def memoize(
         For how many seconds a result is valid, from when it was stored. Or `ttl(result)` gives
         that, and None for ever.
     copy : bool, optional
-        By default no caller can change what another gets: containers, records, tensors, frames and
-        images are copied for each, and NumPy arrays and large containers are read-only. True gives
-        writable copies of all of these. With False callers share one result, whose arrays are
-        read-only.
+        By default containers, records, tensors, frames and images are copied for each caller, and
+        NumPy arrays and large containers are read-only. True gives writable copies of all of these.
+        With False callers share one result, whose arrays are read-only. Any other object, such as a
+        model or a connection, is always shared.
     name : str, optional
         A label, under which `cachecore.metrics` exports the counts. In a store, its name.
     key : callable, optional

@@ -32,8 +32,6 @@ _ROOMY = {(int, INT32), (int, INT64), (int, FLOAT32), (float, FLOAT32)}
 def converted_dtype(dtype: Any, argument: str) -> DType:
     if isinstance(dtype, np.dtype) and dtype.kind in RANKS:
         return dtype
-    if isinstance(dtype, str) and dtype == "string":
-        return STRING
     # NumPy would take these two for float64.
     if dtype is None:
         raise TypeError(f"{argument} must be a dtype, not None")

@@ -85,3 +85,7 @@ def test_every_method_that_takes_a_function_converts_for_it():
             re.search("_func$|_fn$|predicate", it) for it in parameters
         ):
             assert name in vars(tf.data.Dataset)
+
+
+def test_a_spec_takes_the_name_of_the_string_dtype():
+    assert tf.TensorSpec([], "string") == tf.TensorSpec([], tf.string)

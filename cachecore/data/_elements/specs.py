@@ -28,6 +28,8 @@ def _listed(shape: Any) -> Any:
 
 def numpy_dtype(dtype: Any, argument: str) -> np.dtype[Any]:
     """The NumPy dtype for one of NumPy's or TensorFlow's. Text is held as objects."""
+    if isinstance(dtype, str) and dtype == "string":
+        return np.dtype(object)
     try:
         result: np.dtype[Any] = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
     except TypeError:

@@ -74,7 +74,7 @@ class _Batches:
 
 
 class KerasDataset(GeneratorDataAdapter):  # type: ignore[misc]
-    """What `Dataset.as_keras` returns. Its docstring tells the rules."""
+    """What `Dataset.as_keras` returns, by the rules that are given there."""
 
     def __init__(self, dataset: DatasetBase) -> None:
         self._dataset = dataset

@@ -84,7 +84,7 @@ def _with_own_draws(root: Stage, index: int) -> Stage:
 
 
 class TorchDataset(IterableDataset):  # type: ignore[misc]
-    """What `Dataset.as_torch` returns. Its docstring tells the rules."""
+    """What `Dataset.as_torch` returns, by the rules that are given there."""
 
     _auto_shard = True  # for pickles of version 0.1
 
