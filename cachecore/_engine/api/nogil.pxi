@@ -15,8 +15,10 @@ cdef cc_cache* cc_cache_of(object cache) except NULL:
     if not isinstance(cache, (OpSegment, TensorHandleCache)):
         raise wrong_type("cache", "an OpSegment or a TensorHandleCache", cache)
     cdef Table* table = (<CacheBase>cache).table
-    if not (PY_FREE_THREADED or table.used_without_gil):
-        table.used_without_gil = True
+    if not pf_load32(&table.used_without_gil):
+        pf_lock(&table.home.lock)
+        pf_store32(&table.used_without_gil, True)
+        pf_unlock(&table.home.lock)
     return <cc_cache*>table
 
 

@@ -1,5 +1,5 @@
-# What a Cache does to its table. Each entry's attachment is its key as the user gave it, or a
-# KeyOrigin with that.
+# What a Cache does to its table. An entry's attachment is its key as the user gave it, or a
+# KeyOrigin with that. A value that is set needs none, unless its removal is reported.
 
 
 cdef object attachment_for(Table* table, object given, Origin built):
@@ -58,8 +58,9 @@ cdef inline object mapping_put(Table* table, Key* key, object given, object valu
         given = attachment_for(table, given, None)
     cdef Entry* fresh = entry_new(table, key, BUILDING)
     cdef Entry* old
-    incref(<PyObject*>given)
-    extra_of(fresh).attachment = <PyObject*>given
+    if table.reports_removals:
+        incref(<PyObject*>given)
+        extra_of(fresh).attachment = <PyObject*>given
     extra_of(fresh).weight = weight
     lock_and_find_or_free(table, key, fresh, &old)
     if old != NULL:
@@ -104,7 +105,7 @@ cdef tuple unlock_with_removed(Table* table, Entry* entry):
     cdef bint had_value = entry != NULL and entry.state >= READY
     given = value = ABSENT
     if had_value:  # These drop references only to ABSENT.
-        given, value = <object>key_in(extra_of(entry).attachment), <object>entry.value
+        given, value = <object>key_of_stored(entry), <object>entry.value
     if entry != NULL:
         unlink_locked(table, entry)
     table.removals += 1
@@ -133,4 +134,7 @@ cdef object mapping_publish(Table* table, Claim* claim, object given, object val
 
 
 cdef PyObject* key_of_stored(Entry* entry) noexcept nogil:
-    return key_in(extra_of(entry).attachment) if entry.state >= READY else NULL
+    cdef PyObject* attachment = extra_of(entry).attachment
+    if entry.state < READY:
+        return NULL
+    return parts_of(entry)[0] if attachment == NULL else key_in(attachment)

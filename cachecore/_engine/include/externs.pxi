@@ -47,6 +47,7 @@ cdef extern from "Python.h":
     object PyNumber_Index(object)
     object PyWeakref_NewRef(object, PyObject*)
     dict PyDict_Copy(object)
+    Py_ssize_t PyDict_GET_SIZE(PyObject*)
     void* PyUnicode_DATA(PyObject*)
     int PyUnicode_KIND(PyObject*)
     bint PyType_IsSubtype(PyTypeObject*, PyTypeObject*)

@@ -52,7 +52,7 @@ cdef class MemoizedLookup(AwaitedLookup):
         key_init(&key)
         try:
             self.memoized.add_call(&key, args, count, keywords)
-            found = try_usable_hit(table, &key)
+            find_usable_hit(table, &key, &found)
             stored = ABSENT if found == NULL else py_steal(found)
             if key.has_state | key.is_due:
                 self.memoized.note_lookup(&key, stored, args, count, keywords)

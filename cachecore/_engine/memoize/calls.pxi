@@ -47,7 +47,7 @@ cdef PyObject* find_or_claim(object memoized, PyObject** args, size_t count, PyO
     key_init(&key)
     try:
         (<Memoized>memoized).add_call(&key, args, PyVectorcall_NARGS(count), keywords)
-        found = try_usable_hit(table, &key)
+        find_usable_hit(table, &key, &found)
         if key.has_state | key.is_due:
             held = ABSENT if found == NULL else py_steal(found)  # In case of a warning that raises.
             (<Memoized>memoized).note_lookup(&key, held, args, PyVectorcall_NARGS(count), keywords)

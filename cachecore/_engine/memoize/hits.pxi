@@ -46,29 +46,30 @@ cdef object renewal_of(Table* table, Key* key, object stored):
     return None
 
 
-cdef inline PyObject* try_usable_hit(Table* table, Key* key) except? NULL:
-    # A new reference to what is stored, or NULL.
-    cdef PyObject* found = try_any_hit(table, key)
-    if pf_likely(found == NULL or is_plain_hit(<object>found)):
-        return found
-    return vet_hit(table, key, py_steal(found))
+cdef inline int find_usable_hit(Table* table, Key* key, PyObject** found) except -1:
+    # Finds a new reference to what is stored, or NULL. To return that NULL would cost each miss a
+    # check for an exception.
+    cdef PyObject* stored
+    stored = try_hit(table, key) if pf_likely(not table.has_extras) else try_fresh_hit(table, key)
+    if not pf_likely(stored != NULL) and key.unsure:
+        stored = try_equal_hit(table, key)
+    if stored != NULL and not pf_likely(is_plain_hit(<object>stored)):
+        stored = vet_hit(table, key, py_steal(stored))
+    found[0] = stored
+    return 0
 
 
-cdef inline PyObject* try_any_hit(Table* table, Key* key) except? NULL:
+cdef PyObject* try_usable_hit(Table* table, Key* key) except? NULL:
     cdef PyObject* found
-    if pf_likely(not table.has_extras):
-        found = try_hit(table, key)
-    else:
-        found = try_fresh_hit(table, key)
-    return found if pf_likely(found != NULL or not key.unsure) else try_equal_hit(table, key)
+    find_usable_hit(table, key, &found)
+    return found
 
 
 cdef PyObject* vet_hit(Table* table, Key* key, object stored) except? NULL:
     if not pass_over(table, key, stored):
         incref(<PyObject*>stored)
         return <PyObject*>stored
-    cdef PyObject* found = try_any_hit(table, key)
-    return NULL if found == NULL else vet_hit(table, key, py_steal(found))
+    return try_usable_hit(table, key)
 
 
 cdef bint pass_over(Table* table, Key* key, object stored) except -1:

@@ -87,14 +87,20 @@ cdef inline MemoizedMethod bind(Memoized function, object instance):
 
 
 cdef object call_bound(MemoizedMethod self, PyObject** args, size_t count, PyObject* keywords):
-    cdef Memoized cache = self.__func__.cache_for(self.__self__)
+    cdef PyObject* callee = <PyObject*>self.__func__
     cdef PyObject* lent
+    if not (PY_FREE_THREADED and self.__func__.is_method):  # That one borrows the cache.
+        cache = self.__func__.cache_for(self.__self__)
+        callee = <PyObject*>cache
     if not count & PY_VECTORCALL_ARGUMENTS_OFFSET:
-        return PyObject_Vectorcall(PyMethod_New(cache, self.__self__), args, count, keywords)
+        bound = PyMethod_New(<object>callee, self.__self__)
+        return PyObject_Vectorcall(bound, args, count, keywords)
     # The caller lends us the slot before the arguments.
     lent, args[-1] = args[-1], <PyObject*>self.__self__
     try:
-        return cache.vectorcall(cache, args - 1, PyVectorcall_NARGS(count) + 1, keywords)
+        return (<Memoized>callee).vectorcall(
+            <object>callee, args - 1, PyVectorcall_NARGS(count) + 1, keywords
+        )
     finally:
         args[-1] = lent
 

@@ -7,10 +7,6 @@ cdef enum:
     MOVED_BITS = 11  # A write empties 2**MOVED_BITS of the old buckets.
 
 
-cdef inline int64_t bucket_count(Table* table) noexcept nogil:
-    return <int64_t>1 << (64 - table.shift)
-
-
 cdef inline bint is_unmoved(Table* table, uint64_t hash_) noexcept nogil:
     return not pf_likely(table.old_buckets == NULL) and hash_ >= table.unmoved
 
@@ -27,15 +23,21 @@ cdef inline uint64_t after_bucket(Table* table, uint64_t hash_) noexcept nogil:
     return (hash_ >> shift) + 1 << shift
 
 
-cdef inline int64_t buckets_wanted(Table* table) noexcept nogil:
+@cython.cdivision(True)
+cdef int64_t room_in_buckets(Table* table, int64_t count) noexcept nogil:
     # A second entry in a chain costs a mispredicted branch, so small tables buy speed with space.
     # Without the interpreter's own work to hide it, a load that misses the cache costs more.
-    return 2 * table.linked + min(6 * table.linked, 1 << 13 if table.is_native else 1 << 16)
+    return max(count // 8, (count - (1 << 13 if table.is_native else 1 << 16)) // 2)
+
+
+cdef void use_buckets_locked(Table* table, Entry** buckets, int bits) noexcept nogil:
+    table.buckets, table.shift = buckets, 64 - bits
+    table.fewest_linked = room_in_buckets(table, ((<int64_t>1 << bits) - 64) >> 3)
+    table.most_linked = room_in_buckets(table, <int64_t>1 << bits)
 
 
 cdef inline bint buckets_fit(Table* table) noexcept nogil:
-    cdef int64_t wanted = buckets_wanted(table)
-    return wanted <= bucket_count(table) <= 8 * wanted + 64 and table.old_buckets == NULL
+    return table.fewest_linked <= table.linked <= table.most_linked and table.old_buckets == NULL
 
 
 cdef inline void fit_buckets_locked(Table* table) noexcept nogil:
@@ -48,13 +50,13 @@ cdef void resize_locked(Table* table) noexcept nogil:
     cdef Entry** fresh
     cdef int bits = SMALLEST_BITS
     if table.old_buckets == NULL:
-        while <int64_t>1 << bits < buckets_wanted(table):
+        while room_in_buckets(table, <int64_t>1 << bits) < table.linked:
             bits += 2 if bits < 13 else 1  # Up to 64 KiB, half as many resizes are worth the room.
         fresh = <Entry**>calloc(<size_t>1 << bits, sizeof(Entry*))
         if fresh == NULL:
             return  # Longer chains still work.
         table.old_buckets, table.old_shift, table.unmoved = table.buckets, table.shift, 0
-        table.buckets, table.shift = fresh, 64 - bits
+        use_buckets_locked(table, fresh, bits)
     move_buckets_locked(table)
 
 
@@ -82,7 +84,8 @@ cdef void empty_buckets_locked(Table* table) noexcept nogil:
     free_buckets(table, table.buckets)
     free_buckets(table, table.old_buckets)
     memset(table.first_buckets, 0, sizeof(table.first_buckets))
-    table.buckets, table.shift, table.old_buckets = table.first_buckets, 64 - SMALLEST_BITS, NULL
+    table.old_buckets = NULL
+    use_buckets_locked(table, table.first_buckets, SMALLEST_BITS)
 
 
 cdef inline void free_buckets(Table* table, Entry** buckets) noexcept nogil:

@@ -23,7 +23,9 @@ cdef double FOREVER = INFINITY
 
 # Reading the clock twice would make a trivial build half as slow again. So after a run of those,
 # builds are timed by the coarse clock, which is right on average, until one is seen to take time.
-cdef uint32_t QUICK_BUILDS = 100
+cdef enum:
+    QUICK_BUILDS = 100
+
 cdef double QUICK_SECONDS = 5e-6
 cdef double pretended_seconds = 0
 

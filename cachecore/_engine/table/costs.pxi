@@ -36,7 +36,7 @@ cdef inline int excess_cost(Costs* costs, int cost) noexcept nogil:
 
 cdef inline int note_cost_locked(Costs* costs, uint64_t hash_, int cost) noexcept nogil:
     # Returns the cost that the entry is to have.
-    if pf_likely(costs.highest == 0 and cost <= 0):  # All its builds are trivial.
+    if pf_likely(cost <= 0 and costs.usual < 0.25 and costs.witnesses == NULL):  # Nothing to learn.
         costs.samples += cost == 0 and costs.samples < 64
         return 0
     return <int>(costs.usual + 0.5) if cost == UNTIMED else learn_cost_locked(costs, hash_, cost)

@@ -140,7 +140,7 @@ cdef struct Table:
     Entry** buckets
     int shift
     Status status
-    bint used_without_gil  # Set under the GIL, before any such use.
+    uint32_t used_without_gil  # Set by an attached thread, before any such use.
     Entry** old_buckets  # During a resize they have the hashes from `unmoved` on. Otherwise NULL.
     uint64_t unmoved
     int old_shift
@@ -187,6 +187,8 @@ cdef struct Table:
     int64_t ghost_count
     uint32_t clock
     uint32_t serial
+    int64_t fewest_linked     # The buckets suit from this many to `most_linked`.
+    int64_t most_linked
     int64_t linked            # Placeholders and anchors too.
     int64_t entries
     int64_t bytes

@@ -8,12 +8,17 @@ cdef uint8_t gevent_loaded = False
 cdef object greenlet_ids = weakref.WeakKeyDictionary()
 
 
+cdef inline bint is_gevent_loaded() except -1:
+    cdef PyObject* modules = <PyObject*>loaded_modules
+    if not pf_likely(pf_load32(&modules_seen) == <uint32_t>PyDict_GET_SIZE(modules)):
+        pf_store32(&modules_seen, <uint32_t>PyDict_GET_SIZE(modules))
+        pf_store8(&gevent_loaded, "gevent.monkey" in loaded_modules)
+    return pf_load8(&gevent_loaded)
+
+
 cdef inline object gevent_in_use():
     # Its module, or None.
-    if not pf_likely(pf_load32(&modules_seen) == <uint32_t>len(loaded_modules)):
-        pf_store32(&modules_seen, <uint32_t>len(loaded_modules))
-        pf_store8(&gevent_loaded, "gevent.monkey" in loaded_modules)
-    return None if pf_likely(not pf_load8(&gevent_loaded)) else gevent_if_patched()
+    return gevent_if_patched() if is_gevent_loaded() else None
 
 
 cdef object gevent_if_patched():
@@ -23,12 +28,11 @@ cdef object gevent_if_patched():
 
 cdef inline uint32_t caller_id() except 0:
     # The thread's serial number, or its greenlet's.
-    gevent = gevent_in_use()
-    return pf_thread_serial() if pf_likely(gevent is None) else greenlet_id(gevent)
+    return pf_thread_serial() if pf_likely(not is_gevent_loaded()) else greenlet_id()
 
 
-cdef uint32_t greenlet_id(object gevent) except 0:
-    current = gevent.getcurrent()
-    if current.parent is None:
+cdef uint32_t greenlet_id() except 0:
+    gevent = gevent_if_patched()
+    if gevent is None or (current := gevent.getcurrent()).parent is None:
         return pf_thread_serial()
     return greenlet_ids.get(current) or greenlet_ids.setdefault(current, pf_new_serial())

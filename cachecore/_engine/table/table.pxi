@@ -2,8 +2,7 @@
 
 cdef void table_init(Table* table) noexcept nogil:
     # The memory is zeroed already.
-    table.buckets = table.first_buckets
-    table.shift = 64 - SMALLEST_BITS
+    use_buckets_locked(table, table.first_buckets, SMALLEST_BITS)
     table.ttl = table.idle_ttl = table.alarm = table.expiry.next_deadline = INFINITY
     table.generation = pf_generation
     table.cold_share = FIRST_COLD_SHARE
@@ -121,7 +120,11 @@ cdef inline void retire_locked(Table* table, Entry* entry, Cause cause) noexcept
     table.linked -= 1
     pf_store8(&entry.state, VOID if entry.value == NULL else ENDED)
     if not table.is_native:
-        count_slot_pins(&table.home, entry)
+        if table.policy == COUNTED or not pf_likely(not table.used_without_gil):
+            count_slot_pins(&table.home, entry)  # No other table's entries are pinned there.
+        if pf_likely(entry.holds == 0 and pf_load32(&entry.pins) == 1):
+            push_unlinked(&table.garbage, entry)
+            return
         list_append(&table.retired, &entry.link)
     if entry.holds == 0:
         unpin_locked(table, entry)

@@ -1,4 +1,4 @@
-"""Two threads that use one function, instance or Cache, which is a global as in a program."""
+"""Two threads that use one instance, or one function or Cache that is a global as in a program."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -52,9 +52,10 @@ class _User(NamedTuple):
 
 
 def _loop(statement: str) -> Callable[[Sequence[str]], list[Any]]:
-    # Unlike `compile_loop`, it leaves the names global.
+    # Unlike `compile_loop`, it leaves the names global. But threads would fight over the count of
+    # references of a global instance, whatever its method does.
     scope: dict[str, Any] = {}
-    exec(f"def loop(nodes):\n for node in nodes: {statement}\n return []", globals(), scope)
+    exec(f"def loop(nodes, model=_model):\n for node in nodes: {statement}\n return []", globals(), scope)
     loop: Callable[[Sequence[str]], list[Any]] = scope["loop"]
     return loop
 
@@ -79,10 +80,10 @@ def _race(lineup: Sequence[tuple[str, Role, _User, int]], settings: Settings) ->
 
 def _methods(settings: Settings) -> list[Row]:
     """The time of a call on two threads, against one. 0.5 is the best."""
-    memoized = _User("_model.memoized(node)", lambda: _model.memoized.cache_info().misses)
+    memoized = _User("model.memoized(node)", lambda: _model.memoized.cache_info().misses)
     users = [
         ("memoize", Role.OURS, memoized),
-        (_PLAIN, Role.REFERENCE, _User("_model.plain(node)")),
+        (_PLAIN, Role.REFERENCE, _User("model.plain(node)")),
     ]
     rows = _race([(*user, threads) for user in users for threads in (1, 2)], settings)
     return [
