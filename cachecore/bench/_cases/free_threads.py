@@ -55,7 +55,11 @@ def _loop(statement: str) -> Callable[[Sequence[str]], list[Any]]:
     # Unlike `compile_loop`, it leaves the names global. But threads would fight over the count of
     # references of a global instance, whatever its method does.
     scope: dict[str, Any] = {}
-    exec(f"def loop(nodes, model=_model):\n for node in nodes: {statement}\n return []", globals(), scope)
+    exec(
+        f"def loop(nodes, model=_model):\n for node in nodes: {statement}\n return []",
+        globals(),
+        scope,
+    )
     loop: Callable[[Sequence[str]], list[Any]] = scope["loop"]
     return loop
 
