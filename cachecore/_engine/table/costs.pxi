@@ -7,7 +7,7 @@
 # what it keeps doesn't depend on any time.
 
 cdef enum:
-    UNTIMED = -1  # Of a value that was given to the cache, or built in a batch. It passes for usual.
+    UNTIMED = -1  # Of a value that was set, or built in a batch. It passes for usual.
     MOST_COST = 31
     COST_BEYOND_CHANCE = 13  # An eighth of a second or more, which needs no witness.
     WITNESSES = 256

@@ -90,8 +90,10 @@ cdef inline void stop_expiry_locked(Table* table, Entry* entry) noexcept nogil:
 cdef void expire_some_locked(Table* table) noexcept nogil:
     if table.policy != LIRS:  # Pools and sessions are few, and waiters may need their room.
         expire_locked(table, INT64_MAX)
+    elif table.background and table.expiry.is_behind:
+        expire_locked(table, 0)  # That thread does the rest.
     else:
-        expire_locked(table, 0 if table.background and table.expiry.is_behind else EXPIRED_IN_A_STEP)
+        expire_locked(table, EXPIRED_IN_A_STEP)
 
 
 cdef void expire_locked(Table* table, int64_t most) noexcept nogil:

@@ -1,5 +1,5 @@
-# The queues that entries wait on for eviction, and the plain policies, which have only the cold one.
-# eviction.pxi has the policy of most caches.
+# The queues that entries wait on for eviction, and the plain policies, which use only the cold
+# one. eviction.pxi has the policy of most caches.
 
 cdef inline void enqueue_locked(Table* table, Entry* entry, State state) noexcept nogil:
     cdef Queue* queue = &table.hot if state == HOT else &table.cold
