@@ -128,3 +128,13 @@ def test_popitem_empties_a_cache_whose_entries_differ_in_rank():
     cache.update({key: 2**key for key in range(12)})
     assert sorted(cache.popitem()[0] for _ in range(12)) == list(range(12))
     assert not cache
+
+
+@policies
+@pytest.mark.parametrize("bound", [4, 16, 128])
+def test_a_new_loop_that_just_fits_comes_to_hit_always(kind, bound):
+    for start in range(1000, 6000, 1000):
+        subject, loop = kind(bound=bound), list(range(start, start + bound))
+        hit_rate(subject, list(range(bound)) * 3)
+        hit_rate(subject, loop * 30)
+        assert hit_rate(subject, loop) == 1

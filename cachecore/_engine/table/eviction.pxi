@@ -9,8 +9,8 @@
 # by one for twice the build time, for half the size, and for being in steady use. Each rank has a
 # list of its own, so the stalest hot entry is at the head of one of them.
 #
-# Evicted keys leave a *ghost*, in a slot that a later one may overwrite. A lost or mistaken ghost
-# can only cost a hit. The keys that come back also tell which of the two parts needs more room.
+# Evicted keys leave a *ghost*, in one of two slots, where a later one may overwrite it. A lost or
+# mistaken ghost can only cost a hit. The keys that come back also tell which part needs more room.
 
 cdef enum:
     # An entry's `merit` has its mark, then two bits that count the times that it was found marked,
@@ -30,8 +30,9 @@ cdef double FIRST_COLD_SHARE = 0.1, LEAST_COLD_SHARE = 0.01, MOST_COLD_SHARE = 0
 
 cdef inline void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogil:
     cdef Ghost ghost = Ghost(0, 0, 0)
-    if table.ghosts != NULL and ghost_of(table, entry).tag | USES | WAS_HOT == tag_of(entry):
-        ghost = ghost_of(table, entry)[0]
+    cdef Ghost* found = NULL if table.ghosts == NULL else ghost_of(table, entry)
+    if found != NULL:
+        ghost = found[0]
         adapt_shares_locked(table, &ghost)
         pf_store8(&entry.merit, with_one_more_use(pf_load8(&entry.merit) | ghost.tag & USES))
     make_room_locked(table)
@@ -218,8 +219,25 @@ cdef inline bint outranks_locked(Table* table, Entry* entry) noexcept nogil:
 
 # Ghosts
 
+cdef inline Ghost* ghost_slots(Table* table, Entry* entry) noexcept nogil:
+    return &table.ghosts[2 * ((entry.hash >> 32) * <uint64_t>table.ghost_count >> 33)]
+
+
 cdef inline Ghost* ghost_of(Table* table, Entry* entry) noexcept nogil:
-    return &table.ghosts[(entry.hash >> 32) * <uint64_t>table.ghost_count >> 32]
+    # NULL if it has none.
+    cdef Ghost* slots = ghost_slots(table, entry)
+    if slots[0].tag | USES | WAS_HOT == tag_of(entry):
+        return slots
+    return slots + 1 if slots[1].tag | USES | WAS_HOT == tag_of(entry) else NULL
+
+
+cdef inline Ghost* slot_for_ghost(Table* table, Entry* entry) noexcept nogil:
+    # The choice varies with the clock. With a fixed one, two keys of a loop would overwrite each
+    # other's ghosts on every pass, and neither would ever become hot.
+    cdef Ghost* own = ghost_of(table, entry)
+    if own != NULL:
+        return own
+    return ghost_slots(table, entry) + (pf_folded_product(entry.hash, table.clock) >> 32 & 1)
 
 
 cdef inline uint32_t tag_of(Entry* entry) noexcept nogil:
@@ -237,7 +255,7 @@ cdef inline void leave_ghost_and_evict_locked(Table* table, Entry* entry) noexce
         table.ghost_count = 0 if table.ghosts == NULL else 2 * table.entries
     table.departures[was_hot] += 1
     if table.ghosts != NULL:
-        ghost_of(table, entry)[0] = Ghost(entry.queued_at, table.departures[was_hot], tag)
+        slot_for_ghost(table, entry)[0] = Ghost(entry.queued_at, table.departures[was_hot], tag)
     note_evicted_cost_locked(&table.costs, entry.hash, merit >> COST_SHIFT)
     evict_locked(table, entry)
 

@@ -87,7 +87,7 @@ cdef inline void prefetch_admission_locked(Table* table, Entry* entry) noexcept 
     prefetch_entry(table.cold.head.next)
     pf_prefetch(table.cold.head.prev)
     if table.ghosts != NULL:
-        pf_prefetch(ghost_of(table, entry))
+        pf_prefetch(ghost_slots(table, entry))
 
 
 cdef inline void prefetch_next_victims_locked(Table* table) noexcept nogil:
