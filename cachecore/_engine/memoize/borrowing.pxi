@@ -45,6 +45,19 @@ cdef Memoized remembered_cache(Memoized method, object instance):
     return cache
 
 
+cdef void forget_last_caches(Memoized method, object instance) noexcept:
+    # The instance gets a new cache. Its old one may live on in a copy of its `__dict__`.
+    cdef Stripe* stripe = &method.table.home
+    lock_all(method.table)
+    while stripe != NULL:
+        if stripe.last_cache != NULL and (
+            is_cache_of(stripe.last_cache, <PyObject*>method, <PyObject*>instance)
+        ):
+            stripe.last_cache = NULL
+        stripe = stripe.next
+    unlock_all(method.table)
+
+
 cdef void recall(Memoized cache) noexcept:
     # The caller has a reference. With the GIL, the method itself remembers the last cache.
     cdef PyObject* address = <PyObject*>cache

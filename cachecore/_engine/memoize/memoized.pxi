@@ -153,6 +153,8 @@ cdef class Memoized(CacheBase):
         fresh.may_be_borrowed = holder.weakly
         vars(fresh).update(vars(self))
         remember(self.instance_caches, fresh)
+        if PY_FREE_THREADED:
+            forget_last_caches(self, instance)
         return holder.add(self, fresh)
 
     def invalidate(self, /, *args, **kwargs):
