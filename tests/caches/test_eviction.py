@@ -99,19 +99,20 @@ def test_sizes_do_not_count_while_it_is_the_number_of_entries_that_binds():
 @pytest.mark.parametrize("usual", [1e-6, 2**-10])
 @pytest.mark.parametrize("share", [0.001, 0.02, 0.2])
 def test_builds_that_are_slow_by_chance_change_nothing(usual, share):
-    keys, chance = zipf(20_000), random.Random(2)
+    keys, chance = [-1, *zipf(20_000)], random.Random(2)  # The first call loads a model.
 
-    def noisy(_key):
+    def noisy(key):
         hiccup = chance.uniform(0.002, 0.02) if chance.random() < share else 0
-        return usual * chance.uniform(0.7, 1.5) + hiccup
+        return 3000 if key < 0 else usual * chance.uniform(0.7, 1.5) + hiccup
 
-    quiet = built_by_cache(keys, lambda _key: usual, Cache(200))
+    quiet = built_by_cache(keys, lambda key: 3000 if key < 0 else usual, Cache(200))
     assert built_by_cache(keys, noisy, Cache(200)) == quiet
 
 
 @pytest.mark.parametrize("place", [0, 500])
-def test_a_very_slow_result_is_kept_the_first_time(place):
-    keys = [key for start in range(0, 2000, 8) for key in list(range(start, start + 8)) * 3]
+@pytest.mark.parametrize("uses", [1, 3])
+def test_a_very_slow_result_is_kept_the_first_time(place, uses):
+    keys = [key for start in range(0, 2000, 8) for key in list(range(start, start + 8)) * uses]
     keys = [*keys[:place], -1, *keys[place:], -1]
     built = built_by_cache(keys, lambda key: 60 if key < 0 else 0.001, Cache(16))
     assert built.count(-1) == 1

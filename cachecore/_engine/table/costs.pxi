@@ -4,7 +4,7 @@
 # Any build may be slow by chance: its thread lost the processor, or the collector ran. So costs
 # count only once the table has seen that they belong to the keys. It keeps a sample of the slow
 # keys that it has evicted, the *witnesses*, and looks whether those are slow again. Until then,
-# what it keeps doesn't depend on any time.
+# what it keeps depends on no time but one that is too long for chance.
 
 cdef enum:
     UNTIMED = -1  # Of a value that was set, or built in a batch. It passes for usual.
@@ -29,9 +29,11 @@ cdef inline bint is_slow(Costs* costs, int cost) noexcept nogil:
 
 cdef inline int excess_cost(Costs* costs, int cost) noexcept nogil:
     # What it adds to an entry's rank. A single step may be jitter across the border of two costs.
-    if pf_likely(not costs.are_trusted) or -1 <= cost - costs.plain <= 1:
+    if costs.are_trusted:
+        return 0 if -1 <= cost - costs.plain <= 1 else cost - costs.plain
+    if pf_likely(cost < COST_BEYOND_CHANCE) or not is_slow(costs, cost):
         return 0
-    return cost - costs.plain
+    return cost - <int>(costs.usual + 0.5)
 
 
 cdef inline int note_cost_locked(Costs* costs, uint64_t hash_, int cost) noexcept nogil:
@@ -46,14 +48,11 @@ cdef inline int note_cost_locked(Costs* costs, uint64_t hash_, int cost) noexcep
 cdef int learn_cost_locked(Costs* costs, uint64_t hash_, int cost) noexcept nogil:
     costs.samples += costs.samples < 64
     costs.usual += (cost - costs.usual) / costs.samples
-    costs.highest = max(costs.highest, cost)
     if costs.are_trusted:
         return cost
     if costs.witnesses != NULL and witness_of(costs, hash_).fingerprint == <uint32_t>(hash_ >> 16):
         hear_witness_locked(costs, witness_of(costs, hash_), cost)
-    if costs.confirmations >= CONFIRMATIONS and costs.evidence > 0 or (
-        costs.highest >= COST_BEYOND_CHANCE and is_slow(costs, costs.highest)
-    ):
+    if costs.confirmations >= CONFIRMATIONS and costs.evidence > 0:
         costs.are_trusted, costs.plain = True, <int>(costs.usual + 0.5)
     return cost
 

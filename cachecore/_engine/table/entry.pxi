@@ -112,7 +112,6 @@ cdef struct Witness:
 cdef struct Costs:
     bint are_trusted
     int plain     # The cost that leaves an entry's rank as it was before they were trusted.
-    int highest
     int samples   # How many recent builds `usual` is the mean of.
     double usual
     int confirmations

@@ -39,7 +39,7 @@ cdef inline void admit_by_reuse_locked(Table* table, Entry* entry) noexcept nogi
     cdef bint is_hot = has_hot_room(table, entry)
     if not is_hot and ghost.tag != 0:
         is_hot = is_fresher_locked(table, entry, age(table.clock, ghost.queued_at))
-    elif not is_hot and table.ranks != NULL:
+    elif not is_hot and (table.ranks != NULL or pf_load8(&entry.merit) >> COST_SHIFT):
         is_hot = outranks_locked(table, entry)
     enqueue_locked(table, entry, HOT if is_hot else COLD)
     start_expiry_locked(table, entry, table.ttl)
@@ -145,6 +145,10 @@ cdef inline Link* list_of_rank(Table* table, int rank) noexcept nogil:
     return &table.hot.head if rank == PLAIN_RANK else &table.ranks.lists[rank]
 
 
+cdef inline uint64_t ranks_in_use(Table* table) noexcept nogil:
+    return <uint64_t>1 << PLAIN_RANK | (table.ranks.in_use if table.ranks else 0)
+
+
 cdef inline Link* hot_list_locked(Table* table, Entry* entry) noexcept nogil:
     cdef int rank = rank_of(table, entry)
     if pf_likely(rank == PLAIN_RANK) or not add_ranks_locked(table):
@@ -165,7 +169,7 @@ cdef bint add_ranks_locked(Table* table) noexcept nogil:
 
 cdef Entry* stalest_locked(Table* table, int* its_rank) noexcept nogil:
     # There is a hot entry. The rank is that of its list.
-    cdef uint64_t ranks = <uint64_t>1 << PLAIN_RANK | (table.ranks.in_use if table.ranks else 0)
+    cdef uint64_t ranks = ranks_in_use(table)
     cdef Entry* stalest = NULL
     cdef Link* head
     cdef double most = 0, each
@@ -209,9 +213,8 @@ cdef inline bint outranks_locked(Table* table, Entry* entry) noexcept nogil:
     # The same for a new key, which is taken to return just after its ghost would be lost. It has to
     # be well above its rival in rank, so that a scan of its equals displaces none.
     cdef int worth = worth_of(table, entry)
-    cdef uint64_t ranks = table.ranks.in_use | <uint64_t>1 << PLAIN_RANK
     return (
-        worth >= 2 and ranks << (RANKS + 1 - worth) != 0  # A lower rank is in use.
+        worth >= 2 and ranks_in_use(table) << (RANKS + 1 - worth) != 0  # A lower rank is in use.
         and is_fresher_locked(table, entry, 3.0 * table.entries)
         and worth >= rank_of(table, stalest_unmarked_locked(table)) + 2
     )
