@@ -1,8 +1,9 @@
 """Threads that Python never saw build, fail, re-enter, pin and erase in one NativeCache."""
 
+import ctypes
 import os
-import platform
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import cachecore
 
 HERE = Path(__file__).parent
 SANITIZERS = os.environ.get("CACHECORE_SANITIZE")
-pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,8 @@ def test_eight_threads_that_miss_one_key_build_it_once(run):
 
 
 def test_threads_that_come_and_go_leak_nothing(run):
+    if not hasattr(ctypes.CDLL(None), "mallinfo2"):
+        pytest.skip("needs glibc 2.33 to count the bytes in use")
     assert "values" in run("passing_threads")
 
 
