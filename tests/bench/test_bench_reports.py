@@ -120,7 +120,7 @@ def test_the_report_refuses_a_run_with_a_failed_case(script, root):
         script("report.py", "--root", root)
 
 
-def test_hit_rates_reads_both_kinds_of_trace(script, tmp_path, monkeypatch):
+def test_hit_rates_reads_each_kind_of_trace(script, tmp_path, monkeypatch):
     monkeypatch.setattr(_environment, "versions", dict)
     keys = [key for key in range(100) for _ in range(2)]
     for name in ("gli", "multi1", "sprite"):
@@ -131,9 +131,12 @@ def test_hit_rates_reads_both_kinds_of_trace(script, tmp_path, monkeypatch):
     for name in ("orm-busy", "web07"):
         packed = struct.pack(">400I", *sorted(2 * keys))
         (tmp_path / f"{name}.trace.xz").write_bytes(lzma.compress(packed))
+    requests = "".join(f"{time} {key} {10 + time % 2}\n" for time, key in enumerate(keys))
+    (tmp_path / "request.trace.xz").write_bytes(lzma.compress(requests.encode()))
     script("hit_rates.py", tmp_path, "--out", tmp_path / "rates.md")
     page = (tmp_path / "rates.md").read_text(encoding="utf-8")
     assert "| gli | 5 | 50.0 | 50.0 | 50.0 |" in page
     assert "| web07 | 20 | 75.0 | 75.0 | 75.0 |" in page
-    assert "| memoize | a mean of 56% | 60.0% | met |" in page
+    assert "| memoize | a mean of 59% | 60.0% | met |" in page
+    assert "| 5% | 50.0 | 50.0 | 50.0 |" in page
     assert "CC BY 4.0" in page
