@@ -263,6 +263,9 @@ def test_threads_that_evict_and_clear_get_their_own_values(kind):
 
 @each()
 def test_a_long_chain_of_caches_is_freed_without_overflowing_the_stack(kind):
+    # Either stack has less room for a link than any takes. Python 3.13 needs the large one, since
+    # it lets 10,000 containers be freed inside each other, even plain lists.
+    links, stack = (30_000, 8 << 20) if sys.version_info[:2] == (3, 13) else (4000, 512 << 10)
     output = run_script(f"""
         from subjects import {kind.__name__} as Kind, current
         import threading
@@ -270,14 +273,14 @@ def test_a_long_chain_of_caches_is_freed_without_overflowing_the_stack(kind):
 
         def free_a_chain():
             link = None
-            for _ in range(4000):
+            for _ in range({links}):
                 subject = Kind()
                 subject.get("key", lambda: link if callable(link) else Thing(link))
                 link = subject.cache
             del subject, link
             return "freed"
 
-        threading.stack_size(512 << 10)  # That is 130 bytes for a link, less than any takes.
+        threading.stack_size({stack})
         print(Background(free_a_chain).future.result())
     """)
     assert output == "freed\n"
