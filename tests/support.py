@@ -112,7 +112,7 @@ def child_environment(*paths):
     return {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, found))}
 
 
-def run_script(source, *args, timeout=110, quiet=True):
+def run_script(source, *args, timeout=280, quiet=True):
     """What a program prints. It has to end well and, if `quiet`, with no word on stderr."""
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "script.py")

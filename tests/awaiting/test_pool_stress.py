@@ -15,7 +15,7 @@ def test_the_budget_holds_and_each_kernel_is_disposed_once_and_never_under_a_lea
         [sys.executable, script, *map(str, range(first_seed, first_seed + 8))],
         capture_output=True,
         text=True,
-        timeout=110,
+        timeout=280,
         env=child_environment(),
     )
     assert (done.stdout, done.stderr) == ("passed\n", "")

@@ -26,8 +26,8 @@ def test_no_request_uses_a_disposed_model_at_any_bound(max_idle):
     built = []
 
     def load(key):
-        built.append(Thing("open"))
-        return built[-1]
+        built.append(model := Thing("open"))
+        return model
 
     def dispose(model):
         assert model.label == "open"

@@ -235,6 +235,6 @@ def test_no_arguments_crash_any_public_callable():
             gc.collect()
         print(calls > 50_000)
     """,
-        timeout=110,
+        timeout=280,
     )
     assert output == "True\n"

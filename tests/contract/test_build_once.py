@@ -42,8 +42,8 @@ def test_eight_threads_on_a_cold_key_run_one_build(kind):
 
     def build():
         await_waiters(7)
-        builds.append(Thing())
-        return builds[-1]
+        builds.append(value := Thing())
+        return value
 
     assert on_threads(8, lambda _: subject.get("key", build)) == builds * 8
     assert subject.counts() == (7, 1, 1)
@@ -79,8 +79,8 @@ def test_after_a_failure_one_waiter_builds_for_the_rest(kind):
 
     def build():
         await_waiters(2)
-        builds.append(Thing())
-        return builds[-1]
+        builds.append(value := Thing())
+        return value
 
     first = Background(subject.get, "key", lambda: gate.pass_through(fail)())
     gate.await_entry()
@@ -137,8 +137,8 @@ def test_threads_that_need_each_others_keys_in_different_caches_finish(kind, thr
     all_building = threading.Barrier(threads)
 
     def make(index):
-        built.append(Thing(index))
-        return built[-1]
+        built.append(value := Thing(index))
+        return value
 
     def work(index):
         def build():
@@ -191,8 +191,8 @@ def test_waiters_share_a_value_for_which_there_is_no_room(kind):
 
     def build():
         await_waiters(3)
-        builds.append(Thing())
-        return builds[-1]
+        builds.append(value := Thing())
+        return value
 
     assert on_threads(4, lambda _: subject.get("key", build)) == builds * 4
     assert subject.counts()[2] == 0

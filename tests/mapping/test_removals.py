@@ -176,8 +176,8 @@ def test_under_threads_each_value_is_reported_once():
         chance, made = random.Random(seed), []
 
         def new():
-            made.append(Thing())
-            return made[-1]
+            made.append(value := Thing())
+            return value
 
         for _ in range(4000):
             key, ttl = chance.randrange(32), chance.choice([None, 0, 0.0001, 0.001])

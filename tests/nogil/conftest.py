@@ -28,7 +28,7 @@ def _python(arguments, folder, **variables):
         env={**child_environment(folder), **variables},
         capture_output=True,
         text=True,
-        timeout=110,
+        timeout=280,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

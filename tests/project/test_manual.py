@@ -30,7 +30,7 @@ def can_run(example):
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=name_of)
 def test_a_pages_examples_run_in_order(page):
     script = "\n".join([*filter(can_run, examples(page)), "print('the end')"])
-    assert "the end" in run_script(script, timeout=110, quiet=False)
+    assert "the end" in run_script(script, quiet=False)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

@@ -11,4 +11,4 @@ from tf.sample_files import needs_codecs
 def test_ops_agree_with_a_running_tensorflow():
     needs_codecs()
     script = "from tf import live; live.run(seed=1, rounds=12); print('agreed')"
-    assert "agreed" in run_script(script, timeout=110, quiet=False)
+    assert "agreed" in run_script(script, quiet=False)

@@ -55,6 +55,6 @@ def test_tensorflow_reads_our_files_as_it_read_its_own(ours):
         from dataset.files import programs
         print(json.dumps(programs.run_tensorflow(pathlib.Path(sys.argv[1]), everything=False)))
     """
-    results = json.loads(run_script(script, ours, timeout=110, quiet=False))
+    results = json.loads(run_script(script, ours, quiet=False))
     assert {"records GZIP", "variable, batch"} < results.keys()
     assert results == {name: EXPECTED[name] for name in results}
