@@ -126,18 +126,21 @@ def _decode_result(case: Any) -> Result:
         complete = len(row.samples) == len(rows[0].samples) > 0
         if not complete or not all(least <= sample <= _LARGEST for sample in row.samples):
             raise ValueError(f"{row.name} has missing or impossible samples in {name}")
-    targets = [_decode_target(target, unit) for target in case["targets"]]
+    has_ratios = unit is Unit.NS or (
+        unit is Unit.GROWTH and all(min(row.samples) >= 1 / _LARGEST for row in rows)
+    )
+    targets = [_decode_target(target, unit, has_ratios) for target in case["targets"]]
     return Result(
         name, str(case["title"]), unit, rows, targets, int(case["threads"]), bool(case["gil"])
     )
 
 
-def _decode_target(fields: Any, unit: Unit) -> Target:
+def _decode_target(fields: Any, unit: Unit, has_ratios: bool) -> Target:
     target = Target(Kind(fields["kind"]), float(fields["bound"]), fields["against"])
     if not isinstance(target.against, str | None):
         raise ValueError("a target's 'against' is not a name")
     if not abs(target.bound) <= _LARGEST:
         raise ValueError(f"a target has the bound {target.bound}")
-    if target.kind in (Kind.SPEED, Kind.COST) and unit is not Unit.NS:
+    if target.kind in (Kind.SPEED, Kind.COST) and not has_ratios:
         raise ValueError(f"a case in {unit} has a target for {target.kind}")
     return target

@@ -1,13 +1,23 @@
 """Ratios and verdicts, the JSON format, the table and `compare`."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from bench_support import FIXTURE, TIMES, Outcome, bench, edited_fixture, plain_console
 
+from cachecore.bench._cases import CASES
 from cachecore.bench._model import Kind, Result, Role, Row, Target, Unit
 from cachecore.bench._results import load, save
 from cachecore.bench._terminal import show_run
+
+
+def test_the_targets_of_every_case_load_again(tmp_path):
+    rows = [Row("ours", Role.OURS, [1.0])]
+    results = [Result(it.name, it.title, it.unit, rows, it.targets) for it in CASES.values()]
+    save(replace(load(FIXTURE), results=results), tmp_path / "all.json")
+    loaded = load(tmp_path / "all.json").results
+    assert [len(it.targets) for it in loaded] == [len(it.targets) for it in results]
 
 
 def test_version_1_is_read_and_written_back_unchanged(tmp_path):
