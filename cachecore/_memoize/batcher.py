@@ -70,8 +70,10 @@ class Batcher:
         self._most, self._wait = settings["max_batch"] or sys.maxsize, settings["max_wait"]
         self._has_key = settings["key"] is not None
         self._groups: dict[Hashable, _Group] = {}
-        # Gives a list of rows, or a coroutine that does.
-        self.call = self._await_all if is_async else self._call_all
+
+    def call(self, cache: Any, call: Call) -> Any:
+        """A list of rows, or a coroutine that gives one."""
+        return (self._await_all if self._is_async else self._call_all)(cache, call)
 
     def _call_all(self, cache: Any, call: Call) -> list[Any]:
         rows = []

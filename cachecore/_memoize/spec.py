@@ -72,7 +72,8 @@ class Spec:
                 for name in ("store", "cache_if", "max_batch", "max_wait")
             )
         )
-        self.batcher = Batcher(function, settings, self.is_async)
+        if settings["batched"]:  # Not on first use, when two threads could each make one.
+            self.batcher = Batcher(function, settings, self.is_async)
         self.stored: StoredFunction | None = None
         if has_store:
             from cachecore._store import function as in_store  # It brings NumPy.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import Background, Gate, Thing, await_waiters, on_threads
+from support import Background, Gate, Thing, await_waiters, collector_off, on_threads
 
 from cachecore import memoize
 from cachecore.errors import InvalidArgumentError
@@ -311,3 +311,15 @@ def test_an_arrow_column_is_a_batch_and_a_table_is_not():
     assert len(model.call(table["n"])) == 2
     with pytest.raises(TypeError, match="not Table"):
         model.call(table)
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_a_dropped_function_is_freed_without_the_collector(batched):
+    def echo(items):
+        return items
+
+    with collector_off():
+        cached, original = memoize(batched=batched)(echo), weakref.ref(echo)
+        assert cached([1]) == [1]
+        del cached, echo
+        assert original() is None
