@@ -248,8 +248,8 @@ def main(total: int = 10_000_000) -> int:
         )
     loop.run_until_complete(loop.shutdown_asyncgens())
     loop.close()
-    # What the caches hold varies by thousands of blocks, so the least of each half counts.
-    blocks, size = np.min(readings[READINGS // 2 :], 0) - np.min(readings[: READINGS // 2], 0)
+    # The first reading comes after the caches have filled.
+    blocks, size = np.subtract(readings[-1], readings[0])
     print(f"growth: {blocks:,} blocks, {size:,} bytes")
     return int(blocks > ALLOWED_BLOCKS or size > ALLOWED_BYTES)
 
