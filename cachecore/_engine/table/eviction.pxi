@@ -3,7 +3,7 @@
 # Most of the room is for *hot* entries, and newcomers pass through a *cold* queue. A hit only marks
 # its entry. A key that is used again, while cold or soon after its eviction, becomes hot if it is
 # less *stale* than the stalest unmarked hot entry, which is then the next to go. So a scan never
-# reaches the hot entries, and a loop that is too long for the cache settles on a part of itself.
+# displaces its equals, and a loop that is too long for the cache settles on a part of itself.
 #
 # Staleness is the time since an entry was queued, halved for each step of its *rank*. That goes up
 # by one for twice the build time, for half the size, and for being in steady use. Each rank has a

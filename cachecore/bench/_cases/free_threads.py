@@ -47,7 +47,7 @@ _cache: cachecore.Cache[str, str] = cachecore.Cache(4 * KEYS)
 
 class _User(NamedTuple):
     statement: str
-    misses: Callable[[], int] = lambda: 2 * KEYS
+    misses: Callable[[], int] | None = None  # unless it caches nothing
     fill: str = ""  # if the statement doesn't
 
 
@@ -74,7 +74,8 @@ def _race(lineup: Sequence[tuple[str, Role, _User, int]], settings: Settings) ->
         on_threads(2, lambda index: fill(parts[index]))
 
         def check() -> None:
-            require(user.misses() == 2 * KEYS, name, "did not hit")
+            if user.misses is not None:
+                require(user.misses() == 2 * KEYS, name, "did not hit")
 
         trial = functools.partial(time_threads, _loop(user.statement), parts[:threads])
         return Contender(name, role, trial, check)
