@@ -7,6 +7,8 @@ import traceback
 from concurrent.futures import BrokenExecutor
 from typing import TypeVar
 
+from cachecore.errors import FailedPreconditionError
+
 _E = TypeVar("_E", bound=BaseException)
 
 # Attributes and not classes, so that the error keeps its type, also through a pickle.
@@ -23,6 +25,16 @@ def as_ending_pass(error: _E) -> _E:
 
 def ends_pass(error: BaseException) -> bool:
     return isinstance(error, BrokenExecutor) or ENDS_PASS in vars(error)
+
+
+def passes_out_of_step(way_out: str) -> FailedPreconditionError:
+    """For a pass over a reshuffled shard that reads on where an earlier one had stopped."""
+    message = (
+        "an earlier pass stopped far short of this one, or was not over the shard. Unless every "
+        "rank made it too, they now shuffle differently and their shards overlap: name each "
+        f"epoch with {way_out}"
+    )
+    return as_ending_pass(FailedPreconditionError(message))
 
 
 def as_unignorable(error: _E) -> _E:

@@ -124,6 +124,8 @@ class Iterator:
         FailedPreconditionError
             If the iterator is closed.
         """
+    @property
+    def _shares_inner_order(self) -> bool: ...
     def profile(self) -> Profile:
         """Returns where the time has gone so far. Any thread may ask, also after `close`.
 
@@ -173,6 +175,8 @@ class StageBase:
     def is_lent(self) -> bool: ...
     @property
     def has_variables(self) -> bool: ...
+    @property
+    def shares_order(self) -> bool: ...
     @classmethod
     def from_keywords(
         cls,
@@ -257,6 +261,8 @@ class Seeds(StageVariable):
     @property
     def seed(self) -> int | None:
         """What is left of the user's seed, or None if there was none."""
+    @property
+    def first_pass(self) -> int: ...
     @property
     def reshuffle(self) -> bool | None: ...
     @property

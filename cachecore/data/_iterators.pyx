@@ -85,6 +85,7 @@ from cachecore.data._failures import (
     has_ended_generator,
     is_outage,
     is_unignorable,
+    passes_out_of_step,
 )
 from cachecore.data._parallel.threads import (
     LAST_JOINING,
@@ -152,6 +153,7 @@ include "_readers/checkpoints/ledger.pxi"
 include "_readers/base/budget.pxi"
 include "_readers/base/profiling.pxi"
 include "_readers/base/reader.pxi"
+include "_readers/checkpoints/passes.pxi"
 include "_readers/checkpoints/resuming.pxi"
 include "_readers/base/lending.pxi"
 include "_readers/checkpoints/journal.pxi"

@@ -24,7 +24,8 @@ from cachecore._process.fork import before_fork, in_forked_child
 from cachecore.errors import FailedPreconditionError
 
 # The places in the shared array. After them comes a ring of recent passes: a name, and its epoch.
-_NEXT_EPOCH, _WORKERS_ARE_READING, _PASSES, _RING = range(4)
+# Two are for `note_reads`: the reads of an unfinished last pass, and of the shortest earlier one.
+_NEXT_EPOCH, _WORKERS_ARE_READING, _READS, _FEWEST_READS, _PASSES, _RING = range(6)
 _RING_PASSES = 256
 # After that, notes by which the workers compare their passes: a key, and its value.
 _NOTES = _RING + 2 * _RING_PASSES
@@ -66,6 +67,8 @@ class EpochCounter:
                 name = self.pass_name = hash((thread, launch - worker.id, self.passes))
                 if name in (names := table[_RING:_NOTES:2]):
                     return int(table[_RING + 2 * names.index(name) + 1]) if epoch is None else epoch
+            unfinished = filter(None, (table[_READS], table[_FEWEST_READS]) if epoch is None else ())
+            table[_READS], table[_FEWEST_READS] = epoch is None, min(unfinished, default=0)
             epoch = int(table[_NEXT_EPOCH]) if epoch is None else epoch
             table[_NEXT_EPOCH], table[_WORKERS_ARE_READING] = epoch + 1, is_shared
             if is_shared:
@@ -73,6 +76,14 @@ class EpochCounter:
                 table[place : place + 2] = name, epoch
                 table[_PASSES] += 1
             return epoch
+
+    def note_reads(self, reads: int) -> bool:
+        """Notes how far the last pass has got, or with 0 that it has ended.
+
+        Returns whether that is over twice as far as a pass that was left early, since `set_next`.
+        """
+        self.table[_READS] = reads
+        return bool(0 < 2 * self.table[_FEWEST_READS] < reads)
 
     def agrees(self, key: tuple[Any, ...], value: int) -> bool:
         """Notes a value for the other workers, and tells whether none has lately noted another.
@@ -91,6 +102,7 @@ class EpochCounter:
         self.leave_parent()
         with self.locked() as table:
             table[_NEXT_EPOCH], table[_WORKERS_ARE_READING] = epoch, False
+            table[_READS] = table[_FEWEST_READS] = 0
 
     def status(self) -> tuple[int, bool]:
         """The next epoch, and whether it was workers that began the last one."""

@@ -46,7 +46,9 @@ def batches_from(dataset: DatasetBase, start: Start, passes: list[Pass]) -> Iter
         return new
 
     if start.epoch is None or not (start.epochs_done or start.is_loaded):
-        yield from begun(Pass(dataset, start.epoch))
+        # Outside `fit` no new order is needed, and ranks may evaluate unequally often.
+        is_fixed = start.epoch is None and dataset._stage.shares_order
+        yield from begun(Pass(dataset, 0 if is_fixed else start.epoch))
         return
     if start.is_loaded:
         yield from begun(Pass(dataset, start.epoch, 0, start.state))

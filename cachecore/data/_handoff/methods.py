@@ -125,7 +125,8 @@ class HandOffMethods(DatasetBase):
         ------
         FailedPreconditionError
             From a worker, if it reads other elements than the others, or if a function's own random
-            generator repeats another worker's draws.
+            generator repeats another worker's draws. Without `set_epoch`, from a pass over a
+            reshuffled `shard` that reads more than twice as far as an unfinished one did.
         """
         from cachecore.data._handoff.to_torch import TorchDataset
 

@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from cachecore._base.checks import wrong_type
-from cachecore.data._failures import as_ending_pass
+from cachecore.data._failures import as_ending_pass, passes_out_of_step
 from cachecore.data._handoff.epochs import EpochCounter
 from cachecore.data._handoff.masks import refuse_masked
 from cachecore.data._handoff.sequence import FromSequence
@@ -83,6 +83,33 @@ def _with_own_draws(root: Stage, index: int) -> Stage:
     return root.changed(changes)
 
 
+class _InStep:
+    """A pass that is refused if it shows that an earlier one was no epoch. See `passes.pxi`."""
+
+    def __init__(self, iterator: Iterator, root: Stage, epochs: EpochCounter) -> None:
+        self.iterator, self.root, self.epochs = iterator, root, epochs
+        self.reads = 1  # its opening, and then each element
+
+    def __iter__(self) -> "_InStep":
+        return self
+
+    def __next__(self) -> Any:
+        if self.reads:
+            for element in self.iterator:
+                is_last = self.reads == self.root.cardinality
+                self.reads += 1
+                if self.epochs.note_reads(self.reads) and (
+                    self.root.shares_order or self.iterator._shares_inner_order
+                ):
+                    self.reads = 0
+                    raise passes_out_of_step("set_epoch(n)")
+                if is_last:
+                    self.epochs.note_reads(0)
+                return element
+            self.epochs.note_reads(0)
+        raise StopIteration
+
+
 class TorchDataset(IterableDataset):  # type: ignore[misc]
     """What `Dataset.as_torch` returns, by the rules that are given there."""
 
@@ -107,11 +134,14 @@ class TorchDataset(IterableDataset):  # type: ignore[misc]
         self._epoch = self._epochs.begin(self._epoch if self._is_loaded else None)
         if not self._is_loaded or self._iterator is None:
             self._iterator = self._open(self._epoch)
-        self._is_loaded, self._opened_in = False, os.getpid()
-        self._dataset._stage.announce_epoch(self._epoch)  # A share has its sequences as functions.
+        root = self._dataset._stage
         elements: Any = self._iterator
+        if root.has_variables and not self._is_loaded and _reader()[0] == 0:
+            elements = _InStep(elements, root, self._epochs)
+        self._is_loaded, self._opened_in = False, os.getpid()
+        root.announce_epoch(self._epoch)  # A share has its sequences as functions.
         if get_worker_info() is not None:
-            held = _generators_of(self._dataset._stage)
+            held = _generators_of(root)
             elements = map(partial(self._check_draws, held), elements, itertools.count(1))
         # Unlike a generator, this goes on after an error.
         return map(partial(map_leaves, _as_tensor), elements)

@@ -53,6 +53,7 @@ class Cache(_Buffering, tag="cache"):
     """A pickle of it leaves the elements behind."""
 
     compiled_reader = readers.CacheReader
+    reorders = False
     lends = False
 
     def __init__(self, input: Stage, name: str | None) -> None:

@@ -32,6 +32,7 @@ class IgnoreErrors(Stage, tag="ignore_errors"):
 
 class TakeWhile(PythonStage, tag="take_while"):
     fields = ("predicate",)
+    cuts_at = checks.INT64_MAX
     holds_values = False
     keeps_shapes = True
     rereads = True

@@ -19,6 +19,7 @@ _MAX_BLOCK_LENGTH = 1 << 40
 class Nesting(seeds.Seeded):
     """Its seeds are for the unseeded stages of inner datasets, which a state has to make again."""
 
+    reorders = None
     spec_is_read = True
     lends: ClassVar[bool | None] = True
 

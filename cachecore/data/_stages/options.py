@@ -39,6 +39,7 @@ class FirstPass(_Unchanged, tag="first_pass"):
 
     operation = "cache"
     compiled_reader = readers.FirstPassReader
+    reorders = False
 
     def __init__(self, input: Stage, *, peeks: bool) -> None:
         self.define((input,), None, peeks=peeks)

@@ -29,6 +29,10 @@ class Seeded(Stage):
 
     seeds: Seeds  # counts the passes, for all the iterators of this stage
 
+    @property
+    def reorders(self) -> bool | None:
+        return None if self.seeds.reshuffle is False else True
+
     def save(self) -> Values:
         key, stream, passes = self.seeds.value
         values = key, stream, self.seeds.reshuffle, passes

@@ -25,6 +25,10 @@ class Take(Stage, tag="take"):
     def compiled_reader(self) -> type[readers.Reader]:
         return readers.PassThroughReader if self.count < 0 else readers.TakeReader
 
+    @property
+    def cuts_at(self) -> int | None:
+        return None if self.count < 0 else self.count
+
     def compute_cardinality(self) -> int:
         total = self.input.cardinality
         if self.count < 0 or total == UNKNOWN:
@@ -37,6 +41,7 @@ class WholeRounds(Take, tag="whole_rounds"):
 
     operation = "take"
     compiled_reader = readers.WholeRoundsReader
+    cuts_at = None
 
     def __init__(self, input: Stage, num_shards: int) -> None:
         self.define((input,), None, count=_end_of_rounds(input, num_shards, 0))
@@ -82,6 +87,10 @@ class Stride(Stage, tag="stride"):
     @property
     def operation(self) -> str:
         return "shard" if self.gap else "skip"
+
+    @property
+    def divides(self) -> bool:
+        return self.gap > 0
 
     def as_written(self, order_arguments: Values) -> Values:
         is_skip = self.operation == "skip"
@@ -141,6 +150,10 @@ class EvenShard(PythonStage, tag="even_shard"):
         num_shards = checks.integer(num_shards, "num_shards", 1)
         index = checks.integer(index, "index", 0, num_shards - 1)
         self.define((input,), name, num_shards=num_shards, index=index)
+
+    @property
+    def divides(self) -> bool:
+        return self.num_shards > 1
 
     def compute_cardinality(self) -> int:
         total = self.input.cardinality

@@ -96,10 +96,10 @@ def _counting_own_passes(root: Stage, shard: tuple[tuple[int, int], ...]) -> Sta
 def _seeds_for(shard: object, seeds: Seeds) -> Seeds:
     """The first shard gets the very seeds, and each other a copy of them as they were then."""
     if seeds.shards is None:
-        seeds.shards = shard, seeds.value, {}
-    first, (key, stream, passes), copies = seeds.shards
+        seeds.shards = shard, seeds.value[:2], {}
+    first, (key, stream), copies = seeds.shards
     if shard == first:
         return seeds
-    copy: Seeds = copies.setdefault(shard, Seeds(key, stream, seeds.reshuffle, passes))
+    copy: Seeds = copies.setdefault(shard, Seeds(key, stream, seeds.reshuffle, seeds.first_pass))
     copy.family = seeds.family
     return copy

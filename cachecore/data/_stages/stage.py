@@ -85,6 +85,21 @@ class Stage(StageBase):
         return self.operation if self.name is None else f"{self.name!r} ({self.operation})"
 
     @property
+    def reorders(self) -> bool | None:
+        """Whether each pass has another order. None for as the inputs."""
+        return None
+
+    @property
+    def divides(self) -> bool:
+        """Whether it is a `shard`, and one of several."""
+        return False
+
+    @property
+    def cuts_at(self) -> int | None:
+        """The most elements that it gives, if it may end before its input does."""
+        return None
+
+    @property
     def compiled_reader(self) -> type[Reader]:
         """The class that runs one pass over this stage."""
         raise NotImplementedError(f"{type(self).__name__} names no compiled_reader")

@@ -92,6 +92,29 @@ def check_epochs_count_whatever_the_seed_of_torch():
         assert read(loader) == epoch(dataset, 7)
 
 
+def sharded_loaders(workers):
+    ranks = [Dataset.range(400).shuffle(400).shard(2, rank).batch(2) for rank in range(2)]
+    return [load(rank.as_torch(), workers) for rank in ranks]
+
+
+def check_a_look_on_one_rank_is_refused_until_the_epoch_is_set():
+    for workers in (0, 2):
+        loaders = sharded_loaders(workers)
+        next(iter(loaders[0]))
+        with pytest.raises(FailedPreconditionError, match="set_epoch"):
+            read(loaders[0])
+        for loader in loaders:
+            loader.dataset.set_epoch(1)
+        assert sorted(np.ravel([read(loader) for loader in loaders])) == list(range(400))
+
+
+def check_ranks_may_cut_all_their_epochs_short():
+    for workers in (0, 2):
+        loaders = sharded_loaders(workers)
+        epochs = [[read(itertools.islice(each, 60)) for each in loaders] for _ in range(2)]
+        assert epochs[0] != epochs[1] and [len(set(np.ravel(each))) for each in epochs] == [240] * 2
+
+
 def check_workers_agree_on_files_and_on_unseeded_inner_shuffles():
     with tempfile.TemporaryDirectory() as folder:
         for shard in range(3):

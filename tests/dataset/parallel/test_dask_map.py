@@ -11,6 +11,7 @@ from dataset.pipeline_support import FailAt, TwoPartError, awkward, pulls
 from support import Background, eventually, run_script
 
 from cachecore.data import Dataset
+from cachecore.data._parallel import dask as dask_support
 from cachecore.errors import UnknownError
 
 distributed = pytest.importorskip("distributed")
@@ -59,6 +60,13 @@ def test_equal_elements_each_get_a_call(executor, wrap):
     executor = wrap(executor)
     dataset = Dataset.from_tensors(0).repeat(20)
     assert len(set(dataset.map(lambda _: uuid.uuid4(), executor=executor, chunk_size=1))) == 20
+
+
+def test_without_the_private_names_the_executors_own_submit_serves(executor, monkeypatch):
+    monkeypatch.setattr(dask_support, "_OF_THE_EXECUTOR", ("_renamed",))
+    assert dask_support.submitter(executor) == executor.submit
+    expected = [KeyError if x == 7 else x for x in range(100)]
+    assert pulls(Dataset.range(100).map(FailAt(7), executor=executor)) == expected
 
 
 def test_options_of_the_executor_apply(cluster):

@@ -253,3 +253,27 @@ def test_long_buffer_of_mixed_values_comes_back(odd):
     next(iterator)
     found = rest(dataset, iterator.state_dict())
     assert [repr(getattr(x, "x", x)) for x in found] == [repr(getattr(x, "x", x)) for x in iterator]
+
+
+@pytest.mark.parametrize(
+    "ahead",
+    [
+        lambda ds: ds.prefetch(8),
+        lambda ds: ds.map(abs, 2).prefetch(2),
+        lambda ds: ds.batch(3).prefetch(4).unbatch(),
+        lambda ds: Dataset.range(1).interleave(lambda _: ds, 1, num_parallel_calls=1),
+    ],
+    ids=["prefetch", "map", "batch", "interleave"],
+)
+@pytest.mark.parametrize("done", [100, 777, 1500])
+def test_filter_that_decides_otherwise_after_resuming_neither_repeats_nor_skips(ahead, done):
+    first = iter(ahead(Dataset.range(6000).filter(lambda x: x % 2 == 0)))
+    for _ in range(done):
+        last = next(first)
+    state = first.state_dict()
+    for keeps_old in (False, True):
+        resumed = iter(ahead(Dataset.range(6000).filter(lambda x, k=keeps_old: k or x > last)))
+        resumed.load_state_dict(state)
+        rest = list(resumed)
+        assert rest == sorted(set(rest)) and rest[0] > last
+        assert set(rest) >= set(range(last + 2, 6000, 2))

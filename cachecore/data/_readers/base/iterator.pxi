@@ -47,6 +47,7 @@ cdef class Iterator:
     cdef Reader halted  # None, or the root that a Halt has ended, which is kept for its state
     cdef StageBase stage  # None once it is closed
     cdef SeedLedger ledger
+    cdef Tally tally  # that of `ledger`
     cdef object epoch
     cdef bint had_own_error  # one that other ranks have not had: see `_state/elastic.py`
 
@@ -74,9 +75,19 @@ cdef class Iterator:
         self.ledger = new_ledger(self.stage, self.epoch or 0)
         if epoch is None:
             self.ledger.go_live()
+            start_tally(self.ledger)
+        self.tally = self.ledger.origins.tally
         self.root = self.open_root(self.ledger)
         if epoch is not None:
             self.stage.announce_epoch(self.epoch)
+
+    def __dealloc__(self):
+        self.leave_tally(None)
+
+    cdef void leave_tally(self, Tally following) noexcept:
+        if self.tally is not None:
+            self.tally.is_open = False
+        self.tally = following
 
     cdef Reader open_root(self, SeedLedger ledger):
         cdef Reader place = Reader.__new__(Reader)
@@ -92,14 +103,22 @@ cdef class Iterator:
         cdef bint failed = True
         self.begin_turn()
         try:
+            if self.tally is not None and self.tally.given > self.tally.limit:
+                if self.tally.is_shared:
+                    self.tally.check_length()
             element = self.next_of_deep() if self.is_deep else self.root.next()
             failed = False
         finally:
             if failed:
                 self.end_failed_turn(True)
         if element is not END:
+            if self.tally is not None:
+                self.tally.given += 1
             self.end_turn()
             return element
+        if self.tally is not None:
+            self.tally.has_ended = True
+        self.leave_tally(None)
         self.root = ENDED
         self.end_turn()
         raise StopIteration
@@ -131,6 +150,7 @@ cdef class Iterator:
         if type(error) is Halt and is_reading:
             if error.args[0].__dict__.get(ENDS_PASS) is not BY_SIGNAL:
                 self.root, self.halted = ENDED, self.root
+                self.leave_tally(None)
         elif is_reading and isinstance(error, Exception) and OF_ALL_RANKS not in error.__dict__:
             self.had_own_error = True
         if self.scope.stopped:
@@ -151,6 +171,7 @@ cdef class Iterator:
     cdef void let_go(self) noexcept:
         # Ends the turn of an iterator that was closed.
         self.root, self.halted, self.stage, self.ledger = ENDED, None, None, None
+        self.leave_tally(None)
         self.turn.give_back()
 
     cdef Reader last_root(self):
@@ -297,12 +318,21 @@ cdef class Iterator:
         self.had_own_error = "had_own_error" in saved.fields
         if epoch is None:
             ledger.go_live()
+            start_tally(ledger, saved)
+        self.leave_tally(ledger.origins.tally)
         (<Reader>root).release()
         if self.scope.threads is not None:
             self.scope.threads.wait()
         if ledger.epoch_for_sources() is not None:
             self.stage.announce_epoch(epoch)
         return 0
+
+    @property
+    def _shares_inner_order(self):
+        self.begin_turn()
+        shares = self.ledger.origins.shares_inner_order
+        self.end_turn()
+        return shares
 
     def profile(self):
         """Returns where the time has gone so far. Any thread may ask, also after `close`.

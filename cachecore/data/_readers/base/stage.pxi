@@ -44,6 +44,8 @@ cdef class StageBase:
     cdef object ordered  # the same of the stages that have `settings`, or None
     cdef readonly bint is_lent  # `lends`, or where that is None, the same of any input
     cdef readonly bint has_variables  # itself or in its inputs
+    cdef bint reshuffles  # whether its order is another in each pass, as far as the stages tell
+    cdef readonly bint shares_order  # whether a `shard` divides such an order among ranks
     cdef dict all_variables  # None until they are needed
 
     def define(self, tuple inputs not None, name, /, **keywords):
@@ -79,6 +81,8 @@ cdef class StageBase:
             levels = 0 if type(source) is type(self) and self.joins_runs else self.levels
             self.depth = max(self.depth, (<StageBase?>source).depth + levels)
             self.has_variables |= (<StageBase>source).has_variables
+            self.reshuffles |= (<StageBase>source).reshuffles
+            self.shares_order |= (<StageBase>source).shares_order
             self.is_lent |= (<StageBase>source).is_lent
             self.ram_budget = (<StageBase>source).ram_budget or self.ram_budget
             if (<StageBase>source).ordered is not None:
@@ -100,6 +104,10 @@ cdef class StageBase:
             self.ordered = keywords["ordered"]
         PyObject_GenericSetDict(self, keywords, NULL)
         self.reader_class = self.compiled_reader
+        if self.has_variables:
+            if (reorders := self.reorders) is not None:
+                self.reshuffles = reorders
+            self.shares_order = self.reshuffles and (self.shares_order or self.divides)
         if (lends := self.lends) is not None:
             self.is_lent = lends
         return 0

@@ -62,9 +62,13 @@ cdef class Seeds(StageVariable):
     # See `_stages/sharding.py`:
     cdef public object shards
     cdef public uint64_t family  # its `serial`, or for a shard's copy that of the original
+    # See `passes.pxi`:
+    cdef readonly uint64_t first_pass
+    cdef dict tallies  # of the last pass of each kind
 
     def __init__(self, uint64_t key, uint64_t stream, reshuffle, uint64_t passes=0):
         self.own, self.family = (key, stream, passes), self.serial
+        self.first_pass, self.tallies = passes, {}
         self.reshuffle = None if reshuffle is None else bool(reshuffle)
         self.is_settled = key == GRAPH_SEED or key == SHARD_SEED
 
@@ -85,7 +89,8 @@ cdef class Seeds(StageVariable):
                 "there has already given an order of its own that must stay: give that stage a seed"
             ))
         self.assign((SHARD_SEED, number, 0))
-        self.is_settled = True
+        self.tallies.clear()
+        self.is_settled, self.first_pass = True, 0
 
     @property
     def seed(self):
@@ -137,12 +142,19 @@ cdef class SeedOrigins:
 
     cdef bint is_live  # whether values are the Variables' own
     cdef StageBase root
+    cdef Tally tally  # None unless it is live and has Variables
     cdef uint64_t began
     cdef dict values  # of each StageVariable, as the iterator first saw it
     cdef dict names  # of the Variables from outside
     cdef dict loaded  # by name, from a state
     cdef bint began_in_version_1  # so that the pass goes on with the defaults of that version
     cdef dict fills  # by CacheStorage, the lists that are being filled for it, by their ids
+    cdef bint shares_inner_order  # as a stage's `shares_order`, by what inner datasets have shown
+
+    cdef void note_shared_order(self) noexcept:
+        self.shares_inner_order = True
+        if self.tally is not None:
+            self.tally.is_shared = True
 
     cdef object value_of(self, StageVariable variable):
         if variable in self.values:
@@ -202,9 +214,15 @@ cdef class SeedLedger:
             self = self.outer
         return self
 
+    cdef bint shares_value(self, StageVariable variable) except -1:
+        # Whether it goes by the variable's own value, which other iterators change too.
+        if not self.writes_through or self.outer is not None:
+            return False
+        return self.origins.tally is None or variable.serial not in self.origins.tally.reached
+
     cdef object get(self, StageVariable variable):
         self = self.holder(variable)
-        if self.writes_through and self.outer is None:
+        if self.shares_value(variable):
             return variable.value
         if variable in self.values:
             return self.values[variable]
@@ -216,6 +234,8 @@ cdef class SeedLedger:
         if self.writes_through:
             if self.outer is None:
                 self.origins.value_of(variable)
+                if not self.shares_value(variable):
+                    self.origins.tally.reached[variable.serial] = value[2]
             variable.assign(value)
         self.values = {**self.values, variable: value}
         self.changes += 1
@@ -231,7 +251,7 @@ cdef class SeedLedger:
         if not seeds.reshuffle and (seeds.reshuffle is False or self.origins.began_in_version_1):
             seeds.is_relied_on |= not self.peeks and seeds.reshuffle is False
             return holder.get(seeds)[:2]
-        if holder.writes_through and holder.outer is None:
+        if holder.shares_value(seeds):
             self.origins.value_of(seeds)
             key, stream, passes = seeds.count_pass()
             holder.values = {**holder.values, seeds: (key, stream, passes + 1)}
@@ -304,7 +324,11 @@ cdef class SeedLedger:
         cdef SeedLedger inner = self.nested()
         cdef StageVariable variable
         inner.values, inner.writes_through = {}, self.origins.is_live
+        is_shared = stage.shares_order or (self.is_sharded and stage.reshuffles)
         for variable in stage.variables():
+            if is_shared and type(variable) is Seeds:
+                if variable.seed is None or not self.is_private(variable):
+                    self.origins.note_shared_order()
             if self.is_sharded and not self.origins.began_in_version_1:
                 self.settle_for_shard(variable)
             if type(variable) is StageVariable or not self.is_private(variable):

@@ -61,6 +61,7 @@ cdef class FilterReader(StatelessReader):
                     self.put_back_if_interrupted(element)
             if verdict is True:
                 return element
+            self.ledger.ask_for_mark()  # It may decide at random.
             self.check_interrupts()
 
     cdef uint64_t culprit(self) noexcept:
