@@ -64,6 +64,7 @@ cdef class BatchedCall(MemoizedMiss):
         cdef uint64_t hash_, attributes
         cdef PyObject** args
         cdef PyObject* keywords
+        cdef PyObject* stored
         cdef list found = [], due = []
         key_init(&key)
         key_own(&key)
@@ -89,12 +90,8 @@ cdef class BatchedCall(MemoizedMiss):
                     found.append(new_claim(self.cache.table, &key))
                 else:
                     key.unsure = key.compared = key.is_due = False
-                    found.append(
-                        value_or_gap(
-                            try_usable_hit(self.cache.table, &key), self.cache.table, &key, item,
-                            i, self.claims,
-                        )
-                    )
+                    find_usable_hit(self.cache.table, &key, &stored)
+                    found.append(value_or_gap(stored, self.cache.table, &key, item, i, self.claims))
                     if key.is_due and outcome_of(found[i]).take_turn():
                         due.append(i)
             if due:

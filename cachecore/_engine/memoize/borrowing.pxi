@@ -11,13 +11,8 @@ cdef inline object call_instances_cache(Memoized method, PyObject** args, size_t
     cdef Stripe* stripe = read_lock(method.table)
     cdef PyObject* borrowed = stripe.last_cache
     cdef void** pin = NULL
-    cdef int i
     if borrowed != NULL and is_cache_of(borrowed, <PyObject*>method, args[0]):
-        for i in range(PIN_SLOTS):
-            if pf_load(&stripe.slots[i]) == NULL:
-                pin = &stripe.slots[i]
-                pf_store(pin, borrowed)
-                break
+        pin = take_slot_locked(stripe, borrowed)
     pf_unlock(&stripe.lock)
     if not pf_likely(pin != NULL):
         cache = remembered_cache(method, <object>args[0])
@@ -63,7 +58,6 @@ cdef void recall(Memoized cache) noexcept:
     cdef PyObject* address = <PyObject*>cache
     cdef Table* table = cache.method.table
     cdef Stripe* stripe = &table.home
-    cdef int i
     lock_all(table)
     cache.may_be_borrowed = False
     if cache.method.last_cache == address:
@@ -71,10 +65,13 @@ cdef void recall(Memoized cache) noexcept:
     while stripe != NULL:
         if stripe.last_cache == address:
             stripe.last_cache = NULL
-        for i in range(PIN_SLOTS):
-            if pf_load(&stripe.slots[i]) == address:
-                incref(address)  # First, since the borrower may end at any moment.
-                if not pf_cas(&stripe.slots[i], address, tagged(<Entry*>address)):
-                    decref(address)
         stripe = stripe.next
+    count_slot_pins(&table.home, address, add_reference)
     unlock_all(table)
+
+
+cdef void add_reference(void* cache, int change) noexcept nogil:
+    if change > 0:
+        incref(<PyObject*>cache)
+    else:
+        decref(<PyObject*>cache)

@@ -59,17 +59,13 @@ cdef inline int find_usable_hit(Table* table, Key* key, PyObject** found) except
     return 0
 
 
-cdef PyObject* try_usable_hit(Table* table, Key* key) except? NULL:
-    cdef PyObject* found
-    find_usable_hit(table, key, &found)
-    return found
-
-
 cdef PyObject* vet_hit(Table* table, Key* key, object stored) except? NULL:
-    if not pass_over(table, key, stored):
-        incref(<PyObject*>stored)
-        return <PyObject*>stored
-    return try_usable_hit(table, key)
+    cdef PyObject* found = <PyObject*>stored
+    if pass_over(table, key, stored):
+        find_usable_hit(table, key, &found)
+    else:
+        incref(found)
+    return found
 
 
 cdef bint pass_over(Table* table, Key* key, object stored) except -1:

@@ -16,7 +16,7 @@ cdef struct Overhead:
     double copy_seconds
 
 
-cdef int note_overhead(Memoized cache, double seconds, bint hit, PyObject** args, Py_ssize_t count,
+cdef int note_overhead(CallSteps cache, double seconds, bint hit, PyObject** args, Py_ssize_t count,
                        PyObject* keywords) except -1:
     cdef Overhead* overhead = &cache.overhead
     cdef Counts counts
@@ -37,7 +37,7 @@ cdef int note_overhead(Memoized cache, double seconds, bint hit, PyObject** args
     return 0
 
 
-cdef object timed_copy(Memoized cache, Recipe recipe, object instance):
+cdef object timed_copy(CallSteps cache, Recipe recipe, object instance):
     cdef Counts counts
     cdef double started = py_coarse_monotonic()  # Right on average.
     twin = recipe.make(instance)

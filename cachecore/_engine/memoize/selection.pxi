@@ -188,8 +188,7 @@ cdef class CallKey:
             entry = entry.next_in_bucket
         if entry != NULL:
             incref(entry.value)
-            if table.has_extras and not list_is_empty(&extra_of(entry).expiring):
-                has_expired = extra_of(entry).deadline <= expiry_clock()
+            has_expired = is_past_deadline_locked(table, entry)
         cdef PyObject* value = NULL if entry == NULL else entry.value
         unlock_all(table)
         if value == NULL:

@@ -201,10 +201,14 @@ cdef Entry* stalest_unmarked_locked(Table* table) noexcept nogil:
 
 cdef bint is_fresher_locked(Table* table, Entry* entry, double waited) noexcept nogil:
     # Whether a key that is used at such intervals is to take the place of a hot one.
-    if table.hot.count == 0:
-        return False
-    cdef Entry* rival = stalest_unmarked_locked(table)
-    return staleness(waited, worth_of(table, entry)) < staleness(
+    return table.hot.count > 0 and is_fresher_than(
+        table, worth_of(table, entry), waited, stalest_unmarked_locked(table)
+    )
+
+
+cdef inline bint is_fresher_than(Table* table, int worth, double waited,
+                                 Entry* rival) noexcept nogil:
+    return staleness(waited, worth) < staleness(
         age(table.clock, rival.queued_at), rank_of(table, rival)
     )
 
@@ -213,10 +217,11 @@ cdef inline bint outranks_locked(Table* table, Entry* entry) noexcept nogil:
     # The same for a new key, which is taken to return just after its ghost would be lost. It has to
     # be well above its rival in rank, so that a scan of its equals displaces none.
     cdef int worth = worth_of(table, entry)
-    return (
-        worth >= 2 and ranks_in_use(table) << (RANKS + 1 - worth) != 0  # A lower rank is in use.
-        and is_fresher_locked(table, entry, 3.0 * table.entries)
-        and worth >= rank_of(table, stalest_unmarked_locked(table)) + 2
+    if worth < 2 or table.hot.count == 0 or ranks_in_use(table) << (RANKS + 1 - worth) == 0:
+        return False  # No lower rank is in use.
+    cdef Entry* rival = stalest_unmarked_locked(table)
+    return worth >= rank_of(table, rival) + 2 and (
+        is_fresher_than(table, worth, 3.0 * table.entries, rival)
     )
 
 

@@ -124,7 +124,11 @@ cdef inline void unlink_expired_locked(Table* table, Entry* entry) noexcept nogi
 
 cdef inline bint has_expired_locked(Table* table, Entry* entry) noexcept nogil:
     # For a writer, which has caught up.
-    if pf_likely(not table.expiry.is_behind) or list_is_empty(&extra_of(entry).expiring):
+    return not pf_likely(not table.expiry.is_behind) and is_past_deadline_locked(table, entry)
+
+
+cdef bint is_past_deadline_locked(Table* table, Entry* entry) noexcept nogil:
+    if not table.has_extras or list_is_empty(&extra_of(entry).expiring):
         return False
     if table.idle_ttl < INFINITY:
         return idle_deadline_locked(table, entry) <= expiry_clock()

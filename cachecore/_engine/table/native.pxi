@@ -152,7 +152,7 @@ cdef void release_native_garbage(Table* table, Entry* garbage) noexcept nogil:
             if not waited:
                 await_grace_period(table)
                 waited = True
-            count_slot_pins(<Stripe*>pf_load(<void**>&table.home.next), entry)
+            count_slot_pins(<Stripe*>pf_load(<void**>&table.home.next), entry, add_pins)
         if drop_link_pin(entry):
             push_native(&unpinned, entry)
     while unpinned != NULL:

@@ -4,8 +4,8 @@
 #
 # A pin is the address of a slot, or, when the slots are full, the tagged address of the entry.
 
-cdef inline void* tagged(Entry* entry) noexcept nogil:
-    return <void*>(<size_t>entry | 1)
+cdef inline void* tagged(const void* address) noexcept nogil:
+    return <void*>(<size_t>address | 1)
 
 
 cdef inline bint is_tagged(const void* word) noexcept nogil:
@@ -22,13 +22,19 @@ cdef inline void* pin_by_count(Entry* entry) noexcept nogil:
     return tagged(entry)
 
 
-cdef inline void* pin_locked(Stripe* stripe, Entry* entry) noexcept nogil:
+cdef inline void** take_slot_locked(Stripe* stripe, void* pinned) noexcept nogil:
+    # NULL if none is free.
     cdef int i
     for i in range(PIN_SLOTS):
         if pf_load(&stripe.slots[i]) == NULL:
-            pf_store(&stripe.slots[i], entry)
+            pf_store(&stripe.slots[i], pinned)
             return &stripe.slots[i]
-    return pin_by_count(entry)
+    return NULL
+
+
+cdef inline void* pin_locked(Stripe* stripe, Entry* entry) noexcept nogil:
+    cdef void* slot = take_slot_locked(stripe, entry)
+    return slot if pf_likely(slot != NULL) else pin_by_count(entry)
 
 
 cdef inline Entry* pinned_entry(const void* pin) noexcept nogil:
@@ -53,16 +59,21 @@ cdef inline bint unpin(Table* table, void* pin) noexcept nogil:
     return False
 
 
-cdef inline void count_slot_pins(Stripe* stripe, Entry* entry) noexcept nogil:
-    # In this stripe and those after it. No reader can find the entry any more.
+cdef inline void count_slot_pins(Stripe* stripe, void* pinned,
+                                 void (*count)(void*, int) noexcept nogil) noexcept nogil:
+    # In this stripe and those after it. No reader can find what is pinned any more.
     cdef int i
     while stripe != NULL:
         for i in range(PIN_SLOTS):
-            if pf_load(&stripe.slots[i]) == entry:
-                # Count first: the slot's owner may release it at any moment.
-                if not pf_cas(&stripe.slots[i], entry, pin_by_count(entry)):
-                    pf_add32(&entry.pins, -1)
+            if pf_load(&stripe.slots[i]) == pinned:
+                count(pinned, 1)  # First: the slot's owner may release it at any moment.
+                if not pf_cas(&stripe.slots[i], pinned, tagged(pinned)):
+                    count(pinned, -1)
         stripe = stripe.next
+
+
+cdef void add_pins(void* entry, int change) noexcept nogil:
+    pf_add32(&(<Entry*>entry).pins, change)
 
 
 cdef inline bint drop_link_pin(Entry* entry) noexcept nogil:

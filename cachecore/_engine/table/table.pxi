@@ -121,7 +121,8 @@ cdef inline void retire_locked(Table* table, Entry* entry, Cause cause) noexcept
     pf_store8(&entry.state, VOID if entry.value == NULL else ENDED)
     if not table.is_native:
         if table.policy == COUNTED or not pf_likely(not table.used_without_gil):
-            count_slot_pins(&table.home, entry)  # No other table's entries are pinned there.
+            # No other table's entries are pinned there.
+            count_slot_pins(&table.home, entry, add_pins)
         if pf_likely(entry.holds == 0 and pf_load32(&entry.pins) == 1):
             push_unlinked(&table.garbage, entry)
             return
