@@ -6,7 +6,7 @@ A name keeps its meaning, so that `compare` holds across releases: a faster form
 import functools
 import textwrap
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
@@ -131,10 +131,13 @@ def _bare_dict(shape: Shape) -> Adapter:
     )
 
 
-def _installed(packages: Collection[str]) -> list[tuple[str, _Peer, Any]]:
+def installed(
+    packages: Collection[str], names: Iterable[str] = _OPTIONAL
+) -> list[tuple[str, _Peer, Any]]:
+    """Those of the named peers that may be imported, each with its module."""
     return [
-        (name, peer, import_module(CACHE_PEERS[name]))
-        for name, peer in _OPTIONAL.items()
+        (name, _OPTIONAL[name], import_module(CACHE_PEERS[name]))
+        for name in names
         if name in packages
     ]
 
@@ -154,7 +157,7 @@ def functools_peers(shape: Shape) -> list[Adapter]:
 
 def bounded_peers(shape: Shape, packages: Collection[str]) -> list[Adapter]:
     """Mappings are used directly, which is faster than through their decorators."""
-    return [*functools_peers(shape), *(_mapping_adapter(*p, shape) for p in _installed(packages))]
+    return [*functools_peers(shape), *(_mapping_adapter(*p, shape) for p in installed(packages))]
 
 
 def all_peers(shape: Shape, packages: Collection[str]) -> list[Adapter]:
@@ -167,7 +170,7 @@ def decorator_peers(
 ) -> list[Adapter]:
     """The peers that a decorator of ours could replace. They cannot all tell their size."""
     adapters = [functools_peer(shape)]
-    for name, peer, module in _installed(packages):
+    for name, peer, module in installed(packages):
         if peer.decorator:
             adapters.append(_decorator_adapter(name, peer.decorator, module, shape, once))
     return adapters

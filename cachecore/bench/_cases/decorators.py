@@ -11,10 +11,9 @@ import numpy as np
 import xxhash
 
 from cachecore.bench._adapters import Adapter, function_adapter, our_lru_cache, our_memoize
-from cachecore.bench._environment import CACHE_PEERS
 from cachecore.bench._keys import ONE_STRING, TWO_STRINGS, Shape
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
-from cachecore.bench._peers import FUNCTOOLS, decorator_peers, functools_peer
+from cachecore.bench._peers import FUNCTOOLS, decorator_peers, functools_peer, installed
 from cachecore.bench._workloads import evictions, race, race_hits
 
 _DIGESTING = "cachetools + xxh3-128"
@@ -68,10 +67,9 @@ def _array_hit(nbytes: int, count: int, settings: Settings) -> list[Row]:
 
     shape = Shape(arrays, "array", "array", "array")
     adapters = [our_memoize(shape)]
-    for package, mapping in (("lru-dict", "LRU"), ("cachebox", "LRUCache")):
-        if package in settings.packages:
-            wrap = _wrapping(getattr(import_module(CACHE_PEERS[package]), mapping))
-            adapters.append(function_adapter(f"{package} wrapper", Role.PEER, shape, wrap))
+    for name, peer, module in installed(settings.packages, ["lru-dict", "cachebox"]):
+        wrap = _wrapping(functools.partial(peer.mapping, module))
+        adapters.append(function_adapter(f"{name} wrapper", Role.PEER, shape, wrap))
     if "cachetools" in settings.packages:
         cachetools = import_module("cachetools")
 

@@ -9,16 +9,15 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 from cachecore import Cache, memoize
 from cachecore.bench._adapters import Adapter
-from cachecore.bench._environment import CACHE_PEERS, LINUX, resident_bytes
+from cachecore.bench._environment import LINUX, resident_bytes
 from cachecore.bench._isolation import in_fresh_process
 from cachecore.bench._keys import KEYS, ONE_STRING
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._peers import LOCKED_DICT
+from cachecore.bench._peers import LOCKED_DICT, installed
 from cachecore.bench._timing import (
     Contender,
     alternate,
@@ -32,18 +31,6 @@ from cachecore.bench._workloads import race_hits
 
 _HOUR = 3600
 _BATCH = 64
-
-# How to make each peer's mapping from its module and a size, without expiry and with it.
-_Make = Callable[[Any, int], Any]
-_BOUNDED: dict[str, _Make] = {
-    "cachebox": lambda module, size: module.LRUCache(size),
-    "lru-dict": lambda module, size: module.LRU(size),
-    "cachetools": lambda module, size: module.LRUCache(size),
-}
-_EXPIRING: dict[str, _Make] = {
-    "cachebox": lambda module, size: module.TTLCache(size, _HOUR),
-    "cachetools": lambda module, size: module.TTLCache(size, _HOUR),
-}
 
 
 def _adapter(name: str, role: Role, make: Callable[[int], Any]) -> Adapter:
@@ -59,15 +46,12 @@ def _adapter(name: str, role: Role, make: Callable[[int], Any]) -> Adapter:
 
 def _lineup(settings: Settings, ttl: float | None) -> list[Adapter]:
     # cachetools runs without the lock that it would need to be thread-safe like the others.
-    peers = _BOUNDED if ttl is None else _EXPIRING
-    return [
-        _adapter("Cache", Role.OURS, functools.partial(Cache, ttl=ttl)),
-        *(
-            _adapter(name, Role.PEER, functools.partial(make, import_module(CACHE_PEERS[name])))
-            for name, make in peers.items()
-            if name in settings.packages
-        ),
-    ]
+    names = ["cachebox", "lru-dict", "cachetools"] if ttl is None else ["cachebox", "cachetools"]
+    adapters = [_adapter("Cache", Role.OURS, functools.partial(Cache, ttl=ttl))]
+    for name, peer, module in installed(settings.packages, names):
+        make = peer.mapping if ttl is None else lambda module, size: module.TTLCache(size, ttl)
+        adapters.append(_adapter(name, Role.PEER, functools.partial(make, module)))
+    return adapters
 
 
 def _hit(ttl: float | None, settings: Settings) -> list[Row]:

@@ -14,24 +14,13 @@ from typing import Any
 import cachecore
 from cachecore.bench._keys import KEYS, ONE_STRING
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
-from cachecore.bench._peers import FUNCTOOLS
+from cachecore.bench._peers import FUNCTOOLS, installed
 from cachecore.bench._timing import Contender, alternate, require
 
 _ASYNC_LRU = "async-lru"
 _LOCK = "async with asyncio.Lock()"
 _WAITERS = 200
 _BUDGET = 2
-
-# Each in the form that builds once, as ours does.
-_DECORATORS: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    _ASYNC_LRU: ("async_lru", lambda module: module.alru_cache(2 * KEYS)),
-    "cachebox": (
-        "cachebox",
-        lambda module: module.cached(module.LRUCache(2 * KEYS), postprocess=None, lock=True),
-    ),
-    "moka-py": ("moka_py", lambda module: module.cached(2 * KEYS, wait_concurrent=True)),
-    "theine": ("theine", lambda module: module.Memoize(2 * KEYS, None)),
-}
 
 
 def awaiting(
@@ -56,11 +45,14 @@ def _cache_of_tasks(function: Callable[[str], Any]) -> Callable[[str], Awaitable
 
 
 def _decorators(packages: Collection[str]) -> Iterator[tuple[str, Role, Any]]:
+    """Each in the form that builds once, as ours does."""
     yield "memoize", Role.OURS, cachecore.memoize(2 * KEYS)
     yield f"{FUNCTOOLS} of tasks", Role.PEER, _cache_of_tasks
-    for name, (module, decorator) in _DECORATORS.items():
-        if name in packages:
-            yield name, Role.PEER, decorator(import_module(module))
+    if _ASYNC_LRU in packages:
+        yield _ASYNC_LRU, Role.PEER, import_module("async_lru").alru_cache(2 * KEYS)
+    for name, peer, module in installed(packages, ["cachebox", "moka-py", "theine"]):
+        if peer.decorator:
+            yield name, Role.PEER, peer.decorator(module, 2 * KEYS, True)
 
 
 def _memoize_hit(settings: Settings) -> list[Row]:
