@@ -32,10 +32,10 @@ def _at_its_best(name: str, role: Role, trials: Mapping[str, Trial]) -> Contende
     return Contender(name, role, trials[best], lambda: best)
 
 
-# Records and lines. Both libraries run the same program, which gets `data`, `io` and a function
-# that adds a map.
+# Records and lines. Both libraries run the same program, which gets `data`, `io`, the
+# `num_parallel_calls` of its map and a path.
 
-Program = Callable[[Any, Any, Callable[[Any, Any], Any], str], Any]
+Program = Callable[[Any, Any, int | None, str], Any]
 
 
 def _features(io: Any) -> dict[str, Any]:
@@ -47,22 +47,21 @@ def _features(io: Any) -> dict[str, Any]:
     }
 
 
-def _batch_then_parse(data: Any, io: Any, add_map: Any, path: str) -> Any:
+def _batch_then_parse(data: Any, io: Any, calls: int | None, path: str) -> Any:
     features = _features(io)
-    return add_map(
-        data.TFRecordDataset(path).batch(_BATCH), lambda it: io.parse_example(it, features)
-    )
+    batches = data.TFRecordDataset(path).batch(_BATCH)
+    return batches.map(lambda it: io.parse_example(it, features), calls)
 
 
-def _parse_then_batch(data: Any, io: Any, add_map: Any, path: str) -> Any:
+def _parse_then_batch(data: Any, io: Any, calls: int | None, path: str) -> Any:
     def parse(record: Any) -> Any:
         # Made for each record, as most programs do. That is free for tf.data, which traces it once.
         return io.parse_single_example(record, _features(io))
 
-    return add_map(data.TFRecordDataset(path), parse).batch(_BATCH)
+    return data.TFRecordDataset(path).map(parse, calls).batch(_BATCH)
 
 
-def _batch_lines(data: Any, io: Any, add_map: Any, path: str) -> Any:
+def _batch_lines(data: Any, io: Any, calls: int | None, path: str) -> Any:
     return data.TextLineDataset(path).batch(_BATCH)
 
 
@@ -98,7 +97,7 @@ def _against_tensorflow(
     count = settings.many // share
     with tempfile.TemporaryDirectory() as folder:
         write(path := Path(folder, "file"), count)
-        ours = program(data, data.io, data.Dataset.map, str(path))
+        ours = program(data, data.io, None, str(path))
         expected = _summary(ours)
         require(expected[0] == -(-count // _BATCH), _OURS, "lost elements")
 
@@ -115,18 +114,12 @@ def _against_tensorflow(
         contenders = [Contender(_OURS, Role.OURS, trial(_OURS, ours))]
         if "tensorflow" in settings.packages:
             tf = import_module("tensorflow")
-            plain, tuned = (
-                program(tf.data, tf.io, functools.partial(_add_map, calls), str(path))
-                for calls in (None, tf.data.AUTOTUNE)
-            )
+            plain = program(tf.data, tf.io, None, str(path))
+            tuned = program(tf.data, tf.io, tf.data.AUTOTUNE, str(path))
             datasets = {"sequential": plain, "AUTOTUNE": tuned.prefetch(tf.data.AUTOTUNE)}
             trials = {label: trial(_TF, dataset) for label, dataset in datasets.items()}
             contenders.append(_at_its_best(_TF, Role.PEER, trials))
         return alternate_briefly(contenders, settings)
-
-
-def _add_map(calls: int | None, dataset: Any, function: Any) -> Any:
-    return dataset.map(function, num_parallel_calls=calls)
 
 
 def _memory(settings: Settings) -> list[Row]:

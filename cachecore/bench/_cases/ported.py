@@ -1,7 +1,6 @@
 """Programs for tf.data, run unchanged on `cachecore.tf` and on TensorFlow's native ops."""
 
 import functools
-import io
 import tempfile
 import time
 import wave
@@ -9,12 +8,11 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cachecore.bench._cases.files import _at_its_best, _write_photos
+from cachecore.bench._cases.files import _HEIGHT, _WIDTH, _at_its_best, _write_photos
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target
 from cachecore.bench._timing import Trial, alternate_briefly, require
 from cachecore.data._parallel.processors import processors
@@ -22,24 +20,19 @@ from cachecore.data._parallel.processors import processors
 _OURS = "cachecore.tf"
 _TF = "tf.data"
 _FILES = 32
-_HEIGHT, _WIDTH, _SIZE = 375, 500, 224
+_SIZE = 224
 
 
 @dataclass(frozen=True)
 class _Program:
-    """`source(tf, data, count).map(function(tf)).batch(batch)`, for `data = prepare(folder)`."""
+    """`rows.map(function(tf)).batch(batch)`, where the rows are `prepare(folder)`, repeated."""
 
     prepare: Callable[[str], Any]
-    source: Callable[[Any, Any, int], Any]
     function: Callable[[Any], Callable[..., Any]]
     share: int  # of `Settings.many`, for the number of elements
     batch: int
     is_same: Callable[[Any, Any], bool]  # for the last batches of two runs
     batches_first: bool = False
-
-
-def _repeated(tf: Any, rows: Any, count: int) -> Any:
-    return tf.data.Dataset.from_tensor_slices(rows).repeat().take(count)
 
 
 def _is_equal(ours: Any, theirs: Any) -> bool:
@@ -119,10 +112,9 @@ def _clips(folder: str) -> list[str]:
     """A second each, at 16 kHz."""
     rng, paths = np.random.default_rng(0), [f"{folder}/{n}.wav" for n in range(_FILES)]
     for path in paths:
-        with wave.open(buffer := io.BytesIO(), "wb") as file:
+        with wave.open(path, "wb") as file:
             file.setparams((1, 2, 16_000, 0, "NONE", ""))
             file.writeframes(rng.integers(-9000, 9000, 16_000).astype("<i2").tobytes())
-        Path(path).write_bytes(buffer.getvalue())
     return paths
 
 
@@ -141,12 +133,15 @@ def _is_close(ours: Any, theirs: Any) -> bool:
 def _pipelines(tf: Any, program: _Program, data: Any, count: int) -> dict[str, Any]:
     """The program in each setting that is raced, which are the same for both libraries."""
 
+    def source() -> Any:
+        return tf.data.Dataset.from_tensor_slices(data).repeat().take(count)
+
     def pipeline(calls: int | None) -> Any:
-        source, function = program.source(tf, data, count), program.function(tf)
+        function = program.function(tf)
         if program.batches_first:
-            batches = source.batch(program.batch).map(function, calls)
+            batches = source().batch(program.batch).map(function, calls)
         else:
-            batches = source.map(function, calls).batch(program.batch)
+            batches = source().map(function, calls).batch(program.batch)
         return batches.prefetch(tf.data.AUTOTUNE) if calls else batches
 
     settings = {"sequential": None, "AUTOTUNE": tf.data.AUTOTUNE}
@@ -156,8 +151,7 @@ def _pipelines(tf: Any, program: _Program, data: Any, count: int) -> dict[str, A
         fused = tf.data.experimental.map_and_batch(
             program.function(tf), program.batch, num_parallel_calls=processors()
         )
-        batches = program.source(tf, data, count).apply(fused)
-        pipelines["map_and_batch"] = batches.prefetch(tf.data.AUTOTUNE)
+        pipelines["map_and_batch"] = source().apply(fused).prefetch(tf.data.AUTOTUNE)
     return pipelines
 
 
@@ -201,38 +195,38 @@ CASES = [
         "tf-images",
         "read, decode, resize, flip, scale and batch, per JPEG",
         1,
-        _Program(_photos, _repeated, _whole_image, 1500, 32, _is_same_or_flipped),
+        _Program(_photos, _whole_image, 1500, 32, _is_same_or_flipped),
         *("simplejpeg", "pillow"),
     ),
     _case(
         "tf-crops",
         "the same with a random crop while decoding, per JPEG",
         1,
-        _Program(_photos, _repeated, _cropped_image, 1500, 32, _is_as_bright),
+        _Program(_photos, _cropped_image, 1500, 32, _is_as_bright),
         *("simplejpeg", "pillow"),
     ),
     _case(
         "tf-csv",
         "map(decode_csv).batch(256), per line of 7 fields",
         2,
-        _Program(_table, _repeated, _fields, 50, 256, _is_equal),
+        _Program(_table, _fields, 50, 256, _is_equal),
     ),
     _case(
         "tf-csv-batch",
         "batch(256).map(decode_csv), per line of 7 fields",
         2,
-        _Program(_table, _repeated, _fields, 10, 256, _is_equal, batches_first=True),
+        _Program(_table, _fields, 10, 256, _is_equal, batches_first=True),
     ),
     _case(
         "tf-cast",
         "cast, reshape and batch(256), per image of 28 by 28",
         2,
-        _Program(_digits, _repeated, _flattened, 50, 256, _is_equal),
+        _Program(_digits, _flattened, 50, 256, _is_equal),
     ),
     _case(
         "tf-audio",
         "read, decode_wav, stft, abs and batch, per second of sound",
         1,
-        _Program(_clips, _repeated, _spectrogram, 500, 32, _is_close),
+        _Program(_clips, _spectrogram, 500, 32, _is_close),
     ),
 ]
