@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 
 from cachecore.bench._environment import usable_packages, versions
-from cachecore.bench._hit_rates import hit_rates
 from cachecore.bench._model import Role, Row
 from cachecore.bench._peers import FUNCTOOLS
 from cachecore.bench._weighted import POLICIES, Workload
 from cachecore.bench._wording import markdown_table
+from cachecore.bench._workloads import hit_rates
 
 TRACES = (
     "gli.trace.gz",

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 from cachecore.bench import _terminal
 from cachecore.bench._environment import usable_packages
-from cachecore.bench._hit_rates import hit_rates
 from cachecore.bench._model import BenchError
 from cachecore.bench._weighted import POLICIES, Workload
+from cachecore.bench._workloads import hit_rates
 
 _LONGEST_KEY = 65_536
 _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x19]")

@@ -2,15 +2,15 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
-from cachecore.bench._adapters import Adapter, Instance
+from cachecore.bench._adapters import HANDLES, Adapter, Instance, our_memoize
 from cachecore.bench._floor import Floor
-from cachecore.bench._keys import KEYS, Shape
+from cachecore.bench._keys import KEYS, Shape, integers
 from cachecore.bench._model import Kind, Role, Row, Settings, Target
-from cachecore.bench._peers import FUNCTOOLS
+from cachecore.bench._peers import FUNCTOOLS, bounded_peers
 from cachecore.bench._timing import (
     Contender,
     alternate,
@@ -132,7 +132,23 @@ def evictions(adapter: Adapter, shape: Shape) -> Contender:
     return Contender(adapter.name, adapter.role, trial)
 
 
-def hit_rate(adapter: Adapter, shape: Shape, keys: Sequence[Any], size: int) -> float:
+def hit_rates(
+    keys: Sequence[int], size: int, packages: Collection[str], *, handles: bool = True
+) -> list[Row]:
+    """One row for each cache, in percent. functools' row stands for every exact LRU.
+
+    TensorHandleCache has memoize's policy. But its hashes take in the context's address, so its
+    figures differ a little from one process to the next. `handles=False` leaves it out.
+    """
+    shape = integers()
+    ours = [our_memoize(shape), HANDLES] if handles else [our_memoize(shape)]
+    return [
+        Row(adapter.name, adapter.role, [_hit_rate(adapter, shape, keys, size)])
+        for adapter in (*ours, *bounded_peers(shape, packages))
+    ]
+
+
+def _hit_rate(adapter: Adapter, shape: Shape, keys: Sequence[Any], size: int) -> float:
     """The percentage of `keys` that a cache of this size, starting empty, did not build."""
     builds = itertools.count()
 

@@ -11,8 +11,8 @@ from support import child_environment, run_script
 
 from cachecore.bench import _environment
 from cachecore.bench._environment import versions
-from cachecore.bench._hit_rates import hit_rates
 from cachecore.bench._replay import read_log
+from cachecore.bench._workloads import hit_rates
 
 LOG = "café\nb\ncafé\nc d\nb\ncafé\ncafé\nc d\n"
 KEYS = [0, 1, 0, 2, 1, 0, 0, 2]

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from time import perf_counter
 
 from cachecore import Cache, memoize
-from cachecore.bench._hit_rates import hit_rates
 from cachecore.bench._model import Case, Kind, Role, Row, Settings, Target, Unit
 from cachecore.bench._weighted import GDSF, Workload, gdsf, lru
+from cachecore.bench._workloads import hit_rates
 
 _KEYS, _ROOM = 2000, 200
 _Build = Callable[[int], int]
