@@ -1,17 +1,18 @@
 """Making the results that memory lacks, where there is more to that than calling the function.
 
 The engine has claimed the keys by now, so one Job runs for each in this process. It asks its
-`Keeper`, if it has one, which results are in the store and which it is to build. It gives the
-engine an Outcome for each.
+`Keeper` which results are in the store and which it is to build. It gives the engine an Outcome
+for each.
 """
 
 import asyncio
 import functools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from cachecore._base.call import Call
+from cachecore._base.keeper import NO_KEEPER
 from cachecore._base.lifetimes import Ages, set_terms
 from cachecore._base.locks import held_leases
 from cachecore._builds.loops import on_thread
@@ -19,7 +20,6 @@ from cachecore._core import (
     CallKey,
     Outcome,
     Source,
-    Watch,
     current_recorder,
     is_disabled,
     refreshing,
@@ -32,34 +32,13 @@ if TYPE_CHECKING:
 _ABSENT = object()
 
 
-class Keeper(Protocol):
-    may_block: bool  # Whether `advance`, and what `keep` returns, have to stay off an event loop.
-
-    def advance(self, outcomes: list[Any]) -> list[int] | float:
-        """Fills in what it finds. Returns which to build now, or for how long to wait."""
-
-    def start_recording(self) -> None: ...
-    def stop_recording(self) -> None: ...
-
-    def keep(
-        self, built: dict[int, Outcome], ages: list[Ages], seconds: float
-    ) -> Callable[[], None]:
-        """As soon as the function has returned. The rest of the work is in what it returns."""
-
-    def old_result(self, position: int, default: Any) -> Any: ...
-    def watch_for_stale(self, position: int) -> Watch | None:
-        """By which a waiter knows whether it may still have the old result."""
-
-    def close(self, on_loop: bool) -> None: ...
-
-
 class Job:
     def __init__(self, spec: "Spec", cache: Any, call: Call, is_absent: bool = False) -> None:
         self._spec, self._cache, self._call, self._is_absent = spec, cache, call, is_absent
         self._outcomes: list[Any] = [None] * (1 if call.place is None else len(call.batch))
         self._is_disabled = is_disabled()
         self._is_refresh = spec.has_lifetimes and refreshing.get() == cache._table_id
-        self._keeper: Keeper | None = None
+        self._keeper = NO_KEEPER
         self._started = 0.0
         if self._is_refresh:
             refreshing.set(0)  # What its function calls is served as usual.
@@ -80,7 +59,7 @@ class Job:
         return self._result()
 
     def _run_steps(self) -> None:
-        while step := self._advance():
+        while step := self._keeper.advance(self._outcomes):
             if isinstance(step, float):
                 time.sleep(step)
                 continue
@@ -92,24 +71,24 @@ class Job:
             else:
                 self._keep(step, built)()
             finally:
-                self._end_build()
+                self._keeper.stop_recording()
 
     async def arun(self) -> Any:
         self._begin()
         try:
-            while step := await self._off_loop(self._advance):
+            while step := await self._off_loop(self._keeper.advance, self._outcomes):
                 if isinstance(step, float):
                     await asyncio.sleep(step)
                     continue
                 try:
                     built = await self._function_for(step)()
                 except Exception as error:
-                    if not await self._off_loop(functools.partial(self._fall_back, step, error)):
+                    if not await self._off_loop(self._fall_back, step, error):
                         raise
                 else:
                     await self._off_loop(self._keep(step, built))
                 finally:
-                    self._end_build()
+                    self._keeper.stop_recording()
         finally:
             self._close()
         return self._result()
@@ -120,21 +99,15 @@ class Job:
                 self._cache, self._call, self._is_refresh, self._is_absent
             )
 
-    async def _off_loop(self, step: Callable[[], Any]) -> Any:
-        return await on_thread(step) if self._keeper and self._keeper.may_block else step()
-
-    def _advance(self) -> list[int] | float:
-        """The positions to build, which are none at the end, or else for how long to wait."""
-        if self._keeper is not None:
-            return self._keeper.advance(self._outcomes)
-        return [position for position, outcome in enumerate(self._outcomes) if outcome is None]
+    async def _off_loop(self, function: Callable[..., Any], *args: Any) -> Any:
+        step = functools.partial(function, *args)
+        return await on_thread(step) if self._keeper.may_block else step()
 
     def _function_for(self, positions: list[int]) -> Callable[[], Any]:
         call = self._call.with_items(positions)
         if self._is_refresh:
             self._cache._count(refreshes=len(positions))
-        if self._keeper is not None:
-            self._keeper.start_recording()
+        self._keeper.start_recording()
         self._started = time.perf_counter()
         if call.place is None:
             return functools.partial(self._spec.function, *call.args, **call.kwargs)
@@ -144,7 +117,7 @@ class Job:
         """Makes the outcomes, and returns what is left to do, which may block."""
         seconds = (time.perf_counter() - self._started) / len(positions)
         spec, cache_if = self._spec, self._spec.settings["cache_if"]
-        awaits = spec.is_async and self._keeper is not None and self._keeper.may_block
+        awaits = spec.is_async and self._keeper.may_block
         if awaits or len(positions) < self._outcomes.count(None):
             built = writable_copy(built)  # The function's next call may write to the same buffer.
         ages = []
@@ -160,8 +133,6 @@ class Job:
             if spec.has_lifetimes:
                 set_terms(outcome, ages[-1])
             self._outcomes[position] = outcome
-        if self._keeper is None:
-            return lambda: None
         built_now = {position: self._outcomes[position] for position in positions}
         return self._keeper.keep(built_now, ages, seconds)
 
@@ -175,23 +146,18 @@ class Job:
         args, kwargs, _ = self._call.with_items(positions)
         for position, key in zip(positions, CallKey.of(self._cache, args, kwargs), strict=True):
             old = key.old_result(args[0] if args else None, _ABSENT)
-            if old is _ABSENT and self._keeper is not None:
+            if old is _ABSENT:
                 old = self._keeper.old_result(position, _ABSENT)
             if old is _ABSENT:
                 return False
-            watch = None if self._keeper is None else self._keeper.watch_for_stale(position)
+            watch = self._keeper.watch_for_stale(position)
             outcome = self._outcomes[position] = Outcome(old, watch, Source.STALE)
             outcome.reason, outcome.is_shared = "it failed, and an old result was served", True
         self._spec.advisor.note_failure("served a stale result", error)
         return True
 
-    def _end_build(self) -> None:
-        if self._keeper is not None:
-            self._keeper.stop_recording()
-
     def _close(self) -> None:
-        if self._keeper is not None:
-            self._keeper.close(on_loop=self._spec.is_async)
+        self._keeper.close(on_loop=self._spec.is_async)
 
     def _result(self) -> Any:
         if self._spec.has_lifetimes and not self._is_refresh:

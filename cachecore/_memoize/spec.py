@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cachecore import _core
 from cachecore._base.call import Call
+from cachecore._base.keeper import NO_KEEPER, Keeper
 from cachecore._base.lifetimes import Lifetimes
 from cachecore._base.names import SCRIPTS
 from cachecore._builds.detached import is_async
@@ -16,7 +17,7 @@ from cachecore._libraries.own_code import claim_package_of, is_own
 from cachecore._memoize.advice import Advisor
 from cachecore._memoize.batcher import Batcher
 from cachecore._memoize.explain import Explanation, explain
-from cachecore._memoize.job import Job, Keeper
+from cachecore._memoize.job import Job
 from cachecore._memoize.options import DEFAULTS
 from cachecore._memoize.reads import MethodReads
 from cachecore._memoize.refresh import Refresh
@@ -106,9 +107,7 @@ class Spec:
         job = Job(self, cache, call if place is None else call.with_batch(batch), found is False)
         return job.arun if self.is_async else job.run
 
-    def keeper_for(
-        self, cache: Any, call: Call, is_refresh: bool, is_absent: bool
-    ) -> Keeper | None:
+    def keeper_for(self, cache: Any, call: Call, is_refresh: bool, is_absent: bool) -> Keeper:
         if self.stored is not None:
             keeper = self.stored.keeper_for(cache, call, is_refresh, self.is_async)
             keeper.is_known_absent = is_absent
@@ -118,7 +117,7 @@ class Spec:
             from cachecore._store.memory_keeper import MemoryKeeper
 
             return MemoryKeeper(self.tracker, call, is_tracked, self._declares_files)
-        return None
+        return NO_KEEPER
 
     def refresh(
         self, cache: Any, due: Any, args: Any, kwargs: Any, place: Any = None, batch: Any = None

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cachecore._base.call import Call
+from cachecore._base.keeper import Keeper
 from cachecore._base.lifetimes import Ages, set_terms
 from cachecore._base.locks import held_leases
 from cachecore._core import Outcome, Source, Watch, all_hold, tracking_recorder, wall_clock
@@ -45,7 +46,7 @@ class Wanted(Request):
         self.old: tuple[entry.Entry, Found] | None = None  # An entry that is past its `ttl`.
 
 
-class StoreKeeper:
+class StoreKeeper(Keeper):
     may_block = True
 
     _backend: Backend | None = None  # None once it has failed.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cachecore._base.call import Call
+from cachecore._base.keeper import Keeper
 from cachecore._base.lifetimes import Ages
 from cachecore._core import Outcome, Watch, all_hold, tracking_recorder
 from cachecore._store.recorder import Needs, Recorder
@@ -12,19 +13,14 @@ from cachecore._store.snapshot import Snapshot
 from cachecore._store.tracker import Tracker
 
 
-class MemoryKeeper:
+class MemoryKeeper(Keeper):
     """For a function with no store that a tracked one calls, or that calls `depends_on`."""
-
-    may_block = False
 
     def __init__(self, tracker: Tracker, call: Call, is_tracked: bool, is_binding: bool) -> None:
         self._tracker, self._call = tracker, call
         self._is_tracked, self._is_binding = is_tracked, is_binding
         self._snapshot: Snapshot | None = None
         self._recorder: Recorder | None = None
-
-    def advance(self, outcomes: list[Any]) -> list[int] | float:
-        return [position for position, outcome in enumerate(outcomes) if outcome is None]
 
     def start_recording(self) -> None:
         self._recorder = recorder = Recorder(self._is_tracked)
@@ -53,15 +49,6 @@ class MemoryKeeper:
         for outcome in built.values():
             outcome.watch = watch
         return lambda: None
-
-    def old_result(self, position: int, default: Any) -> Any:
-        return default
-
-    def watch_for_stale(self, position: int) -> Watch | None:
-        return None
-
-    def close(self, on_loop: bool) -> None:
-        pass
 
 
 def _is_valid(needs: Needs, snapshot: Snapshot | None, shared: dict[Any, Any]) -> bool:
