@@ -46,6 +46,12 @@ def _behind_proxy(proxy: Any) -> tuple[Any, ...]:
         return (dict(proxy),)
 
 
+_WRAPPERS = (
+    types.SimpleNamespace,
+    collections.UserDict,
+    collections.UserList,
+    collections.ChainMap,
+)
 # What an instance of each holds besides its attributes, read past a subclass's own methods.
 # Each class comes before its bases.
 _CONTENTS: dict[type, Reader] = {
@@ -65,17 +71,8 @@ _CONTENTS: dict[type, Reader] = {
     float: lambda value: (float.__float__(value),),
     complex: lambda value: (complex.__complex__(value),),
     types.MappingProxyType: _behind_proxy,
-    types.SimpleNamespace: lambda value: (),
-    collections.UserDict: lambda value: (),
-    collections.UserList: lambda value: (),
-    collections.ChainMap: lambda value: (),
+    **dict.fromkeys(_WRAPPERS, lambda value: ()),
 }
-_WRAPPERS = (
-    types.SimpleNamespace,
-    collections.UserDict,
-    collections.UserList,
-    collections.ChainMap,
-)
 _IMMUTABLE = (tuple, frozenset, str, bytes, int, float, complex)
 # The engine opens these, and their subclasses that have no attributes.
 _NATIVE = (tuple, frozenset, float, complex)
