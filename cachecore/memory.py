@@ -13,6 +13,7 @@ from cachecore._base.names import name_in_store
 from cachecore._core import follow, wall_clock
 from cachecore._memoize.job import Job
 from cachecore._memoize.options import DEFAULTS, checked
+from cachecore._memoize.signatures import as_names
 from cachecore._memoize.spec import Spec
 from cachecore.errors import InvalidArgumentError
 from cachecore.store import Location, Store, as_store
@@ -95,7 +96,7 @@ class Memory:
         if cache_validation_callback is not None and not callable(cache_validation_callback):
             raise InvalidArgumentError("cache_validation_callback needs to be callable")
         mode = self._mmap_mode if mmap_mode is False else _checked_mode(mmap_mode)
-        options = self._store, tuple(ignore or ()), mode, cache_validation_callback
+        options = self._store, as_names(ignore or ()), mode, cache_validation_callback
 
         def decorate(function: Any) -> Any:
             check_callable(function, "func")

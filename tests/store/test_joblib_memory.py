@@ -49,6 +49,19 @@ def test_joblibs_own(name, request, monkeypatch, pytestconfig):
     )
 
 
+def test_one_name_to_ignore_is_not_taken_for_its_letters(tmp_path):
+    n = 2
+
+    @Memory(tmp_path).cache(ignore="note")
+    def scaled(x, note=None):
+        return n * x
+
+    assert scaled(1, note="first") == 2
+    assert scaled.check_call_in_cache(1, note="second")
+    n = 3
+    assert scaled(1, note="first") == 3
+
+
 def test_results_are_writable_and_a_call_may_change_its_arguments(tmp_path):
     runs = []
 
