@@ -124,5 +124,4 @@ __all__ = [
     "truediv", "uint8", "uint16", "uint32", "uint64", "where", "zeros",
 ]  # fmt: skip
 
-if not _typing.TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf")
+_missing.explain_missing_names()

@@ -1,6 +1,7 @@
 """What to use in the place of a name that TensorFlow has and this package lacks."""
 
-from collections.abc import Callable
+import sys
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -104,14 +105,15 @@ def explain_misuse(error: Exception) -> None:
         as_unignorable(error).add_note(f"in cachecore.tf, tensors are NumPy's values: {advice}")
 
 
-def refusing(namespace: str) -> Callable[[str], NoReturn]:
-    """The `__getattr__` of a namespace's module."""
+def _refuse(namespace: str, name: str) -> NoReturn:
+    advice = ADVICE.get(f"{namespace}.{name}", GENERAL[namespace])
+    if name.startswith("stateless_"):
+        advice = "use the op without `stateless_`, which in a pipeline is repeatable too"
+    # TensorFlow would fail as it traces, so `ignore_errors` must not hide this.
+    raise as_unignorable(AttributeError(f"cachecore has no {namespace}.{name}: {advice}"))
 
-    def refuse(name: str) -> NoReturn:
-        advice = ADVICE.get(f"{namespace}.{name}", GENERAL[namespace])
-        if name.startswith("stateless_"):
-            advice = "use the op without `stateless_`, which in a pipeline is repeatable too"
-        # TensorFlow would fail as it traces, so `ignore_errors` must not hide this.
-        raise as_unignorable(AttributeError(f"cachecore has no {namespace}.{name}: {advice}"))
 
-    return refuse
+def explain_missing_names() -> None:
+    """Gives each namespace a `__getattr__`. A type checker that saw one would allow any name."""
+    for namespace in GENERAL:
+        vars(sys.modules[f"cachecore.{namespace}"])["__getattr__"] = partial(_refuse, namespace)

@@ -2,12 +2,11 @@
 
 import operator
 import struct
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cachecore.errors import InvalidArgumentError
-from cachecore.tf import _missing
 from cachecore.tf._ops import ops_of
 from cachecore.tf._tensors import one_text
 
@@ -94,7 +93,3 @@ def decode_wav(
     audio[: len(frames)] = frames
     audio *= _STEP
     return DecodeWav(audio, np.int32(rate))
-
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.audio")

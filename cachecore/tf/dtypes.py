@@ -1,10 +1,6 @@
 """NumPy's dtypes under TensorFlow's names, which `tf` itself has too."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
-
-from cachecore.tf import _missing
 
 __all__ = [
     "bool", "complex64", "complex128", "double", "float16", "float32", "float64", "half", "int8",
@@ -18,6 +14,3 @@ float16, float32, float64 = map(np.dtype, ("float16", "float32", "float64"))
 complex64, complex128 = map(np.dtype, ("complex64", "complex128"))
 half, double = float16, float64
 string = np.dtype(object)
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.dtypes")

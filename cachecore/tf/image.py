@@ -3,9 +3,6 @@
 An image is `[height, width, channels]`, and each op also takes a batch of them.
 """
 
-from typing import TYPE_CHECKING
-
-from cachecore.tf import _missing
 from cachecore.tf._decoders import decode_and_crop_jpeg, decode_image, decode_jpeg, decode_png
 from cachecore.tf._framing import (
     central_crop,
@@ -49,7 +46,3 @@ class ResizeMethod:
     LANCZOS5 = "lanczos5"
     GAUSSIAN = "gaussian"
     MITCHELLCUBIC = "mitchellcubic"
-
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.image")

@@ -3,7 +3,7 @@
 import itertools
 import operator
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from cachecore.data.io import (
     serialize_example,
 )
 from cachecore.errors import InvalidArgumentError
-from cachecore.tf import _kernels, _messages, _missing
+from cachecore.tf import _kernels, _messages
 from cachecore.tf._decoders import decode_and_crop_jpeg, decode_image, decode_jpeg, decode_png
 from cachecore.tf._ops import ops_of
 from cachecore.tf._tensors import as_bytes, as_dtype, integers, objects, of_kind, one_text
@@ -281,7 +281,3 @@ def parse_single_sequence_example(
         if example_name is None:
             raise
         raise InvalidArgumentError(f"{error.message}, in the record {example_name!r}") from None
-
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.io")

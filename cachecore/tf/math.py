@@ -6,13 +6,12 @@ A number of Python's takes the dtype of the other operand. Nothing warns of an i
 import inspect
 import math as _math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cachecore.data._elements.arrays import Array
 from cachecore.errors import InvalidArgumentError
-from cachecore.tf import _missing
 from cachecore.tf._ops import ops_of
 from cachecore.tf._tensors import INT64, alike, as_indices, integers, of_kind
 
@@ -195,6 +194,3 @@ reduce_any = _reduction("reduce_any", np.any, "b", "Whether any is true")
 
 argmax = _position("argmax", np.argmax, -np.inf, "greatest value")
 argmin = _position("argmin", np.argmin, np.inf, "least value")
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.math")

@@ -1,11 +1,11 @@
 """Random tensors. In a pipeline's function they are drawn as by `Dataset.random_map`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cachecore.errors import InvalidArgumentError
-from cachecore.tf import _draws, _missing
+from cachecore.tf import _draws
 from cachecore.tf._ops import ops_of
 from cachecore.tf._tensors import FLOAT32, as_dtype, integers, tensor
 
@@ -108,7 +108,3 @@ def normal(
         raise InvalidArgumentError(f"dtype must be a float, not {dtype}")
     values = _draws.generator(seed).standard_normal(sizes, np.promote_types(dtype, FLOAT32))
     return values.astype(dtype, copy=False) * tensor(stddev, dtype) + tensor(mean, dtype)
-
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.random")

@@ -3,13 +3,12 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cachecore.data._elements.arrays import Array
 from cachecore.errors import InvalidArgumentError
-from cachecore.tf import _missing
 from cachecore.tf._ops import ops_of
 from cachecore.tf._tensors import FLOAT32, DType, as_dtype, of_kind, tensor
 
@@ -103,7 +102,3 @@ def stft(
         weights[:kept] = np.broadcast_to(window, [length])[:kept]
         frames *= weights
     return np.fft.rfft(frames).astype(np.promote_types(array.dtype, np.complex64), copy=False)
-
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.signal")

@@ -2,12 +2,12 @@
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from cachecore.errors import InvalidArgumentError
-from cachecore.tf import _kernels, _missing, _patterns
+from cachecore.tf import _kernels, _patterns
 from cachecore.tf._ops import ops_of
 from cachecore.tf._tensors import FLOAT32, as_dtype, objects, of_kind, one_text
 from cachecore.tf._text import decoded, encoded
@@ -157,7 +157,3 @@ def regex_replace(
         lambda text: encoded(_patterns.replaced(decoded(text), regex, template, replace_global)),
         input,
     )
-
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.strings")

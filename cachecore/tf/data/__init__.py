@@ -1,7 +1,5 @@
 """`cachecore.data`, with Datasets that convert their elements as tf.data does."""
 
-from typing import TYPE_CHECKING
-
 from cachecore.data import (
     AUTOTUNE,
     INFINITE_CARDINALITY,
@@ -10,7 +8,6 @@ from cachecore.data import (
     Options,
     ThreadingOptions,
 )
-from cachecore.tf import _missing
 from cachecore.tf._dataset import (
     Dataset,
     FixedLengthRecordDataset,
@@ -34,6 +31,3 @@ __all__ = [
     "ThreadingOptions",
     "experimental",
 ]
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.data")

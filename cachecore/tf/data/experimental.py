@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from operator import methodcaller
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cachecore import data
 from cachecore.data.experimental import *  # noqa: F403
-from cachecore.tf import _missing, io
+from cachecore.tf import io
 from cachecore.tf._dataset import Dataset
 from cachecore.tf._kernels import handed_in
 
@@ -51,7 +51,3 @@ def parse_example_dataset(  # type: ignore[no-redef]
     """A `map` of `tf.io.parse_example`, for batches of records."""
     parse = partial(io.parse_example, features=features)
     return methodcaller("map", parse, num_parallel_calls, deterministic)
-
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.data.experimental")

@@ -1,12 +1,6 @@
 """Datasets of the images in a folder, and of the windows of a series."""
 
-from typing import TYPE_CHECKING
-
-from cachecore.tf import _missing
 from cachecore.tf.keras._folders import image_dataset_from_directory
 from cachecore.tf.keras._series import timeseries_dataset_from_array
 
 __all__ = ["image_dataset_from_directory", "timeseries_dataset_from_array"]
-
-if not TYPE_CHECKING:  # A type checker would take every name for valid.
-    __getattr__ = _missing.refusing("tf.keras.utils")
