@@ -151,26 +151,20 @@ class _FileSource(_GivesText, nesting._Interleaving):
             names = FileNames(as_paths(filenames, "filenames"), None)
         size = 0 if buffer_size is None else checks.integer(buffer_size, "buffer_size", AUTOTUNE)
         size = _DEFAULT_CHUNK_BYTES if size <= 0 else size
-        workers = 0
-        if num_parallel_reads is not None:
-            most = checks.MAX_PARALLEL_CALLS
-            workers = checks.size_or(
-                AUTOTUNE, "AUTOTUNE", num_parallel_reads, "num_parallel_reads", most
-            )
-        keywords = self.with_function(
-            {
-                "compression": checked_compression(compression_type),
-                "chunk_bytes": min(max(size, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES),
-                "workers": workers,
-                "encoding": _checked_encoding(encoding),
-                **layout,
-            }
-        )
-        cycle = processors() if workers == AUTOTUNE else workers or 1
-        self.complete(names, name, cycle, workers == AUTOTUNE, **keywords)
+        workers = checks.parallel_calls(num_parallel_reads, "num_parallel_reads")
+        fields = {
+            "compression": checked_compression(compression_type),
+            "chunk_bytes": min(max(size, _MIN_CHUNK_BYTES), _MAX_CHUNK_BYTES),
+            "workers": workers,
+            "cycle_length": processors() if workers == AUTOTUNE else workers or 1,
+            "default_cycle": workers == AUTOTUNE,
+            "encoding": _checked_encoding(encoding),
+            **layout,
+        }
+        self.define((names,), name, **self.load(fields))
 
     @classmethod
-    def with_function(cls, fields: Values) -> Values:
+    def load(cls, fields: Values) -> Values:
         """The fields, and the keywords that the readers of `interleave` need beside them."""
         format = partial(cls.format, **{name: fields[name] for name in cls.format_arguments})
 
@@ -181,11 +175,7 @@ class _FileSource(_GivesText, nesting._Interleaving):
             )
             return DatasetBase._from_stage(OneFile(format, stream))
 
-        return {**fields, "function": open_file, "block_length": 1, "ordered": None}
-
-    @classmethod
-    def load(cls, fields: Values) -> Values:
-        return cls.with_function(super().load(fields))
+        return {**super().load(fields), "function": open_file, "block_length": 1, "ordered": None}
 
     @property
     def compiled_reader(self) -> type[readers.Reader]:

@@ -74,8 +74,8 @@ def dataset(value: object, argument: str) -> Any:
     return value
 
 
-def parallel_calls(value: Any) -> int:
+def parallel_calls(value: Any, argument: str = "num_parallel_calls") -> int:
     """The number of workers, 0 for none, or AUTOTUNE."""
     if value is None:
         return 0
-    return size_or(AUTOTUNE, "AUTOTUNE", value, "num_parallel_calls", MAX_PARALLEL_CALLS)
+    return size_or(AUTOTUNE, "AUTOTUNE", value, argument, MAX_PARALLEL_CALLS)

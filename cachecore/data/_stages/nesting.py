@@ -29,14 +29,6 @@ class _Interleaving(Nesting):
     block_length: int
     default_cycle: StageVariable | None  # the length again, if the user left it to this machine
 
-    def complete(
-        self, input: Stage, name: str | None, cycle: int, is_default: bool, **keywords: Any
-    ) -> None:
-        keywords.update(
-            cycle_length=cycle, default_cycle=StageVariable(cycle) if is_default else None
-        )
-        self.define((input,), name, seeds=seeds.new_seeds(), **keywords)
-
     def name_of_shards(self, inner: Stage) -> str | None:
         """Those of an inner dataset, if all ranks get their inner datasets in one order."""
         for stage in in_order(self.input):
@@ -67,7 +59,8 @@ class FlatMap(_Interleaving, tag="flat_map"):
 
     def __init__(self, input: Stage, function: Function, name: str | None) -> None:
         checks.function(function, "map_func")
-        self.complete(input, name, 1, False, function=function, block_length=1)
+        fields = {"function": function, "cycle_length": 1, "block_length": 1}
+        self.define((input,), name, **self.load(fields))
 
 
 def interleave_stage(
@@ -90,11 +83,11 @@ def interleave_stage(
         cycle = min(processors(), workers if workers > 0 else MAX_CYCLE_LENGTH)
     block = 1 if block_length is None else block_length
     block = checks.integer(block, "block_length", 1, _MAX_BLOCK_LENGTH)
-    keywords: Values = {"function": function, "block_length": block}
+    fields: Values = {"function": function, "cycle_length": cycle, "block_length": block}
     if workers:
-        keywords.update(workers=workers, ordered=ordered)
+        fields.update(workers=workers, ordered=ordered)
     stage = ParallelInterleave() if workers else Interleave()
-    stage.complete(input, name, cycle, is_default, **keywords)
+    stage.define((input,), name, **stage.load({**fields, "default_cycle": is_default}))
     return stage
 
 

@@ -293,30 +293,24 @@ class BucketByLength(nesting.GroupByWindow, tag="bucket_by_sequence_length"):
                 shapes = _declared_shapes(input)
             padder = batching.checked_padder(shapes, values)
             padding = padder.shapes, padder.values
-        keywords = self.with_functions(
-            {
-                "key_func": checks.function(function, "element_length_func"),
-                "boundaries": boundaries,
-                "batch_sizes": batch_sizes,
-                "drop_remainder": checks.flag(drop_remainder, "drop_remainder"),
-                "padding": padding,
-                "pads_to_boundary": pads_to_boundary and padding is not None,
-            }
-        )
-        self.define((input,), name, seeds=seeds.new_seeds(), **keywords)
+        fields = {
+            "key_func": checks.function(function, "element_length_func"),
+            "boundaries": boundaries,
+            "batch_sizes": batch_sizes,
+            "drop_remainder": checks.flag(drop_remainder, "drop_remainder"),
+            "padding": padding,
+            "pads_to_boundary": pads_to_boundary and padding is not None,
+        }
+        self.define((input,), name, **self.load(fields))
 
-    @staticmethod
-    def with_functions(fields: Values) -> Values:
+    @classmethod
+    def load(cls, fields: Values) -> Values:
         """The fields, and the keywords that the reader of `group_by_window` needs beside them."""
         functions = {
             "reduce_func": partial(_batch_of_bucket, fields),
             "window_size_func": fields["batch_sizes"].__getitem__,
         }
-        return {**fields, **functions, "window_size": None}
-
-    @classmethod
-    def load(cls, fields: Values) -> Values:
-        return cls.with_functions(super().load(fields))
+        return {**super().load(fields), **functions, "window_size": None}
 
     def key_from(self, result: Any, element: Any) -> int:
         length = one_integer(result, "element_length_func")

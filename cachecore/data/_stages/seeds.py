@@ -40,7 +40,7 @@ class Seeded(Stage):
 
     @classmethod
     def load(cls, fields: Values) -> Values:
-        # A pickle from before its stage had seeds gets new ones.
+        # A new stage gets new seeds, and so does a pickle from before its stage had any.
         values = [fields.pop(name) for name in FIELDS if name in fields]
         return {**fields, "seeds": Seeds(*values) if values else new_seeds()}
 
