@@ -163,9 +163,6 @@ class Dataset(data.Dataset):
         function = None if collate_fn is None else _calling(collate_fn, "collate_fn", _collate)
         return super().batch(*args, collate_fn=function, **kwargs)
 
-    def with_options(self, options: data.Options, name: str | None = None) -> data.Dataset:
-        return _of(super().with_options(options, name))
-
     # Reading
 
     def reduce(self, initial_state: Any, reduce_func: Any, name: str | None = None) -> Any:
@@ -177,9 +174,6 @@ class Dataset(data.Dataset):
 
     def make_iterator(self, *args: Any, **kwargs: Any) -> Any:
         return Iterator(super().make_iterator(*args, **kwargs), Dataset)
-
-    def as_numpy_iterator(self) -> Any:
-        return self.make_iterator()
 
     def __iter__(self) -> Any:
         return self.make_iterator()

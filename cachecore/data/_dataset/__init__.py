@@ -98,7 +98,7 @@ class Dataset(
         TypeError
             If `options` is not an Options.
         """
-        return Dataset._from_stage(WithOptions(self._stage, settings_of(options), name))
+        return self._from_stage(WithOptions(self._stage, settings_of(options), name))
 
     def options(self) -> Options:
         """The options of the whole pipeline.
@@ -258,7 +258,7 @@ class Dataset(
         >>> list(Dataset.range(3).as_numpy_iterator())
         [0, 1, 2]
         """
-        return Iterator(self)
+        return iter(self)
 
     def __iter__(self) -> Iterator:
         """Starts a fresh pass."""

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from cachecore.data._iterators import DatasetBase
 from cachecore.data._stages import (
+    checks,
     filtering,
     mapping,
     nesting,
 )
 from cachecore.data._stages.checks import Function
+from cachecore.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
     from cachecore.data._dataset import Dataset
@@ -71,17 +73,30 @@ class FunctionMethods(DatasetBase):
         >>> list(Dataset.range(4).map(lambda x: x * x, num_parallel_calls=2))
         [0, 1, 4, 9]
         """
-        stage = mapping.map_stage(
-            self._stage,
-            map_func,
-            num_parallel_calls=num_parallel_calls,
-            deterministic=deterministic,
-            synchronous=synchronous,
-            use_unbounded_threadpool=use_unbounded_threadpool,
-            executor=executor,
-            chunk_size=chunk_size,
-            name=name,
-        )
+        checks.function(map_func, "map_func")
+        workers = checks.parallel_calls(num_parallel_calls)
+        ordered = checks.deterministic(deterministic)
+        checks.flag(use_unbounded_threadpool, "use_unbounded_threadpool")
+        if checks.flag(synchronous, "synchronous") and (workers or executor is not None):
+            raise InvalidArgumentError("synchronous excludes num_parallel_calls and executor")
+        is_awaited = checks.is_awaited(map_func)
+        if is_awaited and (synchronous or executor is not None):
+            raise InvalidArgumentError(
+                "an async map_func runs on our event loop, so it excludes synchronous and executor"
+            )
+        stage = self._stage
+        if executor is not None:
+            stage = mapping.ExecutorMap(
+                stage, map_func, workers, ordered, executor, chunk_size, name
+            )
+        elif chunk_size is not None:
+            raise InvalidArgumentError("chunk_size needs an executor")
+        elif is_awaited:
+            stage = mapping.AsyncMap(stage, map_func, workers or 1, ordered, name)
+        elif workers:
+            stage = mapping.ParallelMap(stage, map_func, workers, ordered, name)
+        else:
+            stage = mapping.Map(stage, map_func, name)
         return self._from_stage(stage)
 
     def random_map(

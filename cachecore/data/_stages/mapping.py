@@ -13,45 +13,9 @@ from cachecore.data._parallel.processors import usable_processors
 from cachecore.data._stages import checks, seeds
 from cachecore.data._stages.checks import Function
 from cachecore.data._stages.stage import Stage, Values
-from cachecore.errors import InvalidArgumentError
 
 _MAX_CHUNK_SIZE = 1 << 20
 _AUTOTUNED_CALLS = 64  # of an async function
-
-
-def map_stage(
-    input: Stage,
-    function: Function,
-    *,
-    num_parallel_calls: int | None,
-    deterministic: bool | None,
-    synchronous: bool | None,
-    use_unbounded_threadpool: bool,
-    executor: Executor | None,
-    chunk_size: int | None,
-    name: str | None,
-) -> Stage:
-    """The kind of map that the arguments ask for, after the checks that all kinds share."""
-    checks.function(function, "map_func")
-    workers = checks.parallel_calls(num_parallel_calls)
-    ordered = checks.deterministic(deterministic)
-    checks.flag(use_unbounded_threadpool, "use_unbounded_threadpool")
-    if checks.flag(synchronous, "synchronous") and (workers or executor is not None):
-        raise InvalidArgumentError("synchronous excludes num_parallel_calls and executor")
-    is_awaited = checks.is_awaited(function)
-    if is_awaited and (synchronous or executor is not None):
-        raise InvalidArgumentError(
-            "an async map_func runs on our event loop, so it excludes synchronous and executor"
-        )
-    if executor is not None:
-        return ExecutorMap(input, function, workers, ordered, executor, chunk_size, name)
-    if chunk_size is not None:
-        raise InvalidArgumentError("chunk_size needs an executor")
-    if is_awaited:
-        return AsyncMap(input, function, workers or 1, ordered, name)
-    if workers:
-        return ParallelMap(input, function, workers, ordered, name)
-    return Map(input, function, name)
 
 
 class Seeding(seeds.Seeded, tag="seeding"):

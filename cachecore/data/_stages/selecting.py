@@ -116,8 +116,7 @@ class Shard(Stride, tag="shard"):
     operation = "shard"
 
     def __init__(self, input: Stage, num_shards: int, index: int, name: str | None) -> None:
-        gap = checks.integer(num_shards, "num_shards", 1) - 1
-        self.define((input,), name, first=checks.integer(index, "index", 0, gap), gap=gap)
+        self.define((input,), name, first=index, gap=num_shards - 1)
 
 
 class EvenStride(Shard, tag="even_stride"):
@@ -147,8 +146,6 @@ class EvenShard(PythonStage, tag="even_shard"):
     index: int
 
     def __init__(self, input: Stage, num_shards: int, index: int, name: str | None) -> None:
-        num_shards = checks.integer(num_shards, "num_shards", 1)
-        index = checks.integer(index, "index", 0, num_shards - 1)
         self.define((input,), name, num_shards=num_shards, index=index)
 
     @property
