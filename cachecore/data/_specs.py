@@ -6,7 +6,7 @@ import numpy as np
 
 from cachecore._base.checks import check_text
 from cachecore.data._elements.arrays import as_array
-from cachecore.data._elements.specs import dimensions, numpy_dtype
+from cachecore.data._elements.specs import dimensions, numpy_dtype, shapes_fit
 
 
 class Shape(tuple[int | None, ...]):
@@ -69,13 +69,7 @@ class TensorSpec:
         other = spec_or_tensor
         if not isinstance(other, TensorSpec):
             other = as_array(other)
-        if self.dtype != other.dtype:
-            return False
-        if self.shape is None or other.shape is None:
-            return True
-        pairs = zip(self.shape, other.shape, strict=False)
-        fits = all(ours == theirs or None in (ours, theirs) for ours, theirs in pairs)
-        return fits and len(self.shape) == len(other.shape)
+        return self.dtype == other.dtype and shapes_fit(self.shape, other.shape)
 
     def __setattr__(self, attribute: str, value: object) -> None:
         raise AttributeError("a TensorSpec is immutable")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cachecore.data._elements.arrays import Array
-from cachecore.data._elements.specs import dimensions
+from cachecore.data._elements.specs import dimensions, shapes_fit
 from cachecore.errors import InvalidArgumentError
 from cachecore.tf._kernels import reshaped
 from cachecore.tf._making import filled
@@ -32,10 +32,7 @@ def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Any:
         A label for errors.
     """
     array, wanted = tensor(x), dimensions(shape, "shape")
-    if wanted is not None and (
-        len(wanted) != array.ndim
-        or any(size not in (None, got) for size, got in zip(wanted, array.shape, strict=True))
-    ):
+    if not shapes_fit(array.shape, wanted):
         raise InvalidArgumentError(f"the shape is {array.shape}, and should be {wanted}")
     return array.copy()
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from cachecore._base.checks import wrong_type
 from cachecore.data import _iterators as readers
-from cachecore.data._elements.specs import LeafSpec, leaf_spec
+from cachecore.data._elements.arrays import as_array, cast
+from cachecore.data._elements.specs import dimensions, numpy_dtype, shapes_fit
 from cachecore.data._iterators import DatasetBase, is_tuple, map_leaves, snapshot, with_children
-from cachecore.data._specs import tensor_spec
+from cachecore.data._specs import TensorSpec, tensor_spec
 from cachecore.data._stages import checks
 from cachecore.data._stages.checks import Function
 from cachecore.data._stages.single_pass import History, SinglePass
@@ -120,10 +121,28 @@ def _pair_up(layout: Any, value: Any, on_leaf: Any, what: str) -> Any:
     return with_children(layout, [_pair_up(layout[key], value[key], on_leaf, what) for key in keys])
 
 
-def _conform(spec: LeafSpec, value: Any) -> Any:
-    leaf = spec.conform(value)
+def _conform(spec: TensorSpec, value: Any) -> Any:
+    array = as_array(list(value) if isinstance(value, tuple | range) else value)
+    if not shapes_fit(array.shape, spec.shape):
+        raise InvalidArgumentError(
+            f"the generator yielded shape {array.shape} where {spec.shape} was declared"
+        )
+    array = cast(array, spec.dtype, "what the generator yielded")
+    leaf = array if array.ndim else array[()]
     # The conversion makes a new array, but not new objects within it.
     return snapshot(leaf) if spec.dtype.hasobject else leaf
+
+
+def _leaf_spec(dtype: Any, shape: Any, argument: str) -> TensorSpec:
+    return tensor_spec(dimensions(shape, argument), numpy_dtype(dtype, argument))
+
+
+def _leaf_of_signature(spec: Any) -> TensorSpec:
+    if not (hasattr(spec, "dtype") and hasattr(spec, "shape")):
+        raise TypeError(
+            f"output_signature must be made of specs with shape and dtype, not {spec!r}"
+        )
+    return _leaf_spec(spec.dtype, spec.shape, "output_signature")
 
 
 class DeclaredTypes:
@@ -133,28 +152,25 @@ class DeclaredTypes:
         if signature is not None:
             if types is not None or shapes is not None:
                 raise TypeError("output_signature excludes output_types and output_shapes")
-            self._specs = map_leaves(leaf_spec, signature)
+            self.spec = map_leaves(_leaf_of_signature, signature)
         elif types is None:
             raise TypeError("output_shapes needs output_types")
         else:
-            self._specs = map_leaves(lambda dtype: LeafSpec(dtype, None, "output_types"), types)
+            self.spec = map_leaves(lambda dtype: _leaf_spec(dtype, None, "output_types"), types)
             if shapes is not None:
-                self._specs = _pair_up(
-                    self._specs,
+                self.spec = _pair_up(
+                    self.spec,
                     shapes,
-                    lambda spec, shape: LeafSpec(spec.dtype, shape, "output_shapes"),
+                    lambda spec, shape: _leaf_spec(spec.dtype, shape, "output_shapes"),
                     "output_shapes",
                 )
 
     def types_and_shapes(self) -> tuple[Any, Any]:
-        types = map_leaves(lambda spec: spec.dtype, self._specs)
-        return types, map_leaves(lambda spec: spec.shape, self._specs)
-
-    def spec(self) -> Any:
-        return map_leaves(lambda spec: tensor_spec(spec.shape, spec.dtype), self._specs)
+        shapes = map_leaves(lambda it: None if it.shape is None else tuple(it.shape), self.spec)
+        return map_leaves(lambda it: it.dtype, self.spec), shapes
 
     def __call__(self, element: Any) -> Any:
-        return _pair_up(self._specs, element, _conform, "what the generator yielded")
+        return _pair_up(self.spec, element, _conform, "what the generator yielded")
 
 
 class FromGenerator(Stage, tag="generator"):
@@ -184,7 +200,7 @@ class FromGenerator(Stage, tag="generator"):
         self.define((), name, function=generator, args=args, declared=declared, history=History())
 
     def compute_spec(self, inputs: list[Any]) -> Any:
-        return NotImplemented if self.declared is None else self.declared.spec()
+        return NotImplemented if self.declared is None else self.declared.spec
 
     def save(self) -> Values:
         types, shapes = self.declared.types_and_shapes() if self.declared else (None, None)
