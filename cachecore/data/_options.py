@@ -47,12 +47,12 @@ class _Settings:
     """Has the attributes that its subclass annotates, and checks what they are set to."""
 
     def __init__(self) -> None:
-        for name, kind in _kinds(self).items():
+        for name, kind in self._kinds().items():
             vars(self)[name] = kind() if issubclass(kind, _Settings) else None
 
     def __setattr__(self, name: str, value: Any) -> None:
         name = _OLDER_NAMES.get(name, name)
-        if (kind := _kinds(self).get(name)) is None:
+        if (kind := self._kinds().get(name)) is None:
             raise AttributeError(f"{type(self).__name__} has no option {name!r}")
         if "_is_frozen" in vars(self):
             raise InvalidArgumentError("a Dataset's options cannot change: use with_options")
@@ -66,6 +66,14 @@ class _Settings:
             raise wrong_type(name, f"of type {kind.__name__}", value)
         vars(self)[name] = value
 
+    @classmethod
+    @functools.cache
+    def _kinds(cls) -> dict[str, Any]:
+        """The type of each setting, without the None that they all allow."""
+        hints = typing.get_type_hints(cls).items()
+        kinds = {name: next(iter(typing.get_args(hint)), hint) for name, hint in hints}
+        return {name: typing.get_origin(kind) or kind for name, kind in kinds.items()}
+
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and flattened(self) == flattened(other)
 
@@ -74,23 +82,10 @@ class _Settings:
         return f"{type(self).__name__}({listed})"
 
 
-def _kinds(group: _Settings) -> dict[str, Any]:
-    kind: type = type(group)
-    return _kinds_of_class(kind)
-
-
-@functools.cache
-def _kinds_of_class(group: type) -> dict[str, Any]:
-    """The type of each setting, without the None that they all allow."""
-    hints = typing.get_type_hints(group).items()
-    kinds = {name: next(iter(typing.get_args(hint)), hint) for name, hint in hints}
-    return {name: typing.get_origin(kind) or kind for name, kind in kinds.items()}
-
-
 def flattened(group: _Settings) -> dict[str, Any]:
     """What is set, by dotted names, as built-in values. Pickled Datasets hold this."""
     found: dict[str, Any] = {}
-    for name in _kinds(group):
+    for name in group._kinds():
         value = getattr(group, name)
         if isinstance(value, _Settings):
             found |= {f"{name}.{inner}": each for inner, each in flattened(value).items()}
@@ -103,7 +98,7 @@ def flattened(group: _Settings) -> dict[str, Any]:
 
 def assign(group: _Settings, settings: dict[str, Any], *, freeze: bool, prefix: str = "") -> None:
     """The reverse of `flattened`."""
-    for name, kind in _kinds(group).items():
+    for name, kind in group._kinds().items():
         if issubclass(kind, _Settings):
             assign(getattr(group, name), settings, freeze=freeze, prefix=f"{prefix}{name}.")
         elif prefix + name in settings:

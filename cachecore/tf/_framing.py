@@ -212,17 +212,13 @@ def random_crop(value: Any, size: Any, seed: int | None = None, name: str | None
     pairs = list(zip(sizes, array.shape, strict=False))
     if len(sizes) != array.ndim or not all(0 <= size <= whole for size, whole in pairs):
         raise InvalidArgumentError(f"size {sizes} is not within the shape {array.shape}")
-    rng = _draws.generator(seed)
     # Not `integers`, so that an image and a mask with fewer channels get the same place.
-    shares = rng.random(len(pairs)).tolist()
-    starts = [
-        int(share * (whole - size + 1)) for share, (size, whole) in zip(shares, pairs, strict=True)
-    ]
-    box: Any = (
-        *(slice(start, start + size) for start, size in zip(starts, sizes, strict=True)),
-        ...,
-    )
-    return array[box].copy()
+    shares = _draws.generator(seed).random(len(pairs)).tolist()
+    box: Any = []
+    for share, (length, whole) in zip(shares, pairs, strict=True):
+        start = int(share * (whole - length + 1))
+        box.append(slice(start, start + length))
+    return array[*box, ...].copy()
 
 
 def _mirrored(array: Array) -> Array:

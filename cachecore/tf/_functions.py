@@ -56,7 +56,8 @@ def numpy_function(
     if func is None or inp is None:
         return _deferred(numpy_function, func, inp, Tout)
     arguments = tuple(map(tensor, _listed(inp)))
-    return _as_listed(handed_out(data.numpy_function(func, handed_in(arguments), Tout)), Tout)
+    results = handed_out(data.numpy_function(func, handed_in(arguments), Tout))
+    return list(results) if isinstance(Tout, list | tuple) else results
 
 
 def py_function(
@@ -110,10 +111,6 @@ def _listed(inp: Any) -> Sequence[Any]:
     if not isinstance(inp, list | tuple):
         raise wrong_type("inp", "a list of arguments", inp)
     return inp
-
-
-def _as_listed(results: Any, Tout: Any) -> Any:
-    return list(results) if isinstance(Tout, list | tuple) else results
 
 
 def _deferred(wrapper: _Function, func: _Function | None, inp: Any, Tout: Any) -> _Function:

@@ -2,8 +2,8 @@
 
 import functools
 import re
-import string
 
+from cachecore.data._files.globbing import POSIX_CLASSES
 from cachecore.errors import InvalidArgumentError
 from cachecore.tf._ops import unsupported
 
@@ -16,22 +16,7 @@ _SHORT_CLASSES = {
     "w": "0-9A-Z_a-z",
     "W": r"\x00-/:-@\[-\^`{-\U0010ffff",
 }
-_NAMED_CLASSES = {
-    "alnum": "0-9A-Za-z",
-    "alpha": "A-Za-z",
-    "ascii": r"\x00-\x7f",
-    "blank": r"\t ",
-    "cntrl": r"\x00-\x1f\x7f",
-    "digit": "0-9",
-    "graph": "!-~",
-    "lower": "a-z",
-    "print": " -~",
-    "punct": re.escape(string.punctuation),
-    "space": r"\t-\r ",
-    "upper": "A-Z",
-    "word": _SHORT_CLASSES["w"],
-    "xdigit": "0-9A-Fa-f",
-}
+_NAMED_CLASSES = {**POSIX_CLASSES, "ascii": r"\x00-\x7f", "word": _SHORT_CLASSES["w"]}
 _OUTSIDE_CLASSES = {
     r"\b": r"(?a:\b)",
     r"\B": r"(?a:\B)",

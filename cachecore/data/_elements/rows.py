@@ -47,7 +47,4 @@ def _ragged(items: list[Any], rows: list[Any]) -> Array:
         for index in listed:
             if rows[index].dtype != dtype:
                 rows[index] = assemble([rows[index]], np.empty((1, *rows[index].shape), dtype))[0]
-    result = np.empty(len(rows), object)
-    for index, row in enumerate(rows):
-        result[index] = row
-    return result
+    return np.fromiter(rows, object, len(rows))

@@ -75,8 +75,6 @@ Feature = FixedLenFeature | FixedLenSequenceFeature | VarLenFeature
 
 
 def kind_of(dtype: Any, name: str) -> int:
-    if isinstance(dtype, str) and dtype == "string":  # TensorFlow's name, which NumPy lacks
-        return BYTES
     known = numpy_dtype(dtype, f"the dtype of the feature {name!r}")
     if known not in _KINDS:
         raise InvalidArgumentError(

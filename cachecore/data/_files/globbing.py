@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from cachecore.data._files import urls
 from cachecore.data._files.paths import as_status, is_url
 
-_CLASSES = {
+POSIX_CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
     "blank": r" \t",
@@ -39,7 +39,7 @@ _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 def _member(found: re.Match[str]) -> str:
     name, first, last = found[1], found[2], found[3] or found[2]
     if name:
-        return _CLASSES.get(name, "")
+        return POSIX_CLASSES.get(name, "")
     return f"{re.escape(first)}-{re.escape(last)}" if first <= last else ""
 
 

@@ -15,6 +15,7 @@ import xxhash
 
 from cachecore._base.checks import wrong_type
 from cachecore.data._failures import as_ending_pass, as_unignorable, ends_pass
+from cachecore.data._handoff import arrow_checks
 from cachecore.data._handoff.sequence import ByIndex
 from cachecore.data._iterators import END_OF_SEQUENCE, PythonReader, fingerprint
 from cachecore.data._stages.single_pass import SinglePass
@@ -34,8 +35,6 @@ _CHECKED_ROWS = 8
 def arrow_stage(source: Any, name: str | None) -> Stage:
     """The kind of source that suits this kind of data."""
     import pyarrow as pa
-
-    from cachecore.data._handoff import arrow_checks
 
     if isinstance(source, str | bytes | os.PathLike):
         from cachecore.data._handoff.parquet import parquet_dataset
@@ -248,8 +247,6 @@ class ArrowFiles(_ArrowParts, tag="arrow_files"):
         return len(self.files)
 
     def read_part(self, part: int, row: int) -> Iterator[Any]:
-        from cachecore.data._handoff import arrow_checks
-
         file = self.files[part]
         try:
             if _is_parquet(file):
@@ -326,8 +323,6 @@ class ArrowStream(_ArrowParts, tag="arrow_stream"):
 
 def _scanned(scanner: Any) -> Iterator[Any]:
     """A scanner tells the format of its files only with their rows."""
-    from cachecore.data._handoff import arrow_checks
-
     for number, (batch, file) in enumerate(scanner.scan_batches()):
         if not number and arrow_checks.is_csv(getattr(file, "format", None)):
             try:

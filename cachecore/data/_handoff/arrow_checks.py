@@ -3,8 +3,6 @@
 import contextlib
 from typing import Any
 
-import pyarrow as pa
-
 from cachecore.data._failures import as_ending_pass
 from cachecore.errors import FailedPreconditionError, InvalidArgumentError
 
@@ -24,7 +22,7 @@ def check_csv(format: Any, schema: Any) -> None:
     except UnicodeDecodeError:
         raise _not_utf8("the header") from None
     for name, kind in fields:
-        if kind == pa.binary() and name not in declared:
+        if str(kind) == "binary" and name not in declared:
             raise _not_utf8(f"the column {name!r}")
     if len(fields) == 1 and fields[0][0] not in declared:
         for delimiter in _DELIMITERS:

@@ -63,10 +63,6 @@ def _length_of(sequence: Sequence) -> int:
     return len(next(iter(sequence.values())))
 
 
-def _shapes_of(sequence: Sequence) -> dict[Any, tuple[int, ...]]:
-    return {key: array.shape[1:] for key, array in sequence.items()}
-
-
 def _part(sequence: Sequence, start: int, stop: int | None) -> Sequence:
     return {key: array[start:stop] for key, array in sequence.items()}
 
@@ -152,7 +148,7 @@ class Pack(PythonStage, tag="pack"):
                     f"a sequence of length {size} does not fit in pack({self.stage.length}, "
                     "split=False): cut it short, filter it out, or let pack split it"
                 )
-            shapes = _shapes_of(sequence)
+            shapes = {key: array.shape[1:] for key, array in sequence.items()}
             if self.shapes is not None and shapes != self.shapes:
                 message = (
                     f"cannot pack a sequence whose items have the keys and shapes {shapes} "

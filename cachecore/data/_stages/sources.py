@@ -20,6 +20,7 @@ from cachecore.data._iterators import (
 from cachecore.data._specs import TensorSpec
 from cachecore.data._stages import checks, specs
 from cachecore.data._stages.stage import Stage
+from cachecore.data._stages.structures import leaves_of
 from cachecore.errors import InvalidArgumentError
 
 _SCALARS = frozenset({bool, int, float, str, bytes})
@@ -115,8 +116,7 @@ def _private_rows(leaf: Any) -> Any:
 
 
 def _size_of_first_leaf(structure: Any, axis: int) -> int | None:
-    shapes: list[tuple[int, ...]] = []
-    map_leaves(lambda leaf: shapes.append(getattr(leaf, "shape", ())), structure)
+    shapes = [getattr(leaf, "shape", ()) for leaf in leaves_of(structure)]
     return shapes[0][axis] if shapes and len(shapes[0]) > axis else None
 
 
