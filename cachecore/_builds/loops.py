@@ -18,8 +18,16 @@ STALL_SECONDS = 0.5
 _POLL_SECONDS = 0.25
 _POLLS_AT_ONCE = 16
 
-# Unlike `get_running_loop` it raises no exception, which counts on a hit. It is in `__all__`.
-running_loop_or_none = asyncio._get_running_loop
+
+def _running_loop_or_none() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+# asyncio's own needs no frame and no exception, which counts on a hit.
+running_loop_or_none = getattr(asyncio, "_get_running_loop", _running_loop_or_none)
 
 
 def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> bool:

@@ -30,7 +30,7 @@ def ends_pass(error: BaseException) -> bool:
 def passes_out_of_step(way_out: str) -> FailedPreconditionError:
     """For a pass over a reshuffled shard that reads on where an earlier one had stopped."""
     message = (
-        "an earlier pass stopped far short of this one, or was not over the shard. Unless every "
+        "an earlier pass stopped short of this one, or was not over the shard. Unless every "
         "rank made it too, they now shuffle differently and their shards overlap: name each "
         f"epoch with {way_out}"
     )

@@ -264,6 +264,9 @@ class Seeds(StageVariable):
     @property
     def first_pass(self) -> int: ...
     @property
+    def next_pass(self) -> int:
+        """From which a pickle goes on. Before a `shard`, only epochs count."""
+    @property
     def reshuffle(self) -> bool | None: ...
     @property
     def is_relied_on(self) -> bool: ...

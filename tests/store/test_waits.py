@@ -89,7 +89,8 @@ def test_a_stale_result_that_went_during_a_wait_is_not_served(location, pollers,
         gate = Gate()
         building = Background(builder, 1, lambda: (gate.pass_through(), fail()))
         gate.await_entry()
-        waiting = Background(waiter, 1, fail)
+        # It may take over while `invalidate` is still at work, and has to fail only after that.
+        waiting = Background(waiter, 1, lambda: (gate.pass_through(), fail()))
         eventually(lambda: waiting.thread.ident in pollers)
         if end == "invalidated":
             builder.invalidate(1, None)

@@ -67,8 +67,9 @@ class EpochCounter:
                 name = self.pass_name = hash((thread, launch - worker.id, self.passes))
                 if name in (names := table[_RING:_NOTES:2]):
                     return int(table[_RING + 2 * names.index(name) + 1]) if epoch is None else epoch
-            unfinished = filter(None, (table[_READS], table[_FEWEST_READS]) if epoch is None else ())
-            table[_READS], table[_FEWEST_READS] = epoch is None, min(unfinished, default=0)
+            earlier = (table[_READS], table[_FEWEST_READS]) if epoch is None else ()
+            table[_FEWEST_READS] = min(filter(None, earlier), default=0)
+            table[_READS] = 1 if epoch is None else 0
             epoch = int(table[_NEXT_EPOCH]) if epoch is None else epoch
             table[_NEXT_EPOCH], table[_WORKERS_ARE_READING] = epoch + 1, is_shared
             if is_shared:
@@ -80,10 +81,11 @@ class EpochCounter:
     def note_reads(self, reads: int) -> bool:
         """Notes how far the last pass has got, or with 0 that it has ended.
 
-        Returns whether that is over twice as far as a pass that was left early, since `set_next`.
+        Returns whether a pass since `set_next` was left before its end, or not half as far on.
         """
         self.table[_READS] = reads
-        return bool(0 < 2 * self.table[_FEWEST_READS] < reads)
+        fewest = self.table[_FEWEST_READS]
+        return bool(fewest and not 0 < reads <= 2 * fewest)
 
     def agrees(self, key: tuple[Any, ...], value: int) -> bool:
         """Notes a value for the other workers, and tells whether none has lately noted another.

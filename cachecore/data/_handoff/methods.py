@@ -126,7 +126,7 @@ class HandOffMethods(DatasetBase):
         FailedPreconditionError
             From a worker, if it reads other elements than the others, or if a function's own random
             generator repeats another worker's draws. Without `set_epoch`, from a pass over a
-            reshuffled `shard` that reads more than twice as far as an unfinished one did.
+            reshuffled `shard` that shows an earlier, unfinished one to have been no epoch.
         """
         from cachecore.data._handoff.to_torch import TorchDataset
 

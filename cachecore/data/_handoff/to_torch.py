@@ -16,7 +16,7 @@ from cachecore.data._handoff.epochs import EpochCounter
 from cachecore.data._handoff.masks import refuse_masked
 from cachecore.data._handoff.sequence import FromSequence
 from cachecore.data._handoff.splitting import share_of
-from cachecore.data._iterators import DatasetBase, Iterator, Seeds, map_leaves
+from cachecore.data._iterators import END_OF_SEQUENCE, DatasetBase, Iterator, Seeds, map_leaves
 from cachecore.data._parallel import draws
 from cachecore.data._stages import checks
 from cachecore.data._stages.iterables import FromGenerator, FromIterable
@@ -88,26 +88,26 @@ class _InStep:
 
     def __init__(self, iterator: Iterator, root: Stage, epochs: EpochCounter) -> None:
         self.iterator, self.root, self.epochs = iterator, root, epochs
-        self.reads = 1  # its opening, and then each element
+        self.reads = 1  # its opening, and then each element; 0 once it has ended
 
     def __iter__(self) -> "_InStep":
         return self
 
     def __next__(self) -> Any:
-        if self.reads:
-            for element in self.iterator:
-                is_last = self.reads == self.root.cardinality
-                self.reads += 1
-                if self.epochs.note_reads(self.reads) and (
-                    self.root.shares_order or self.iterator._shares_inner_order
-                ):
-                    self.reads = 0
-                    raise passes_out_of_step("set_epoch(n)")
-                if is_last:
-                    self.epochs.note_reads(0)
-                return element
-            self.epochs.note_reads(0)
-        raise StopIteration
+        if not self.reads:
+            raise StopIteration
+        element = next(self.iterator, END_OF_SEQUENCE)
+        is_last = element is END_OF_SEQUENCE or self.reads == self.root.cardinality
+        self.reads += 1
+        if self.epochs.note_reads(0 if is_last else self.reads) and (
+            self.root.shares_order or self.iterator._shares_inner_order
+        ):
+            self.reads = 0
+            raise passes_out_of_step("set_epoch(n)")
+        if element is END_OF_SEQUENCE:
+            self.reads = 0
+            raise StopIteration
+        return element
 
 
 class TorchDataset(IterableDataset):  # type: ignore[misc]

@@ -31,6 +31,13 @@ class Zip(Stage, tag="zip"):
             raise InvalidArgumentError("zip needs at least one dataset")
         self.define(tuple(inputs), name, layout=layout)
 
+    @property
+    def cuts_at(self) -> int | None:
+        lengths = {source.cardinality for source in self.inputs}
+        shortest = min((length for length in lengths if length >= 0), default=None)
+        shards = {source.cardinality for source in self.inputs if source.shares_order}
+        return None if shortest in shards or len(lengths) == 1 else shortest
+
     def compute_cardinality(self) -> int:
         counts: list[int] = [source.cardinality for source in self.inputs]
         if UNKNOWN in counts:

@@ -34,8 +34,8 @@ class Seeded(Stage):
         return None if self.seeds.reshuffle is False else True
 
     def save(self) -> Values:
-        key, stream, passes = self.seeds.value
-        values = key, stream, self.seeds.reshuffle, passes
+        key, stream, _ = self.seeds.value
+        values = key, stream, self.seeds.reshuffle, self.seeds.next_pass
         return {**super().save(), **dict(zip(FIELDS, values, strict=True))}
 
     @classmethod

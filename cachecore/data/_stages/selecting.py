@@ -27,7 +27,7 @@ class Take(Stage, tag="take"):
 
     @property
     def cuts_at(self) -> int | None:
-        return None if self.count < 0 else self.count
+        return None if self.count < 0 or 0 <= self.input.cardinality <= self.count else self.count
 
     def compute_cardinality(self) -> int:
         total = self.input.cardinality

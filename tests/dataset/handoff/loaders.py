@@ -108,6 +108,14 @@ def check_a_look_on_one_rank_is_refused_until_the_epoch_is_set():
         assert sorted(np.ravel([read(loader) for loader in loaders])) == list(range(400))
 
 
+def check_a_look_that_workers_have_read_far_beyond_is_refused_too():
+    source = Dataset.range(1200).shuffle(1200).shard(2, 0).as_torch()
+    loader = DataLoader(source, 64, num_workers=2, multiprocessing_context="fork")
+    next(iter(loader))
+    with pytest.raises(FailedPreconditionError, match="set_epoch"):
+        read(loader)
+
+
 def check_ranks_may_cut_all_their_epochs_short():
     for workers in (0, 2):
         loaders = sharded_loaders(workers)

@@ -1,8 +1,10 @@
 """One rank looks at its data. The ranks then still agree on their epochs, or it is refused."""
 
+import gc
 import itertools
 import pickle
 
+import numpy as np
 import pytest
 
 from cachecore.data import Dataset
@@ -26,6 +28,8 @@ ORDERS = {
 TAILS = {"plain": lambda ds: ds, "threads": lambda ds: ds.shuffle(9).map(abs, 2).prefetch(2)}
 LOOKS = {
     "next": lambda whole, shard: next(iter(shard)),
+    "several": lambda whole, shard: [next(iter(shard.batch(size))) for size in (1, 2, 3)],
+    "zip": lambda whole, shard: list(Dataset.zip(shard, Dataset.range(3))),
     "kept iterator": lambda whole, shard: [iterator := iter(shard), next(iterator)],
     "iter alone": lambda whole, shard: [iter(shard).close() for _ in range(3)],
     "take": lambda whole, shard: [list(shard.take(count)) for count in (1, 1, 9, 25)],
@@ -80,9 +84,11 @@ def test_look_leaves_an_endless_pass_alone(look):
     [
         lambda shard: list(itertools.islice(shard, 5)),
         lambda shard: list(shard.take(40)),
-        lambda shard: [next(iter(shard)) for _ in range(2)],
+        lambda shard: [next(iter(shard)) for _ in range(4)],
+        lambda shard: list(itertools.islice(shard, COUNT // 2 - 1)),
+        lambda shard: list(shard.filter(np.isfinite).take(100)),
     ],
-    ids=["break", "long take", "two looks"],
+    ids=["break", "long take", "many looks", "late break", "most of it"],
 )
 def test_look_that_might_be_a_short_epoch_is_refused_when_it_turns_out_to_be_none(look):
     looking, other = ranks()
@@ -107,7 +113,7 @@ def test_look_is_refused_where_the_order_is_made_inside_a_function(build):
     looking, other = build(0), build(1)
     assert together([looking, other]) == together([looking, other]) == EVERY
     next(iter(looking))
-    with pytest.raises(FailedPreconditionError, match="stopped far short"):
+    with pytest.raises(FailedPreconditionError, match="stopped short"):
         list(looking)
 
 
@@ -121,6 +127,49 @@ def test_epochs_that_every_rank_cuts_short_differ_and_agree(cut, steps):
         assert len(set(together(shares))) == 2 * steps
         epochs.add(shares[0])
     assert len(epochs) == 4
+
+
+@pytest.mark.parametrize("tail", [lambda ds: ds, lambda ds: ds.filter(np.isfinite)])
+def test_look_is_refused_at_the_end_of_an_epoch_of_fewer_batches(tail):
+    shard = tail(ranks()[0])
+    list(shard.take(50))
+    with pytest.raises(FailedPreconditionError, match="stopped short"):
+        list(shard.batch(32))
+
+
+def test_take_that_cuts_nothing_is_an_epoch():
+    taking, other = ranks()
+    assert together([taking.take(1000), other]) == together([taking, other]) == EVERY
+
+
+def test_loop_of_looks_gets_new_elements():
+    shard = ranks()[0].batch(8)
+    assert len({tuple(next(iter(shard))) for _ in range(20)}) == 17
+
+
+@pytest.mark.parametrize("look", LOOKS.values(), ids=LOOKS)
+def test_look_in_the_middle_of_an_epoch_or_before_a_pickle_is_none(look):
+    whole = ORDERS["shuffle"]()
+    looking, other = whole.shard(2, 0), ranks()[1]
+    iterator = iter(looking.repeat(2))
+    first = list(itertools.islice(iterator, 3))
+    look(whole, looking)
+    assert together([first, iterator, other.repeat(2)]) == sorted(EVERY * 2)
+    assert together([looking, other]) == EVERY
+    look(whole, looking)
+    assert together([pickle.loads(pickle.dumps(looking)), other]) == EVERY
+
+
+def test_passes_leave_nothing_behind():
+    shard = ranks()[0].filter(np.isfinite)
+
+    def tracked_after(count):
+        for _ in range(count):
+            list(zip(shard, shard, strict=True))
+        gc.collect()
+        return len(gc.get_objects())
+
+    assert tracked_after(10) + 20 > tracked_after(100)
 
 
 def test_passes_that_are_read_side_by_side_differ():

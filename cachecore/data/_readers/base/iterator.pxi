@@ -47,7 +47,9 @@ cdef class Iterator:
     cdef Reader halted  # None, or the root that a Halt has ended, which is kept for its state
     cdef StageBase stage  # None once it is closed
     cdef SeedLedger ledger
-    cdef Tally tally  # that of `ledger`
+    cdef Tally tally  # that of `ledger`, until the pass ends
+    cdef list unfinished  # the earlier passes that it is held against
+    cdef uint64_t limit  # of its elements, until it has to be held against them again
     cdef object epoch
     cdef bint had_own_error  # one that other ranks have not had: see `_state/elastic.py`
 
@@ -75,7 +77,7 @@ cdef class Iterator:
         self.ledger = new_ledger(self.stage, self.epoch or 0)
         if epoch is None:
             self.ledger.go_live()
-            start_tally(self.ledger)
+            self.unfinished = start_tally(self.ledger)
         self.tally = self.ledger.origins.tally
         self.root = self.open_root(self.ledger)
         if epoch is not None:
@@ -87,7 +89,7 @@ cdef class Iterator:
     cdef void leave_tally(self, Tally following) noexcept:
         if self.tally is not None:
             self.tally.is_open = False
-        self.tally = following
+        self.tally, self.limit = following, 0
 
     cdef Reader open_root(self, SeedLedger ledger):
         cdef Reader place = Reader.__new__(Reader)
@@ -103,10 +105,11 @@ cdef class Iterator:
         cdef bint failed = True
         self.begin_turn()
         try:
-            if self.tally is not None and self.tally.given > self.tally.limit:
-                if self.tally.is_shared:
-                    self.tally.check_length()
+            if self.tally is not None and self.tally.is_shared and self.tally.given > self.limit:
+                self.limit = self.tally.limit_after(self.unfinished, False)
             element = self.next_of_deep() if self.is_deep else self.root.next()
+            if element is END and self.tally is not None and self.tally.is_shared:
+                self.tally.limit_after(self.unfinished, True)
             failed = False
         finally:
             if failed:
@@ -318,7 +321,7 @@ cdef class Iterator:
         self.had_own_error = "had_own_error" in saved.fields
         if epoch is None:
             ledger.go_live()
-            start_tally(ledger, saved)
+            self.unfinished = start_tally(ledger, saved)
         self.leave_tally(ledger.origins.tally)
         (<Reader>root).release()
         if self.scope.threads is not None:

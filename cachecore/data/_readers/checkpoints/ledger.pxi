@@ -64,11 +64,11 @@ cdef class Seeds(StageVariable):
     cdef public uint64_t family  # its `serial`, or for a shard's copy that of the original
     # See `passes.pxi`:
     cdef readonly uint64_t first_pass
-    cdef dict tallies  # of the last pass of each kind
+    cdef dict counts  # a PassCount for each kind of pass
 
     def __init__(self, uint64_t key, uint64_t stream, reshuffle, uint64_t passes=0):
         self.own, self.family = (key, stream, passes), self.serial
-        self.first_pass, self.tallies = passes, {}
+        self.first_pass, self.counts = passes, {}
         self.reshuffle = None if reshuffle is None else bool(reshuffle)
         self.is_settled = key == GRAPH_SEED or key == SHARD_SEED
 
@@ -89,8 +89,15 @@ cdef class Seeds(StageVariable):
                 "there has already given an order of its own that must stay: give that stage a seed"
             ))
         self.assign((SHARD_SEED, number, 0))
-        self.tallies.clear()
+        self.counts.clear()
         self.is_settled, self.first_pass = True, 0
+
+    @property
+    def next_pass(self):
+        """From which a pickle goes on. Before a `shard`, only epochs count."""
+        if (count := self.counts.get(SHARDED)) is not None:
+            return (<PassCount>count).next_pass(self)
+        return self.value[2] if self.shards is None else self.first_pass
 
     @property
     def seed(self):
@@ -218,7 +225,8 @@ cdef class SeedLedger:
         # Whether it goes by the variable's own value, which other iterators change too.
         if not self.writes_through or self.outer is not None:
             return False
-        return self.origins.tally is None or variable.serial not in self.origins.tally.reached
+        tally = self.origins.tally
+        return tally is None or not tally.reached or variable.serial not in tally.reached
 
     cdef object get(self, StageVariable variable):
         self = self.holder(variable)
@@ -231,11 +239,11 @@ cdef class SeedLedger:
 
     cdef int put(self, StageVariable variable, value) except -1:
         self = self.holder(variable)
-        if self.writes_through:
+        if self.writes_through and self.outer is None and not self.shares_value(variable):
+            self.origins.tally.reached[variable.serial] = value[2]
+        elif self.writes_through:
             if self.outer is None:
                 self.origins.value_of(variable)
-                if not self.shares_value(variable):
-                    self.origins.tally.reached[variable.serial] = value[2]
             variable.assign(value)
         self.values = {**self.values, variable: value}
         self.changes += 1
