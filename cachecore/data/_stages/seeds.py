@@ -34,13 +34,13 @@ class Seeded(Stage):
         return None if self.seeds.reshuffle is False else True
 
     def save(self) -> Values:
-        key, stream, passes = self.seeds.value
-        values = key, stream, self.seeds.reshuffle, passes
+        key, stream, _ = self.seeds.value
+        values = key, stream, self.seeds.reshuffle, self.seeds.next_pass
         return {**super().save(), **dict(zip(FIELDS, values, strict=True))}
 
     @classmethod
     def load(cls, fields: Values) -> Values:
-        # A pickle from before its stage had seeds gets new ones.
+        # A new stage gets new seeds, and so does a pickle from before its stage had any.
         values = [fields.pop(name) for name in FIELDS if name in fields]
         return {**fields, "seeds": Seeds(*values) if values else new_seeds()}
 
