@@ -21,6 +21,7 @@ _INTERNALS = ("_mgr", "_attrs", "_flags", "_name", "_is_copy", "_item_cache", "_
 _FROM_PICKLE = ("_typ", "_metadata")  # The class's, which unpickling copies to the instance.
 _ACCESSORS = ("cat", "dt", "list", "plot", "sparse", "str", "struct")
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+_FEW_STRINGS = 64  # as in the labels of columns. Listing them is quicker than Arrow's stream.
 
 # Their `nbytes` and `__sizeof__` count what they refer to, which the collector would count again.
 _MADE_OF_ARRAYS = Rules(buffers=lambda _: ())
@@ -70,6 +71,7 @@ _SCALARS: dict[type, Callable[[Any], Any]] = {
     pd.Interval: lambda interval: (interval.left, interval.right, interval.closed),
     pd.CategoricalDtype: lambda dtype: (dtype.categories, dtype.ordered),
     pd.DatetimeTZDtype: lambda dtype: (dtype.unit, dtype.tz),
+    pd.StringDtype: lambda dtype: (dtype.storage, dtype.na_value is pd.NA),
     ExtensionDtype: lambda dtype: (OwnEquality(dtype), repr(dtype)),
 }
 
@@ -105,6 +107,8 @@ def _array_key(array: Any) -> tuple[Any, ...]:
     if isinstance(array, arrays.ArrowExtensionArray):
         # How a column is cut into chunks tells of the frame's history, not of its content.
         chunked = array.__arrow_array__()
+        if len(chunked) <= _FEW_STRINGS and isinstance(array.dtype, pd.StringDtype):
+            return array.dtype, chunked.to_pylist()
         whole = chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
         return array.dtype, whole
     if isinstance(array, arrays.DatetimeArray | arrays.TimedeltaArray | arrays.PeriodArray):

@@ -32,6 +32,7 @@ cdef extern from "Python.h" nogil:
     char* PyBytes_AS_STRING(PyObject*)
     # Only an attached thread may call it, but it runs no Python, so it is fit for use under a lock.
     void incref "Py_INCREF"(PyObject*)
+    void undo_incref "Py_DECREF"(PyObject*)  # Another reference remains, so nothing is freed.
     Py_ssize_t PyVectorcall_NARGS(size_t)
 
     PyThread_type_lock PyThread_allocate_lock()

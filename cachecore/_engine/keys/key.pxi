@@ -154,6 +154,18 @@ cdef inline int key_append(Key* key, PyObject* part) except -1:
     return 0
 
 
+cdef inline void key_extend(Key* key, PyObject** parts, Py_ssize_t count) noexcept:
+    # There is room for them.
+    cdef PyObject** to = key.parts + key.size
+    cdef bint owns = key.owns
+    cdef Py_ssize_t i
+    for i in range(count):
+        to[i] = parts[i]
+        if owns:
+            incref(parts[i])
+    key.size += count
+
+
 cdef inline int key_push(Key* key, object part, uint64_t hash_) except -1:
     key.hash = hash_step(key.hash, hash_)
     return key_append(key, <PyObject*>part)

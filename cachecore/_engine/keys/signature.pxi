@@ -3,11 +3,19 @@
 # doesn't fit gets a key of its own, and the function's own TypeError.
 
 
+# The steps of the hash for several parts at once: it is multiplied by one, and the other added.
+cdef struct HashLeap:
+    uint64_t factor
+    uint64_t term
+
+
 @cython.final
 cdef class CallSignature:
     cdef tuple names      # Of the named parameters, interned.
     cdef tuple labels     # The same, as errors call them.
     cdef tuple defaults   # OMITTED where there is none, or it might change.
+    cdef Py_ssize_t plain_from  # From this one on, they are atoms.
+    cdef HashLeap* leaps  # For each such position, over the defaults from there to the end.
     cdef dict positions   # Of those that can be passed by keyword.
     cdef Py_ssize_t positional
     cdef frozenset ignored  # Names. "*" and "**" stand for all that is left over of each kind.
@@ -26,18 +34,48 @@ cdef class CallSignature:
         self.ignored_paths = ignored_paths or {}
         self.ignored = frozenset(ignored) if ignored or ignored_paths or stand_in else None
         self.stand_in = stand_in
+        self.find_leaps()
+
+    def __dealloc__(self):
+        free(self.leaps)
+
+    cdef int find_leaps(self) except -1:
+        cdef Py_ssize_t i = len(self.defaults)
+        cdef uint64_t hash_
+        self.leaps = <HashLeap*>malloc((i + 1) * sizeof(HashLeap))
+        if self.leaps == NULL:
+            raise MemoryError
+        cdef HashLeap later = HashLeap(1, 0)
+        self.leaps[i] = later
+        while i > 0 and atom_hash(self.defaults[i - 1], &hash_):
+            i -= 1
+            later.term += later.factor * hash_step(0, hash_)
+            later.factor = hash_step(later.factor, 0)
+            self.leaps[i] = later
+        self.plain_from = i
+        return 0
 
     cdef inline int add_call(self, Key* key, PyObject** args, Py_ssize_t count,
                              PyObject* keywords) except -1:
         cdef PyObject** defaults = py_tuple_items(<PyObject*>self.defaults)
-        cdef Py_ssize_t named = size_of(<PyObject*>self.names), done = 0, i
+        cdef Py_ssize_t named = size_of(<PyObject*>self.names), i
         if not pf_likely(keywords == NULL and count <= self.positional):
             return self.add_any_call(key, args, count, keywords)
-        if pf_likely(self.ignored is None and not pf_load8(&natives_registered)):
-            done = key_push_atoms(key, args, count)
-            if pf_likely(done == count):
-                done += key_push_atoms(key, defaults + count, named - count)
-        for i in range(done, named):
+        if not pf_likely(self.ignored is None and not pf_load8(&natives_registered)):
+            return self.add_one_by_one(key, args, count, 0)
+        for i in range(key_push_atoms(key, args, count), count):
+            key_add_argument(key, <object>args[i], <str>py_tuple_items(<PyObject*>self.labels)[i])
+        if not pf_likely(count >= self.plain_from and named - count <= key.room - key.size):
+            return self.add_one_by_one(key, args, count, count)
+        key.hash = key.hash * self.leaps[count].factor + self.leaps[count].term
+        key_extend(key, defaults + count, named - count)
+        return 0
+
+    cdef int add_one_by_one(self, Key* key, PyObject** args, Py_ssize_t count,
+                            Py_ssize_t start) except -1:
+        cdef PyObject** defaults = py_tuple_items(<PyObject*>self.defaults)
+        cdef Py_ssize_t i
+        for i in range(start, size_of(<PyObject*>self.names)):
             self.add_named(key, i, args[i] if i < count else defaults[i])
         return 0
 
@@ -145,16 +183,16 @@ cdef inline void replace_part(Key* key, Py_ssize_t i, PyObject* part) noexcept:
 cdef inline Py_ssize_t key_push_atoms(Key* key, PyObject** values, Py_ssize_t count) except -1:
     # key_push for as many as are atoms, which it returns. The hash stays in a register meanwhile.
     cdef uint64_t state = key.hash, hash_
-    cdef PyObject** parts = key.parts + key.size
     cdef PyObject* value
     cdef Py_ssize_t done = 0
-    if not pf_likely(not key.owns and count <= key.room - key.size):
+    if not pf_likely(count <= key.room - key.size):
         return 0
     while done < count:
         value = values[done]  # Cython would count a reference to an array's item.
         if not pf_likely(atom_hash(<object>value, &hash_)):
             break
-        state, parts[done] = hash_step(state, hash_), value
+        state = hash_step(state, hash_)
         done += 1
-    key.hash, key.size = state, key.size + done
+    key.hash = state
+    key_extend(key, values, done)
     return done

@@ -74,4 +74,4 @@ cdef void add_reference(void* cache, int change) noexcept nogil:
     if change > 0:
         incref(<PyObject*>cache)
     else:
-        decref(<PyObject*>cache)
+        undo_incref(<PyObject*>cache)
