@@ -1,10 +1,13 @@
 """Builds the extensions. docs/internals/contributing.md explains the environment's switches."""
 
+import hashlib
 import os
+import re
 import runpy
 import sys
 from pathlib import Path
 
+import Cython
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -30,27 +33,38 @@ build_folder = str(Path("build", SANITIZERS, "coverage" if COVERAGE else ""))
 source_digest = runpy.run_path("cachecore/_checkout.py")["source_digest"]
 
 
-def extension(source: Path) -> Extension:
-    digest, generated = source_digest(source), source.with_suffix(".c")
+def inputs_digest(source: Path) -> str:
+    """Of all that decides the C which Cython writes for it."""
+    text = source.read_text("utf-8")
+    borrowed = [source.parent / name for name in re.findall(r'^include "(\.\./.*)"', text, re.M)]
     # The C that Cython writes from one NumPy's declarations needs that NumPy's headers.
-    uses_numpy = "cimport numpy" in source.read_text("utf-8")
-    built_from = f"{digest}_numpy_{numpy.__version__ if uses_numpy else 'any'}_"
+    versions = Cython.__version__, numpy.__version__ if "cimport numpy" in text else ""
+    contents = [path.read_bytes() for path in (Path(__file__), *borrowed)]
+    return hashlib.sha256(repr((source_digest(source), versions, contents)).encode()).hexdigest()
+
+
+def extension(source: Path) -> Extension:
+    built_from, generated = inputs_digest(source), source.with_suffix(".c")
     module = Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()],
         include_dirs=["cachecore/_engine/include", numpy.get_include()],
         define_macros=[
             ("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION"),
-            ("CACHECORE_SOURCE_DIGEST", f'"{digest}"'),
-            ("CACHECORE_BUILT_FROM", built_from),
+            ("CACHECORE_SOURCE_DIGEST", f'"{source_digest(source)}"'),
+            ("CACHECORE_BUILT_FROM", f'"{built_from}"'),
         ],
         extra_compile_args=compile_flags,
         extra_link_args=link_flags,
     )
+    # Cython lists the macros atop the C that it writes. It would go by times, which can miss a
+    # change, and by which its own files are new each time that pip installs it.
+    if generated.exists() and built_from.encode() in generated.read_bytes():
+        module.sources = [generated.as_posix()]
+        return module
     [compiled] = cythonize(
         [module],
-        # Cython lists the macros atop the C that it writes. Times alone can miss a change.
-        force=not (generated.exists() and built_from.encode() in generated.read_bytes()),
+        force=True,
         compiler_directives={
             "language_level": 3,
             "binding": True,

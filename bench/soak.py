@@ -237,9 +237,11 @@ def main(total: int = 10_000_000) -> int:
     mix += awaited_operations(loop) + dataset_operations()
     readings = []
     for done in range(1, READINGS + 1):
+        # The same in each round, or what the caches hold at its end would differ as by a leak.
+        chooser = random.Random(0)
         for _ in range(total // READINGS):
             with contextlib.suppress(*EXPECTED):
-                random.choice(mix)(random.randrange(3000))
+                chooser.choice(mix)(chooser.randrange(3000))
         readings.append(memory_in_use())
         print(
             "{:>12,} operations: {:,} blocks, {:,} bytes".format(

@@ -24,8 +24,9 @@ def own_home(tmp_path_factory):
         yield
 
 
-def pytest_collection_finish():
-    # Many tests run the collector, which would go through every test and library each time.
+@pytest.fixture(autouse=True, scope="module")
+def quick_collector():
+    """Many tests run the collector, which would go through every test and library each time."""
     gc.collect()
     gc.freeze()
 
