@@ -49,6 +49,9 @@ cdef class IterableReader(Reader):
             raise Stopped
         if self.iterator is None or self.to_skip or self.in_hand is not None:
             return self.get_ready()
+        if is_plain_iterator(self.iterator):  # It runs nothing that a step would have to cancel.
+            element = next(self.iterator, END)
+            return self.end() if element is END else element
         cdef PyObject* args[3]
         args[1], args[2] = <PyObject*>self.iterator, <PyObject*>END
         cdef PyObject* result = PyObject_Vectorcall(
@@ -275,6 +278,13 @@ cdef object ITER = iter
 cdef object ADVANCE = CapturedFunction(next)
 cdef object NOTHING = fingerprint(None)
 cdef type CALLABLE_ITERATOR = type(iter(int, None))  # which keeps nothing between two calls
+cdef type LIST_ITERATOR = type(iter([])), TUPLE_ITERATOR = type(iter(()))
+cdef type RANGE_ITERATOR = type(iter(range(0)))
+
+
+cdef inline bint is_plain_iterator(iterator) noexcept:
+    cdef PyObject* kind = <PyObject*>Py_TYPE(iterator)
+    return kind in (<PyObject*>LIST_ITERATOR, <PyObject*>TUPLE_ITERATOR, <PyObject*>RANGE_ITERATOR)
 
 
 @cython.final

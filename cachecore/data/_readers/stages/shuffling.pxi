@@ -52,10 +52,12 @@ cdef class ShuffleReader(Reader):
         cdef Py_ssize_t count = len(buffer) - self.first
         if count == 0:
             return END
-        cdef Py_ssize_t chosen = self.first + self.draw(count)
-        element = buffer[chosen]
-        buffer[chosen] = buffer[self.first]
-        buffer[self.first] = None
+        cdef PyObject** items = tuple_items(buffer) + self.first
+        cdef Py_ssize_t chosen = self.draw(count)
+        items[0], items[chosen] = items[chosen], items[0]
+        element = <object>items[0]
+        with cython.boundscheck(False), cython.wraparound(False):
+            buffer[self.first] = None
         self.first += 1
         if self.first >= count:
             del buffer[:self.first]
