@@ -65,5 +65,7 @@ cdef class RandomCall(Call):
         return self.on_element(with_generator(element), True)
 
 
-cdef inline bint is_random_map(StageBase stage) except -1:
-    return (<StageBase>stage.inputs[0]).reader_class is SeedingReader
+cdef Call new_map_call(StageBase stage, Scope scope):
+    if (<StageBase>stage.inputs[0]).reader_class is SeedingReader:
+        return RandomCall(stage.keyword("function"), scope)
+    return Call(stage.keyword("function"), scope)

@@ -75,22 +75,22 @@ cdef class StageBase:
 
     @cython.final
     cdef int store(self, tuple inputs, name, dict keywords) except -1:
+        cdef StageBase source
         cdef int levels
         self.indexing = self.index_role
-        for source in inputs:
+        for each in inputs:
+            source = <StageBase?>each
             levels = 0 if type(source) is type(self) and self.joins_runs else self.levels
-            self.depth = max(self.depth, (<StageBase?>source).depth + levels)
-            self.has_variables |= (<StageBase>source).has_variables
-            self.reshuffles |= (<StageBase>source).reshuffles
-            self.shares_order |= (<StageBase>source).shares_order
-            self.is_lent |= (<StageBase>source).is_lent
-            self.ram_budget = (<StageBase>source).ram_budget or self.ram_budget
-            if (<StageBase>source).ordered is not None:
-                self.ordered = (<StageBase>source).ordered
+            self.depth = max(self.depth, source.depth + levels)
+            self.has_variables |= source.has_variables
+            self.reshuffles |= source.reshuffles
+            self.shares_order |= source.shares_order
+            self.is_lent |= source.is_lent
+            self.ram_budget = source.ram_budget or self.ram_budget
+            if source.ordered is not None:
+                self.ordered = source.ordered
             if self.indexing:
-                self.indexing = (<StageBase>source).indexing and (
-                    (<StageBase>source).indexing | self.indexing
-                )
+                self.indexing = source.indexing and (source.indexing | self.indexing)
         check_depth(self.depth)
         self.inputs = inputs
         self.name = name

@@ -204,15 +204,12 @@ cdef inline object unstored(leaf):
     return (<StoredRow>leaf).buffer[(<StoredRow>leaf).row, ...]
 
 
-@cython.final
-@cython.internal
-cdef class Unstorer(Visitor):
-    cdef object visit(self, leaf, int depth):
-        return (<BatchSlot>leaf).element if type(leaf) is BatchSlot else unstored(leaf)
+def _unstored_leaf(leaf):
+    return (<BatchSlot>leaf).element if type(leaf) is BatchSlot else unstored(leaf)
 
 
 cdef object unstored_element(element):
-    return Unstorer().walk(element, 0)
+    return map_leaves(_unstored_leaf, element)
 
 
 cdef object stored_batch(list leaves):
@@ -221,11 +218,9 @@ cdef object stored_batch(list leaves):
     cdef StoredRow stored
     for leaf in leaves:
         if type(leaf) is not StoredRow:
-            break
+            return None
         stored = leaf
         if stored.row != row or stored.buffer is not (<StoredRow>leaves[0]).buffer:
-            break
+            return None
         row += 1
-    else:
-        return stored.buffer if row == len(stored.buffer) else stored.buffer[:row].copy()
-    return None
+    return stored.buffer if row == len(stored.buffer) else stored.buffer[:row].copy()

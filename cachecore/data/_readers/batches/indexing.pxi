@@ -218,7 +218,7 @@ cdef Rows rows_by_index(StageBase stage, Scope scope):
         for part in (<ZipRows>rows).parts:
             if rows.source is None or part.source.indexing > rows.source.indexing:
                 rows.source = part.source
-            rows.workers = part.workers if not rows.workers else rows.workers
+            rows.workers = rows.workers or part.workers
         return rows
     if stage.indexing & FROM_SEQUENCE:
         rows = SequenceRows.__new__(SequenceRows)
@@ -264,33 +264,20 @@ cdef class FetchCall(Call):
 
 @cython.final
 @cython.internal
-cdef class FetchReader(Reader):
+cdef class FetchReader(MapReader):
     """Turns indices into elements. A state does not show it."""
 
-    cdef FetchCall call
-
-    cdef object pull(self):
-        index = self.input.next()
-        if index is END:
-            return self.finish()
-        try:
-            return self.call.transform(index)
-        except BaseException:
-            self.put_back_if_interrupted(index)
-            raise
-
     cdef Saved save(self, bint brief):
-        return indices_saved(self, self.save_arguments(brief))
+        # Outcomes that are held beneath the fetching are indices, and must not pass for elements.
+        cdef Saved source = self.save_arguments(brief)
+        return as_indices(self, source) if is_of_elements(source) else source
 
     cdef int restore(self, Saved saved, list later) except -1:
         self.input = resume(self.input, of_indices(saved), later)
         return 0
 
 
-cdef Saved indices_saved(Reader reader, Saved saved):
-    # Outcomes that are held beneath the fetching are indices, and must not pass for elements.
-    if not is_of_elements(saved):
-        return saved
+cdef Saved as_indices(Reader reader, Saved saved):
     return new_saved(reader.stage, reader.position, [saved], {"indices": True}, True)
 
 
@@ -306,7 +293,7 @@ cdef class ParallelFetchReader(ThreadedReader):
             return None
         held, source = self.queue.save(brief)
         if source is not None:
-            source = new_saved(self.stage, self.position, [source], {"indices": True}, True)
+            source = as_indices(self, source)
         return holding(self.stage, self.position, held, source)
 
     cdef int restore(self, Saved saved, list later) except -1:

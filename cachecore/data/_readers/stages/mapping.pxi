@@ -1,14 +1,11 @@
 # Readers that call a function on each element, in the thread that pulls them.
 
 
-@cython.final
 cdef class MapReader(Reader):
     cdef Call call
-    cdef bint is_random
 
     cdef int start(self, StageBase stage) except -1:
-        self.call = Call(stage.keyword("function"), self.scope)
-        self.is_random = is_random_map(stage)
+        self.call = new_map_call(stage, self.scope)
         self.input = self.open(stage.inputs[0])
         return 0
 
@@ -30,8 +27,6 @@ ctypedef PyObject* (*UncheckedCall)(MapReader reader, element) noexcept  # as Un
 
 
 cdef inline object call_of_map(MapReader reader, element):
-    if reader.is_random:
-        return reader.call.transform(with_generator(element))
     return reader.call.transform(element)
 
 

@@ -54,8 +54,7 @@ cdef class PrefetchReader(ThreadedReader):
 cdef class ParallelMapReader(ThreadedReader):
     cdef int start(self, StageBase stage) except -1:
         self.attach(WorkQueue(self, stage.keyword("workers"), 0, self.is_ordered()), stage)
-        kind = RandomCall if is_random_map(stage) else Call
-        self.queue.call = kind(stage.keyword("function"), self.queue.scope)
+        self.queue.call = new_map_call(stage, self.queue.scope)
         self.queue.secures_results = True
         return 0
 
