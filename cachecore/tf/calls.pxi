@@ -7,10 +7,6 @@
 # two sets of seeds, which `_draws.py` reads.
 CURRENT_SEEDS = contextvars.ContextVar("cachecore.tf.seeds", default=None)
 
-cdef extern from "Python.h":
-    object PyContextVar_Set(object variable, object value)
-    int PyContextVar_Reset(object variable, object token) except -1
-
 cdef object SEEDS = CURRENT_SEEDS
 
 

@@ -17,7 +17,6 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void* data, cnp.dtype dtype, PyObject* base)
 
 cdef extern from "Python.h":
-    long long PyLong_AsLongLongAndOverflow(object number, int* overflow) except? -1
     object PyType_GenericAlloc(PyTypeObject* kind, Py_ssize_t size)
     bint PyObject_GC_IsTracked(object value)
     void PyObject_GC_UnTrack(void* value)

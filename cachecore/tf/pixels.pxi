@@ -113,8 +113,7 @@ cdef void blend_columns(
             )
 
 
-cdef bint bilinear(Images* images, Py_ssize_t height, Py_ssize_t width, float* out) noexcept nogil:
-    # False if there is no memory.
+cdef int bilinear(Images* images, Py_ssize_t height, Py_ssize_t width, float* out) except -1 nogil:
     cdef Py_ssize_t image, x, y, at, top_y, bottom_y
     cdef Py_ssize_t size = width * images.channels, loaded_size = images.width * images.channels
     cdef Between rows
@@ -123,7 +122,7 @@ cdef bint bilinear(Images* images, Py_ssize_t height, Py_ssize_t width, float* o
     if columns == NULL or loaded == NULL:
         free(columns)
         free(loaded)
-        return False
+        raise MemoryError
     cdef float* top = loaded + loaded_size + SLACK
     cdef float* bottom = top + size + SLACK
     for x in range(width):
@@ -153,7 +152,7 @@ cdef bint bilinear(Images* images, Py_ssize_t height, Py_ssize_t width, float* o
             out += size
     free(columns)
     free(loaded)
-    return True
+    return 0
 
 
 cdef cnp.ndarray new_floats(Images* images, Py_ssize_t height, Py_ssize_t width):
@@ -167,11 +166,8 @@ def resize_bilinear(cnp.ndarray images not None, Py_ssize_t height, Py_ssize_t w
     images = as_bytes_or_floats(images)
     cdef Images source = images_of(images)
     cdef cnp.ndarray result = new_floats(&source, height, width)
-    cdef bint is_done
     with nogil:
-        is_done = bilinear(&source, height, width, <float*>cnp.PyArray_DATA(result))
-    if not is_done:
-        raise MemoryError
+        bilinear(&source, height, width, <float*>cnp.PyArray_DATA(result))
     return result
 
 
@@ -197,14 +193,13 @@ cdef Taps taps_of(cnp.ndarray places, cnp.ndarray weights, Py_ssize_t limit) exc
     )
 
 
-cdef bint weighted(Images* images, Taps rows, Taps columns, float* out) noexcept nogil:
-    # False if there is no memory.
+cdef int weighted(Images* images, Taps rows, Taps columns, float* out) except -1 nogil:
     cdef Py_ssize_t image, x, y, block, at, tap, k, channels = images.channels
     cdef Py_ssize_t size = columns.size * channels, loaded_size = images.width * channels
     cdef float[LANES] sums
     cdef float* loaded = <float*>calloc(2 * loaded_size + size + 3 * SLACK, sizeof(float))
     if loaded == NULL:
-        return False
+        raise MemoryError
     cdef float* mixed = loaded + loaded_size + SLACK
     cdef float* result = mixed + loaded_size + SLACK
     for image in range(images.count):
@@ -232,7 +227,7 @@ cdef bint weighted(Images* images, Taps rows, Taps columns, float* out) noexcept
             memcpy(out, result, size * sizeof(float))
             out += size
     free(loaded)
-    return True
+    return 0
 
 
 def resize_weighted(cnp.ndarray images not None, tuple rows not None, tuple columns not None):
@@ -246,11 +241,8 @@ def resize_weighted(cnp.ndarray images not None, tuple rows not None, tuple colu
     cdef Taps down = taps_of(<cnp.ndarray?>rows[0], <cnp.ndarray?>rows[1], source.height)
     cdef Taps across = taps_of(<cnp.ndarray?>columns[0], <cnp.ndarray?>columns[1], source.width)
     cdef cnp.ndarray result = new_floats(&source, down.size, across.size)
-    cdef bint is_done
     with nogil:
-        is_done = weighted(&source, down, across, <float*>cnp.PyArray_DATA(result))
-    if not is_done:
-        raise MemoryError
+        weighted(&source, down, across, <float*>cnp.PyArray_DATA(result))
     return result
 
 

@@ -5,19 +5,18 @@ cdef struct LineEnds:
     Py_ssize_t count, capacity
 
 
-cdef bint find_line_ends(Span text, LineEnds* ends) noexcept nogil:
-    # False if memory ran out.
+cdef int find_line_ends(Span text, LineEnds* ends) except -1 nogil:
     cdef const uint8_t* at = text.at
     cdef void* grown
     while True:
         at = <const uint8_t*>memchr(at, c"\n", text.end - at)
         if at == NULL:
-            return True
+            return 0
         if ends.count == ends.capacity:
             ends.capacity = 2 * ends.capacity + 1024
             grown = realloc(ends.offsets, ends.capacity * sizeof(Py_ssize_t))
             if grown == NULL:
-                return False
+                raise MemoryError
             ends.offsets = <Py_ssize_t*>grown
         ends.offsets[ends.count] = at - text.at
         ends.count += 1
@@ -30,16 +29,13 @@ def split_lines(bytes data not None, bint as_str):
     cdef LineEnds ends = LineEnds(NULL, 0, 0)
     cdef Py_ssize_t index, size, start = 0
     cdef const char* line
-    cdef bint found
     cdef list lines = []
     try:
         if size_of(text) < MIN_BYTES_WITHOUT_GIL:
-            found = find_line_ends(text, &ends)
+            find_line_ends(text, &ends)
         else:
             with nogil:
-                found = find_line_ends(text, &ends)
-        if not found:
-            raise MemoryError
+                find_line_ends(text, &ends)
         for index in range(ends.count):
             line, size = <const char*>text.at + start, ends.offsets[index] - start
             start += size + 1
