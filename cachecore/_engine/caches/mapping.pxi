@@ -43,7 +43,7 @@ cdef class MappingCache(CacheBase):
             raise KeyError(key)
 
     def __contains__(self, key):
-        return mapping_peek(self.table, key) is not ABSENT
+        return mapping_peek(self.table, key, ABSENT) is not ABSENT
 
     def __len__(self):
         write_lock_unexpired(self.table)
@@ -59,8 +59,7 @@ cdef class MappingCache(CacheBase):
         return list_entries(self.table, key_of_stored, WITH_VALUE)
 
     def _peek(self, key, default):
-        value = mapping_peek(self.table, key)
-        return default if value is ABSENT else value
+        return mapping_peek(self.table, key, default)
 
     def get(self, key, default=None):
         """The value for a key, or `default`. It never waits for a build.
@@ -300,7 +299,7 @@ cdef class MappingCache(CacheBase):
         try:
             key_add_hashable(&wanted, key)
             if not replaces and self.weighs:  # A value that is not needed is not weighed.
-                found = mapping_peek(self.table, key)
+                found = mapping_peek(self.table, key, ABSENT)
                 if found is not ABSENT and (found := self.get(key, ABSENT)) is not ABSENT:
                     return found
             return mapping_put(

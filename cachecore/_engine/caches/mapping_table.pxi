@@ -38,15 +38,15 @@ cdef inline object mapping_get(Table* table, object given, object default):
         key_free(&key)
 
 
-cdef object mapping_peek(Table* table, object given):
-    # The value or ABSENT. It counts as no use.
+cdef object mapping_peek(Table* table, object given, object default):
+    # As mapping_get, but it counts as no use.
     cdef Key key
     cdef Entry* entry
     key_init(&key)
     try:
         key_add_hashable(&key, given)
         lock_and_find(table, &key, &entry)
-        return unlock_with_value(table, NULL if entry == NULL else entry.value, ABSENT)
+        return unlock_with_value(table, NULL if entry == NULL else entry.value, default)
     finally:
         key_free(&key)
 

@@ -1,10 +1,10 @@
 # Tables from a name to an object that is never evicted.
 
 
-cdef object find_named(Table* table, str name):
+cdef object find_named(Table* table, str name, object default):
     cdef Key key
     key_of_text(&key, name)
-    return table_get(table, &key, ABSENT)
+    return table_get(table, &key, default)
 
 
 cdef int add_named(Table* table, str name, object value, str argument) except -1:
@@ -59,7 +59,7 @@ cdef class SessionState(CacheBase):
         InvalidArgumentError
             If no tensor has that handle.
         """
-        tensor = find_named(self.table, as_text(handle, "handle"))
+        tensor = find_named(self.table, as_text(handle, "handle"), ABSENT)
         if tensor is ABSENT:
             raise no_such_tensor(handle)
         return tensor
@@ -119,5 +119,4 @@ cdef class TensorStore(CacheBase):
         add_named(self.table, as_text(name, "name"), item, "name")
 
     def _find(self, name):
-        item = find_named(self.table, as_text(name, "name"))
-        return None if item is ABSENT else item
+        return find_named(self.table, as_text(name, "name"), None)

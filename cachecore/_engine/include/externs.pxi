@@ -2,11 +2,15 @@
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
-from cpython.dict cimport PyDict_Next
-from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
+from cpython.dict cimport PyDict_Copy, PyDict_Next
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear, PyErr_SetFromErrno
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
-from cpython.object cimport PyObject, PyTypeObject, inquiry, traverseproc, visitproc
+from cpython.object cimport (
+    PyObject, PyObject_GenericGetAttr, PyObject_GenericGetDict, PyObject_GenericSetAttr,
+    PyTypeObject, inquiry, traverseproc, visitproc,
+)
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
+from cpython.sequence cimport PySequence_Check, PySequence_Fast_ITEMS
 from libc.math cimport INFINITY
 from libc.stdint cimport (
     INT64_MAX, UINT32_MAX, UINT64_MAX, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -47,7 +51,6 @@ cdef extern from "Python.h":
     Py_hash_t py_hash_or_error "PyObject_Hash"(object)
     object PyNumber_Index(object)
     object PyWeakref_NewRef(object, PyObject*)
-    dict PyDict_Copy(object)
     Py_ssize_t PyDict_GET_SIZE(PyObject*)
     void* PyUnicode_DATA(PyObject*)
     int PyUnicode_KIND(PyObject*)
@@ -55,15 +58,10 @@ cdef extern from "Python.h":
     bint PyObject_RichCompareBool(PyObject*, PyObject*, int) except -1
     bint PyObject_CheckBuffer(object)
     bint PyIter_Check(object)
-    bint PySequence_Check(object)
-    PyObject** PySequence_Fast_ITEMS(object)
     Py_ssize_t Py_REFCNT(PyObject*)
     bint PyGen_CheckExact(object)
     bint PyCoro_CheckExact(object)
     bint PyAsyncGen_CheckExact(object)
-    object PyObject_GenericGetDict(object, void*)
-    object PyObject_GenericGetAttr(object, object)
-    int PyObject_GenericSetAttr(object, object, object) except -1
     object PyObject_Vectorcall(object, PyObject**, size_t, PyObject*)
     PyObject* py_vectorcall "PyObject_Vectorcall"(object, PyObject**, size_t, PyObject*)
     object PyVectorcall_Call(object, object, object)
@@ -77,7 +75,6 @@ cdef extern from "Python.h":
     int PyIter_Send(object, object, PyObject**) except -1
     void Py_LeaveRecursiveCall()
     int PyContextVar_Get(object, PyObject*, PyObject**) except -1
-    object PyErr_SetFromErrno(object)
     PyObject* PyFunction_GET_CODE(object)
     PyObject* PyFunction_GET_DEFAULTS(object)
     PyObject* PyFunction_GET_KW_DEFAULTS(object)

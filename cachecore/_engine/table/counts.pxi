@@ -37,13 +37,10 @@ cdef object table_stats(Table* table):
 
 
 cdef object stats_of(Counts* counts):
+    # The fields of Totals have the names of those of Stats.
     return Stats(
-        counts.hits, counts.misses, counts.totals.evictions, counts.entries, counts.bytes,
-        build_seconds=counts.totals.build_seconds, build_failures=counts.totals.build_failures,
-        waits=counts.totals.waits, expirations=counts.totals.expirations, leases=counts.leases,
-        uncached=counts.totals.uncached, store_hits=counts.totals.store_hits,
-        store_failures=counts.totals.store_failures, seconds_saved=counts.totals.seconds_saved,
-        refreshes=counts.totals.refreshes, stale_hits=counts.totals.stale_hits,
+        counts.hits, counts.misses, entries=counts.entries, bytes=counts.bytes,
+        leases=counts.leases, **<dict>counts.totals,
     )
 
 

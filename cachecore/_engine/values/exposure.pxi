@@ -17,13 +17,13 @@ cdef class Exposure:
         # Whether changing an argument could change this value, apart from its members.
         if id(value) in self.values:
             return True
-        rules = rules_of(value)
-        if not (is_array(value) or rules.copy is not None or rules.unshare is not None):
+        if not can_be_copied(value):
             return False
         if self.starts is None:
             self.map_memory()
         if not self.starts:
             return False
+        rules = rules_of(value)
         if rules.borrows is not None and rules.borrows(value):
             return True
         for start, end in memory_of([value]):
