@@ -137,7 +137,7 @@ cdef inline bint key_add_whole(Key* key, object value, Plan plan) except -1:
 
 
 cdef inline uint64_t plain_hash(object value) except? 0:
-    # The atom_hash of the int or str that it is one of. See `forget` in memoize.pxi for why.
+    # The atom_hash of the int or str that it is one of. See `forget` in memoized.pxi for why.
     return int_hash(<PyObject*>value) if isinstance(value, int) else py_text_hash(value)
 
 

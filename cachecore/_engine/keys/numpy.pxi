@@ -48,7 +48,7 @@ cdef object plain_scalar(object scalar):
 
 
 cdef inline int key_rehash(Key* key, object plain) except -1:
-    # Takes the step that the plain value would. See `forget` in memoize.pxi for why.
+    # Takes the step that the plain value would. See `forget` in memoized.pxi for why.
     cdef uint64_t hash_
     if not atom_hash(plain, &hash_):
         hash_ = ~hash(plain)
