@@ -1089,7 +1089,6 @@ class MemoizedMethod:
     def __copy__(self) -> Self: ...
     def __deepcopy__(self, memo: dict[int, Any]) -> MemoizedMethod: ...
 
-@disjoint_base
 class Memoized(CacheBase):
     """A function under `memoize`. `__wrapped__` is the original."""
     def __new__(

@@ -34,7 +34,7 @@ cdef class Tally:
 
     cdef uint64_t limit_after(self, list earlier, bint is_at_end) except? 0:
         # For a shared pass: how many elements it may give before it has to ask again.
-        lengths = [length_for_ranks(each) for each in earlier if not (<Tally>each).is_epoch()]
+        lengths = [_length_for_ranks(each) for each in earlier if not (<Tally>each).is_epoch()]
         if not lengths:
             return UINT64_MAX
         limit = 2 * min(lengths)
@@ -45,7 +45,7 @@ cdef class Tally:
         return limit
 
 
-def length_for_ranks(Tally tally not None):
+def _length_for_ranks(Tally tally not None):
     return tally.given if tally.is_shared else 0
 
 
@@ -74,7 +74,7 @@ cdef class PassCount:
             count.looks = self.looks + self.last.given
             return count
         earlier = [each for each in (*self.unfinished, self.last) if not (<Tally>each).is_epoch()]
-        count.unfinished = sorted(earlier, key=length_for_ranks)[:REMEMBERED_PASSES]
+        count.unfinished = sorted(earlier, key=_length_for_ranks)[:REMEMBERED_PASSES]
         count.counted, count.looks = self.last, self.looks if self.last.given == 1 else 0
         return count
 
