@@ -24,7 +24,7 @@ import numpy as np
 import cachecore
 from cachecore.data import Dataset
 
-ALLOWED_BLOCKS, ALLOWED_BYTES = 5000, 2**20
+ALLOWED_BLOCKS, ALLOWED_BYTES = 3500, 750_000
 READINGS = 10
 EXPECTED = (ArithmeticError, TypeError, cachecore.errors.OpError)
 
@@ -250,8 +250,9 @@ def main(total: int = 10_000_000) -> int:
         )
     loop.run_until_complete(loop.shutdown_asyncgens())
     loop.close()
-    # The first reading comes after the caches have filled.
-    blocks, size = np.subtract(readings[-1], readings[0])
+    # The first reading comes after the caches have filled. Without the GIL, one may be some 4,000
+    # blocks above its neighbours. A leak stays, so the least of three still shows it.
+    blocks, size = np.min(readings[-3:], axis=0) - np.min(readings[:3], axis=0)
     print(f"growth: {blocks:,} blocks, {size:,} bytes")
     return int(blocks > ALLOWED_BLOCKS or size > ALLOWED_BYTES)
 
