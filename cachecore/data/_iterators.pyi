@@ -200,6 +200,7 @@ DEFAULT_RAM_BUDGET: Final[int]
 GRAPH_SEED: Final[int]
 ENDS_PASS: Final[str]
 MAX_CYCLE_LENGTH: Final[int]
+LONGEST_LOOK: Final[int]
 
 class Indexing(enum.IntEnum):
     """What a stage is to the index path."""

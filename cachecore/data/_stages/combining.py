@@ -33,6 +33,9 @@ class Zip(Stage, tag="zip"):
 
     @property
     def cuts_at(self) -> int | None:
+        others = {source.cardinality for source in self.inputs if not source.shares_order}
+        if self.shares_order and (short := others & {*range(readers.LONGEST_LOOK + 1)}):
+            return min(short)
         lengths = {source.cardinality for source in self.inputs}
         shortest = min((length for length in lengths if length >= 0), default=None)
         shards = {source.cardinality for source in self.inputs if source.shares_order}

@@ -27,6 +27,8 @@ class Take(Stage, tag="take"):
 
     @property
     def cuts_at(self) -> int | None:
+        if self.shares_order and 0 <= self.count <= readers.LONGEST_LOOK:
+            return self.count
         return None if self.count < 0 or 0 <= self.input.cardinality <= self.count else self.count
 
     def compute_cardinality(self) -> int:

@@ -96,7 +96,10 @@ class Stage(StageBase):
 
     @property
     def cuts_at(self) -> int | None:
-        """The most elements that it gives, if it may end before its input does."""
+        """The most elements that it gives, if it may end before its input does.
+
+        A look at a shard always may: the next rank's shard could be longer.
+        """
         return None
 
     @property

@@ -18,6 +18,12 @@ def part(index):
     return Dataset.range(index, COUNT, 6)
 
 
+def rewind(iterator):
+    start = iterator.state_dict()
+    next(iterator)
+    iterator.load_state_dict(start)
+
+
 ORDERS = {
     "shuffle": lambda: Dataset.range(COUNT).shuffle(COUNT),
     "seeded": lambda: Dataset.range(COUNT).map(abs).shuffle(50, seed=3),
@@ -35,6 +41,8 @@ LOOKS = {
     "take": lambda whole, shard: [list(shard.take(count)) for count in (1, 1, 9, 25)],
     "next of a take": lambda whole, shard: next(iter(shard.take(100))),
     "before the shard": lambda whole, shard: [list(whole), next(iter(whole))],
+    "rewound": lambda whole, shard: rewind(iter(shard)),
+    "spec of a wrapper": lambda whole, shard: Dataset.from_generator(shard.__iter__).element_spec,
     "named epoch": lambda whole, shard: list(shard.make_iterator(epoch=7)),
 }
 
@@ -140,6 +148,38 @@ def test_look_is_refused_at_the_end_of_an_epoch_of_fewer_batches(tail):
 def test_take_that_cuts_nothing_is_an_epoch():
     taking, other = ranks()
     assert together([taking.take(1000), other]) == together([taking, other]) == EVERY
+
+
+@pytest.mark.parametrize("lookers", [[0], [1], [0, 1]])
+@pytest.mark.parametrize(
+    ("batches", "look"),
+    [
+        (1, lambda shard: next(iter(shard))),
+        (10, lambda shard: list(shard.take(10))),
+        (10, lambda shard: list(Dataset.zip(shard, Dataset.range(10)))),
+    ],
+    ids=["next", "take", "zip"],
+)
+def test_look_that_covers_the_shorter_shard_is_none(batches, look, lookers):
+    count = 2 * 4 * batches + 1
+    shards = [Dataset.range(count).shuffle(count).shard(2, rank).batch(4) for rank in range(2)]
+    assert list(map(len, shards)) == [batches + 1, batches]
+    for _ in range(3):
+        for rank in lookers:
+            look(shards[rank])
+        assert together(itertools.chain(*shards)) == list(range(count))
+
+
+# With the epoch itself, "several" are too many passes in a row at their first element.
+@pytest.mark.parametrize("name", [name for name in LOOKS if name != "several"])
+def test_look_during_the_first_step_of_each_epoch_is_none(name):
+    whole, look = ORDERS["shuffle"](), LOOKS[name]
+    looking, other = whole.shard(2, 0), ranks()[1]
+    for _ in range(4):
+        iterator = iter(looking)
+        first = next(iterator)
+        look(whole, looking)
+        assert together([[first], iterator, other]) == EVERY
 
 
 def test_loop_of_looks_gets_new_elements():

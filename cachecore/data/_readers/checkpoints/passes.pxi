@@ -11,8 +11,9 @@
 # Where the shuffle or the shard is inside a function, only reading shows it, and only the last
 # rule applies. `_handoff/to_torch.py` has that rule for a DataLoader.
 
+LONGEST_LOOK = 32  # of a `take`
+
 cdef enum:
-    LONGEST_LOOK = 32  # of a `take`
     LOOKS_IN_A_ROW = 3  # Later ones count, so that a loop of them gets new elements.
     REMEMBERED_PASSES = 4  # of the shortest; more than one, since an open pass may still grow
 
@@ -57,30 +58,54 @@ cdef class PassCount:
     cdef Tally last, counted  # the second is the last before that which has counted, or None
     cdef list unfinished  # those before `last` that have counted, and were no epochs
     cdef int looks  # between `counted` and `last`
+    cdef list open_looks  # those of them that may yet turn out to be an epoch at its first step
 
     cdef bint ends_in_look(self) except -1:
-        if not self.last.reached or self.last.is_epoch():
+        # Whatever the length of the shard, which may be another on the next rank.
+        if not self.last.reached or self.last.has_ended:
             return False
         if self.last.given == 1:
             return self.looks < LOOKS_IN_A_ROW
         return self.last.given == 0 and not self.last.is_open
+
+    cdef Tally last_counted(self):
+        cdef Tally look
+        if not self.ends_in_look():
+            return self.last
+        for look in self.open_looks or ():
+            if look.given > 1 or look.has_ended:
+                return look
+        return self.counted
 
     cdef PassCount followed_by(self, Tally tally):
         cdef PassCount count = PassCount.__new__(PassCount)
         count.last, count.counted, count.unfinished = tally, self.counted, self.unfinished or []
         if self.last is None:
             return count
-        if self.ends_in_look():
+        cdef Tally counted = self.last_counted()
+        if counted is self.counted and self.ends_in_look():
+            looks = *(self.open_looks or ()), self.last
+            count.open_looks = [each for each in looks if (<Tally>each).is_open]
             count.looks = self.looks + self.last.given
             return count
-        earlier = [each for each in (*self.unfinished, self.last) if not (<Tally>each).is_epoch()]
+        earlier = [each for each in (*self.unfinished, counted) if not (<Tally>each).is_epoch()]
         count.unfinished = sorted(earlier, key=_length_for_ranks)[:REMEMBERED_PASSES]
-        count.counted, count.looks = self.last, self.looks if self.last.given == 1 else 0
+        count.counted, count.looks = counted, self.looks if counted.given == 1 else 0
         return count
 
     cdef object next_pass(self, Seeds seeds):
-        cdef Tally tally = self.counted if self.ends_in_look() else self.last
-        return seeds.first_pass if tally is None else tally.reached[seeds.serial]
+        return pass_after(self.last_counted(), seeds)
+
+    cdef bint is_rewound_by(self, Tally resumed, Seeds seeds) except -1:
+        # Whether a state leads to a place in the last pass, which may then still end as a look.
+        return self.last is not None and bool(resumed.reached) and (
+            pass_after(self.counted, seeds) <= pass_after(resumed, seeds)
+            <= pass_after(self.last, seeds)
+        )
+
+
+cdef object pass_after(Tally tally, Seeds seeds):
+    return seeds.first_pass if tally is None else tally.reached[seeds.serial]
 
 
 cdef PassCount NO_PASSES = PassCount()
@@ -119,7 +144,9 @@ cdef list start_tally(SeedLedger ledger, Saved resumed=None):
     tally.reached = reached  # Only now may another thread find it.
     for seeds, before in zip(every, befores):
         count = before.followed_by(tally) if resumed is None else NO_PASSES.followed_by(tally)
-        if resumed is not None:
+        if resumed is not None and before.is_rewound_by(tally, seeds):
+            count.counted, count.open_looks = before.counted, before.open_looks
+        elif resumed is not None:
             count.counted = tally
         seeds.counts[kind] = count
         unfinished += count.unfinished
