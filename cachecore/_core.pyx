@@ -68,6 +68,7 @@ include "_engine/keys/instance.pxi"
 # The table: one layer, whose parts call each other
 include "_engine/table/entry.pxi"
 include "_engine/table/lock.pxi"
+include "_engine/table/registries.pxi"
 include "_engine/table/buckets.pxi"
 include "_engine/table/table.pxi"
 include "_engine/table/write.pxi"

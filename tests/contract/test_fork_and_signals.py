@@ -134,6 +134,34 @@ def test_a_fork_under_load_leaves_every_class_usable():
 
 
 @needs_fork
+def test_a_fork_while_threads_make_and_drop_caches_leaves_no_lock_held():
+    output = run_script(f"""{PRELUDE}
+        import cachecore, random
+
+        class Model:
+            @cachecore.memoize
+            def predict(self, x):
+                return x
+
+        models, stop = [Model(), Model()], threading.Event()
+        sys.setswitchinterval(1e-5)
+
+        def churn():
+            while not stop.is_set():
+                index = random.randrange(2)
+                models[index].predict(1)
+                models[index] = Model()
+
+        load = [Background(churn) for _ in range(6)]
+        for _ in range(200):
+            in_child(lambda: Model().predict(1))
+        stop.set()
+        print(set(thread.result() for thread in load))
+    """)
+    assert output == "{None}\n"
+
+
+@needs_fork
 def test_a_child_keeps_leases_and_gets_a_new_runner():
     output = run_script(f"""{PRELUDE}
         import cachecore

@@ -1,17 +1,6 @@
 # The base class of the caches, and the list of those that are alive.
 
 
-cdef int remember(dict registry, object cache) except -1:
-    # Unlike a WeakSet, this keeps order, and a copy is safe to take while other threads add to it.
-    registry[id(cache)] = weakref.ref(cache, functools.partial(registry.pop, id(cache)))
-    return 0
-
-
-cdef list still_alive(dict registry):
-    caches = [reference() for reference in registry.copy().values()]
-    return [cache for cache in caches if cache is not None]
-
-
 cdef double as_duration(object seconds, str argument) except -1:
     if type(seconds) is not float and (
         type(seconds) is bool or not isinstance(seconds, numbers.Real)
@@ -116,7 +105,7 @@ cdef class CacheBase:
             use_background(self.table)
         self.name = name
         if listed:
-            remember(live_caches, self)
+            remember(live_caches, id(self), self)
 
     def stats(self):
         """The cache's hits, misses, evictions, entries and bytes at this moment, as a `Stats`."""

@@ -38,7 +38,7 @@ cdef object proxy_for(object body, object step, FunctionLibraryRuntime lib, void
     call.body, call.step, call.lib = body, step, lib
     call.pin, pin[0] = pin[0], NULL
     call.thread, call.generation = PyThread_get_thread_ident(), pf_generation
-    remember(live_calls, call)
+    remember(live_calls, id(call), call)
     if step is not None:
         link_manager(step.cancellation_manager, step._scope)
     return kind(body, call)

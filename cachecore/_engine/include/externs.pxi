@@ -105,6 +105,7 @@ cdef extern from "platform.h" nogil:
     void pf_store(void**, void*)
     void* pf_exchange(void**, void*)
     bint pf_cas(void**, void*, void*)
+    bint pf_cas32(uint32_t*, uint32_t, uint32_t)
     void pf_prefetch(const void*)
     void pf_fence()
     void pf_lock(uint32_t*)

@@ -128,7 +128,7 @@ cdef class Memoized(CallSteps):
         fresh.instance = holder.owner if holder.weakly else None
         fresh.may_be_borrowed = holder.weakly
         vars(fresh).update(vars(self))
-        remember(self.instance_caches, fresh)
+        remember(self.instance_caches, id(fresh), fresh)
         if PY_FREE_THREADED:
             forget_last_caches(self, instance)
         return holder.add(self, fresh)

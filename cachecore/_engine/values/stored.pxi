@@ -67,9 +67,7 @@ cdef inline Stored new_stored(object result, Recipe recipe):
 
 cdef int seal(Stored stored, Py_ssize_t links) except -1:
     stored.links, stored.tallies = links, []
-    forget = functools.partial(seals_by_id.pop, id(stored.result))
-    seals_by_id[id(stored.result)] = weakref.ref(stored, forget)
-    return 0
+    return remember(seals_by_id, id(stored.result), stored)
 
 
 cdef inline Stored seal_of(object identity):
