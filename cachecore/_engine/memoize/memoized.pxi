@@ -127,7 +127,7 @@ cdef class Memoized(CallSteps):
         fresh.reads, fresh.filled, fresh.reads_class = self.spec.reads_of(instance), {}, False
         fresh.instance = holder.owner if holder.weakly else None
         fresh.may_be_borrowed = holder.weakly
-        vars(fresh).update(vars(self))
+        _in_turn(vars(fresh).update, vars(self))
         remember(self.instance_caches, id(fresh), fresh)
         if PY_FREE_THREADED:
             forget_last_caches(self, instance)

@@ -8,6 +8,7 @@ cdef uint32_t registries_holder = 0  # Atomic: the serial number of the thread t
 
 
 def _in_turn(method, *args):
+    # For a call that locks a dict which all threads use.
     cdef uint32_t unlocked = 0
     # A dict that grows may run the finalizers of other objects, and those may come here.
     if not PY_FREE_THREADED or pf_load32(&registries_holder) == pf_thread_serial():
