@@ -179,8 +179,11 @@ cdef double estimate_inside(object value, tuple left_out, int depth, Py_ssize_t 
         buffers, items, opaque, samples = new_tally({}), [], [], FIELD_SAMPLES
         own = buffers.look_inside(value, items, opaque)
         own += buffers.total
-        if opaque:
-            items += gc.get_referents(*opaque)
+        # Where there is no GIL, asking the collector would stop all threads for each element.
+        if opaque and PY_FREE_THREADED and compiled_base(kind) is object:
+            items += attributes_of(value).values()
+        elif opaque and gc.is_tracked(value):
+            items += gc.get_referents(value)
     cdef Py_ssize_t count = len(items)
     samples = min(samples, visits, count)
     for item in items if samples == count else itertools.islice(items, samples):

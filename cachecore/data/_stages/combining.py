@@ -33,7 +33,7 @@ class Zip(Stage, tag="zip"):
 
     @property
     def cuts_at(self) -> int | None:
-        others = {source.cardinality for source in self.inputs if not source.shares_order}
+        others: set[int] = {each.cardinality for each in self.inputs if not each.shares_order}
         if self.shares_order and (short := others & {*range(readers.LONGEST_LOOK + 1)}):
             return min(short)
         lengths = {source.cardinality for source in self.inputs}

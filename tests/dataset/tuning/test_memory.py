@@ -1,5 +1,9 @@
 """Read-ahead keeps within the budget, and a batch takes memory in proportion to its rows."""
 
+import datetime
+import gc
+import pathlib
+import sys
 import tracemalloc
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -90,6 +94,19 @@ class Slotted:
 )
 def test_size_is_found_in_any_container(element):
     assert size_in_bytes(element) == pytest.approx(8 * MIB, rel=0.001)
+
+
+def test_sizing_common_elements_does_not_stop_other_threads(monkeypatch):
+    asked = []
+    monkeypatch.setattr(gc, "get_referents", lambda *values: asked.append(values) or [])
+    elements = [datetime.date(2000, 1, 1), bytearray(8)]
+    if "t" in getattr(
+        sys, "abiflags", ""
+    ):  # Only there does the call stop them, and a record do without it.
+        elements.append(pathlib.PurePosixPath("a"))
+    assert list(Dataset.range(2).interleave(lambda _: Dataset.range(2), 1, 1, 2)) == [0, 1, 0, 1]
+    assert all(map(size_in_bytes, elements))
+    assert asked == []
 
 
 def test_size_of_a_librarys_value_is_what_it_shows():
