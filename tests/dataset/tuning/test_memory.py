@@ -100,9 +100,7 @@ def test_sizing_common_elements_does_not_stop_other_threads(monkeypatch):
     asked = []
     monkeypatch.setattr(gc, "get_referents", lambda *values: asked.append(values) or [])
     elements = [datetime.date(2000, 1, 1), bytearray(8)]
-    if "t" in getattr(
-        sys, "abiflags", ""
-    ):  # Only there does the call stop them, and a record do without it.
+    if "t" in getattr(sys, "abiflags", ""):  # With the GIL, asking about an instance is cheap.
         elements.append(pathlib.PurePosixPath("a"))
     assert list(Dataset.range(2).interleave(lambda _: Dataset.range(2), 1, 1, 2)) == [0, 1, 0, 1]
     assert all(map(size_in_bytes, elements))
